@@ -1,0 +1,1 @@
+"""Measurements beside the peers. Run a module with `python -m benchmarks.<name>`."""

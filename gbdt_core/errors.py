@@ -1,0 +1,36 @@
+"""What the booster says when it refuses something, or wants the user to know something."""
+
+from dataclasses import dataclass
+
+
+class GBDTError(ValueError):
+    """A refusal. `code` is stable; the message names the cause and the remedy."""
+
+    def __init__(
+        self, code: str, message: str, column: str | None = None, row: int | None = None
+    ) -> None:
+        super().__init__(code, message, column, row)
+        self.code = code
+        self.message = message
+        self.column = column
+        self.row = row
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class UnreadableError(GBDTError):
+    """Bytes that are not the format they claim to be."""
+
+
+class LimitError(GBDTError):
+    """Input past a stated limit of size."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One entry of a model's or an answer's `warnings`."""
+
+    code: str
+    column: str | None
+    message: str

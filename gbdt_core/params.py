@@ -1,0 +1,65 @@
+"""The `params` of a training request: what the user may say about the learning."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+LossName = Literal[
+    "squared_error",
+    "log_loss",
+    "absolute_error",
+    "huber",
+    "quantile",
+    "poisson",
+    "gamma",
+    "tweedie",
+]
+Link = Literal["identity", "logit", "log", "softmax", "sort"]
+Share = Annotated[float, Field(gt=0, le=1)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+MAX_LEAVES = 32_768  # a tree's nodes are numbered in 16 bits while it grows
+
+
+class Params(BaseModel):
+    """Whatever is left out is chosen for you. Giving `n_estimators` selects plain boosting."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    n_estimators: int | None = Field(None, ge=1, le=1_000_000, description="Boosting rounds.")
+    learning_rate: float | None = Field(None, gt=0, le=2, description="Scales every tree.")
+    max_depth: int | None = Field(None, ge=1, le=1024, description="Most splits on a path.")
+    max_leaves: int | None = Field(None, ge=2, le=MAX_LEAVES, description="Most leaves in a tree.")
+    min_samples_leaf: int | None = Field(None, ge=1, le=10**9, description="Fewest rows in a leaf.")
+    l2_regularization: float | None = Field(
+        None, ge=0, le=1e15, description="Added to each leaf's sum of hessians."
+    )
+    subsample: Share | None = Field(None, description="Share of the rows that each tree sees.")
+    colsample: Share | None = Field(None, description="Share of the inputs that each split sees.")
+    max_bins: int | None = Field(None, ge=2, le=255, description="Most bins for a number column.")
+    init: Literal["mean", "zero"] | None = Field(
+        None, description="Start from the best constant for the loss (`mean`), or from zero."
+    )
+    early_stopping_rounds: int | None = Field(
+        None, ge=1, le=1_000_000, description="Stop after this many rounds with no held-out gain."
+    )
+    random_state: int = Field(0, ge=0, lt=2**32, description="Seeds sampling and folds.")
+    monotone: dict[str, Literal[-1, 1]] | None = Field(
+        None, description="Columns with which the score may only rise (1) or only fall (-1)."
+    )
+    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
+        None, description="A weight per class, or `balanced` to give all classes the same total."
+    )
+    quantiles: list[Probability] | None = Field(
+        None, min_length=1, max_length=99, description="Quantiles to predict, in rising order."
+    )
+    folds: int | None = Field(None, ge=2, le=20, description="Folds of cross-validation.")
+    effort: Literal["fast", "balanced", "best"] | None = Field(
+        None, description="How widely automatic mode searches; `balanced` if left out."
+    )
+    time_limit: float | None = Field(
+        None, gt=0, description="Seconds after which the best model so far is returned."
+    )
+    loss: LossName | None = Field(
+        None, description="`squared_error` for regression and `log_loss` for classes if left out."
+    )
