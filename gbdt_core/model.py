@@ -11,7 +11,7 @@ from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.forest import Forest
 from gbdt_core.intervals import Intervals
 from gbdt_core.links import answers, class_probabilities, decide
-from gbdt_core.params import Link
+from gbdt_core.params import Link, LossName
 from gbdt_core.predict import Predictor
 from gbdt_core.table import Encoded, Schema
 
@@ -51,6 +51,8 @@ class Model:
     link: Link
     report: Report
     threshold: float = 0.5
+    loss: LossName | None = None  # None where an imported model does not say
+    huber_delta: float | None = None
     quantiles: tuple[float, ...] | None = None
     intervals: Intervals | None = None
     # Importance and partial dependence average over these. Each column is drawn from the encoded

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 LossName = Literal[
     "squared_error",
@@ -17,6 +17,11 @@ LossName = Literal[
 Link = Literal["identity", "logit", "log", "softmax", "sort"]
 Share = Annotated[float, Field(gt=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
+
+# A query or a form spells the direction as text.
+Direction = Annotated[
+    Literal[-1, 1], BeforeValidator(lambda given: int(given) if isinstance(given, str) else given)
+]
 
 MAX_LEAVES = 32_768  # a tree's nodes are numbered in 16 bits while it grows
 
@@ -44,14 +49,17 @@ class Params(BaseModel):
         None, ge=1, le=1_000_000, description="Stop after this many rounds with no held-out gain."
     )
     random_state: int = Field(0, ge=0, lt=2**32, description="Seeds sampling and folds.")
-    monotone: dict[str, Literal[-1, 1]] | None = Field(
+    monotone: dict[str, Direction] | None = Field(
         None, description="Columns with which the score may only rise (1) or only fall (-1)."
     )
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
         None, description="A weight per class, or `balanced` to give all classes the same total."
     )
     quantiles: list[Probability] | None = Field(
-        None, min_length=1, max_length=99, description="Quantiles to predict, in rising order."
+        None,
+        min_length=1,
+        max_length=99,
+        description="Quantiles to predict; they are put in order.",
     )
     folds: int | None = Field(None, ge=2, le=20, description="Folds of cross-validation.")
     effort: Literal["fast", "balanced", "best"] | None = Field(
@@ -63,3 +71,8 @@ class Params(BaseModel):
     loss: LossName | None = Field(
         None, description="`squared_error` for regression and `log_loss` for classes if left out."
     )
+
+    @field_validator("quantiles")
+    @classmethod
+    def _in_order(cls, quantiles: list[float] | None) -> list[float] | None:
+        return quantiles and sorted(set(quantiles))

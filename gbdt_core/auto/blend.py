@@ -1,0 +1,84 @@
+"""Join the candidates into one forest, weighted and calibrated by their held-out scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_core.arrays import Floats
+from gbdt_core.forest import Forest
+from gbdt_core.losses import Loss
+from gbdt_core.metrics import mean
+from gbdt_core.scores import Labels
+
+_PICKS = 8
+_SCALES = np.arange(0.7, 1.301, 0.025)
+
+
+def blend_weights(scores: Sequence[Floats], loss: Loss, labels: Labels) -> Floats:
+    """Pick candidates one by one, with replacement, each to improve the average so far.
+
+    Coarse, non-negative weights overfit little (Caruana et al. 2004) and keep monotone constraints.
+    """
+    picks, total = np.zeros(len(scores)), np.zeros_like(scores[0])
+    for n in range(1, _PICKS + 1):
+        losses = [
+            mean(loss.per_row(labels.y, (total + raw).T / n), labels.weight) for raw in scores
+        ]
+        best = int(np.argmin(losses))
+        picks[best] += 1
+        total += scores[best]
+    return picks / _PICKS
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Stretches the trees' sum by `scale`, and moves the base by `shift`."""
+
+    scale: float
+    shift: Floats
+
+
+def calibrate(raw: Floats, centre: Floats, loss: Loss, labels: Labels) -> Calibration:
+    """The scale and shift with the least held-out log loss, if they beat none by more than chance.
+
+    `centre` is the part of `raw` that no tree gave.
+    """
+    none = Calibration(1.0, np.zeros(raw.shape[1]))
+    if loss.name != "log_loss":
+        return none
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    gradients, hessians = np.empty_like(raw.T, order="C"), np.empty_like(raw.T, order="C")
+    trees, losses = (raw - centre).T, np.empty(len(labels))
+    scale, shift, totals = 1.0, none.shift, []
+    for step in range(12):  # Newton steps, on the scale and the shifts in turn
+        scores = np.ascontiguousarray(centre.T + shift[:, None] + scale * trees)
+        loss.derive(labels.y, scores, 0, gradients, hessians, losses)
+        totals.append((weight * losses).sum())
+        if step % 2:
+            shift = shift - (weight * gradients).sum(axis=1) / ((weight * hessians).sum(axis=1) + 1)
+        else:
+            slope = (weight * gradients * trees).sum() / ((weight * hessians * trees**2).sum() + 1)
+            scale = float(np.clip(scale - slope, 0.5, 2))
+    # Akaike's rule: each fitted number must save one unit of log loss.
+    return Calibration(scale, shift) if totals[0] - totals[-1] > 1 + len(shift) else none
+
+
+def interleave(forests: Sequence[Forest], weights: Floats, calibration: Calibration) -> Forest:
+    """One forest whose first rounds hold the first rounds of every part, in proportion."""
+    trees, places, n_bytes = [], [], 0
+    for forest, weight in zip(forests, weights * calibration.scale, strict=True):
+        nodes = forest.nodes.copy()
+        nodes["value"] *= weight
+        nodes["gain"] *= weight
+        nodes["category_start"][nodes["category_start"] >= 0] += n_bytes
+        n_bytes += len(forest.category_bits)
+        trees += np.split(nodes, forest.tree_starts[1:-1])
+        places += [(t // forest.n_outputs + 0.5) / forest.n_rounds for t in range(forest.n_trees)]
+    base = (weights[:, None] * [forest.base for forest in forests]).sum(axis=0)
+    return Forest.from_trees(
+        forests[0].inputs,
+        base + calibration.shift,
+        [trees[t] for t in np.argsort(places, kind="stable")],
+        np.concatenate([forest.category_bits for forest in forests]),
+    )

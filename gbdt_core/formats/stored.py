@@ -1,0 +1,196 @@
+"""A model as a dict of plain arrays and built-ins, so that renaming code cannot break a file.
+
+Reading trusts nothing, and takes lists in place of arrays: exported JSON comes back this way.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field, PlainValidator, ValidationError
+
+from gbdt_core.errors import GBDTError
+from gbdt_core.forest import NODE, Forest
+from gbdt_core.inputs import Input, Kind
+from gbdt_core.intervals import Intervals
+from gbdt_core.model import Model, Report
+from gbdt_core.params import Link, LossName, Probability
+from gbdt_core.table import Schema
+
+FORMAT_VERSION = 1
+_NODE_FIELDS = NODE.names or ()
+
+
+def to_stored(model: Model) -> dict[str, Any]:
+    report = {field.name: getattr(model.report, field.name) for field in fields(Report)}
+    report["warnings"] = [dict(vars(notice)) for notice in model.report.warnings]
+    intervals = model.intervals and {
+        "spread": _stored_forest(model.intervals.spread),
+        "ratios": model.intervals.ratios,
+        "never_negative": model.intervals.never_negative,
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        "schema": model.schema.to_dict(),
+        "forest": _stored_forest(model.forest),
+        "link": model.link,
+        "threshold": model.threshold,
+        "loss": model.loss,
+        "huber_delta": model.huber_delta,
+        "quantiles": model.quantiles and list(model.quantiles),
+        "intervals": intervals,
+        "background": model.background,
+        "report": report,
+    }
+
+
+def _stored_forest(forest: Forest) -> dict[str, Any]:
+    return {
+        "inputs": [dict(vars(item)) for item in forest.inputs],
+        "base": forest.base,
+        "tree_starts": forest.tree_starts,
+        "category_bits": forest.category_bits,
+        "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
+    }
+
+
+def from_stored(stored: object) -> Model:
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise GBDTError(
+            "newer_format",
+            f"The model has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade to open it.",
+        )
+    try:
+        return _StoredModel.model_validate(stored).build()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _malformed(fault: str) -> GBDTError:
+    return GBDTError("invalid_model", f"The model is malformed: {fault}. Export it again.")
+
+
+def _array(dtype: Any, ndim: int = 1) -> Callable[[object], Any]:
+    def convert(value: object) -> Any:
+        try:
+            array = np.array(value, dtype, order="C")
+        except (TypeError, OverflowError) as error:
+            raise ValueError(error) from None
+        if array.ndim != ndim:
+            raise ValueError(f"expected an array of {ndim} dimensions")
+        return array
+
+    return convert
+
+
+_Floats = Annotated[Any, PlainValidator(_array(np.float64))]
+_Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class _StoredInput(BaseModel):
+    source: _Count
+    kind: Kind
+    n_levels: _Count
+    lookup: Annotated[Any, PlainValidator(lambda v: v if v is None else _array(np.float64)(v))]
+
+
+class _StoredForest(BaseModel):
+    inputs: list[_StoredInput]
+    base: _Floats
+    tree_starts: Annotated[Any, PlainValidator(_array(np.int64))]
+    category_bits: Annotated[Any, PlainValidator(_array(np.uint8))]
+    nodes: Annotated[Any, PlainValidator(lambda columns: _nodes(columns))]
+
+    def build(self, n_columns: int) -> Forest:
+        inputs = tuple(Input(**dict(item)) for item in self.inputs)
+        forest = Forest(inputs, self.base, self.nodes, self.tree_starts, self.category_bits)
+        forest.validate(n_columns)
+        return forest
+
+
+def _nodes(columns: object) -> Any:
+    if not isinstance(columns, dict) or set(columns) != set(_NODE_FIELDS):
+        raise ValueError(f"expected the arrays {', '.join(_NODE_FIELDS)}")
+    arrays = {name: _array(NODE[name])(columns[name]) for name in _NODE_FIELDS}
+    if len({len(array) for array in arrays.values()}) > 1:
+        raise ValueError("the arrays differ in length")
+    nodes = np.zeros(len(arrays["input"]), NODE)
+    for name, array in arrays.items():
+        nodes[name] = array
+    return nodes
+
+
+class _StoredIntervals(BaseModel):
+    spread: _StoredForest
+    ratios: _Floats
+    never_negative: bool
+
+    def build(self, n_columns: int) -> Intervals:
+        spread = self.spread.build(n_columns + 1)
+        if spread.n_outputs != 1 or not np.isfinite(self.ratios).all():
+            raise _malformed("its intervals are not numbers")
+        return Intervals(spread, self.ratios, self.never_negative)
+
+
+class _StoredModel(BaseModel):
+    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
+    schema_: dict[str, Any] = Field(alias="schema")
+    forest: _StoredForest
+    link: Link
+    threshold: Probability
+    loss: LossName | None
+    huber_delta: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
+    quantiles: Annotated[tuple[Probability, ...], Field(min_length=1)] | None
+    intervals: _StoredIntervals | None
+    background: Annotated[Any, PlainValidator(lambda v: v if v is None else _array(float, 2)(v))]
+    report: Report
+
+    def build(self) -> Model:
+        schema = Schema.from_dict(self.schema_)
+        n_columns = len(schema.columns)
+        forest = self.forest.build(n_columns)
+        self._check_answers(schema, forest.n_outputs)
+        for item in forest.inputs:
+            column = schema.columns[item.source]
+            needs = {"category": "category", "lookup": "category", "value": column.type}
+            if needs.get(item.kind, "datetime") != column.type or (
+                item.kind != "value" and item.n_levels != len(column.levels)
+            ):
+                raise _malformed(f'an input does not fit the column "{column.name}"')
+        if self.background is not None and self.background.shape[1] != n_columns:
+            raise _malformed("its background rows do not fit its columns")
+        return Model(
+            schema,
+            forest,
+            self.link,
+            self.report,
+            threshold=self.threshold,
+            loss=self.loss,
+            huber_delta=self.huber_delta,
+            quantiles=self.quantiles,
+            intervals=self.intervals.build(n_columns) if self.intervals else None,
+            background=self.background,
+        )
+
+    def _check_answers(self, schema: Schema, n_outputs: int) -> None:
+        """The task, the link, the loss and the number of outputs must agree."""
+        task, n_classes = schema.target.task, len(schema.target.classes or ())
+        n_quantiles = len(self.quantiles or ())
+        outputs_and_losses: dict[tuple[str, Link], tuple[int, tuple[LossName, ...]]] = {
+            ("regression", "identity"): (
+                1,
+                ("squared_error", "absolute_error", "huber", "quantile"),
+            ),
+            ("regression", "log"): (1, ("poisson", "gamma", "tweedie")),
+            ("regression", "sort"): (n_quantiles, ("quantile",)),
+            ("binary", "identity"): (1, ("squared_error",)),
+            ("binary", "logit"): (1, ("log_loss",)),
+            ("multiclass", "softmax"): (n_classes, ("log_loss",)),
+        }
+        wanted, losses = outputs_and_losses.get((task, self.link), (0, ()))
+        if n_outputs != wanted or self.loss not in (None, *losses) or n_quantiles > n_outputs:
+            raise _malformed(f"its link, loss and outputs do not fit a {task} model")

@@ -1,0 +1,1 @@
+"""Growing one tree from gradients: histogram, best split, partition, and their driver."""

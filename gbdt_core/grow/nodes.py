@@ -1,0 +1,90 @@
+"""The small steps of growing a tree: its rows and gradients, and the keeping of its nodes."""
+
+import numpy as np
+
+from gbdt_core.arrays import Floats, Ints, Records, Rows
+from gbdt_core.grow.records import count_of, draw
+from gbdt_core.grow.split import step_of
+from gbdt_core.jit import kernel
+
+
+@kernel
+def quantise(gradients: Floats, hessians: Floats, rules: np.void, pairs: Ints) -> None:
+    gradient_scale, hessian_scale = rules["gradient_scale"], rules["hessian_scale"]
+    count_bits = rules["count_bits"]
+    for row in range(len(gradients)):
+        pairs[row, 0] = int(gradients[row] * gradient_scale)
+        pairs[row, 1] = max(int(hessians[row] * hessian_scale + 0.5), 1) << count_bits | 1
+
+
+@kernel
+def sample_rows(first: int, position: int, rules: np.void, rows: Rows, spare: Rows) -> int:
+    """Number `rows` from `first`, the sampled ones in front, and return how many those are.
+
+    A row's lot depends only on its place in the whole table: `position` plus its number.
+    """
+    if rules["subsample"] == 1:
+        for i in range(len(rows)):
+            rows[i] = first + i
+        return len(rows)
+    key, share, n_sampled = rules["key"], rules["subsample"], 0
+    for i in range(len(rows)):
+        rows[n_sampled] = spare[i - n_sampled] = first + i
+        n_sampled += draw(key, position + first + i) < share
+    for i in range(len(rows) - n_sampled):
+        rows[n_sampled + i] = spare[i]
+    return n_sampled
+
+
+@kernel
+def start_node(node: np.void, gradient: int, hessian: int, low: float, high: float) -> None:
+    node["gradient"], node["hessian"], node["low"], node["high"] = gradient, hessian, low, high
+    node["gain"] = node["left"] = node["depth"] = node["slot"] = 0
+
+
+@kernel
+def add_children(nodes: Records, index: int, left: int, monotone: int, rules: np.void) -> None:
+    """Carry out the split of `nodes[index]`. Both children start with its histogram's slot."""
+    parent = nodes[index]
+    parent["left"] = left
+    g, h = parent["left_gradient"], parent["left_hessian"]
+    right_g, right_h = parent["gradient"] - g, parent["hessian"] - h
+    start_node(nodes[left], g, h, parent["low"], parent["high"])
+    start_node(nodes[left + 1], right_g, right_h, parent["low"], parent["high"])
+    for child in nodes[left : left + 2]:
+        child["depth"], child["slot"] = parent["depth"] + 1, parent["slot"]
+    if monotone and parent["bin"]:
+        middle = (step_of(g, h, parent, rules) + step_of(right_g, right_h, parent, rules)) / 2
+        nodes[left + (monotone < 0)]["high"] = nodes[left + (monotone > 0)]["low"] = middle
+
+
+@kernel
+def best_leaf(nodes: Records) -> int:
+    """The leaf whose split gains most, or -1."""
+    best, best_gain = -1, 0.0
+    for index in range(len(nodes)):
+        if nodes[index]["left"] == 0 and nodes[index]["gain"] > best_gain:
+            best, best_gain = index, nodes[index]["gain"]
+    return best
+
+
+@kernel
+def newton_steps(nodes: Records, shrinkage: float, rules: np.void, steps: Floats) -> None:
+    """Every node's step, in the loss's units.
+
+    With `shrinkage`, a node of n rows moves only n / (n + shrinkage) of the way from its parent.
+    """
+    root = nodes[0]
+    steps[0] = step_of(root["gradient"], root["hessian"], root, rules) if root["hessian"] else 0.0
+    for index in range(len(nodes)):
+        left = nodes[index]["left"]
+        for child in range(left, left + 2 if left else 0):
+            node = nodes[child]
+            step, n_rows = (
+                step_of(node["gradient"], node["hessian"], node, rules),
+                count_of(node["hessian"], rules),
+            )
+            step += (steps[index] - step) * shrinkage / (n_rows + shrinkage)
+            steps[child] = min(max(step, node["low"]), node["high"])
+    for index in range(len(nodes)):
+        steps[index] *= rules["hessian_scale"] / rules["gradient_scale"]

@@ -1,0 +1,103 @@
+"""The few operations that Numba lacks, in portable LLVM: no instruction set is assumed.
+
+They can only be called from kernels, and check no bounds.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], extending.intrinsic(definition))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Where `array[index]` starts, for the first two arguments and a C-ordered array."""
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    if array_type.ndim == 2:
+        index = builder.mul(index, builder.extract_value(array.shape, 1))
+    return builder.gep(array.data, [index])
+
+
+@_intrinsic
+def add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
+    """`cells[index] += (first, second)` for int64 cells [n, 2], as one 128-bit addition."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(_I64, 2)
+        data = context.make_array(cells)(context, builder, arguments[0]).data
+        cell = builder.gep(builder.bitcast(data, vector.as_pointer()), [arguments[1]])
+        pair = builder.insert_element(vector(ir.Undefined), arguments[2], _I32(0))
+        pair = builder.insert_element(pair, arguments[3], _I32(1))
+        builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
+
+    return types.void(cells, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = _address(context, builder, signature, arguments)
+        for_reading, keep, data = _I32(0), _I32(3), _I32(1)
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, keep, data]
+        )
+
+    return types.void(array, index), generate
+
+
+@_intrinsic
+def atomic_increment(_: Any, counters: Any, index: Any) -> Any:
+    """Add one to an int64 counter that threads share, and return what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, _I64(1), "acq_rel")
+
+    return types.int64(counters, index), generate
+
+
+@_intrinsic
+def atomic_read(_: Any, counters: Any, index: Any) -> Any:
+    """Read such a counter, and with it see all that its writers wrote before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(counters, index), generate
+
+
+@_intrinsic
+def yield_cpu(_: Any) -> Any:
+    """Let another thread have this CPU."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        kind = ir.FunctionType(_I32, [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+
+    return types.void(), generate
+
+
+@_intrinsic
+def power_of_two(_: Any, exponent: Any) -> Any:
+    """`2.0 ** exponent` for an exponent within ±1022, in a form that vectorises."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        biased = builder.add(builder.sext(arguments[0], _I64), _I64(1023))
+        return builder.bitcast(builder.shl(biased, _I64(52)), ir.DoubleType())
+
+    return types.float64(types.int32), generate

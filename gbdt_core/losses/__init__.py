@@ -1,0 +1,6 @@
+"""Loss functions: their best constant, their derivatives, and how they set leaves."""
+
+from gbdt_core.losses.base import Loss
+from gbdt_core.losses.choice import choose_loss
+
+__all__ = ["Loss", "choose_loss"]

@@ -1,0 +1,95 @@
+"""Plain mode: one run on all rows, with the settings as given."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from gbdt_core.errors import GBDTError
+from gbdt_core.folds import describe_folds, make_folds
+from gbdt_core.limits import Limits
+from gbdt_core.params import MAX_LEAVES, Params
+from gbdt_core.problem import HeldOutScores, Outcome, Problem, raw_scores
+from gbdt_core.progress import Monitor
+from gbdt_core.run import Run
+from gbdt_core.settings import Settings
+from gbdt_core.threads import Team
+from gbdt_core.trial import Bench, Trial, run_trials
+from gbdt_core.workspace import Sample, bin_samples
+
+
+def given_settings(params: Params) -> dict[str, Any]:
+    """The params that are settings of a run, and were given."""
+    given = params.model_dump(include={field.name for field in fields(Settings)}, exclude_none=True)
+    if params.max_depth and not params.max_leaves:
+        given["max_leaves"] = min(2**params.max_depth, MAX_LEAVES)
+    return given
+
+
+def plain_settings(params: Params, n_rows: int) -> Settings:
+    return Settings(**{"min_samples_leaf": min(max(n_rows // 50, 1), 20), **given_settings(params)})
+
+
+def chosen_settings(settings: Settings, params: Params) -> dict[str, Any]:
+    """The params that were left to us, as we set them."""
+    values = asdict(settings)
+    return {name: values[name] for name, given in params if given is None and name in values}
+
+
+def check_size(settings: Settings, n_rows: int, n_outputs: int, limits: Limits) -> None:
+    n_trees = settings.n_estimators * n_outputs
+    n_leaves = min(settings.max_leaves, max(1, n_rows // settings.min_samples_leaf))
+    for limit, size, unit, remedy in (
+        ("max_trees", n_trees, "trees", "n_estimators"),
+        ("max_leaves", n_leaves, "leaves in a tree", "max_leaves or max_depth"),
+        ("max_nodes", n_trees * (2 * n_leaves - 1), "nodes", "n_estimators or max_leaves"),
+    ):
+        limits.check(limit, size, f"The model could have {size:,} {unit}", f"Lower {remedy}")
+
+
+def train_plain(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
+    data, params, validation = problem.data, problem.params, problem.validation
+    if params.effort:
+        raise GBDTError(
+            "invalid_option", "effort applies to automatic mode. Leave it or n_estimators out."
+        )
+    if params.early_stopping_rounds and not (validation or params.folds):
+        raise GBDTError(
+            "needs_held_out_rows",
+            "early_stopping_rounds needs held-out rows. Add a validation table, or folds=5.",
+        )
+    settings = plain_settings(params, len(data.y))
+    check_size(settings, len(data.y), problem.loss.n_outputs, problem.limits)
+    chosen, sample = chosen_settings(settings, params), problem.own_sample(data)
+    trial = held_out = None
+    if params.folds:
+        monitor.begin("cross-validating", until=1 - 1 / params.folds)
+        trial, held_out = _cross_validate(problem, sample, settings, params.folds, team, monitor)
+        settings = replace(settings, n_estimators=trial.n_rounds)
+
+    monitor.begin("training", until=1)
+    watched = problem.own_sample(validation) if validation else None
+    inputs = problem.own_inputs()
+    binned = bin_samples(inputs, sample, watched, problem.directions, settings.max_bins, team)
+    run = Run.local(binned, problem.loss, settings, team)
+    forest = run.finish(monitor)
+    if validation:
+        raw = raw_scores(forest, validation.values, validation.offset, team.size)
+        held_out = HeldOutScores("validation table", validation, np.arange(len(raw)), raw)
+    if trial:
+        run.history.validation = trial.history.validation[: len(run.history)]
+    return Outcome(forest, run.history, chosen, held_out)
+
+
+def _cross_validate(
+    problem: Problem, sample: Sample, settings: Settings, n_folds: int, team: Team, monitor: Monitor
+) -> tuple[Trial, HeldOutScores]:
+    data, inputs = problem.data, problem.own_inputs()
+    folds, benches = make_folds(data, n_folds, settings.random_state), []
+    for fold in folds:
+        train, held_out = sample.take(fold.train), sample.take(fold.held_out)
+        binned = bin_samples(inputs, train, held_out, problem.directions, settings.max_bins, team)
+        benches.append(Bench(binned, data.values[fold.held_out], held_out.labels.offset))
+    [trial] = run_trials(benches, problem.loss, [settings], team.size, monitor)
+    rows = np.concatenate([fold.held_out for fold in folds])
+    return trial, HeldOutScores(describe_folds(data, folds), data, rows, trial.held_out_scores())

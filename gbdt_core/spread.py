@@ -1,0 +1,48 @@
+"""Learn from held-out errors how wide each row's interval should be."""
+
+import numpy as np
+
+from gbdt_core.arrays import Floats, Ints
+from gbdt_core.forest import Forest
+from gbdt_core.inputs import Input
+from gbdt_core.intervals import Intervals
+from gbdt_core.links import answers
+from gbdt_core.losses.numbers import Tweedie
+from gbdt_core.params import Link
+from gbdt_core.problem import HeldOutScores, raw_scores
+from gbdt_core.progress import Monitor
+from gbdt_core.run import Run
+from gbdt_core.scores import Labels
+from gbdt_core.settings import Settings
+from gbdt_core.threads import Team
+from gbdt_core.workspace import Sample, bin_samples
+
+_MAX_ROWS = 20_000
+_SETTINGS = Settings(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
+
+
+def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
+    """Each half of the rows is measured by a fit on the other, so that no ratio is flattered."""
+    data = held_out.data
+    picked = np.random.default_rng(0).permutation(len(held_out.rows))[:_MAX_ROWS]
+    rows, predictions = held_out.rows[picked], answers(link, held_out.raw[picked])
+    values = np.column_stack([data.values[rows], predictions])
+    errors = np.abs(predictions - data.y[rows])
+    # The floor keeps a run of exact predictions from promising a width of zero.
+    sizes = errors + (0.05 * errors.mean() or 1.0)
+    inputs = [Input(i) for i, c in enumerate(data.schema.columns) if c.type != "category"]
+    inputs.append(Input(len(data.schema.columns)))
+
+    def fit(on: Ints) -> Forest:
+        sample = Sample(values[np.ix_(on, [item.source for item in inputs])], Labels(sizes[on]))
+        free, team = [0] * values.shape[1], Team(1)
+        binned = bin_samples(inputs, sample, None, free, _SETTINGS.max_bins, team)
+        run = Run.local(binned, Tweedie("gamma", 2.0), _SETTINGS, team)
+        return run.finish(Monitor(None, None))
+
+    everything = np.arange(len(rows))
+    halves = np.array_split(everything, 2) if len(rows) > 1 else [everything] * 2
+    ratios: Floats = np.empty(len(rows))
+    for half, other in zip(halves, halves[::-1], strict=True):
+        ratios[half] = errors[half] / answers("log", raw_scores(fit(other), values[half], None, 1))
+    return Intervals(fit(everything), np.sort(ratios), never_negative=link == "log")

@@ -1,0 +1,119 @@
+"""The rows of a fit on this machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_core.arrays import Bytes, Floats, Ints, Leaves
+from gbdt_core.bins import Bins
+from gbdt_core.errors import GBDTError
+from gbdt_core.grow.grower import Grower, Tree
+from gbdt_core.grow.layout import Layout, describe_features, lay_out
+from gbdt_core.grow.partition import route
+from gbdt_core.inputs import Input
+from gbdt_core.leaves import refit_leaves
+from gbdt_core.losses import Loss
+from gbdt_core.scores import Labels, Scores, Totals
+from gbdt_core.settings import Settings
+from gbdt_core.threads import Team
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Labelled rows, as a matrix [row, input]."""
+
+    values: Floats
+    labels: Labels
+
+    def take(self, rows: Ints) -> "Sample":
+        return Sample(self.values[rows], self.labels.take(rows))
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Training and validation rows in bins, ready for any number of fits."""
+
+    inputs: Sequence[Input]
+    bins: Bins
+    layout: Layout
+    labels: Labels
+    validation: tuple[Bytes, Labels] | None
+
+
+def bin_samples(
+    inputs: Sequence[Input],
+    train: Sample,
+    validation: Sample | None,
+    directions: Sequence[int],
+    max_bins: int,
+    team: Team,
+) -> Binned:
+    """`directions` holds the monotone constraint, or 0, of each source column."""
+    n_levels = [item.n_levels if item.kind == "category" else 0 for item in inputs]
+    bins = Bins.fit(train.values, n_levels, max_bins, team)
+    features = describe_features(bins, [directions[item.source] for item in inputs])
+    layout = lay_out(features, bins.apply(train.values, team), team)
+    held_out = (bins.apply(validation.values, team), validation.labels) if validation else None
+    return Binned(inputs, bins, layout, train.labels, held_out)
+
+
+class LocalWorkspace:
+    def __init__(self, data: Binned, loss: Loss, settings: Settings, team: Team) -> None:
+        self._data, self._loss, self._settings, self._team = data, loss, settings, team
+        self._grower = Grower(data.layout, settings, loss, team)
+
+    def start_from(self, base: Floats) -> None:
+        labels, loss = self._data.labels, self._loss
+        self._scores = Scores(labels, loss, base, self._team)
+        self._held_out = None
+        if self._data.validation:
+            columns, labels = self._data.validation
+            self._held_out = HeldOut(columns, Scores(labels, loss, base, self._team))
+
+    def take_gradients(self) -> tuple[float, float | None]:
+        self._totals = check_totals(self._scores.derive())
+        figure = self._loss.figure
+        held_out = figure(self._held_out.scores.derive().mean_loss) if self._held_out else None
+        return figure(self._totals.mean_loss), held_out
+
+    def grow_tree(self, output: int) -> Tree:
+        gradients, hessians = self._scores.gradients[output], self._scores.hessians[output]
+        return self._grower.grow(gradients, hessians, self._totals.of(output))
+
+    def set_leaves(self, tree: Tree, output: int) -> None:
+        if rule := self._loss.leaf_rule(output):
+            scores, features = self._scores, self._data.layout.features
+            residuals = scores.y - scores.raw[output]
+            refit_leaves(tree, features, self._grower.leaves, residuals, scores.weight, rule)
+        tree.values[:] *= self._settings.learning_rate
+
+    def add_tree(self, tree: Tree, output: int) -> None:
+        self._scores.add(output, self._grower.leaves, tree.values)
+        if self._held_out:
+            self._held_out.add_tree(tree, output)
+
+
+class HeldOut:
+    """Rows that are scored by every tree, but shape none."""
+
+    def __init__(self, columns: Bytes, scores: Scores) -> None:
+        self._columns, self.scores = columns, scores
+        self._spare = np.empty(columns.shape[1], np.uint32)
+        self._leaves: Leaves = np.empty(columns.shape[1], np.uint16)
+
+    def add_tree(self, tree: Tree, output: int) -> None:
+        nodes = tree.nodes
+        rows, spans = np.arange(len(self._spare), dtype=np.uint32), np.empty((len(nodes), 2), int)
+        route(nodes, self._columns, rows, self._spare, spans, self._leaves)
+        self.scores.add(output, self._leaves, tree.values)
+
+
+def check_totals(totals: Totals) -> Totals:
+    if not totals.mean_loss < 1e300:
+        raise GBDTError(
+            "diverged",
+            "The loss has grown past what a number can hold. "
+            "Lower learning_rate, or rescale the target and the offset.",
+        )
+    return totals
