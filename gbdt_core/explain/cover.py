@@ -22,7 +22,7 @@ def mean_given(forest: Forest, column: int, cells: Floats) -> Floats:
     for i in np.flatnonzero(known):
         derive_in_place(recipes[i], lookups, derived[i])
     means = np.tile(forest.base[:, None], len(cells))
-    reach = np.empty((largest_tree(forest), len(cells)))
+    reach = np.ones((largest_tree(forest), len(cells)))
     _add_means(
         forest.nodes,
         forest.tree_starts,
@@ -70,7 +70,6 @@ def _add_means(
     means: Floats,
 ) -> None:
     n_outputs, n_cells = means.shape
-    reach[0, :] = 1.0
     for t in range(len(tree_starts) - 1):
         tree, mean = nodes[tree_starts[t] : tree_starts[t + 1]], means[t % n_outputs]
         for n in range(len(tree)):

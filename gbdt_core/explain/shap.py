@@ -40,6 +40,7 @@ STEP = np.dtype(
         ("parent", "i4"),
         ("entry", "i4"),  # the child of the last earlier split on the same column; else the root
         ("n_columns", "i4"),  # distinct columns from the root down to this split
+        ("split", "i8"),  # of step k: which node is the tree's k-th split
     ]
 )
 
@@ -59,8 +60,8 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
     effects = np.empty((n_rows, forest.n_outputs, n_columns))
 
     def explain(start: int, stop: int) -> None:
-        pulls, flow = np.empty((n_nodes, block)), np.empty((n_nodes, block))
-        follows = np.empty((n_nodes, block), np.uint8)
+        pulls, flow = np.empty((n_nodes, block)), np.ones((n_nodes, block))
+        follows = np.ones((n_nodes, block), np.uint8)
         for first in range(start, stop, block):
             rows = slice(first, min(first + block, stop))
             cells = np.ascontiguousarray(values[rows].T[recipes["source"]])
@@ -97,10 +98,13 @@ def _plan(
     for t in range(len(n_points)):
         tree = nodes[tree_starts[t] : tree_starts[t + 1]]
         plan = steps[tree_starts[t] : tree_starts[t + 1]]
+        n_splits = 0
         for n in range(len(tree)):
             node, step = tree[n], plan[n]
             if node["input"] < 0:
                 continue
+            plan[n_splits]["split"] = n
+            n_splits += 1
             plan[node["left"]]["parent"] = n
             plan[node["right"]]["parent"] = n
             step["share"] = left_share(tree, n)
@@ -159,7 +163,6 @@ def _route(
 ) -> None:
     """Set each split's `pulls`. A row `follows` a child if it meets its column's tests so far."""
     n_rows = cells.shape[1]
-    follows[0, :] = 1
     for n in range(len(tree)):
         node = tree[n]
         if node["input"] < 0:
@@ -186,9 +189,8 @@ def _descend(
 ) -> None:
     """Set each split's `flow` to the probability of reaching it."""
     flow[0, :] = 1.0
-    for n in range(1, len(tree)):
-        if tree[n]["input"] < 0:
-            continue
+    for k in range(1, len(tree) // 2):
+        n = plan[k]["split"]
         parent = plan[n]["parent"]
         share, known = plan[parent]["share"], t / (t + (1 - t) * plan[parent]["passing"])
         if tree[parent]["right"] == n:
@@ -203,16 +205,24 @@ def _ascend(
     tree: Records, plan: Records, t: float, weight: float, pulls: Floats, flow: Floats, sums: Floats
 ) -> None:
     """Add each split's part of its column's derivative, then set its `flow` to its mean."""
-    for n in range(len(tree) - 1, -1, -1):
+    for k in range(len(tree) // 2 - 1, -1, -1):
+        # Were `n` the loop's counter, LLVM would check for overlapping rows once for the whole
+        # loop, find some, and never run its vector code.
+        n = plan[k]["split"]
         node, step = tree[n], plan[n]
-        if node["input"] < 0:
-            flow[n, :] = node["value"]
-            continue
         scale = 1 / (t + (1 - t) * step["passing"])
         share, known, slope = step["share"], t * scale, weight * step["passing"] * scale * scale
-        here, left, right = flow[n], flow[node["left"]], flow[node["right"]]
-        pull, total = pulls[n], sums[step["column"]]
+        left, left_unit = _means(tree, flow, node["left"])
+        right, right_unit = _means(tree, flow, node["right"])
+        here, pull, total = flow[n], pulls[n], sums[step["column"]]
         for i in range(len(total)):
-            gap = left[i] - right[i]
-            total[i] += slope * pull[i] * here[i] * gap
-            here[i] = right[i] + (share + known * pull[i]) * gap
+            row_pull, right_mean = pull[i], right[i] * right_unit
+            gap = left[i] * left_unit - right_mean
+            total[i] += slope * row_pull * here[i] * gap
+            here[i] = right_mean + (share + known * row_pull) * gap
+
+
+@kernel
+def _means(tree: Records, flow: Floats, n: int) -> tuple[Floats, float]:
+    """A node's mean for each row, as a row of `flow` and its unit. The last row is all ones."""
+    return (flow[n], 1.0) if tree[n]["input"] >= 0 else (flow[len(flow) - 1], tree[n]["value"])

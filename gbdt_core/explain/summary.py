@@ -1,0 +1,82 @@
+"""What a column means to the model as a whole: its importance, and the partial dependence on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdt_core.arrays import Floats
+from gbdt_core.explain.cover import mean_given
+from gbdt_core.explain.shap import shap_values
+from gbdt_core.forest import Forest
+from gbdt_core.predict import Predictor
+from gbdt_core.table import Column
+
+
+def importance(
+    forest: Forest, columns: Sequence[Column], background: Floats | None, n_threads: int = 1
+) -> list[dict[str, Any]]:
+    """Each column's splits, gain and mean |SHAP| over `background`, the most important first."""
+    splits = forest.nodes["input"] >= 0
+    sources = np.array([item.source for item in forest.inputs], np.int64)
+    split_columns = sources[forest.nodes["input"][splits]]
+    counts = np.bincount(split_columns, minlength=len(columns))
+    gains = np.bincount(split_columns, forest.nodes["gain"][splits], minlength=len(columns))
+    effects = None
+    if background is not None:
+        effects = np.abs(shap_values(forest, background, n_threads)).mean(axis=(0, 1))
+    return [
+        {
+            "feature": columns[j].name,
+            "mean_abs_shap": None if effects is None else float(effects[j]),
+            "gain": float(gains[j]),
+            "gain_share": float(gains[j] / (gains.sum() or 1)),
+            "n_splits": int(counts[j]),
+        }
+        for j in np.argsort(-(gains if effects is None else effects), kind="stable")
+    ]
+
+
+def scores_along(
+    forest: Forest, predictor: Predictor, position: int, background: Floats | None, cells: Floats
+) -> Floats:
+    """Raw scores [cell, row, output] of the `background` rows with one column set to each cell.
+
+    With no background there is one row, whose other columns are unknown.
+    """
+    if background is None:
+        return mean_given(forest, position, cells)[:, None]
+    rows, scores = background.copy(), []
+    for cell in cells:
+        rows[:, position] = cell
+        scores.append(predictor.score(rows)[0])
+    return np.stack(scores)
+
+
+def grid(
+    forest: Forest, position: int, column: Column, background: Floats | None, n_points: int
+) -> Floats:
+    """Up to `n_points` encoded cells that span a column, and then NaN if it had missing ones."""
+    seen = np.zeros(0) if background is None else background[:, position]
+    seen = seen[np.isfinite(seen)]
+    if column.type == "category":
+        counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))
+        cells = np.sort(np.argsort(-counts, kind="stable")[:n_points]).astype(np.float64)
+    else:
+        seen = seen if len(seen) else _around_thresholds(forest, position)
+        cells = np.unique(seen)
+        if len(cells) > n_points:
+            cells = np.unique(np.quantile(seen, np.linspace(0, 1, n_points), method="nearest"))
+    return np.append(cells, np.nan) if column.has_missing or not len(cells) else cells
+
+
+def _around_thresholds(forest: Forest, position: int) -> Floats:
+    """A value between each two of a column's thresholds, and one beyond either end."""
+    inputs = [k for k, i in enumerate(forest.inputs) if (i.source, i.kind) == (position, "value")]
+    thresholds = np.unique(forest.nodes["threshold"][np.isin(forest.nodes["input"], inputs)])
+    thresholds = thresholds[np.abs(thresholds) < 1e300]
+    if not len(thresholds):
+        return np.zeros(1)
+    margin = np.ptp(thresholds) / 10 or abs(thresholds[0]) / 10 or 1.0
+    edges = np.concatenate([[thresholds[0] - margin], thresholds, [thresholds[-1] + margin]])
+    return (edges[:-1] + edges[1:]) / 2
