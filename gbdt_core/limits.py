@@ -1,0 +1,48 @@
+"""How large a request may be. Past a limit it is refused before the work is done."""
+
+from dataclasses import dataclass
+
+from gbdt_core.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_body_bytes: int = 2**30  # after decompression
+    max_rows: int = 50_000_000
+    max_columns: int = 20_000
+    max_cells: int = 500_000_000  # rows times columns held at once, at 8 bytes each
+    max_cell_length: int = 100_000
+    max_line_length: int = 2**24
+    max_json_values: int = 50_000_000  # in one document, which is parsed whole
+    max_nesting: int = 32
+    max_classes: int = 1_000
+    max_trees: int = 200_000
+    max_leaves: int = 32_768
+    max_nodes: int = 50_000_000  # trees times the nodes of each
+
+    def check(self, limit: str, size: int, what: str, remedy: str) -> None:
+        """Refuse a `size` above the field named `limit`."""
+        if size > getattr(self, limit):
+            raise self.refusal(limit, what, remedy)
+
+    def refusal(self, limit: str, what: str, remedy: str) -> LimitError:
+        return LimitError(
+            "limit_exceeded",
+            f"{what}, past the limit of {getattr(self, limit):,}. {remedy}, or raise {limit} "
+            f"(GBDT_{limit.upper()} in the service).",
+        )
+
+    def check_shape(self, n_rows: int, n_columns: int) -> None:
+        """Refuse a table too large to hold."""
+        if n_columns > self.max_columns:
+            what = f"The table has {n_columns:,} columns"
+            raise self.refusal("max_columns", what, "Send fewer columns")
+        if n_rows > self.max_rows:
+            what = f"The table has {n_rows:,} rows or more"
+            raise self.refusal("max_rows", what, "Send fewer rows")
+        if n_rows * n_columns > self.max_cells:
+            what = f"The table has {n_rows * n_columns:,} cells or more"
+            raise self.refusal("max_cells", what, "Send fewer rows or columns")
+
+
+DEFAULT_LIMITS = Limits()

@@ -1,0 +1,123 @@
+"""The cells of one column, however they arrived, and their text."""
+
+import unicodedata
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.arrays import Bools, Floats, Ints
+
+# Python values as JSON and spreadsheets give them, a Polars column, or numbers with NaN for missing.
+Cells: TypeAlias = Sequence[Any] | pl.Series | Floats
+
+NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
+SCALAR_TYPES = (str, *NUMBER_TYPES, np.bool_, date, time, timedelta, np.datetime64, type(None))
+
+# These mean "missing" anywhere, in lower case.
+NEVER_A_LEVEL = frozenset(
+    {"", "n/a", "nan", "null", "<na>", "nat", "\\n", "?", "#n/a", "#na", "#div/0!", "#value!"}
+    | {"#ref!", "#name?", "#num!", "#null!"}
+)
+# Among numbers or dates so do these, but a category may well be called "None" or "-".
+MISSING = NEVER_A_LEVEL | {"na", "n.a.", "none", "nil", "missing", "-nan", ".", "..", "-", "--"}
+MISSING |= {"\N{EN DASH}", "\N{EM DASH}"}
+
+TRUTH = dict.fromkeys(("true", "t", "yes", "y"), True)
+TRUTH |= dict.fromkeys(("false", "f", "no", "n"), False)
+
+
+def is_number(cell: object) -> bool:
+    return isinstance(cell, NUMBER_TYPES) and not isinstance(cell, bool)
+
+
+def text_of(cell: Any) -> str:
+    """A cell as text, the same from every format: 2.0 is "2", and a missing cell is empty."""
+    if isinstance(cell, str):
+        text = cell.strip(" \t\r\n\0")
+        if text.isascii():
+            return text
+        return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+    if cell is None:
+        return ""
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating | Decimal):
+        number = float(cell)
+        if number != number:
+            return ""
+        return str(int(number)) if number.is_integer() and abs(number) < 1e18 else repr(number)
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def shown(cell: Any) -> str:
+    """A cell or a name as a message quotes it."""
+    text = cell if isinstance(cell, str) else text_of(cell)
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+
+
+def listed(cells: Sequence[Any], most: int = 5) -> str:
+    rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
+    return ", ".join(map(shown, cells[:most])) + rest
+
+
+def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
+    """The texts of a column, and each row's position among them.
+
+    Rules written in Python then run once for each value, not for each row. Cells that differ only
+    in their padding may give the same text twice.
+    """
+    if isinstance(cells, np.ndarray):
+        values, codes = np.unique(cells, return_inverse=True)
+        return list(map(text_of, values.tolist())), codes
+    if isinstance(cells, pl.Series):
+        distinct = cells.drop_nulls().unique(maintain_order=True)
+        if cells.dtype == pl.String:
+            found = cells.cast(pl.Enum(distinct)).to_physical()
+        else:
+            distinct, found = distinct.sort(), cells.rank("dense") - 1
+        codes = found.cast(pl.Int64).fill_null(len(distinct)).to_numpy()
+        texts = list(map(text_of, distinct.to_list()))
+        return [*texts, ""] if cells.has_nulls() else texts, codes
+    seen: dict[str, int] = {}
+    keys = (cell if type(cell) is str else text_of(cell) for cell in cells)
+    codes = np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)
+    return list(map(text_of, seen)), codes
+
+
+def typed_numbers(cells: Cells) -> Floats | None:
+    """The column as floats, if it holds nothing but real numbers and nulls."""
+    if isinstance(cells, np.ndarray):
+        return cells
+    if isinstance(cells, pl.Series):
+        return cells.cast(pl.Float64).to_numpy() if cells.dtype.is_numeric() else None
+    if set(map(type, cells)) <= {float, int, type(None)}:
+        try:
+            return np.array(cells, np.float64)
+        except OverflowError:
+            return None
+    return None
+
+
+def is_blank(cells: Cells) -> Bools:
+    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
+        return (cells.str.strip_chars() == "").fill_null(True).to_numpy()
+    if (numbers := typed_numbers(cells)) is not None:
+        return np.isnan(numbers)
+    texts, codes = distinct_texts(cells)
+    return np.array([not text for text in texts], bool)[codes]
+
+
+def take(cells: Cells, rows: Ints | slice) -> Cells:
+    if isinstance(cells, np.ndarray | pl.Series) or isinstance(rows, slice):
+        return cells[rows]  # type: ignore[index]
+    return [cells[row] for row in rows.tolist()]
+
+
+def as_list(cells: Cells) -> Sequence[Any]:
+    if isinstance(cells, pl.Series):
+        return cells.to_list()
+    return cells.tolist() if isinstance(cells, np.ndarray) else cells

@@ -1,0 +1,219 @@
+"""A labelled table, ready to learn from or to measure on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gbdt_core.arrays import Floats, Ints
+from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.table.cells import distinct_texts, listed, shown
+from gbdt_core.table.giveaway import GiveawayTest
+from gbdt_core.table.infer import Typed, infer, summarise
+from gbdt_core.table.kinds import ColumnType
+from gbdt_core.table.options import TableOptions
+from gbdt_core.table.raw import Table
+from gbdt_core.table.reading import (
+    CHOICES,
+    check_complete,
+    check_scalars,
+    read_complete,
+    settle,
+)
+from gbdt_core.table.schema import Schema
+from gbdt_core.table.target import encode_target, infer_target
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    schema: Schema
+    values: Floats  # [row, column], as `Schema.encode` gives them
+    y: Floats  # the number, the class's position, or the positive class's probability
+    weight: Floats | None = None  # with a mean of 1
+    offset: Floats | None = None
+    group: Ints | None = None
+    time: Floats | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The options' columns, by position in the table."""
+
+    special: dict[str, int]  # target, weight, offset, group and time, where given
+    features: list[int]
+    types: dict[int, ColumnType]
+
+
+def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS) -> Dataset:
+    """Infer the schema of a training table, and encode the table by it."""
+    limits.check_shape(table.n_rows, len(table.names))
+    table = with_rows(table, options)
+    roles = find_roles(table, options)
+    if "target" not in roles.special:
+        message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
+        raise GBDTError("missing_target", message)
+    table, weight = _weighted(table, roles.special.get("weight"), {})
+    typed = {p: infer(table, p, roles.types.get(p)) for p in roles.features}
+    readings = [t.reading for t in typed.values() if t.reading and t.type != "category"]
+    # Columns that prove the notation go first, so that they can settle the target, and it them.
+    settle(table, [reading for reading in readings if reading.alternatives is None], {})
+    at = roles.special["target"]
+    target, y, warnings = infer_target(
+        table, at, options, roles.types.get(at) == "category", limits
+    )
+    settle(table, readings, {})
+
+    columns = summarise(table, typed)
+    warn_of_giveaways([typed[position] for position in columns], y, target.classes is not None)
+    names = {role: table.names[position] for role, position in roles.special.items()}
+    schema = Schema(
+        tuple(columns.values()),
+        target,
+        names.get("weight"),
+        names.get("offset"),
+        offered=_offered(table, roles, len(columns)),
+        notation=known_notation(table),
+        percent_columns=tuple(table.names[r.position] for r in readings if r.has_percent),
+    )
+    offset, group, time = (roles.special.get(role) for role in ("offset", "group", "time"))
+    return Dataset(
+        schema,
+        _matrix(table, {position: typed[position] for position in columns}),
+        y,
+        weight,
+        None if offset is None else read_complete(table, offset, "offset", {}),
+        None if group is None else _groups(table, group),
+        None if time is None else _times(table, time, typed.get(time)),
+        [*table.warnings, *warnings, *(w for item in typed.values() for w in item.warnings)],
+    )
+
+
+def labelled(schema: Schema, table: Table) -> Dataset:
+    """Read a table with its target by a model's schema. Rows weigh the same if it has no weight."""
+    table = with_rows(table, TableOptions())
+    [position] = table.require([table.target or schema.target.name], "which is the model's target")
+    weights = None if schema.weight is None else table.locate([schema.weight])[0]
+    table, weight = _weighted(table, weights, schema.notation)
+    encoded = schema.encode(table)
+    y = encode_target(table, position, schema.target, schema.notation)
+    return Dataset(schema, encoded.values, y, weight, encoded.offset, warnings=encoded.warnings)
+
+
+def with_rows(table: Table, options: TableOptions) -> Table:
+    """The table less its empty rows, under the options' notation."""
+    table = table.without_empty_rows()
+    if not table.n_rows:
+        raise GBDTError("empty_table", "The table has no rows. Send a header and at least one row.")
+    if given := options.model_dump(include=set(CHOICES), exclude_none=True):
+        return replace(table, notation=replace(table.notation, given=given))
+    return table
+
+
+def find_roles(table: Table, options: TableOptions) -> Roles:
+    named = options.model_dump(include={"target", "weight", "offset", "group", "time"})
+    named["target"] = table.target if options.target is None else options.target
+    special: dict[str, int] = {}
+    for role, name in named.items():
+        if name is not None:
+            [position] = table.require([name], f"named by {role}")
+            taken = [other for other in special if special[other] == position]
+            if taken and {role, taken[0]} != {"group", "time"}:
+                message = f"Column {shown(name)} is both {taken[0]} and {role}. Choose one."
+                raise GBDTError("invalid_option", message, name)
+            special[role] = position
+    if options.columns is not None and options.ignore is not None:
+        raise GBDTError("invalid_option", "Give columns or ignore, not both.")
+    left_out = {position for role, position in special.items() if role != "time"}
+    left_out.update(table.require(options.ignore or [], "named by ignore"))
+    wanted: Sequence[int] = range(len(table.names))
+    if options.columns is not None:
+        wanted = table.require(list(dict.fromkeys(options.columns)), "named by columns")
+    types = options.types or {}
+    declared = dict(zip(table.require(list(types), "named by types"), types.values(), strict=True))
+    return Roles(special, [position for position in wanted if position not in left_out], declared)
+
+
+def warn_of_giveaways(columns: Sequence[Typed], y: Floats, has_classes: bool) -> None:
+    test = GiveawayTest(y, has_classes)
+    for column in columns:
+        if test.gives_away(column.values, column.type == "category"):
+            column.warn(
+                "target_leak",
+                "gives the target away almost exactly. It is used; but if its value is not known "
+                "at the time of prediction, leave it out with ignore.",
+            )
+
+
+def known_notation(table: Table) -> dict[str, str]:
+    notation = table.notation
+    proved = {option: min(fits) for option, fits in notation.possible.items() if len(fits) == 1}
+    return notation.assumed | proved | notation.given
+
+
+def _offered(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
+    positions = range(table.n_unnamed) or roles.features
+    is_same = n_used == len(positions) and list(positions) == roles.features
+    if table.n_unnamed and not set(roles.features) <= set(positions):
+        positions = roles.features
+    return () if is_same else tuple(table.names[position] for position in positions)
+
+
+def _matrix(table: Table, used: Mapping[int, Typed]) -> Floats:
+    matrix = table.matrix
+    if (
+        matrix is not None
+        and (matrix.flags.c_contiguous or matrix.flags.f_contiguous)
+        and list(used) == list(range(matrix.shape[1]))
+        and all(item.type == "number" for item in used.values())
+    ):
+        return matrix
+    values = np.empty((len(used), table.n_rows))
+    for j, item in enumerate(used.values()):
+        values[j] = item.values
+        # Point at the copy, so that the whole table is never held twice.
+        item.values = values[j]
+        if item.reading is not None:
+            item.reading.values = values[j]
+    return values.T
+
+
+def _weighted(
+    table: Table, position: int | None, stored: Mapping[str, str]
+) -> tuple[Table, Floats | None]:
+    """The rows that count, and their weights unless those are all the same."""
+    if position is None:
+        return table, None
+    weight = read_complete(table, position, "weight", stored)
+    if (weight < 0).any():
+        problem = "{} is a negative weight. Use zero or more."
+        raise table.cell_error("invalid_weight", position, int(np.argmax(weight < 0)), problem)
+    if not weight.any():
+        name = table.names[position]
+        message = f"Every weight in column {shown(name)} is zero. Give some rows more."
+        raise GBDTError("invalid_weight", message, name)
+    weight = weight / weight.max()  # first, so that their sum cannot overflow
+    if not weight.all():
+        rows = np.flatnonzero(weight)
+        table, weight = table.take(rows), weight[rows]
+    return table, None if (weight == 1).all() else weight / weight.mean()
+
+
+def _groups(table: Table, position: int) -> Ints:
+    check_scalars(table, position)
+    texts, codes = distinct_texts(table.column(position))
+    rank = {text: float(i) if text else np.nan for i, text in enumerate(sorted(set(texts)))}
+    groups = np.array([rank[text] for text in texts])[codes]
+    check_complete(table, position, "group", groups)
+    return groups.astype(np.int64)
+
+
+def _times(table: Table, position: int, typed: Typed | None) -> Floats:
+    typed = typed or infer(table, position, None)
+    if typed.type == "category" or typed.reading is None:
+        message = f"time must name a column of dates or numbers, but {shown(typed.name)} is text."
+        raise GBDTError("invalid_time", message, typed.name)
+    settle(table, [typed.reading], {})
+    check_complete(table, position, "time", typed.values)
+    return typed.values

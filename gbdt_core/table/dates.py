@@ -1,0 +1,130 @@
+"""Dates as people write them, to seconds since 1970. A time with no zone is UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from math import nan
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.arrays import Bools, Floats
+
+ORDERS = ("dmy", "mdy", "ymd")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+(?:Z|[-+][0-9:]+)?)?")
+_CLOCK = re.compile(
+    r"(?:t|,? | at )([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
+    r" ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])([0-9]{2}):?([0-9]{2})?)?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_FIRST = (
+    re.compile(r"(?P<y>[0-9]{4})([-/.])(?P<m>[0-9]{1,2})\2(?P<d>[0-9]{1,2})"),
+    re.compile(r"(?P<y>[0-9]{4})年(?P<m>[0-9]{1,2})月(?P<d>[0-9]{1,2})日"),
+    re.compile(r"(?P<y>(?:19|20)[0-9]{2})(?P<m>[0-9]{2})(?P<d>[0-9]{2})"),
+    re.compile(r"(?P<y>(?:19|20)[0-9]{2})[-/](?P<m>[0-9]{2})"),
+    re.compile(r"(?P<y>[0-9]{4})[- ](?P<m>[a-z]{3,9})[- ](?P<d>[0-9]{1,2})"),
+)
+_DAY, _YEAR = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<y>[0-9]{4}|[0-9]{2})"
+_NAMED_MONTH = (
+    re.compile(rf"{_DAY}\.?[-/ ]?(?P<m>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}"),
+    re.compile(rf"(?P<m>[a-z]{{3,9}})\.?[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}"),
+    re.compile(r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<y>[0-9]{4})"),
+)
+_ANY_ORDER = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
+_NO_DATE = (nan,) * len(ORDERS)
+
+# Shapes that Polars reads just as `parse_date` does, each with its format.
+_DATE, _TIME = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?"
+_BULK = {f"^{_DATE}$": "%F"} | {
+    f"^{_DATE}{gap}{_TIME}{zone}$": f"%F{gap}%T%.f{code}"
+    for gap in "T "
+    for zone, code in (("", ""), ("Z", "Z"), ("[-+][01][0-9]:[0-5][0-9]", "%:z"))
+}
+
+
+def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
+    """The text's instant under each of `ORDERS`, or NaN where it has none.
+
+    Few write 24/03/15 for 15 March 2024, so that reading counts only with `year_first`.
+    """
+    if _ISO.fullmatch(text):
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            return _NO_DATE
+        return (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(),) * len(ORDERS)
+    if len(text) > 64:
+        return _NO_DATE
+    day, clock = _split_clock(_WEEKDAY.sub("", " ".join(text.lower().split())))
+    if clock is None:
+        return _NO_DATE
+    for pattern in (*_YEAR_FIRST, *_NAMED_MONTH):
+        if found := pattern.fullmatch(day):
+            instant = _instant(found["y"], found["m"], found.groupdict().get("d", "1"), clock)
+            return (instant,) * len(ORDERS)
+    found = _ANY_ORDER.fullmatch(day)
+    if found is None:
+        return _NO_DATE
+    a, separator, b, c = found.groups()
+    if separator == "." and len(c) == 2 and len(a + b) < 4:  # a version, such as 1.2.10
+        return _NO_DATE
+    may_lead = len(a) == len(c) == 2 and (year_first or separator == "-")
+    return (
+        _instant(c, b, a, clock),
+        _instant(c, a, b, clock),
+        _instant(a, b, c, clock) if may_lead else nan,
+    )
+
+
+def _split_clock(text: str) -> tuple[str, timedelta | None]:
+    """The day's text, and the time from its midnight in UTC; None if that is no time of day."""
+    found = _CLOCK.search(text)
+    if found is None:
+        return text, timedelta()
+    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = found.groups("0")
+    if int(hour) > (23 if half == "0" else 12) or int(minute) > 59 or int(second) > 59:
+        return text, None
+    clock = timedelta(
+        hours=int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p"),
+        minutes=int(minute),
+        seconds=int(second),
+        microseconds=int(fraction.ljust(6, "0")[:6]),
+    )
+    zone = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
+    return text[: found.start()], clock + zone if sign == "-" else clock - zone
+
+
+def _instant(year: str, month: str, day: str, clock: timedelta) -> float:
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+    try:
+        number = int(month) if month.isdigit() else _MONTHS[month]
+        return (datetime(century + int(year), number, int(day), tzinfo=UTC) + clock).timestamp()
+    except (KeyError, ValueError, OverflowError):
+        return nan
+
+
+def plain_dates(cells: pl.Series) -> tuple[Floats, Bools]:
+    """Read ISO dates at Polars' speed. Gives the values, and the rows left for `parse_date`."""
+    first = cells.drop_nulls().first()
+    for shape, form in _BULK.items():
+        if isinstance(first, str) and re.match(shape, first):
+            fitting = cells.set(~cells.str.contains(shape).fill_null(True), None)
+            values = seconds(fitting.str.to_datetime(form, time_unit="us", strict=False))
+            break
+    else:
+        values = np.full(len(cells), nan)
+    return values, np.isnan(values) & cells.is_not_null().to_numpy()
+
+
+def seconds(moments: pl.Series) -> Floats:
+    return moments.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+
+
+def iso_date(instant: float) -> str:
+    """Seconds since 1970 as ISO 8601, with no time if it is midnight."""
+    within_calendar = min(max(instant, -62_135_596_800), 253_402_300_799)
+    moment = _EPOCH + timedelta(seconds=within_calendar)
+    return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")

@@ -1,0 +1,172 @@
+"""Tables from what Python programs hold: arrays, data frames, records, columns and rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.errors import GBDTError
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.table.cells import Cells, shown, text_of
+from gbdt_core.table.raw import Table, repeated_name, uneven_column
+
+
+def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
+    """A table from an array, a data frame, a dict of columns, or a list of records or of rows.
+
+    Columns that come without `names` are called x0, x1, ... and a model reads them by position.
+    """
+    if isinstance(x, np.ndarray):
+        return _from_array(x, names)
+    if isinstance(x, Table):
+        return x
+    if isinstance(x, list | tuple):
+        if x and isinstance(x[0], dict):
+            return from_records(x, limits)
+        return from_rows(x, names, limits)
+    if isinstance(x, pl.DataFrame):
+        return from_columns(x.columns, x.get_columns())
+    if isinstance(x, Mapping):
+        return from_columns([str(name) for name in x], list(x.values()))
+    if hasattr(x, "columns") and hasattr(x, "iloc"):
+        columns = [column for _, column in x.items()]
+        if names is None and list(x.columns) == list(range(len(columns))):
+            table = from_columns(_numbered(len(columns)), columns)
+            table.n_unnamed = len(columns)
+            return table
+        return from_columns(names or [str(name) for name in x.columns], columns)
+    return _from_array(np.asarray(x), names)
+
+
+def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
+    cells = [as_cells(name, column) for name, column in zip(names, columns, strict=True)]
+    n_rows = len(cells[0]) if cells else 0
+    for name, column in zip(names, cells, strict=True):
+        if len(column) != n_rows:
+            raise uneven_column(name, len(column), n_rows)
+    return Table(_checked(names, len(cells)), n_rows, cells)
+
+
+def from_records(records: Sequence[Any], limits: Limits) -> Table:
+    if len(records) == 1 and isinstance(records[0], dict):
+        limits.check_shape(1, len(records[0]))
+        return Table(list(records[0]), 1, list(zip(records[0].values())), records=records)
+    _check_all(records, dict, "an object of column names and values")
+    names = list(records[0]) if records else []
+    limits.check_shape(len(records), len(names))
+    try:
+        columns = [list(map(itemgetter(name), records)) for name in names]
+        is_uniform = sum(map(len, records)) == len(names) * len(records)
+    except KeyError:
+        is_uniform = False
+    if not is_uniform:
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        limits.check_shape(len(records), len(names))
+        columns = [[record.get(name) for record in records] for name in names]
+    return Table(names, len(records), columns, records=records)
+
+
+def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) -> Table:
+    if rows and not isinstance(rows[0], list | tuple | np.ndarray):
+        if names is None or len(names) == 1:
+            limits.check_shape(len(rows), 1)
+            unnamed = int(names is None)
+            return Table(names or ["x0"], len(rows), [rows], n_unnamed=unnamed, is_flat=not names)
+        rows = [rows]
+    _check_all(rows, (list, tuple, np.ndarray), "a list of values")
+    width = len(rows[0]) if rows else len(names or ())
+    if len(set(map(len, rows))) > 1:
+        row = next(i for i, cells in enumerate(rows) if len(cells) != width)
+        raise GBDTError(
+            "ragged_row",
+            f"Row {row + 1} has {len(rows[row])} values, but the first row has {width}. "
+            "Give every row one value for each column, with null where it is missing.",
+            row=row + 1,
+        )
+    limits.check_shape(len(rows), width)
+    flat = list(chain.from_iterable(rows))
+    columns = [flat[position::width] for position in range(width)]
+    return Table(_checked(names, width), len(rows), columns, n_unnamed=0 if names else width)
+
+
+def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Table:
+    if array.ndim == 1 and array.dtype.names:
+        return from_columns(array.dtype.names, [array[name] for name in array.dtype.names])
+    if array.ndim == 1:
+        return from_rows(array.tolist(), names, DEFAULT_LIMITS)
+    if array.ndim != 2:
+        message = f"A table has rows and columns, but this array has {array.ndim} dimensions."
+        raise GBDTError("invalid_table", message)
+    n_rows, width = array.shape
+    table = Table(_checked(names, width), n_rows, n_unnamed=0 if names else width)
+    if array.dtype.kind in "fiub":
+        table.matrix = np.asarray(array, np.float64)
+    else:
+        table.cells = [as_cells(name, array[:, j]) for j, name in enumerate(table.names)]
+    return table
+
+
+def as_cells(name: str, column: Any) -> Cells:
+    if isinstance(column, list | tuple):
+        return column
+    if isinstance(column, pl.Series):
+        return _from_polars(column)
+    if hasattr(column, "iloc"):
+        return _from_pandas(name, column)
+    array = np.asarray(column)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        message = f"Column {shown(name)} is not a list of values. Give one value for each row."
+        raise GBDTError("invalid_table", message, name)
+    if array.dtype.kind == "f":
+        return np.asarray(array, np.float64)
+    if array.dtype.kind in "mM":
+        return _from_polars(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
+    return pl.Series(array) if array.dtype.kind in "iubU" else array.tolist()
+
+
+def _from_polars(column: pl.Series) -> Cells:
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
+        return column.to_list()
+    return column
+
+
+def _from_pandas(name: str, column: Any) -> Cells:
+    if column.dtype.name == "category":
+        levels = pl.Series(
+            [text_of(level) for level in column.cat.categories] + [None], dtype=pl.String
+        )
+        return levels.gather(column.cat.codes.to_numpy()).cast(pl.Categorical)
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return as_cells(name, column.to_numpy())
+    cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series(cells, dtype=pl.String) if column.dtype.name in ("str", "string") else cells
+
+
+def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) -> None:
+    if not all(issubclass(found, kind) for found in set(map(type, rows))):
+        row = next(i for i, cells in enumerate(rows) if not isinstance(cells, kind))
+        message = f"Row {row + 1} is {shown(rows[row])}. Make every row {wanted}."
+        raise GBDTError("invalid_table", message, row=row + 1)
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{position}" for position in range(width)]
+
+
+def _checked(names: Sequence[str] | None, width: int) -> Sequence[str]:
+    if names is None:
+        return _numbered(width)
+    if len(names) != width:
+        message = f"There are {len(names)} column names for {width} columns. Give one for each."
+        raise GBDTError("invalid_table", message)
+    if len(set(names)) < width:
+        raise repeated_name(Counter(names).most_common(1)[0][0])
+    return names
