@@ -1,1 +1,21 @@
-"""Gradient-boosted decision trees."""
+"""Gradient-boosted decision trees.
+
+The estimators load on first use, so that importing a part of this package brings in neither
+scikit-learn nor the compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gbdt_core.errors import GBDTError
+
+if TYPE_CHECKING:
+    from gbdt_core.estimators import GBDTClassifier, GBDTRegressor, GBDTWarning
+
+__all__ = ["GBDTClassifier", "GBDTError", "GBDTRegressor", "GBDTWarning"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("gbdt_core.estimators"), name)

@@ -1,0 +1,27 @@
+"""The `gbdt` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from app.cli import commands
+from app.cli.arguments import parse
+from gbdt_client import Client, ServiceError
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    given = parse(sys.argv[1:] if words is None else words)
+    run = given.pop("run")
+    if run is commands.serve:
+        run(**given)
+        return
+    try:
+        with Client(given.pop("url", None)) as client:
+            run(client, **given)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ServiceError, OSError) as error:
+        sys.exit(f"gbdt: {commands.printable(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,120 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from app.cli import commands
+from gbdt_client.client import DEFAULT_URL
+
+_MODEL = "a model's id, or an alias"
+_TABLE = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
+
+
+class Command(argparse.ArgumentParser):
+    """With `passes_on`, a flag that it does not know is an option for the service to judge."""
+
+    passes_on = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        flags = {word.partition("=")[0] for word in args if word.startswith("--") and word != "--"}
+        for flag in flags - self._option_string_actions.keys() if self.passes_on else ():
+            dest = f"option {flag[2:].replace('-', '_')}"
+            self.add_argument(
+                flag, dest=dest, action="append", nargs="?", const="true", help=argparse.SUPPRESS
+            )
+        return super().parse_known_args(args, namespace)
+
+
+def parse(words: Sequence[str]) -> dict[str, Any]:
+    """`run`, and its keyword arguments. What is passed on to the service is under `options`."""
+    given = vars(_parser().parse_args(words))
+    passed_on = [key for key in given if key.startswith("option ")]
+    if passed_on:
+        given["options"] = {key.removeprefix("option "): given.pop(key) for key in passed_on}
+    return given
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Command(prog="gbdt", description="Gradient-boosted trees as a web service.")
+    parser.add_argument("--version", action="version", version=version("gbdt-service"))
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, run: Callable[..., None], examples: str = "") -> Command:
+        command = choices.add_parser(
+            name,
+            help=run.__doc__,
+            description=run.__doc__,
+            epilog=examples and f"Any other option of the route is a flag too: {examples}",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        command.passes_on = bool(examples)
+        command.set_defaults(run=run)
+        if run is not commands.serve:
+            command.add_argument(
+                "--url", help=f"default GBDT_URL or {DEFAULT_URL}; a key is read from GBDT_API_KEY"
+            )
+        return command
+
+    _add_serve(add("serve", commands.serve))
+    _add_train(add("train", commands.train, "--ignore id --max-depth 3 --monotone area:1"))
+    _add_scoring(add("predict", commands.predict, "--keep id --interval 0.9"))
+    _add_scoring(add("explain", commands.explain, "--keep id --top 3"))
+    _add_model_and_table(add("evaluate", commands.evaluate, "--against OTHER_MODEL"))
+    _add_models(add("models", commands.models))
+    add("show", commands.show).add_argument("model", help=_MODEL)
+    add("delete", commands.delete).add_argument("model", help="a model's id")
+    _add_alias(add("alias", commands.alias))
+    _add_export(add("export", commands.export_model))
+    _add_import(add("import", commands.import_model, "--name old --target price"))
+    return parser
+
+
+def _add_serve(command: Command) -> None:
+    command.add_argument("--host", help="default 127.0.0.1")
+    command.add_argument("--port", type=int, help="default 8000")
+    command.add_argument("--data-dir", help="where models are kept; default ./gbdt-data")
+    command.add_argument("--workers", type=int, help="serving processes; default 1")
+    command.epilog = "Every setting is also an environment variable, such as GBDT_PORT."
+
+
+def _add_train(command: Command) -> None:
+    command.add_argument("file", help=_TABLE)
+    command.add_argument("--target", help="the column to predict")
+    command.add_argument("--validation", metavar="FILE", help="a second table to measure on")
+    command.add_argument(
+        "--wait", action=argparse.BooleanOptionalAction, help="until it is trained; the default"
+    )
+
+
+def _add_model_and_table(command: Command) -> None:
+    command.add_argument("model", help=_MODEL)
+    command.add_argument("file", help=_TABLE)
+
+
+def _add_scoring(command: Command) -> None:
+    _add_model_and_table(command)
+    command.add_argument("-o", "--output", help="a .csv, .jsonl or .parquet file; default stdout")
+
+
+def _add_models(command: Command) -> None:
+    command.add_argument("--name", help="only those with this name")
+    command.add_argument("--tag", help="only those with this tag")
+
+
+def _add_alias(command: Command) -> None:
+    command.add_argument("name")
+    command.add_argument("model", help=_MODEL)
+    command.add_argument("--force", action="store_true", help="even if it needs other columns")
+
+
+def _add_export(command: Command) -> None:
+    command.add_argument("model", help=_MODEL)
+    command.add_argument("output", help="the file to write; a name in .onnx gives ONNX, else JSON")
+
+
+def _add_import(command: Command) -> None:
+    command.add_argument("file")
+    command.add_argument("--format", choices=("json", "lightgbm", "xgboost"), help="default json")

@@ -1,0 +1,126 @@
+"""What each command does. Results go to stdout, and remarks to stderr."""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Literal
+
+from gbdt_client import Client, ModelInfo
+
+Options = Mapping[str, Any]
+_NONE: Options = MappingProxyType({})
+_FIGURES = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc")
+
+
+def serve(**flags: Any) -> None:
+    """start the service"""
+    # Imported here, so that the other commands start without the compiler and the web framework.
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+
+    try:
+        settings = Settings(**flags)
+    except ValidationError as error:
+        for fault in error.errors():
+            names = [f"GBDT_{str(part).upper()}" for part in fault["loc"][:1]]
+            _remark(": ".join(["gbdt", *names, fault["msg"]]))
+        sys.exit(2)
+    from app.serve import serve
+
+    serve(settings)
+
+
+def train(client: Client, file: str, options: Options = _NONE, **given: Any) -> None:
+    """train a model on a table, and print its id"""
+    _announce(client.train(file, progress=sys.stderr.isatty(), params=options, **given))
+
+
+def predict(
+    client: Client, model: str, file: str, output: str | None = None, options: Options = _NONE
+) -> None:
+    """score a table"""
+    client.score_to_file(model, file, output or sys.stdout.buffer, params=options)
+
+
+def explain(
+    client: Client, model: str, file: str, output: str | None = None, options: Options = _NONE
+) -> None:
+    """score a table, with each column's effect"""
+    client.score_to_file(model, file, output or sys.stdout.buffer, explain=True, params=options)
+
+
+def evaluate(client: Client, model: str, file: str, options: Options = _NONE) -> None:
+    """measure a model on a labelled table"""
+    print(json.dumps(client.evaluate(model, file, params=options), indent=2))
+
+
+def models(client: Client, **filters: str) -> None:
+    """list the models, newest first"""
+    aliases = defaultdict(list)
+    for each in client.aliases():
+        aliases[each["model_id"]].append(each["alias"])
+    rows = [["ID", "CREATED", "STATUS", "TASK", "TARGET", "NAME", "ALIASES"]]
+    for m in client.models(**filters):
+        cells = m["id"], m["created_at"][:19], m["status"], m["task"], m["target"], m["name"]
+        rows.append([printable(cell or "-") for cell in (*cells, ",".join(aliases[m["id"]]))])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show(client: Client, model: str) -> None:
+    """print all that is known about a model"""
+    print(json.dumps(client.get(model), indent=2))
+
+
+def delete(client: Client, model: str) -> None:
+    """delete a model, or stop its training"""
+    client.delete(model)
+
+
+def alias(client: Client, name: str, model: str, force: bool = False) -> None:
+    """point a lasting name at a model"""
+    client.set_alias(name, model, force=force)
+
+
+def export_model(client: Client, model: str, output: str) -> None:
+    """write a model to a file"""
+    client.export_model(model, output, "onnx" if output.lower().endswith(".onnx") else "json")
+
+
+def import_model(
+    client: Client,
+    file: str,
+    format: Literal["json", "lightgbm", "xgboost"] = "json",
+    options: Options = _NONE,
+) -> None:
+    """bring in a model of ours, LightGBM's or XGBoost's, and print its id"""
+    _announce(client.import_model(file, format, params=options))
+
+
+def printable(text: object) -> str:
+    """A column's name may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _announce(model: ModelInfo) -> None:
+    if model["status"] == "ready":
+        n_columns = len(model["features"] or ())
+        _remark(
+            f'Ready: a {model["task"]} model of "{model["target"]}", '
+            f"with {model['n_trees']} trees on {n_columns} columns."
+        )
+    for rows, figures in (model["metrics"] or {}).items():
+        if figures:
+            known = [name for name in _FIGURES if figures.get(name) is not None]
+            _remark(f"  {rows:<10}  " + "  ".join(f"{k} {figures[k]:.4g}" for k in known))
+    for warning in model["warnings"]:
+        _remark(f"Warning: {warning['message']}")
+    print(model["id"])
+
+
+def _remark(text: str) -> None:
+    print(printable(text), file=sys.stderr)

@@ -1,0 +1,78 @@
+"""The types of the service's answers. At run time they are the plain dicts of its JSON."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Label = bool | int | float | str
+
+
+class Notice(TypedDict):
+    code: str
+    column: str | None
+    message: str
+
+
+class ModelInfo(TypedDict):
+    """What is learnt is None until `status` is "ready"."""
+
+    id: str
+    name: str | None
+    tags: list[str]
+    status: Literal["queued", "training", "ready", "failed", "cancelled"]
+    created_at: str
+    mode: Literal["plain", "auto", "imported"] | None
+    task: Literal["regression", "binary", "multiclass"] | None
+    target: str | None
+    classes: list[Label] | None
+    features: list[dict[str, Any]] | None
+    offset: str | None
+    params: dict[str, Any] | None
+    chosen: dict[str, Any] | None
+    n_rows: int | None
+    n_rounds: int | None
+    n_trees: int | None
+    base_value: float | list[float] | None
+    link: str | None
+    threshold: float | None
+    quantiles: list[float] | None
+    has_intervals: bool | None
+    has_trace: bool | None
+    metrics: dict[str, Any] | None
+    provenance: dict[str, Any] | None
+    warnings: list[Notice]
+    progress: dict[str, Any] | None
+    error: dict[str, Any] | None
+
+
+class _Answer(TypedDict):
+    model_id: str
+    predictions: list[Any]
+    probabilities: list[list[float]] | None
+    classes: list[Label] | None
+    link: str
+    warnings: list[Notice]
+    offsets: NotRequired[list[float]]
+    kept: NotRequired[dict[str, list[Any]]]
+
+
+class Predictions(_Answer):
+    base_value: float | list[float]
+    contributions: list[list[Any]] | None
+    intervals: NotRequired[list[list[float]]]
+
+
+class Explanations(_Answer):
+    features: list[str]
+    expected_value: float | list[float]
+    values: list[list[Any]]
+    reasons: NotRequired[list[list[dict[str, Any]]]]
+
+
+class Move(TypedDict):
+    model_id: str
+    set_at: str
+
+
+class Alias(TypedDict):
+    alias: str
+    model_id: str
+    history: list[Move]

@@ -1,0 +1,228 @@
+"""One method for each thing that people do with the service."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any, Literal, Self, TypeAlias, cast
+from urllib.parse import quote
+
+import httpx
+import orjson
+from tqdm import tqdm
+
+from gbdt_client.answers import Alias, Explanations, ModelInfo, Predictions
+from gbdt_client.bodies import Table, as_fields, table_body
+from gbdt_client.errors import ServiceError
+
+File: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = str | ModelInfo  # an id, an alias, or what `train` returned
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_TABLE_TYPES = {
+    ".csv": "text/csv",
+    ".jsonl": "application/x-ndjson",
+    ".parquet": "application/vnd.apache.parquet",
+}
+_BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+
+
+class Client:
+    """`url` and `api_key` default to GBDT_URL and GBDT_API_KEY.
+
+    Further keywords of a method are the options of its route, such as `max_depth=3`.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 600
+    ) -> None:
+        self.url = url or os.environ.get("GBDT_URL") or DEFAULT_URL
+        key = api_key or os.environ.get("GBDT_API_KEY")
+        self._http = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {key.strip()}"} if key else None,
+            timeout=httpx.Timeout(timeout, connect=10),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def train(
+        self,
+        data: Table,
+        target: str | None = None,
+        *,
+        validation: Table = None,
+        wait: bool = True,
+        progress: bool = True,
+        **options: Any,
+    ) -> ModelInfo:
+        """Train on a file or a frame. An interrupt while waiting cancels the training."""
+        options |= {"target": target, "wait": False}
+        with table_body({"file": data, "validation": validation}, options) as body:
+            model = cast(ModelInfo, self._json("POST", "/models", **body))
+        if not wait:
+            return model
+        try:
+            return self.wait(model, progress=progress)
+        except KeyboardInterrupt:
+            self.cancel(model)
+            raise
+        except ServiceError as error:
+            if error.status in (400, 413, 422):  # the caller learns why, so keep no failed record
+                self.delete(model)
+            raise
+
+    def wait(self, model: Model, *, progress: bool = True) -> ModelInfo:
+        """Return the model once it is ready, or raise the reason why it never will be."""
+        pause = 0.02
+        with tqdm(total=100, bar_format=_BAR, disable=not progress, leave=False) as bar:
+            while (info := self.get(model))["status"] in ("queued", "training"):
+                state = info["progress"] or {}
+                left = state.get("seconds_left")
+                bar.n = 100 * state.get("fraction", 0)
+                bar.set_postfix_str("" if left is None else f"about {left:.0f} s left", False)
+                bar.set_description_str(state.get("stage") or info["status"])
+                time.sleep(pause)
+                pause = min(1.5 * pause, 0.5)
+        if info["status"] != "ready":
+            cancelled = {"status": 409, "code": "cancelled", "detail": "Training was cancelled."}
+            raise ServiceError(info["error"] or cancelled)
+        return info
+
+    def cancel(self, model: Model) -> ModelInfo:
+        return cast(ModelInfo, self._json("POST", f"{_at(model)}/cancel"))
+
+    def predict(self, model: Model, data: Table, **options: Any) -> Predictions:
+        """Each tree's part is left out, unless you pass `contributions="trees"`."""
+        options = {"contributions": "none"} | options
+        return cast(Predictions, self._post_table(f"{_at(model)}/predict", data, options))
+
+    def explain(self, model: Model, data: Table, **options: Any) -> Explanations:
+        return cast(Explanations, self._post_table(f"{_at(model)}/explain", data, options))
+
+    def evaluate(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
+        return cast(dict[str, Any], self._post_table(f"{_at(model)}/evaluate", data, options))
+
+    def score_to_file(
+        self,
+        model: Model,
+        data: Table,
+        output: File | IO[bytes],
+        *,
+        explain: bool = False,
+        **options: Any,
+    ) -> None:
+        """Stream the answers for a table of any size: Parquet or JSON Lines by suffix, else CSV."""
+        suffix = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+        path = f"{_at(model)}/{'explain' if explain else 'predict'}"
+        with table_body({"file": data}, options) as body:
+            accept = {"Accept": _TABLE_TYPES.get(suffix, "text/csv")}
+            body["headers"] = body.get("headers", {}) | accept
+            self._download(output, "POST", path, **body)
+
+    def get(self, model: Model) -> ModelInfo:
+        return cast(ModelInfo, self._json("GET", _at(model)))
+
+    def models(self, *, name: str | None = None, tag: str | None = None) -> Iterator[ModelInfo]:
+        """Newest first. Further pages are fetched as you go."""
+        cursor = None
+        while True:
+            query = as_fields({"name": name, "tag": tag, "cursor": cursor})
+            page = self._json("GET", "/models", params=query)
+            yield from page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    def delete(self, model: Model) -> None:
+        self._json("DELETE", _at(model))
+
+    def export_model(
+        self, model: Model, output: File | IO[bytes], format: Literal["json", "onnx"] = "json"
+    ) -> None:
+        self._download(output, "GET", f"{_at(model)}/export", params={"format": format})
+
+    def import_model(
+        self, path: File, format: Literal["json", "lightgbm", "xgboost"] = "json", **options: Any
+    ) -> ModelInfo:
+        query = as_fields({"format": format, **options})
+        with Path(path).open("rb") as file:
+            return cast(ModelInfo, self._json("POST", "/models/import", params=query, content=file))
+
+    def aliases(self) -> list[Alias]:
+        return cast(list[Alias], self._json("GET", "/aliases")["items"])
+
+    def set_alias(self, alias: str, model: Model, *, force: bool = False) -> Alias:
+        body = {"model_id": _id(model), "force": force}
+        return cast(Alias, self._json("PUT", f"/aliases/{_segment(alias)}", json=body))
+
+    def roll_back_alias(self, alias: str, *, force: bool = False) -> Alias:
+        path = f"/aliases/{_segment(alias)}/rollback"
+        return cast(Alias, self._json("POST", path, params={"force": force}))
+
+    def delete_alias(self, alias: str) -> None:
+        self._json("DELETE", f"/aliases/{_segment(alias)}")
+
+    def _post_table(self, path: str, data: Table, options: dict[str, Any]) -> Any:
+        with table_body({"file": data}, options) as body:
+            return self._json("POST", path, **body)
+
+    def _json(self, method: str, path: str, **arguments: Any) -> Any:
+        with self._request(method, path, **arguments) as response:
+            return orjson.loads(response.read() or b"null")
+
+    def _download(self, output: File | IO[bytes], method: str, path: str, **arguments: Any) -> None:
+        # The file is opened second, so that a refusal leaves what it held.
+        with self._request(method, path, **arguments) as response, _opened(output) as file:
+            file.writelines(response.iter_bytes())
+
+    @contextmanager
+    def _request(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **arguments) as response:
+                if not response.is_success:
+                    raise ServiceError(_problem(response))
+                yield response
+        except httpx.TransportError as error:
+            detail = (
+                f"No answer from {self._http.base_url.copy_with(userinfo=b'')} ({error}). "
+                "Start the service with `gbdt serve`, or give its address as url or GBDT_URL."
+            )
+            raise ServiceError({"code": "no_answer", "detail": detail}) from error
+
+
+def _problem(response: httpx.Response) -> Any:
+    """A proxy on the way may answer in a form of its own."""
+    if response.headers.get("content-type", "").startswith("application/problem+json"):
+        problem = orjson.loads(response.read())
+        if {"code", "detail"} <= problem.keys():
+            return problem
+    status = response.status_code
+    detail = (
+        f"The answer was {status} {response.reason_phrase}, and not the service's. Check the url."
+    )
+    return {"status": status, "code": "http_error", "detail": detail}
+
+
+def _opened(output: File | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
+    return Path(output).open("wb") if isinstance(output, str | os.PathLike) else nullcontext(output)
+
+
+def _id(model: Model) -> str:
+    return model if isinstance(model, str) else model["id"]
+
+
+def _at(model: Model) -> str:
+    return f"/models/{_segment(_id(model))}"
+
+
+def _segment(name: str) -> str:
+    """Dots are escaped too, or ".." would climb the path."""
+    return quote(name, safe="").replace(".", "%2E")

@@ -1,0 +1,244 @@
+"""What the regressor and the classifier share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+from tqdm import tqdm
+
+from gbdt_core import explain
+from gbdt_core.arrays import Floats
+from gbdt_core.errors import GBDTError
+from gbdt_core.estimators.tables import (
+    Array,
+    Data,
+    Reader,
+    free_name,
+    to_table,
+    warn,
+    with_outcomes,
+)
+from gbdt_core.explain.summary import importance
+from gbdt_core.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.formats.foreign import Names
+from gbdt_core.formats.stored import from_stored, to_stored
+from gbdt_core.model import Model
+from gbdt_core.params import LossName, Params
+from gbdt_core.progress import Progress
+from gbdt_core.table import Encoded, Table
+from gbdt_core.threads import available_threads
+from gbdt_core.train import TrainOptions, train
+
+_BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """The fields are the service's `params`, then its table options. None means "choose"."""
+
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_samples_leaf: int | None = None
+    l2_regularization: float | None = None
+    subsample: float | None = None
+    colsample: float | None = None
+    max_bins: int | None = None
+    init: Literal["mean", "zero"] | None = None
+    early_stopping_rounds: int | None = None
+    random_state: int | None = 0
+    monotone: Mapping[str, int] | None = None
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+    quantiles: Sequence[float] | None = None
+    folds: int | None = None
+    effort: Literal["fast", "balanced", "best"] | None = None
+    time_limit: float | None = None
+    loss: LossName | None = None
+
+    columns: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    types: Mapping[str, str] | None = None
+    offset: str | None = None
+    group: str | None = None
+    time: str | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        validation: tuple[Data, ...] | None = None,
+    ) -> Self:
+        """`validation` is `(X, y)` or `(X, y, sample_weight)`. Early stopping watches it."""
+        features = to_table(X)
+        names = features.names
+        target = free_name(str(getattr(y, "name", None) or "target"), names)
+        weight = None if sample_weight is None else free_name("weight", [target, *names])
+        y = column_or_1d(y, warn=True)
+        options = self._options(target=target, weight=weight, task=self._task(y))
+        table, held_out = with_outcomes(features, (target, weight), y, sample_weight), None
+        if validation is not None:
+            held_out = with_outcomes(
+                to_table(validation[0], names), (target, weight), *validation[1:]
+            )
+        self._adopt(self._train(table, options, held_out), names, not features.n_unnamed, y)
+        warn(self._model.report.warnings)
+        return self
+
+    def tree_contributions(self, X: Data) -> Floats:
+        """What each tree adds to `base_value_`: [row, round] or [row, output, round]."""
+        values = self._encode(X).values
+        _, parts = self._model.predictor.score(values, None, True, self._n_threads())
+        assert parts is not None
+        return parts[:, 0] if parts.shape[1] == 1 else parts
+
+    def shap_values(self, X: Data) -> Floats:
+        """What each column adds to `expected_value_`: [row, column] or [row, output, column].
+
+        The columns are those of the fitted `X`. One that the model left out has no effect.
+        """
+        values, forest = self._encode(X).values, self._model.forest
+        effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
+        effects[:, :, self._reader.used] = explain.shap_values(forest, values, self._n_threads())
+        return effects[:, 0] if forest.n_outputs == 1 else effects
+
+    @property
+    def expected_value_(self) -> float | Floats:
+        return _number_or_array(explain.expected_value(self._fitted().forest))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the gain of all splits."""
+        model = self._fitted()
+        ranked = importance(model.forest, model.schema.columns, None)
+        gain = {entry["feature"]: entry["gain"] for entry in ranked}
+        gains = np.array([gain.get(name, 0.0) for name in self._reader.names])
+        return gains / (float(gains.sum()) or 1.0)
+
+    def save(self, path: str | PathLike[str], format: ExportFormat = "json") -> None:
+        """Write a file that `load` and the service's import read, or an ONNX graph."""
+        Path(path).write_bytes(write_model(self._fitted(), format))
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        format: ImportFormat = "json",
+        *,
+        feature_names: Sequence[str] | None = None,
+        classes: Sequence[Any] | None = None,
+    ) -> Self:
+        """Open a model of ours, of LightGBM's or of XGBoost's, ready to predict.
+
+        `feature_names` and `classes` supply what those two libraries' files leave out.
+        """
+        labels = None if classes is None else np.asarray(classes).tolist()
+        names = Names(None, None if feature_names is None else list(feature_names), labels)
+        model, estimator = read_model(Path(path).read_bytes(), format, names), cls()
+        schema = model.schema
+        if is_classifier(estimator) == (schema.target.task == "regression"):
+            other = "GBDTRegressor" if is_classifier(estimator) else "GBDTClassifier"
+            message = f"The file holds a {schema.target.task} model. Open it with {other}.load."
+            raise GBDTError("wrong_task", message)
+        given = model.report.params.items()
+        estimator.set_params(**{key: value for key, value in given if key in Params.model_fields})
+        columns = list(schema.offered or (column.name for column in schema.columns))
+        if schema.offset and schema.offset not in columns:
+            columns.append(schema.offset)
+        estimator._adopt(model, columns, True, None)
+        warn(model.report.warnings if format != "json" else ())
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the model as plain arrays, without what it has cached."""
+        state = dict(super().__getstate__())
+        if "_model" in state:
+            state.update(_model=to_stored(self._model), _reader=self._reader.names)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_model" in state:
+            self._attach(from_stored(state["_model"]), state["_reader"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _task(self, y: Array) -> str:
+        raise NotImplementedError
+
+    def _options(self, **more: Any) -> TrainOptions:
+        given = {key: value for key, value in self.get_params().items() if value is not None}
+        if isinstance(self.class_weight, Mapping):
+            given["class_weight"] = {str(label): w for label, w in self.class_weight.items()}
+        params = Params(**{key: given[key] for key in given if key in Params.model_fields})
+        options = {key: given[key] for key in given if key in TrainOptions.model_fields}
+        return TrainOptions(params=params, **options, **more)
+
+    def _train(self, table: Table, options: TrainOptions, held_out: Table | None) -> Model:
+        if not self.verbose:
+            return train(table, options, held_out, n_threads=self._n_threads())
+        with tqdm(total=100, bar_format=_BAR) as bar:
+
+            def show(progress: Progress) -> None:
+                bar.set_description_str(progress.stage, refresh=False)
+                bar.update(int(100 * progress.fraction) - bar.n)
+
+            model = train(table, options, held_out, n_threads=self._n_threads(), progress=show)
+            bar.update(100 - bar.n)
+        return model
+
+    def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
+        self._attach(model, names)
+        self.n_features_in_ = len(names)
+        vars(self).pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self.base_value_ = _number_or_array(model.forest.base.copy())
+        self.n_rounds_ = model.forest.n_rounds
+        self.chosen_ = model.report.chosen
+        self.metrics_ = model.report.metrics
+        self.history_ = model.report.history
+
+    def _attach(self, model: Model, names: Sequence[str]) -> None:
+        self._model = model
+        self._reader = Reader(model.schema, names, type(self).__name__)
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def _n_threads(self) -> int:
+        if not self.n_jobs:
+            return available_threads()
+        return self.n_jobs if self.n_jobs > 0 else max(1, available_threads() + 1 + self.n_jobs)
+
+    def _encode(self, X: Data) -> Encoded:
+        self._fitted()
+        return self._reader.encode(X)
+
+    def _raw(self, X: Data) -> Floats:
+        rows = self._encode(X)
+        raw, _ = self._model.predictor.score(rows.values, None, False, self._n_threads())
+        return raw if rows.offset is None else raw + rows.offset[:, None]
+
+
+def _number_or_array(by_output: Floats) -> float | Floats:
+    return float(by_output[0]) if len(by_output) == 1 else by_output

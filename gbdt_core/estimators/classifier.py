@@ -1,0 +1,71 @@
+"""The estimator for classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from gbdt_core.arrays import Floats
+from gbdt_core.errors import GBDTError
+from gbdt_core.estimators.base import Estimator
+from gbdt_core.estimators.tables import Array, Data
+from gbdt_core.links import class_probabilities, decide
+from gbdt_core.model import Model
+from gbdt_core.table.cells import text_of
+from gbdt_core.table.levels import Levels
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Boosted trees that predict a class. `y` holds labels, or the probability of class 1.
+
+    With `n_estimators` it boosts that many rounds. Without, it chooses every setting that was not
+    given by cross-validation. `X` may hold numbers, text, dates and missing values.
+    """
+
+    positive_class: Any = None
+    threshold: float | None = None
+
+    def predict(self, X: Data) -> Array:
+        raw = self._raw(X)
+        probabilities = class_probabilities(self._model.link, raw)
+        return self._labels[decide(probabilities, self._model.threshold)]
+
+    def predict_proba(self, X: Data) -> Floats:
+        """[row, class], in the order of `classes_`."""
+        raw = self._raw(X)
+        probabilities = class_probabilities(self._model.link, raw)
+        return probabilities if self._order is None else probabilities[:, self._order]
+
+    def _task(self, y: Array) -> str:
+        if _holds_fractions(y):
+            if (y < 0).any() or (y > 1).any():
+                raise GBDTError(
+                    "invalid_target",
+                    "y is continuous. Give labels or probabilities, or use GBDTRegressor.",
+                )
+            return "binary"
+        return "binary" if len(set(y.tolist())) <= 2 else "multiclass"
+
+    def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
+        super()._adopt(model, names, named, y)
+        classes = model.schema.target.classes or ()
+        as_given = y is not None and not _holds_fractions(y)
+        self._labels = _as_spelt_in(y, classes) if as_given else np.array(classes)
+        # scikit-learn's scorers count on sorted classes, wherever the positive one stands.
+        order = np.argsort(self._labels)
+        self.classes_ = self._labels[order]
+        self._order = None if (order == np.arange(len(order))).all() else order
+
+
+def _holds_fractions(y: Array) -> bool:
+    return y.dtype.kind == "f" and bool((np.floor(y) < y).any())
+
+
+def _as_spelt_in(y: Any, classes: Sequence[Any]) -> Array:
+    """The model's classes as the caller's own values: 1.0 for 1, or " a" for "a"."""
+    levels = Levels([text_of(label) for label in classes])
+    spelt = {levels.position(text_of(label)): label for label in np.unique(y)}
+    return np.array([spelt[position] for position in range(len(classes))], y.dtype)

@@ -1,0 +1,31 @@
+"""The estimator for numbers."""
+
+from sklearn.base import RegressorMixin
+
+from gbdt_core.arrays import Floats
+from gbdt_core.estimators.base import Estimator
+from gbdt_core.estimators.tables import Array, Data
+from gbdt_core.links import answers
+
+
+class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """Boosted trees that predict a number, or several quantiles of it.
+
+    With `n_estimators` it boosts that many rounds. Without, it chooses every setting that was not
+    given by cross-validation. `X` may hold numbers, text, dates and missing values.
+    """
+
+    def predict(self, X: Data) -> Floats:
+        """[row], or [row, quantile] with several `quantiles`."""
+        raw = self._raw(X)
+        return answers(self._model.link, raw)
+
+    def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
+        """[row, (low, high)], from the errors on held-out rows."""
+        rows = self._encode(X)
+        bounds = self._model.predict(rows, interval=coverage, n_threads=self._n_threads()).intervals
+        assert bounds is not None
+        return bounds
+
+    def _task(self, y: Array) -> str:
+        return "regression"

@@ -1,0 +1,85 @@
+"""From scikit-learn's X, y and sample_weight to our tables."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d
+
+from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.table import Encoded, Schema, Table, as_table
+
+Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+class GBDTWarning(UserWarning):
+    """What the service would list under `warnings`."""
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        warnings.warn(notice.message, GBDTWarning, stacklevel=3)
+
+
+def to_table(X: Data, names: Sequence[str] | None = None) -> Table:
+    """`names` are for an `X` that has none of its own."""
+    return as_table(X) if _has_names(X) else as_table(_to_matrix(X), names)
+
+
+def with_outcomes(table: Table, names: Sequence[str | None], *outcomes: Data) -> Table:
+    """The table with the target, and the weights if there are any, as further columns."""
+    for name, cells in zip(names, outcomes, strict=False):
+        if name is not None and cells is not None:
+            table = table.with_column(name, column_or_1d(cells))
+    return table
+
+
+def free_name(wanted: str, taken: Sequence[str]) -> str:
+    while wanted in taken:
+        wanted += "_"
+    return wanted
+
+
+class Reader:
+    """Encodes a later `X`. `names` are the columns of the `X` that was fitted, used or not."""
+
+    def __init__(self, schema: Schema, names: Sequence[str], owner: str) -> None:
+        self.names = list(names)
+        position = {name: i for i, name in enumerate(names)}
+        self.used = np.array([position[column.name] for column in schema.columns], np.intp)
+        self._schema, self._owner = schema, owner
+        self._uses_all = self.used.tolist() == list(range(len(names)))
+        self._only_numbers = not schema.offset and all(c.type == "number" for c in schema.columns)
+
+    def encode(self, X: Data) -> Encoded:
+        if not _has_names(X):
+            X = _to_matrix(X)
+            if X.shape[1] != len(self.names):
+                raise GBDTError(
+                    "wrong_width",
+                    f"X has {X.shape[1]} features, but {self._owner} is expecting "
+                    f"{len(self.names)} features as input. Pass the columns it was fitted on.",
+                )
+            if self._only_numbers and X.dtype.kind in "fiub":
+                # Looking the cells over for warnings would take longer than scoring them.
+                return Encoded(np.asarray(X if self._uses_all else X[:, self.used], np.float64))
+        rows = self._schema.encode(to_table(X, self.names))
+        warn(rows.warnings)
+        return rows
+
+
+def _has_names(X: Data) -> bool:
+    if type(X) is np.ndarray:
+        return X.dtype.names is not None
+    first = X[0] if isinstance(X, list) and X else None
+    return hasattr(X, "columns") or type(X) is dict or isinstance(first, Mapping)
+
+
+def _to_matrix(X: Data) -> Array:
+    """scikit-learn's check costs more than a prediction, so a sound array passes it by."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X
+    matrix: Array = check_array(X, dtype=None, ensure_all_finite=False)
+    return matrix
