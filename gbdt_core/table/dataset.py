@@ -15,7 +15,6 @@ from gbdt_core.table.kinds import ColumnType
 from gbdt_core.table.options import TableOptions
 from gbdt_core.table.raw import Table
 from gbdt_core.table.reading import (
-    CHOICES,
     check_complete,
     check_scalars,
     read_complete,
@@ -35,6 +34,11 @@ class Dataset:
     group: Ints | None = None
     time: Floats | None = None
     warnings: list[Notice] = field(default_factory=list)
+    row_numbers: Ints | None = None
+
+    def row_number(self, row: int) -> int:
+        """The row as the user's file counts it."""
+        return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
         None if group is None else _groups(table, group),
         None if time is None else _times(table, time, typed.get(time)),
         [*table.warnings, *warnings, *(w for item in typed.values() for w in item.warnings)],
+        table.row_numbers,
     )
 
 
@@ -98,7 +103,15 @@ def labelled(schema: Schema, table: Table) -> Dataset:
     table, weight = _weighted(table, weights, schema.notation)
     encoded = schema.encode(table)
     y = encode_target(table, position, schema.target, schema.notation)
-    return Dataset(schema, encoded.values, y, weight, encoded.offset, warnings=encoded.warnings)
+    return Dataset(
+        schema,
+        encoded.values,
+        y,
+        weight,
+        encoded.offset,
+        warnings=encoded.warnings,
+        row_numbers=table.row_numbers,
+    )
 
 
 def with_rows(table: Table, options: TableOptions) -> Table:
@@ -106,8 +119,8 @@ def with_rows(table: Table, options: TableOptions) -> Table:
     table = table.without_empty_rows()
     if not table.n_rows:
         raise GBDTError("empty_table", "The table has no rows. Send a header and at least one row.")
-    if given := options.model_dump(include=set(CHOICES), exclude_none=True):
-        return replace(table, notation=replace(table.notation, given=given))
+    if options.notation:
+        return replace(table, notation=replace(table.notation, given=options.notation))
     return table
 
 

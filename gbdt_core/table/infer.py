@@ -1,6 +1,5 @@
 """Working out each column's type from its cells, and which columns are of no use."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -23,7 +22,7 @@ from gbdt_core.table.cells import (
 from gbdt_core.table.dates import parse_date
 from gbdt_core.table.kinds import Column, ColumnType
 from gbdt_core.table.levels import find_levels
-from gbdt_core.table.numbers import CODE, parse_number
+from gbdt_core.table.numbers import has_codes, parse_number
 from gbdt_core.table.raw import Table, fold
 from gbdt_core.table.reading import Quantity, Reading, check_scalars, read, unreadable
 
@@ -100,13 +99,6 @@ def _candidates(cells: Cells) -> list[Quantity]:
     if any(v == v for word in words for v in parse_date(word)):
         kinds.append("datetime")
     return kinds
-
-
-def has_codes(cells: Cells) -> bool:
-    if isinstance(cells, pl.Series):
-        return cells.str.contains(CODE).any()
-    is_code = re.compile(CODE).match
-    return any(isinstance(cell, str) and is_code(cell) for cell in cells)
 
 
 def summarise(table: Table, typed: Mapping[int, Typed]) -> dict[int, Column]:

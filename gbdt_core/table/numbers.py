@@ -1,15 +1,17 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (3.50)."""
 
 import re
+from collections.abc import Mapping
 from math import nan
 
 import numpy as np
 import polars as pl
 
 from gbdt_core.arrays import Bools, Floats
+from gbdt_core.table.cells import Cells
 
 MARKS = (".", ",")
-CODE = r"^\s*0[0-9]+\s*$"  # a leading zero makes digits a code, such as a postal code
+_CODE = re.compile(r"^\s*0[0-9]+\s*$")
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _LOOKALIKES = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019\u202f\u2009", "--'  ")
@@ -73,6 +75,34 @@ def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
         if pointed.any():
             values = values.set(pointed.fill_null(False), None)
     return values.to_numpy(), _unread(cells, values), proved
+
+
+def as_numbers(
+    columns: Mapping[int, pl.Series], pointed: set[int]
+) -> tuple[dict[int, pl.Series], set[int]]:
+    """Those text columns of a block that can be turned into numbers with nothing lost.
+
+    `pointed` holds the columns that have proved a decimal point; they are given back, updated.
+    """
+    frame = pl.DataFrame({str(position): cells for position, cells in columns.items()})
+    floats = frame.select(pl.all().cast(pl.Float64, strict=False))
+    numbers, proved = {}, set()
+    for (position, cells), values in zip(columns.items(), floats.get_columns(), strict=True):
+        if values.null_count() > cells.null_count() or has_codes(cells):
+            continue
+        if position in pointed or _proves(cells, "."):
+            proved.add(position)
+        elif cells.str.contains(".", literal=True).any():
+            continue
+        numbers[position] = values
+    return numbers, proved
+
+
+def has_codes(cells: Cells) -> bool:
+    """Whether a leading zero shows that some digits are a code, such as a postal code."""
+    if isinstance(cells, pl.Series):
+        return cells.str.contains(_CODE.pattern).any()
+    return any(isinstance(cell, str) and _CODE.match(cell) for cell in cells)
 
 
 def _proves(cells: pl.Series, mark: str) -> bool:

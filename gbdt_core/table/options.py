@@ -19,6 +19,12 @@ class NotationOptions(BaseModel):
         default=None, description="The decimal mark in numbers such as 1,234."
     )
 
+    @property
+    def notation(self) -> dict[str, str]:
+        """Those of the two that are given."""
+        given = {"decimal": self.decimal, "date_order": self.date_order}
+        return {option: choice for option, choice in given.items() if choice is not None}
+
 
 class TableOptions(NotationOptions):
     """Which column plays which part."""

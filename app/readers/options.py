@@ -1,0 +1,233 @@
+"""A request's options, gathered from its query, its form and its JSON."""
+
+import codecs
+import difflib
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import jiter
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
+
+from gbdt_core.errors import GBDTError
+from gbdt_core.table.cells import shown
+from gbdt_core.table.options import NotationOptions
+
+OptionsT = TypeVar("OptionsT", bound=BaseModel)
+Pairs = Iterable[tuple[str, str]]
+
+_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
+_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
+
+# Other tools' words, by ours.
+_OTHER_WORDS = {
+    "data": "instances inputs records rows dataframe_records dataframe_split dataset table",
+    "X": "x features",
+    "y": "Y labels targets",
+    "target": "label label_column target_column response",
+    "validation": "eval_set valid valid_sets validation_data",
+    "weight": "sample_weight weights weight_column",
+    "offset": "base_margin init_score",
+    "ignore": "drop exclude ignore_column ignored_features",
+    "types": "dtype dtypes cat_features categorical_feature categorical_features",
+    "params": "parameters hyperparameters",
+    "n_estimators": "num_iterations num_boost_round num_round nrounds iterations n_trees max_iter",
+    "learning_rate": "eta lr shrinkage shrinkage_rate",
+    "max_depth": "depth",
+    "max_leaves": "num_leaves max_leaf_nodes",
+    "min_samples_leaf": "min_data_in_leaf min_child_samples min_child_weight",
+    "l2_regularization": "lambda lambda_l2 reg_lambda l2_leaf_reg l2",
+    "subsample": "bagging_fraction",
+    "colsample": "feature_fraction colsample_bytree colsample_bynode max_features rsm",
+    "max_bins": "max_bin border_count",
+    "random_state": "seed random_seed",
+    "monotone": "monotone_constraints monotonic_cst",
+    "class_weight": "scale_pos_weight is_unbalance",
+    "quantiles": "alpha",
+    "folds": "cv nfold n_splits",
+    "loss": "objective loss_function",
+    "n_rounds": "num_iteration ntree_limit iteration_range",
+    "contributions": "pred_contrib pred_contribs",
+    "delimiter": "sep separator",
+    "skip_rows": "skiprows header",
+    "sheet": "sheet_name",
+    "date_order": "dayfirst date_format",
+}
+_OUR_WORD = {word: ours for ours, words in _OTHER_WORDS.items() for word in words.split()}
+
+
+class FileOptions(NotationOptions):
+    """How a file was saved. Every route that takes a table takes these."""
+
+    encoding: str | None = Field(default=None, description="Of a text file that is not UTF-8.")
+    delimiter: str | None = Field(default=None, description="One character, or `tab`.")
+    skip_rows: int | None = Field(
+        default=None, ge=0, le=1_000_000, description="The number of lines above the header."
+    )
+    sheet: str | None = Field(
+        default=None,
+        coerce_numbers_to_str=True,
+        description="A workbook's sheet: its name, or its position from 1.",
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            if name is None or (
+                codecs.lookup(name).name not in _NOT_FOR_FILES and "a".encode(name)
+            ):
+                return name
+        except (LookupError, ValueError):
+            pass
+        raise ValueError('give an encoding such as "cp1252", "utf-16" or "gb18030"')
+
+    @field_validator("delimiter")
+    @classmethod
+    def _is_one_character(cls, text: str | None) -> str | None:
+        mark = None if text is None else _DELIMITERS.get(text, text)
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise ValueError('give one ASCII character, or "tab"')
+        return mark
+
+
+@dataclass(frozen=True)
+class Option:
+    adapter: TypeAdapter[Any]
+    schema: dict[str, Any]
+    kinds: frozenset[str]  # the JSON types that it takes
+    in_params: bool
+
+
+@cache
+def known_options(model: type[BaseModel]) -> dict[str, Option]:
+    """Every option of a route by its flat name."""
+    fields = [(item, False) for item in (FileOptions.model_fields | model.model_fields).items()]
+    if "params" in model.model_fields:
+        params: Any = model.model_fields["params"].annotation
+        fields += [(item, True) for item in params.model_fields.items()]
+    options = {}
+    for (name, field), in_params in fields:
+        if name != "params":
+            adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+            schema = adapter.json_schema()
+            if field.description:
+                schema["description"] = field.description
+            kinds = frozenset(one.get("type") for one in schema.get("anyOf", [schema]))
+            options[name] = Option(adapter, schema, kinds, in_params)
+    return options
+
+
+def merge(
+    model: type[OptionsT], texts: Iterable[Pairs], document: Mapping[str, Any]
+) -> tuple[OptionsT, FileOptions]:
+    """Validate the options of the query and the form (`texts`) and of the JSON, as one set."""
+    known, given = known_options(model), dict[str, Any]()
+    sources = [*(_from_text(model, pairs) for pairs in texts), document.items()]
+    for name, value in (pair for source in sources for pair in _flattened(model, source)):
+        if "array" in known[name].kinds and isinstance(value, str | int | float):
+            value = [value]
+        if name in given and not _are_same(known[name], given[name], value):
+            message = (
+                f"{name} is given twice, as {shown(given[name])} and as {shown(value)}. "
+                "Give it once."
+            )
+            raise GBDTError("conflicting_option", message)
+        given[name] = value
+    own = {name: value for name, value in given.items() if name in model.model_fields}
+    if params := {name: value for name, value in given.items() if known[name].in_params}:
+        own["params"] = params
+    saved = {name: value for name, value in given.items() if name in FileOptions.model_fields}
+    return validated(model, own), validated(FileOptions, saved)
+
+
+def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors()[:5]:
+            place = ".".join(str(part)[:100] for part in fault["loc"]) or "The request"
+            problem = fault["msg"].removeprefix("Value error, ")
+            faults.append(f"{place} is {shown(fault['input'])}: {problem}.")
+        raise GBDTError("invalid_option", " ".join(faults)) from None
+
+
+def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    flat = []
+    for name, value in pairs:
+        if name == "params" and name in model.model_fields:
+            if not isinstance(value, dict | None):
+                message = 'params must be an object, such as {"n_estimators": 100}.'
+                raise GBDTError("invalid_option", message)
+            flat += (value or {}).items()
+        else:
+            flat.append((name, value))
+    for name, _ in flat:
+        if name not in known_options(model):
+            raise unknown_option(model, name)
+    return [(name, value) for name, value in flat if value is not None]
+
+
+def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
+    """Options as JSON would hold them. A list or a map repeats its key, or is written as JSON."""
+    known, found = known_options(model), list[tuple[str, Any]]()
+    lists: dict[str, list[Any]] = {}
+    maps: dict[str, dict[str, Any]] = {}
+    for key, text in pairs:
+        name, dot, entry = key.removeprefix("params.").partition(".")
+        kinds = known[name].kinds if name in known else frozenset()
+        if dot and "object" not in kinds:
+            raise unknown_option(model, key)
+        whole = _as_json(text) if name == "params" or kinds & {"array", "object"} else None
+        if isinstance(whole, list | dict):
+            found.append((name, whole))
+        elif "array" in kinds:
+            lists.setdefault(name, []).extend(text.split(",") if name == "quantiles" else [text])
+        elif "object" in kinds and (dot or ":" in text):
+            entry, text = (entry, text) if dot else text.rsplit(":", 1)
+            value = _as_json(text.strip().removeprefix("+"))
+            if maps.setdefault(name, {}).setdefault(entry, value) != value:
+                message = f"{name} gives {shown(entry)} two different values. Give it once."
+                raise GBDTError("conflicting_option", message)
+        elif "object" in kinds and "string" not in kinds:
+            message = f"{name} is {shown(text)}. Write {name}=COLUMN:VALUE, once for each column."
+            raise GBDTError("invalid_option", message)
+        else:
+            found.append((name, text))
+    return [*found, *lists.items(), *maps.items()]
+
+
+def _as_json(text: str) -> Any:
+    try:
+        return jiter.from_json(text.encode())
+    except ValueError:
+        return text
+
+
+def _are_same(option: Option, a: Any, b: Any) -> bool:
+    with suppress(ValidationError):
+        a, b = option.adapter.validate_python(a), option.adapter.validate_python(b)
+    return bool(a == b) or str(a) == str(b)
+
+
+def unknown_option(model: type[BaseModel], name: str) -> GBDTError:
+    known = [*known_options(model), "data", "X", "y"]
+    known += ["params", "validation"] if "params" in model.model_fields else []
+    close = difflib.get_close_matches(name[:100].lower(), known, 1)
+    ours = _OUR_WORD[name] if _OUR_WORD.get(name) in known else close[0] if close else None
+    if name in known:
+        hint = "It goes at the top of the JSON body; in a form, the table is the field file. "
+    else:
+        hint = f"Did you mean {shown(ours)}? " if ours else ""
+    example: dict[str, Any] = {"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]}
+    if "target" in known:
+        example["target"] = "price"
+    return GBDTError(
+        "unknown_option",
+        f"{shown(name)} is not an option here. {hint}A working JSON body is {json.dumps(example)}. "
+        f"The options are: {', '.join(known_options(model))}.",
+    )

@@ -1,0 +1,31 @@
+"""See how a table would be read, before training on it."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.readers import receive, table_request
+from app.responses import JsonResponse
+from app.routes.common import CurrentService
+from gbdt_core.table import TableOptions
+from gbdt_core.table.inspection import Inspection, inspect
+
+router = APIRouter(tags=["Tables"])
+
+_EXAMPLE = {"data": {"zip": ["01234", "99501"], "sold": ["31 Jan 2024", None], "price": [5.5, 7]}}
+
+
+@router.post(
+    "/tables/inspect",
+    response_model=Inspection,
+    openapi_extra=table_request(TableOptions, example=_EXAMPLE),
+)
+async def inspect_table(request: Request, service: CurrentService) -> Response:
+    """Each column's type, missing share, distinct count, sample values and warnings.
+
+    A column that training would refuse has an `error`. With `target`, the task is told too, and
+    columns that give the target away.
+    """
+    limits = service.settings.limits
+    upload = await receive(request, TableOptions, limits)
+    return await upload.run(
+        lambda: JsonResponse(inspect(upload.training_table(), upload.options, limits)), heavy=True
+    )

@@ -1,0 +1,156 @@
+"""Answers as tables: CSV, JSON Lines or Parquet, written chunk by chunk."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from starlette.responses import Response, StreamingResponse
+
+from app.readers.formats import FORMATS, MEDIA_TYPES
+from gbdt_core.errors import GBDTError
+from gbdt_core.table import Encoded, Table
+from gbdt_core.table.cells import Cells, as_list, shown, text_of
+
+TABLE_CONTENT = {
+    MEDIA_TYPES["csv"][0]: {"schema": {"type": "string"}},
+    MEDIA_TYPES["jsonl"][0]: {"schema": {"type": "string"}},
+    MEDIA_TYPES["parquet"][0]: {"schema": {"type": "string", "format": "binary"}},
+}
+
+# A spreadsheet runs a cell that starts so, unless it is just a signed number.
+_FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
+_SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
+
+
+@lru_cache(maxsize=64)
+def table_media_type(accept: str | None) -> str | None:
+    """The table format that an Accept header prefers; None for JSON."""
+    best, best_quality = None, 0.0
+    for entry in (accept or "").lower().replace(" ", "").split(","):
+        media_type, _, quality = entry.partition(";q=")
+        media_type = media_type.partition(";")[0]
+        weight = float(quality) if quality.replace(".", "", 1).isdecimal() else 1.0
+        if FORMATS.get(media_type, "xlsx") != "xlsx" and weight > best_quality:
+            best, best_quality = media_type, weight
+    return None if best is None or FORMATS[best] == "json" else best
+
+
+def kept_columns(table: Table, keep: Sequence[str]) -> dict[str, list[Any]]:
+    """The columns named by `keep`, for a JSON answer."""
+    return {name: list(map(_plain, as_list(cells))) for name, cells in _kept(table, keep).items()}
+
+
+def answer_frame(
+    table: Table, rows: Encoded, columns: Mapping[str, Any], keep: Sequence[str] | None
+) -> pl.DataFrame:
+    """One chunk of an answer: the kept columns, then `columns`, then each row's warnings."""
+    kept = _kept(table, keep or ())
+    if clashes := [name for name in kept if name in columns or name == "warnings"]:
+        message = f"keep names {shown(clashes[0])}, which the answer has too. Rename that column."
+        raise GBDTError("invalid_option", message, clashes[0])
+    frame = {name: _series(cells) for name, cells in (kept | dict(columns)).items()}
+    return pl.DataFrame(frame | {"warnings": _row_warnings(rows)})
+
+
+def table_response(media_type: str, frames: Iterable[pl.DataFrame]) -> Response:
+    """Write all chunks to disk, then stream that. A bad last row is still a plain refusal."""
+    file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (the stream closes it)
+    try:
+        if FORMATS[media_type] == "parquet":
+            _write_parquet(frames, file)
+        else:
+            for i, frame in enumerate(frames):
+                file.write(_as_text(frame, media_type, is_first=i == 0).encode())
+    except BaseException:
+        file.close()
+        raise
+    headers = {"Content-Length": str(file.tell())}
+    return StreamingResponse(_pieces(file), headers=headers, media_type=media_type)
+
+
+def _kept(table: Table, keep: Sequence[str]) -> dict[str, Cells]:
+    names = list(dict.fromkeys(keep))
+    if names and table.is_flat:
+        message = "keep needs rows or named columns. Send the flat X as a list of rows."
+        raise GBDTError("invalid_option", message)
+    positions = table.require(names, "named by keep")
+    return {name: table.column(position) for name, position in zip(names, positions, strict=True)}
+
+
+def _plain(cell: Any) -> Any:
+    """A cell that JSON can hold without loss: itself, or else its text."""
+    if cell is None or type(cell) in (bool, float, str):
+        return cell
+    if type(cell) is int and abs(cell) < 2**63:
+        return cell
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, default=text_of, ensure_ascii=False)
+    return text_of(cell)
+
+
+def _series(cells: Cells) -> pl.Series:
+    if isinstance(cells, pl.Series) or (isinstance(cells, np.ndarray) and cells.dtype != object):
+        return pl.Series(cells)
+    values = cells.tolist() if isinstance(cells, np.ndarray) else cells
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds <= {str}:
+        values = list(map(_plain, values))
+        kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(values, dtype=pl.Float64, strict=False)
+    if len(kinds) > 1:
+        values = [cell if cell is None or type(cell) is str else text_of(cell) for cell in values]
+    return pl.Series(values)
+
+
+def _row_warnings(rows: Encoded) -> pl.Series:
+    texts = pl.repeat(None, len(rows.values), dtype=pl.String, eager=True)
+    for notice, at in rows.flagged:
+        label = f"{notice.code}: {notice.column}"
+        texts = texts.scatter(at, (texts.gather(at) + f"; {label}").fill_null(label))
+    return texts
+
+
+def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
+    if FORMATS[media_type] == "jsonl":
+        return frame.write_ndjson()
+    separator = "," if "csv" in media_type else "\t"
+    is_text = (pl.String, pl.Categorical, pl.Enum)
+    columns = [_inert(c.cast(pl.String)) if c.dtype in is_text else c for c in frame.get_columns()]
+    safe = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    text = safe.write_csv(include_header=False, separator=separator)
+    if not is_first:
+        return text
+    header = _inert(pl.Series(frame.columns)).to_frame().transpose()
+    return header.write_csv(include_header=False, separator=separator) + text
+
+
+def _inert(cells: pl.Series) -> pl.Series:
+    """An apostrophe in front makes a spreadsheet show a formula as the text it is."""
+    runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)).fill_null(False)
+    return ("'" + cells).zip_with(runs, cells) if runs.any() else cells
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars cannot append to Parquet, so the chunks meet on disk."""
+    with tempfile.TemporaryDirectory(prefix="gbdt-") as folder:
+        parts = []
+        for i, frame in enumerate(frames):
+            frame.write_ipc(Path(folder, str(i)), compression="lz4")
+            parts.append(pl.scan_ipc(Path(folder, str(i)), glob=False))
+        pl.concat(parts, how="vertical_relaxed").sink_parquet(Path(folder, "answer"))
+        with Path(folder, "answer").open("rb") as answer:
+            shutil.copyfileobj(answer, file)
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while piece := file.read(2**20):
+            yield piece
