@@ -30,7 +30,7 @@ class Monitor:
         self.cut_short = False
 
     def begin(self, stage: str, until: float) -> None:
-        """Start a stage, which ends when the share `until` of the work, and of the time, is used."""
+        """Start a stage that ends at the share `until` of the work, and of the time limit."""
         self._stage, self._first, self._last = stage, self._fraction, until
 
     def report(self, done: float, index: int, train: float, validation: float | None) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from gbdt_core.arrays import Bytes, Floats, Ints, Leaves
 from gbdt_core.bins import Bins
 from gbdt_core.errors import GBDTError
-from gbdt_core.grow.grower import Grower, Tree
-from gbdt_core.grow.layout import Layout, describe_features, lay_out
+from gbdt_core.grow.grower import BinnedRows, Grower, Tree
+from gbdt_core.grow.layout import describe_features
 from gbdt_core.grow.partition import route
 from gbdt_core.inputs import Input
 from gbdt_core.leaves import refit_leaves
@@ -36,7 +36,7 @@ class Binned:
 
     inputs: Sequence[Input]
     bins: Bins
-    layout: Layout
+    rows: BinnedRows
     labels: Labels
     validation: tuple[Bytes, Labels] | None
 
@@ -53,15 +53,15 @@ def bin_samples(
     n_levels = [item.n_levels if item.kind == "category" else 0 for item in inputs]
     bins = Bins.fit(train.values, n_levels, max_bins, team)
     features = describe_features(bins, [directions[item.source] for item in inputs])
-    layout = lay_out(features, bins.apply(train.values, team), team)
+    rows = BinnedRows(features, bins.apply(train.values, team))
     held_out = (bins.apply(validation.values, team), validation.labels) if validation else None
-    return Binned(inputs, bins, layout, train.labels, held_out)
+    return Binned(inputs, bins, rows, train.labels, held_out)
 
 
 class LocalWorkspace:
     def __init__(self, data: Binned, loss: Loss, settings: Settings, team: Team) -> None:
         self._data, self._loss, self._settings, self._team = data, loss, settings, team
-        self._grower = Grower(data.layout, settings, loss, team)
+        self._grower = Grower(data.rows, settings, loss, team)
 
     def start_from(self, base: Floats) -> None:
         labels, loss = self._data.labels, self._loss
@@ -83,7 +83,7 @@ class LocalWorkspace:
 
     def set_leaves(self, tree: Tree, output: int) -> None:
         if rule := self._loss.leaf_rule(output):
-            scores, features = self._scores, self._data.layout.features
+            scores, features = self._scores, self._data.rows.features
             residuals = scores.y - scores.raw[output]
             refit_leaves(tree, features, self._grower.leaves, residuals, scores.weight, rule)
         tree.values[:] *= self._settings.learning_rate
@@ -99,13 +99,13 @@ class HeldOut:
 
     def __init__(self, columns: Bytes, scores: Scores) -> None:
         self._columns, self.scores = columns, scores
-        self._spare = np.empty(columns.shape[1], np.uint32)
+        self._rows = np.arange(columns.shape[1], dtype=np.uint32)
+        self._order = np.empty((2, columns.shape[1]), np.uint32)
         self._leaves: Leaves = np.empty(columns.shape[1], np.uint16)
 
     def add_tree(self, tree: Tree, output: int) -> None:
-        nodes = tree.nodes
-        rows, spans = np.arange(len(self._spare), dtype=np.uint32), np.empty((len(nodes), 2), int)
-        route(nodes, self._columns, rows, self._spare, spans, self._leaves)
+        self._order[0], spans = self._rows, np.empty((len(tree.nodes), 3), np.int64)
+        route(tree.nodes, self._columns, 0, self._order, spans, self._leaves)
         self.scores.add(output, self._leaves, tree.values)
 
 

@@ -1,24 +1,24 @@
 """The kernel that grows one tree, on all threads at once.
 
-Each thread owns a shard of the rows and a share of the features. It partitions and sums its own
-rows; then, after a barrier, it merges and searches its own features. Every thread keeps its own
-copy of the tree, and all reach the same decisions.
+Each thread searches its own share of the features, keeps its own copy of the tree, and reaches
+the same decisions as the others. With many rows, each also owns a shard of them, and the shards'
+histograms are merged. With few, passing histograms between cores would cost more than it saves,
+so every thread partitions all rows and sums only its own features.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints, Leaves, Records, Rows
+from gbdt_core.arrays import Bytes, Floats, Ints, Leaves, Records, Rows
 from gbdt_core.grow.histogram import (
     build_histogram,
     merge_histograms,
     subtract_histogram,
-    total_of,
 )
 from gbdt_core.grow.layout import Layout
 from gbdt_core.grow.nodes import add_children, best_leaf, quantise, sample_rows, start_node
-from gbdt_core.grow.partition import mark_leaves, route, split_span
+from gbdt_core.grow.partition import mark_leaves, route, set_span, split_span
 from gbdt_core.grow.records import count_of
 from gbdt_core.grow.split import can_split, find_split
 from gbdt_core.grow.symmetric import adopt_shared_split, find_shared_split
@@ -31,11 +31,12 @@ _SPINS = 2_000  # before a waiting thread starts to give its CPU away
 
 class Shared(NamedTuple):
     rules: Records  # one record
-    pairs: Ints  # [row, 2]
-    leaves: Leaves  # [row]: the result
-    parts: Ints  # [thread, cell, 2]: each shard's histogram of the node in hand
+    features: Records
+    columns: Bytes  # [feature, row]
+    parts: Ints  # [shard, cell, 2]: the histograms of the node in hand; empty without shards
+    totals: Ints  # [shard, 2]: their sums
     histograms: Ints  # [slot, cell, 2]: one for every leaf
-    proposals: Records  # [thread, child]: the best splits on each thread's features
+    proposals: Records  # [thread, place]: the best splits on each thread's features
     barrier: Ints
 
 
@@ -44,60 +45,62 @@ class Own(NamedTuple):
     first_row: int
     first_feature: int
     stop_feature: int
+    layout: Layout
+    pairs: Ints  # [row, 2]
+    leaves: Leaves  # [row]: the result; empty where another thread notes the same rows' leaves
     nodes: Records
-    spans: Ints  # [node, (start, stop)] in `rows`
-    rows: Rows
-    spare: Rows
+    spans: Ints
+    order: Rows
     tile_words: Rows
     tile_pairs: Ints
     scratch: Floats
 
 
 @kernel
-def grow_tree(layout: Layout, shared: Shared, own: Own, gradients: Floats, hessians: Floats) -> int:
+def grow_tree(shared: Shared, own: Own, gradients: Floats, hessians: Floats) -> int:
     """Grow `own.nodes`, note every row's leaf, and return the number of nodes."""
     rules, nodes = shared.rules[0], own.nodes
-    start, stop = own.first_row, own.first_row + len(own.rows)
-    quantise(gradients[start:stop], hessians[start:stop], rules, shared.pairs[start:stop])
-    n_sampled = sample_rows(start, 0, rules, own.rows, own.spare)
-    own.spans[0, 0], own.spans[0, 1] = 0, n_sampled
-    _sum_rows(layout, shared, own, np.int64(0), np.int64(0))
-    gradient, hessian = total_of(shared.parts)
+    start, stop = own.first_row, own.first_row + own.order.shape[1]
+    quantise(gradients[start:stop], hessians[start:stop], rules, own.pairs[start:stop])
+    root = np.int64(0)  # typed, or Numba would compile each callee again for the literal
+    n_sampled = sample_rows(start, root, rules, own.order[0])
+    set_span(own.spans, root, root, root, n_sampled)
+    gradient, hessian = _sum_rows(shared, own, root, root)
     start_node(nodes[0], gradient, hessian, -rules["max_step"], rules["max_step"])
     if rules["symmetric"]:
-        n_nodes = _grow_by_level(layout, shared, own)
+        n_nodes = _grow_by_level(shared, own)
     else:
-        n_nodes = _grow_by_leaf(layout, shared, own)
-    mark_leaves(nodes[:n_nodes], own.rows, own.spans, shared.leaves)
-    route(
-        nodes[:n_nodes], layout.columns, own.rows[n_sampled:], own.spare, own.spans, shared.leaves
-    )
+        n_nodes = _grow_by_leaf(shared, own)
+    if len(own.leaves):
+        mark_leaves(nodes[:n_nodes], own.order, own.spans, own.leaves)
+        route(nodes[:n_nodes], shared.columns, n_sampled, own.order, own.spans, own.leaves)
     return n_nodes
 
 
 @kernel
-def _grow_by_leaf(layout: Layout, shared: Shared, own: Own) -> int:
+def _grow_by_leaf(shared: Shared, own: Own) -> int:
     """Split the leaf that gains most, until there are enough leaves or none gains."""
     rules, nodes = shared.rules[0], own.nodes
-    n_nodes, n_new = 1, 1
+    n_nodes, n_new, turn = 1, 1, 0
     while True:
         if n_new:
-            _find_splits(layout, shared, own, n_nodes - n_new, n_nodes)
+            _find_splits(shared, own, n_nodes - n_new, n_nodes, turn)
+            turn += 1
         index = best_leaf(nodes[:n_nodes])
         if index < 0:
             return n_nodes
         is_last = n_nodes + 2 == 2 * rules["max_leaves"] - 1
-        n_new = 2 * _split(layout, shared, own, index, n_nodes, is_last)
+        n_new = 2 * _split(shared, own, index, n_nodes, is_last)
         n_nodes += 2
         if is_last:
             return n_nodes
 
 
 @kernel
-def _grow_by_level(layout: Layout, shared: Shared, own: Own) -> int:
+def _grow_by_level(shared: Shared, own: Own) -> int:
     """Split all leaves at one threshold, `max_depth` times."""
     rules, nodes, proposals = shared.rules[0], own.nodes, shared.proposals
-    features, first, stop = layout.features, own.first_feature, own.stop_feature
+    features, first, stop = shared.features, own.first_feature, own.stop_feature
     n_nodes = 1
     for level in range(1, rules["max_depth"] + 1):
         mine = proposals[own.thread, 0]
@@ -116,18 +119,18 @@ def _grow_by_level(layout: Layout, shared: Shared, own: Own) -> int:
             wanted = nodes[index]["left"] == 0 and nodes[index]["gain"] > 0
             if wanted and n_nodes < 2 * rules["max_leaves"] - 1:
                 _wait_for_all(shared)
-                _split(layout, shared, own, index, n_nodes, level == rules["max_depth"])
+                _split(shared, own, index, n_nodes, level == rules["max_depth"])
                 n_nodes += 2
         _wait_for_all(shared)
     return n_nodes
 
 
 @kernel
-def _split(layout: Layout, shared: Shared, own: Own, index: int, left: int, is_last: bool) -> bool:
+def _split(shared: Shared, own: Own, index: int, left: int, is_last: bool) -> bool:
     """Give a leaf its children and, if they may be split in turn, their histograms."""
     rules, nodes = shared.rules[0], own.nodes
-    add_children(nodes, index, left, layout.features[nodes[index]["feature"]]["monotone"], rules)
-    split_span(nodes, index, layout.columns, own.rows, own.spare, own.spans)
+    add_children(nodes, index, left, shared.features[nodes[index]["feature"]]["monotone"], rules)
+    split_span(nodes, index, shared.columns, own.order, own.spans)
     goes_on = (
         rules["symmetric"] or can_split(nodes[left], rules) or can_split(nodes[left + 1], rules)
     )
@@ -138,48 +141,56 @@ def _split(layout: Layout, shared: Shared, own: Own, index: int, left: int, is_l
         count_of(nodes[left + 1]["hessian"], rules) < count_of(nodes[left]["hessian"], rules)
     )
     slot = nodes[smaller]["slot"] = (left + 1) // 2
-    _sum_rows(layout, shared, own, smaller, slot)
-    mine = layout.features[own.first_feature : own.stop_feature]
+    _sum_rows(shared, own, smaller, slot)
+    mine = shared.features[own.first_feature : own.stop_feature]
     subtract_histogram(shared.histograms[nodes[index]["slot"]], shared.histograms[slot], mine)
     return True
 
 
 @kernel
-def _sum_rows(layout: Layout, shared: Shared, own: Own, index: int, slot: int) -> None:
-    rows = own.rows[own.spans[index, 0] : own.spans[index, 1]]
-    part = shared.parts[own.thread]
-    build_histogram(layout, shared.pairs, rows, own.tile_words, own.tile_pairs, part)
-    _wait_for_all(shared)
-    mine = layout.features[own.first_feature : own.stop_feature]
-    merge_histograms(shared.parts, mine, shared.histograms[slot])
+def _sum_rows(shared: Shared, own: Own, index: int, slot: int) -> tuple[int, int]:
+    """Fill this thread's features of a node's histogram, and return the node's sums."""
+    rows = own.order[own.spans[index, 0]][own.spans[index, 1] : own.spans[index, 2]]
+    target = shared.parts[own.thread] if len(shared.parts) else shared.histograms[slot]
+    g, h = build_histogram(own.layout, own.pairs, rows, own.tile_words, own.tile_pairs, target)
+    if len(shared.parts):
+        shared.totals[own.thread, 0], shared.totals[own.thread, 1] = g, h
+        _wait_for_all(shared)
+        mine = shared.features[own.first_feature : own.stop_feature]
+        merge_histograms(shared.parts, mine, shared.histograms[slot])
+        g = h = 0
+        for shard in range(len(shared.totals)):
+            g, h = g + shared.totals[shard, 0], h + shared.totals[shard, 1]
+    return g, h
 
 
 @kernel
-def _find_splits(layout: Layout, shared: Shared, own: Own, start: int, stop: int) -> None:
-    rules, proposals = shared.rules[0], shared.proposals
+def _find_splits(shared: Shared, own: Own, start: int, stop: int, turn: int) -> None:
+    # Rounds of proposals take turns between two places, so that none is overwritten while read.
+    rules, proposals, place = shared.rules[0], shared.proposals, turn % 2 * 2 - start
     for index in range(start, stop):
         node = own.nodes[index]
         histogram = shared.histograms[node["slot"]]
         first, last = own.first_feature, own.stop_feature
-        find_split(histogram, layout.features, first, last, index, rules, own.scratch, node)
-        proposals[own.thread, index - start] = node
+        find_split(histogram, shared.features, first, last, index, rules, own.scratch, node)
+        proposals[own.thread, place + index] = node
     _wait_for_all(shared)
     for index in range(start, stop):
-        own.nodes[index] = proposals[_best_thread(proposals, index - start), index - start]
+        own.nodes[index] = proposals[_best_thread(proposals, place + index), place + index]
 
 
 @kernel
-def _best_thread(proposals: Records, child: int) -> int:
+def _best_thread(proposals: Records, place: int) -> int:
     best = 0
     for thread in range(1, len(proposals)):
-        if proposals[thread, child]["gain"] > proposals[best, child]["gain"]:
+        if proposals[thread, place]["gain"] > proposals[best, place]["gain"]:
             best = thread
     return best
 
 
 @kernel
 def _wait_for_all(shared: Shared) -> None:
-    n_threads, barrier = len(shared.parts), shared.barrier
+    n_threads, barrier = len(shared.proposals), shared.barrier
     goal = (atomic_increment(barrier, ARRIVALS) // n_threads + 1) * n_threads
     spins = 0
     while atomic_read(barrier, ARRIVALS) < goal:

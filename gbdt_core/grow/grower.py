@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Leaves, Records
+from gbdt_core.arrays import Bytes, Floats, Leaves, Records
 from gbdt_core.errors import LimitError
 from gbdt_core.grow.driver import ABANDONED, Own, Shared, grow_tree
 from gbdt_core.grow.histogram import tile_buffers
-from gbdt_core.grow.layout import Layout
+from gbdt_core.grow.layout import WORD, Layout, lay_out
 from gbdt_core.grow.nodes import newton_steps
 from gbdt_core.grow.records import NODE, RULES, scale_for
 from gbdt_core.losses import Loss
@@ -17,7 +18,7 @@ from gbdt_core.settings import Settings
 from gbdt_core.threads import Team
 
 MAX_HISTOGRAM_BYTES = 4 << 30
-_ROWS_PER_THREAD = 2_000  # with fewer, merging a thread's histograms costs more than it saves
+_WORK_PER_THREAD = 8_000  # rows times features; with less, waking a thread costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -71,45 +72,77 @@ class Rules:
         return Tree(nodes.copy(), steps, self._gain_scale, self._count_bits)
 
 
+class BinnedRows:
+    """Bins [feature, row], with the layouts that fits on them have asked for so far."""
+
+    def __init__(self, features: Records, columns: Bytes) -> None:
+        self.features, self.columns = features, columns
+        self.n_cells = int(features["n_bins"].sum())
+        self._layouts: dict[tuple[int, int, int], Layout] = {}
+
+    def layout(self, thread: int, first: int, stop: int, team: Team) -> Layout:
+        if (key := (thread, first, stop)) not in self._layouts:
+            features, columns = self.features[first:stop], self.columns[first:stop]
+            self._layouts[key] = lay_out(features, columns, self.room(thread), team)
+        return self._layouts[key]
+
+    def room(self, n_threads: int) -> int:
+        """The length of a histogram: its bins, then spare cells on other cache lines per thread."""
+        return self.n_cells + 2 * WORD * (n_threads + 1)
+
+
 class Grower:
-    def __init__(self, layout: Layout, settings: Settings, loss: Loss, team: Team) -> None:
-        n_features, n_rows = layout.columns.shape
-        n_threads = max(1, min(team.size, n_rows // _ROWS_PER_THREAD))
-        self._layout, self._team = layout, team
-        self._rules = Rules(settings, loss, n_rows, n_features)
+    def __init__(self, data: BinnedRows, settings: Settings, loss: Loss, team: Team) -> None:
+        n_features, n_rows = data.columns.shape
+        self._team, self._rules = team, Rules(settings, loss, n_rows, n_features)
         max_leaves = self._rules.max_leaves
-        check_histogram_memory(max_leaves, layout.n_cells)
+        check_histogram_memory(max_leaves, data.n_cells)
+        n_threads = max(1, min(team.size, data.columns.size // _WORK_PER_THREAD))
+        # Merging costs by the cell and the split; partitioning on every thread costs by the row.
+        sharded = n_threads > 1 and 2 * n_rows > data.n_cells * max_leaves
+        if not sharded:
+            n_threads = max(1, min(n_threads, n_features // WORD))
+        n_shards, room = n_threads * sharded, data.room(n_threads)
         self.leaves: Leaves = np.empty(n_rows, np.uint16)  # of the latest tree
         self._shared = Shared(
             rules=self._rules.array,
-            pairs=np.empty((n_rows, 2), np.int64),
-            leaves=self.leaves,
-            parts=np.empty((n_threads, layout.n_cells, 2), np.int64),
-            histograms=np.empty((max_leaves, layout.n_cells, 2), np.int64),
-            proposals=np.zeros((n_threads, 2), NODE),
+            features=data.features,
+            columns=data.columns,
+            parts=np.empty((n_shards, room, 2), np.int64),
+            totals=np.empty((n_shards, 2), np.int64),
+            histograms=np.empty((max_leaves, room, 2), np.int64),
+            proposals=np.zeros((n_threads, 4), NODE),
             barrier=np.zeros(2, np.int64),
         )
-        shares = np.arange(n_threads + 1)
-        rows = (shares * n_rows // n_threads).tolist()
-        cells = shares * layout.n_cells // n_threads
-        features = np.searchsorted(layout.features["first_cell"], cells).tolist()
-        tile_words, tile_pairs = tile_buffers(layout, n_threads)
-        self._own = [
-            Own(
-                thread=t,
-                first_row=rows[t],
-                first_feature=features[t],
-                stop_feature=features[t + 1],
-                nodes=np.zeros(2 * max_leaves - 1, NODE),
-                spans=np.empty((2 * max_leaves - 1, 2), np.int64),
-                rows=np.empty(rows[t + 1] - rows[t], np.uint32),
-                spare=np.empty(rows[t + 1] - rows[t], np.uint32),
-                tile_words=tile_words[t],
-                tile_pairs=tile_pairs[t],
-                scratch=np.empty((2, 256)),
+        # A feature costs by its bins to search, and by the rows of an average split to sum.
+        costs = np.cumsum(data.features["n_bins"] + (0 if sharded else n_rows // max_leaves // 2))
+        shares = np.arange(1, n_threads) / n_threads * costs.max(initial=0)
+        bounds = [0, *np.searchsorted(costs, shares, "right").tolist(), n_features]
+        pairs = np.empty((n_rows, 2), np.int64)
+        self._own = []
+        for t, (first, stop) in enumerate(pairwise(bounds)):
+            if sharded:
+                rows = range(n_rows * t // n_threads, n_rows * (t + 1) // n_threads)
+                layout = data.layout(0, 0, n_features, team)
+            else:
+                rows, layout = range(n_rows), data.layout(t, first, stop, team)
+            is_copy = t > 0 and not sharded
+            self._own.append(
+                Own(
+                    t,
+                    rows.start,
+                    first,
+                    stop,
+                    layout,
+                    np.empty_like(pairs) if is_copy else pairs,
+                    self.leaves[:0] if is_copy else self.leaves,
+                    np.zeros(2 * max_leaves - 1, NODE),
+                    np.empty((2 * max_leaves - 1, 3), np.int64),
+                    np.empty((2, len(rows)), np.uint32),
+                    *tile_buffers(layout),
+                    np.empty((3, 256)),
+                )
             )
-            for t in range(n_threads)
-        ]
 
     def grow(self, gradients: Floats, hessians: Floats, sums: tuple[float, float]) -> Tree:
         """Grow a tree whose values are Newton steps. `sums` are of |gradients| and of hessians."""
@@ -118,7 +151,7 @@ class Grower:
 
         def work(thread: int) -> None:
             own = self._own[thread]
-            sizes.append(grow_tree(self._layout, self._shared, own, gradients, hessians))
+            sizes.append(grow_tree(self._shared, own, gradients, hessians))
 
         try:
             self._team.run(work, len(self._own))

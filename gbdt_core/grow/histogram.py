@@ -3,52 +3,49 @@
 import numpy as np
 
 from gbdt_core.arrays import Ints, Records, Rows
-from gbdt_core.grow.layout import WORD, Layout
-from gbdt_core.grow.records import TOTAL
+from gbdt_core.grow.layout import QUAD, WORD, Layout
 from gbdt_core.intrinsics import add_pair, prefetch
 from gbdt_core.jit import kernel
 
 TILE = 2048
-_LOOK_AHEAD = 24
+_LOOK_AHEAD = 32
 
 
-def tile_buffers(layout: Layout, n_threads: int) -> tuple[Rows, Ints]:
-    """Each thread's room for one tile. The padding spreads its words over the cache's sets."""
-    words = np.empty((n_threads, layout.words.shape[1], TILE + 16), np.uint32)
-    return words, np.empty((n_threads, TILE, 2), np.int64)
+def tile_buffers(layout: Layout) -> tuple[Rows, Ints]:
+    """Room for one tile. The padding spreads its words over the cache's sets."""
+    return np.empty((layout.words.shape[1], TILE + 16), np.uint32), np.empty((TILE, 2), np.int64)
 
 
 @kernel
 def build_histogram(
     layout: Layout, pairs: Ints, rows: Rows, tile_words: Rows, tile_pairs: Ints, histogram: Ints
-) -> None:
-    """Sum `pairs[rows]` into `histogram[cell]`, but for the common bins of sparse features.
+) -> tuple[int, int]:
+    """Sum `pairs[rows]` into the layout's cells of `histogram[cell]`, and return their total.
 
     Rows are gathered a tile at a time and then added a word at a time, so that the cells being
     added to stay in the nearest cache.
     """
-    cells = histogram.reshape(-1)
-    for i in range(len(cells)):
-        cells[i] = 0
+    first, stop = _span(layout.features)
+    integers = histogram.reshape(-1)[first:stop]
+    for i in range(len(integers)):
+        integers[i] = 0
+    gradient = hessian = 0
     for start in range(0, len(rows), TILE):
         size = min(TILE, len(rows) - start)
-        _gather_tile(layout.words, pairs, rows[start:], size, tile_words, tile_pairs, histogram)
+        g, h = _gather_tile(layout.words, pairs, rows[start:], size, tile_words, tile_pairs)
+        gradient, hessian = gradient + g, hessian + h
         for word in range(len(layout.word_cells)):
             _add_word(tile_words[word][:size], tile_pairs, layout.word_cells[word], histogram)
     if len(layout.sparse_starts):
         _add_sparse(layout.sparse_starts, layout.sparse_cells, pairs, rows, histogram)
+        _fill_common_bins(layout.features, gradient, hessian, histogram)
+    return gradient, hessian
 
 
 @kernel
 def _gather_tile(
-    words: Rows,
-    pairs: Ints,
-    rows: Rows,
-    size: int,
-    tile_words: Rows,
-    tile_pairs: Ints,
-    histogram: Ints,
-) -> None:
+    words: Rows, pairs: Ints, rows: Rows, size: int, tile_words: Rows, tile_pairs: Ints
+) -> tuple[int, int]:
     gradient = hessian = 0
     for i in range(size):
         ahead = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
@@ -58,9 +55,11 @@ def _gather_tile(
         g, h = pairs[row, 0], pairs[row, 1]
         tile_pairs[i, 0], tile_pairs[i, 1] = g, h
         gradient, hessian = gradient + g, hessian + h
-        for word in range(words.shape[1]):
-            tile_words[word, i] = words[row, word]
-    add_pair(histogram, TOTAL, gradient, hessian)
+        for quad in range(words.shape[1] // QUAD):
+            for k in range(QUAD):
+                word = np.uint64(QUAD * quad + k)
+                tile_words[word, i] = words[row, word]
+    return gradient, hessian
 
 
 @kernel
@@ -83,15 +82,8 @@ def _add_sparse(starts: Ints, cells: Rows, pairs: Ints, rows: Rows, histogram: I
 
 
 @kernel
-def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
-    """Add up the shards' `parts[shard, cell]` for some neighbouring features, and complete them."""
-    start, stop = _span(features)
-    merged = histogram.reshape(-1)[start:stop]
-    for shard in range(len(parts)):
-        part = parts[shard].reshape(-1)[start:stop]
-        for i in range(len(merged)):
-            merged[i] = part[i] + merged[i] if shard else part[i]
-    gradient, hessian = total_of(parts)
+def _fill_common_bins(features: Records, gradient: int, hessian: int, histogram: Ints) -> None:
+    """A sparse feature's common bin holds whatever its other bins do not."""
     for feature in features:
         if feature["common_bin"] >= 0:
             cells = histogram[feature["first_cell"] :]
@@ -102,20 +94,23 @@ def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
 
 
 @kernel
+def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
+    """Add up the shards' `parts[shard, cell]`, for some neighbouring features."""
+    start, stop = _span(features)
+    merged = histogram.reshape(-1)[start:stop]
+    for shard in range(len(parts)):
+        part = parts[shard].reshape(-1)[start:stop]
+        for i in range(len(merged)):
+            merged[i] = part[i] + merged[i] if shard else part[i]
+
+
+@kernel
 def subtract_histogram(parent: Ints, child: Ints, features: Records) -> None:
     """Turn a parent's histogram into that of `child`'s sibling, for some neighbouring features."""
     start, stop = _span(features)
     remaining, taken = parent.reshape(-1)[start:stop], child.reshape(-1)[start:stop]
     for i in range(len(remaining)):
         remaining[i] -= taken[i]
-
-
-@kernel
-def total_of(parts: Ints) -> tuple[int, int]:
-    gradient = hessian = 0
-    for shard in range(len(parts)):
-        gradient, hessian = gradient + parts[shard, TOTAL, 0], hessian + parts[shard, TOTAL, 1]
-    return gradient, hessian
 
 
 @kernel

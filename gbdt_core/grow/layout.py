@@ -7,46 +7,46 @@ import numpy as np
 
 from gbdt_core.arrays import Bytes, Ints, Records, Rows
 from gbdt_core.bins import Bins
-from gbdt_core.grow.records import FEATURE, TOTAL
+from gbdt_core.grow.records import FEATURE
 from gbdt_core.jit import kernel
 from gbdt_core.threads import Team
 
 WORD = 4  # dense features travel four to a 32-bit word; their histograms fit the first cache
+QUAD = 4  # a row is padded to whole quads of words, so that it seldom straddles two cache lines
 _SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
 _SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in dense cells
 
 
 class Layout(NamedTuple):
+    """Some neighbouring features, row by row."""
+
     features: Records
-    columns: Bytes  # [feature, row], for partitioning
     words: Rows  # [row, word]: the dense features' bins
     word_cells: Ints  # [word, byte]: the first histogram cell of each
     sparse_starts: Ints  # [row], into `sparse_cells`; empty if no feature is sparse
     sparse_cells: Rows  # the histogram cells of the sparse features' uncommon bins
-    n_cells: int
 
 
 def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
     """Give each feature its place in a histogram. `monotone` has a direction for each input."""
     features = np.zeros(len(bins.features), FEATURE)
     features["n_bins"] = [feature.n_bins for feature in bins.features]
-    features["first_cell"] = TOTAL + 1 + np.cumsum(features["n_bins"]) - features["n_bins"]
-    features["common_bin"] = -1
+    features["first_cell"] = np.cumsum(features["n_bins"]) - features["n_bins"]
     features["is_category"] = bins.is_category
     features["monotone"] = [monotone[feature.input] for feature in bins.features]
     return features
 
 
-def lay_out(features: Records, columns: Bytes, team: Team) -> Layout:
+def lay_out(features: Records, columns: Bytes, spare_cell: int, team: Team) -> Layout:
+    """The bytes that pad the last word count into the cells from `spare_cell`, `WORD` at most."""
     features, n_rows = features.copy(), columns.shape[1]
     features["common_bin"] = _common_bins(columns)
     dense = np.flatnonzero(features["common_bin"] < 0)
     sparse = np.flatnonzero(features["common_bin"] >= 0)
 
-    # Each byte that pads the last word counts into a spare cell of its own.
-    n_used, n_spare = TOTAL + 1 + int(features["n_bins"].sum()), -len(dense) % WORD
-    word_cells = np.append(features["first_cell"][dense], n_used + np.arange(n_spare))
-    rows = np.zeros((n_rows, len(word_cells)), np.uint8)
+    spares = spare_cell + np.arange(-len(dense) % WORD)
+    word_cells = np.append(features["first_cell"][dense], spares).reshape(-1, WORD)
+    rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
     team.share(lambda start, stop: _transpose(columns, dense, start, stop, rows), n_rows, 50_000)
 
     starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
@@ -55,10 +55,12 @@ def lay_out(features: Records, columns: Bytes, team: Team) -> Layout:
     np.cumsum(starts, out=starts)
     cells = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
     _list_sparse_cells(columns, features, starts.copy(), cells)
-    words = rows.view(np.uint32)
-    return Layout(
-        features, columns, words, word_cells.reshape(-1, WORD), starts, cells, n_used + n_spare
-    )
+    return Layout(features, rows.view(np.uint32), word_cells, starts, cells)
+
+
+def _aligned_zeros(n_rows: int, width: int) -> Bytes:
+    memory = np.zeros(n_rows * width + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: n_rows * width].reshape(n_rows, width)
 
 
 def _common_bins(columns: Bytes) -> Ints:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records, Rows
-from gbdt_core.grow.records import count_of, draw
-from gbdt_core.grow.split import step_of
+from gbdt_core.grow.gain import parent_of, step_of
+from gbdt_core.grow.records import count_of, draw, weight_of
 from gbdt_core.jit import kernel
 
 
@@ -18,7 +18,7 @@ def quantise(gradients: Floats, hessians: Floats, rules: np.void, pairs: Ints) -
 
 
 @kernel
-def sample_rows(first: int, position: int, rules: np.void, rows: Rows, spare: Rows) -> int:
+def sample_rows(first: int, position: int, rules: np.void, rows: Rows) -> int:
     """Number `rows` from `first`, the sampled ones in front, and return how many those are.
 
     A row's lot depends only on its place in the whole table: `position` plus its number.
@@ -29,10 +29,8 @@ def sample_rows(first: int, position: int, rules: np.void, rows: Rows, spare: Ro
         return len(rows)
     key, share, n_sampled = rules["key"], rules["subsample"], 0
     for i in range(len(rows)):
-        rows[n_sampled] = spare[i - n_sampled] = first + i
+        rows[np.uint64(n_sampled)] = rows[np.uint64(len(rows) - 1 - i + n_sampled)] = first + i
         n_sampled += draw(key, position + first + i) < share
-    for i in range(len(rows) - n_sampled):
-        rows[n_sampled + i] = spare[i]
     return n_sampled
 
 
@@ -43,7 +41,7 @@ def start_node(node: np.void, gradient: int, hessian: int, low: float, high: flo
 
 
 @kernel
-def add_children(nodes: Records, index: int, left: int, monotone: int, rules: np.void) -> None:
+def add_children(nodes: Records, index: int, left: int, monotone: float, rules: np.void) -> None:
     """Carry out the split of `nodes[index]`. Both children start with its histogram's slot."""
     parent = nodes[index]
     parent["left"] = left
@@ -54,8 +52,14 @@ def add_children(nodes: Records, index: int, left: int, monotone: int, rules: np
     for child in nodes[left : left + 2]:
         child["depth"], child["slot"] = parent["depth"] + 1, parent["slot"]
     if monotone and parent["bin"]:
-        middle = (step_of(g, h, parent, rules) + step_of(right_g, right_h, parent, rules)) / 2
+        middle = (_own_step(nodes[left], rules) + _own_step(nodes[left + 1], rules)) / 2
         nodes[left + (monotone < 0)]["high"] = nodes[left + (monotone > 0)]["low"] = middle
+
+
+@kernel
+def _own_step(node: np.void, rules: np.void) -> float:
+    weight = weight_of(node["hessian"], rules)
+    return step_of(float(node["gradient"]), weight, parent_of(node, rules))
 
 
 @kernel
@@ -74,16 +78,12 @@ def newton_steps(nodes: Records, shrinkage: float, rules: np.void, steps: Floats
 
     With `shrinkage`, a node of n rows moves only n / (n + shrinkage) of the way from its parent.
     """
-    root = nodes[0]
-    steps[0] = step_of(root["gradient"], root["hessian"], root, rules) if root["hessian"] else 0.0
+    steps[0] = _own_step(nodes[0], rules) if nodes[0]["hessian"] else 0.0
     for index in range(len(nodes)):
         left = nodes[index]["left"]
         for child in range(left, left + 2 if left else 0):
             node = nodes[child]
-            step, n_rows = (
-                step_of(node["gradient"], node["hessian"], node, rules),
-                count_of(node["hessian"], rules),
-            )
+            step, n_rows = _own_step(node, rules), count_of(node["hessian"], rules)
             step += (steps[index] - step) * shrinkage / (n_rows + shrinkage)
             steps[child] = min(max(step, node["low"]), node["high"])
     for index in range(len(nodes)):

@@ -1,4 +1,8 @@
-"""Send a node's rows to its children."""
+"""Send a node's rows to its children.
+
+Row numbers live in `order[2, place]`. A node's `spans[node]` is (side, start, stop) in it, and its
+children take the same places on the other side.
+"""
 
 import numpy as np
 
@@ -7,52 +11,54 @@ from gbdt_core.jit import kernel
 
 
 @kernel
-def partition(node: np.void, column: Bytes, rows: Rows, spare: Rows) -> int:
-    """Move the rows that go left to the front, keeping their order. Returns how many they are.
+def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
+    """Copy the rows that go left to the front of `out`, the rest to its back; count the former.
 
-    Every row is written to both sides and one side advances, so there is no branch to mispredict.
+    A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
+    are exact, so it does no harm that the right side comes out reversed.
     """
-    left_bins = node["left_bins"]
-    n_left = np.uint64(0)
-    for i in range(len(rows)):
-        row = rows[i]
+    left_bins, one = node["left_bins"], np.uint64(1)
+    front, back = np.uint64(0), np.uint64(len(rows) - 1)
+    for row in rows:
         b = np.uint64(column[row])
-        rows[n_left] = spare[np.uint64(i) - n_left] = row
-        n_left += (left_bins[b >> np.uint64(6)] >> (b & np.uint64(63))) & np.uint64(1)
-    right = rows[n_left:]
-    for i in range(len(right)):
-        right[i] = spare[i]
-    return np.int64(n_left)  # type: ignore[return-value]
+        goes_left = (left_bins[b >> np.uint64(6)] >> (b & np.uint64(63))) & one
+        out[front] = out[back] = row
+        front, back = front + goes_left, back + goes_left - one
+    return int(np.int64(front))
 
 
 @kernel
-def split_span(
-    nodes: Records, index: int, columns: Bytes, rows: Rows, spare: Rows, spans: Ints
-) -> None:
-    """Partition the part of `rows` that `spans[index]` marks, and mark the children's parts."""
+def set_span(spans: Ints, index: int, side: int, start: int, stop: int) -> None:
+    spans[index, 0], spans[index, 1], spans[index, 2] = side, start, stop
+
+
+@kernel
+def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: Ints) -> None:
+    """Partition a node's rows, and mark its children's spans."""
     node = nodes[index]
-    start, stop = spans[index, 0], spans[index, 1]
-    middle = start + partition(node, columns[node["feature"]], rows[start:stop], spare)
-    spans[node["left"], 0], spans[node["left"], 1] = start, middle
-    spans[node["left"] + 1, 0], spans[node["left"] + 1, 1] = middle, stop
+    side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
+    rows, out = order[side][start:stop], order[1 - side][start:stop]
+    middle = start + partition(node, columns[node["feature"]], rows, out)
+    set_span(spans, np.int64(node["left"]), 1 - side, start, middle)
+    set_span(spans, node["left"] + 1, 1 - side, middle, stop)
 
 
 @kernel
-def mark_leaves(nodes: Records, rows: Rows, spans: Ints, leaves: Leaves) -> None:
+def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> None:
     """Once every split is made, note the leaf of each row."""
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0:
-            for row in rows[spans[index, 0] : spans[index, 1]]:
+            for row in order[spans[index, 0]][spans[index, 1] : spans[index, 2]]:
                 leaves[row] = index
 
 
 @kernel
 def route(
-    nodes: Records, columns: Bytes, rows: Rows, spare: Rows, spans: Ints, leaves: Leaves
+    nodes: Records, columns: Bytes, start: int, order: Rows, spans: Ints, leaves: Leaves
 ) -> None:
-    """Find the leaves of rows that took no part in growing the tree."""
-    spans[0, 0], spans[0, 1] = 0, len(rows)
+    """Find the leaves of the rows `order[0, start:]`, which took no part in growing the tree."""
+    spans[0, 0], spans[0, 1], spans[0, 2] = 0, start, order.shape[1]
     for index in range(len(nodes)):
         if nodes[index]["left"]:
-            split_span(nodes, index, columns, rows, spare, spans)
-    mark_leaves(nodes, rows, spans, leaves)
+            split_span(nodes, index, columns, order, spans)
+    mark_leaves(nodes, order, spans, leaves)

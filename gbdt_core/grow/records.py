@@ -21,7 +21,7 @@ FEATURE = np.dtype(
         ("n_bins", "i8"),
         ("common_bin", "i8"),  # of a sparse feature, the bin that is never counted; else -1
         ("is_category", "i8"),
-        ("monotone", "i8"),
+        ("monotone", "f8"),
     ]
 )
 
@@ -64,8 +64,6 @@ RULES = np.dtype(
     ]
 )
 
-TOTAL = 0  # a histogram's first cell sums all its rows
-
 
 def scale_for(total: float, bits: int) -> float:
     """The power of two that brings `total` just under `2 ** bits`."""
@@ -79,8 +77,8 @@ def count_of(hessian: int, rules: np.void) -> int:
 
 @kernel
 def weight_of(hessian: int, rules: np.void) -> float:
-    """The hessian without the count, plus L2."""
-    return float((hessian >> rules["count_bits"]) + rules["l2"])
+    """The hessian without the count."""
+    return float(hessian >> rules["count_bits"])
 
 
 @kernel

@@ -1,18 +1,17 @@
 """Find a node's best split in its histogram.
 
-A split's gain is G²/H of the children less that of the parent. Of equal gains the first wins:
-the lowest feature, then the lowest threshold.
+Of equal gains the first wins: the lowest feature, then the lowest threshold.
 """
 
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records
 from gbdt_core.bins import OTHER
+from gbdt_core.grow.gain import checked_gain, gain_of, parent_of
 from gbdt_core.grow.records import count_of, draw, weight_of
 from gbdt_core.jit import kernel
 from gbdt_core.search import MISSING
 
-_NOISE = 1e-13  # a gain below this share of the parent's score is rounding error
 _MAX_LEVELS_MOVED = 32  # a split singles out this many levels at most, which limits overfitting
 _PRIOR_ROWS = 10.0  # levels are ranked as if each also had this many average rows
 
@@ -41,7 +40,7 @@ def find_split(
             if feature["is_category"]:
                 _scan_category(cells, f, rules, scratch, node)
             else:
-                _scan_number(cells, f, feature["monotone"], luck, rules, node)
+                _scan_number(cells, f, feature["monotone"], luck, rules, scratch, node)
 
 
 @kernel
@@ -60,75 +59,80 @@ def choose_feature(
 
 
 @kernel
-def threshold_steps(n_bins: int, luck: float, rules: np.void) -> tuple[int, int]:
-    """The first bin whose upper edge is tried, and the step to the next."""
-    step = max(1, -(-(n_bins - 2) // rules["n_thresholds"]))
-    return 1 + int(luck * step), step
+def threshold_gains(
+    cells: Ints,
+    missing_left: int,
+    monotone: float,
+    luck: float,
+    rules: np.void,
+    scratch: Floats,
+    node: np.void,
+) -> tuple[int, int, int]:
+    """Put in `scratch[0]` the gains of the thresholds above the bins `first`, `first + step`, ...
 
-
-@kernel
-def step_of(gradient: int, hessian: int, node: np.void, rules: np.void) -> float:
-    """The Newton step of some of a node's rows, within the node's bounds."""
-    return float(min(max(-gradient / weight_of(hessian, rules), node["low"]), node["high"]))
-
-
-@kernel
-def score_of(gradient: int, hessian: int, step: float, rules: np.void) -> float:
-    """Twice the loss that `step` saves. For the Newton step this is G²/H."""
-    return -step * (2.0 * gradient + step * weight_of(hessian, rules))
-
-
-@kernel
-def gain_of(g: int, h: int, monotone: int, rules: np.void, node: np.void) -> float:
-    """The gain of sending left the rows that sum to (g, h); 0 if a rule forbids it."""
-    gradient, hessian = node["gradient"], node["hessian"]
-    right_g, right_h = gradient - g, hessian - h
-    if min(count_of(h, rules), count_of(right_h, rules)) < rules["min_rows"]:
-        return 0.0
-    if min(h, right_h) >> rules["count_bits"] < rules["min_hessian"]:
-        return 0.0
-    left_step, right_step = step_of(g, h, node, rules), step_of(right_g, right_h, node, rules)
-    if monotone * (right_step - left_step) < 0:
-        return 0.0
-    before = score_of(gradient, hessian, step_of(gradient, hessian, node, rules), rules)
-    after = score_of(g, h, left_step, rules) + score_of(right_g, right_h, right_step, rules)
-    return after - before if after - before > _NOISE * abs(before) else 0.0
+    Returns `first`, `step` and how many they are. Thresholds that leave a side too few rows are
+    left out. The running sums are taken first, so that the loop over gains vectorises.
+    """
+    gains, weights = scratch[0], scratch[1]
+    step = max(1, -(-(len(cells) - 2) // rules["n_thresholds"]))
+    bits, mask = rules["count_bits"], (1 << rules["count_bits"]) - 1
+    fewest, most = rules["min_rows"], count_of(node["hessian"], rules) - rules["min_rows"]
+    g, h = cells[MISSING, 0] * missing_left, cells[MISSING, 1] * missing_left
+    first = due = 1 + int(luck * step)
+    n_found = np.uint64(0)
+    for b in range(1, len(cells) - 1):
+        g, h = g + cells[np.uint64(b), 0], h + cells[np.uint64(b), 1]
+        if b == due:
+            due += step
+            if h & mask > most:
+                break
+            if h & mask < fewest:
+                first = due
+            else:
+                gains[n_found], weights[n_found] = g, h >> bits
+                n_found += np.uint64(1)
+    parent = parent_of(node, rules)
+    for i in range(np.int64(n_found)):
+        gains[i] = gain_of(gains[i], weights[i], monotone, parent)
+    return first, step, int(np.int64(n_found))
 
 
 @kernel
 def _scan_number(
-    cells: Ints, f: int, monotone: int, luck: float, rules: np.void, node: np.void
+    cells: Ints,
+    f: int,
+    monotone: float,
+    luck: float,
+    rules: np.void,
+    scratch: Floats,
+    node: np.void,
 ) -> None:
-    gradient, hessian = node["gradient"], node["hessian"]
-    before = score_of(gradient, hessian, step_of(gradient, hessian, node, rules), rules)
     best, best_bin, best_side = node["gain"], -1, False
-    first, step = threshold_steps(len(cells), luck, rules)
-    has_missing = cells[MISSING, 1] != 0
-    for missing_left in range(1 + has_missing):
-        g, h = cells[MISSING, 0] * missing_left, cells[MISSING, 1] * missing_left
+    for missing_left in range(1 + (cells[MISSING, 1] != 0)):
         if missing_left:  # first, the missing against all the rest
-            gain = gain_of(g, h, 0, rules, node)
+            gain = checked_gain(cells[MISSING, 0], cells[MISSING, 1], 0.0, rules, node)
             if gain > best:
                 best, best_bin, best_side = gain, MISSING, True
-        bar, due = (before + best) * (1 - _NOISE), first
-        for b in range(1, len(cells) - 1):
-            g, h = g + cells[b, 0], h + cells[b, 1]
-            if b != due:
-                continue
-            due += step
-            # Nearly every threshold fails this bound on its score, which needs no division.
-            left, right = weight_of(h, rules), weight_of(hessian - h, rules)
-            left_g, right_g = float(g), float(gradient - g)
-            if left_g * left_g * right + right_g * right_g * left > bar * left * right:
-                gain = gain_of(g, h, monotone, rules, node)
-                if gain > best:
-                    best, best_bin, best_side = gain, b, missing_left == 1
-                    bar = (before + best) * (1 - _NOISE)
+        first, step, n = threshold_gains(cells, missing_left, monotone, luck, rules, scratch, node)
+        gains = scratch[0][:n]
+        if _count_above(gains, best):
+            for i in range(n):
+                if gains[i] > best:
+                    best, best_bin, best_side = gains[i], first + i * step, missing_left == 1
     if best_bin >= 0:
-        last_empty = best_bin
+        last_empty = best_bin  # the threshold goes to the middle of the gap above it
         while best_bin and last_empty + 2 < len(cells) and cells[last_empty + 1, 1] == 0:
             last_empty += 1
         set_threshold(cells, f, (best_bin + last_empty) // 2, best_side, best, rules, node)
+
+
+@kernel
+def _count_above(gains: Floats, bar: float) -> int:
+    """This loop vectorises, and spares most features the search for their best threshold."""
+    count = 0
+    for i in range(len(gains)):
+        count += gains[i] > bar
+    return count
 
 
 @kernel
@@ -153,7 +157,7 @@ def _scan_category(cells: Ints, f: int, rules: np.void, scratch: Floats, node: n
         for n_moved in range(1, min(n_ranked, _MAX_LEVELS_MOVED) + 1):
             b = int(ranked[n_ranked - n_moved if from_top else n_moved - 1])
             g, h = g + cells[b, 0], h + cells[b, 1]
-            gain = gain_of(g, h, 0, rules, node)
+            gain = checked_gain(g, h, 0.0, rules, node)
             if gain > best:
                 best, best_first = gain, n_ranked - n_moved if from_top else 0
                 best_stop = best_first + n_moved
@@ -171,14 +175,14 @@ def _scan_category(cells: Ints, f: int, rules: np.void, scratch: Floats, node: n
 @kernel
 def _rank_levels(cells: Ints, rules: np.void, node: np.void, keys: Floats, ranked: Floats) -> int:
     """Sort the bins that hold enough rows to judge; the others always stay right."""
-    weight = float(node["hessian"] >> rules["count_bits"])
+    weight = weight_of(node["hessian"], rules)
     mean = node["gradient"] / weight
     prior = _PRIOR_ROWS * weight / count_of(node["hessian"], rules)
     min_rows = max(1, min(rules["min_rows"] // 2, int(_PRIOR_ROWS)))
     n_ranked = 0
     for b in range(len(cells)):
         if b != OTHER and count_of(cells[b, 1], rules) >= min_rows:
-            h = float(cells[b, 1] >> rules["count_bits"])
+            h = weight_of(cells[b, 1], rules)
             key, at = (cells[b, 0] - mean * h) / (h + prior), n_ranked
             while at and keys[at - 1] > key:
                 keys[at], ranked[at] = keys[at - 1], ranked[at - 1]

@@ -6,8 +6,8 @@ Such trees have few parameters, so they overfit little. Only number features are
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records
-from gbdt_core.grow.records import weight_of
-from gbdt_core.grow.split import choose_feature, gain_of, set_threshold, threshold_steps
+from gbdt_core.grow.gain import checked_gain
+from gbdt_core.grow.split import choose_feature, set_threshold, threshold_gains
 from gbdt_core.jit import kernel
 from gbdt_core.search import MISSING
 
@@ -20,7 +20,7 @@ def find_shared_split(
     stop: int,
     nodes: Records,
     rules: np.void,
-    scores: Floats,
+    scratch: Floats,
     best: np.void,
 ) -> None:
     """Write into `best` the threshold on features `first:stop` that gains most over all leaves."""
@@ -32,18 +32,19 @@ def find_shared_split(
         if not chosen or f < first or features[f]["is_category"]:
             continue
         start, n_bins = features[f]["first_cell"], features[f]["n_bins"]
-        first_bin, step = threshold_steps(n_bins, luck, rules)
         has_missing = False
         for node in nodes:
             has_missing |= node["left"] == 0 and histograms[node["slot"], start + MISSING, 1] != 0
         for missing_left in range(1 + has_missing):
-            gains = scores[0][: n_bins - 1]
+            gains = scratch[2][: n_bins - 1]
             for b in range(len(gains)):
                 gains[b] = 0.0
             for node in nodes:
                 if node["left"] == 0:
                     cells = histograms[node["slot"]][start : start + n_bins]
-                    _add_gains(cells, missing_left, first_bin, step, rules, node, gains)
+                    _add_gains(
+                        cells, missing_left, features[f]["monotone"], luck, rules, scratch, node
+                    )
             for b in range(len(gains)):
                 if gains[b] > best["gain"]:
                     best["gain"], best["feature"], best["bin"] = gains[b], f, b
@@ -54,27 +55,19 @@ def find_shared_split(
 def _add_gains(
     cells: Ints,
     missing_left: int,
-    first_bin: int,
-    step: int,
+    monotone: float,
+    luck: float,
     rules: np.void,
+    scratch: Floats,
     node: np.void,
-    gains: Floats,
 ) -> None:
-    gradient, hessian = node["gradient"], node["hessian"]
-    before = float(gradient) ** 2 / weight_of(hessian, rules)
-    mask = (1 << rules["count_bits"]) - 1
-    g, h = cells[MISSING, 0] * missing_left, cells[MISSING, 1] * missing_left
-    due = MISSING if missing_left else first_bin
-    for b in range(len(gains)):
-        if b:
-            g, h = g + cells[b, 0], h + cells[b, 1]
-        if b != due:
-            continue
-        due = due + step if b else first_bin
-        if min(h & mask, (hessian - h) & mask) >= rules["min_rows"]:
-            left, right = weight_of(h, rules), weight_of(hessian - h, rules)
-            after = (float(g) ** 2 * right + float(gradient - g) ** 2 * left) / (left * right)
-            gains[b] += max(after - before, 0.0)
+    """Add one leaf's gains to the level's, which are `scratch[2]`, by bin."""
+    first, step, n = threshold_gains(cells, missing_left, monotone, luck, rules, scratch, node)
+    gains, totals = scratch[0], scratch[2]
+    for i in range(n):
+        totals[np.uint64(first + i * step)] += gains[i]
+    if missing_left:
+        totals[MISSING] += checked_gain(cells[MISSING, 0], cells[MISSING, 1], 0.0, rules, node)
 
 
 @kernel
@@ -85,5 +78,5 @@ def adopt_shared_split(
     cells = histogram[feature["first_cell"] :]
     missing_left = shared["left_bins"][0] != 0
     set_threshold(cells, shared["feature"], shared["bin"], missing_left, 0.0, rules, node)
-    monotone = feature["monotone"] if shared["bin"] else 0
-    node["gain"] = gain_of(node["left_gradient"], node["left_hessian"], monotone, rules, node)
+    monotone = feature["monotone"] if shared["bin"] else 0.0
+    node["gain"] = checked_gain(node["left_gradient"], node["left_hessian"], monotone, rules, node)

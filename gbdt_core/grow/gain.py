@@ -1,0 +1,62 @@
+"""What a split gains: G²/H of the children less that of the parent, under bounds on their steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_core.grow.records import count_of, weight_of
+from gbdt_core.jit import kernel
+
+_NOISE = 1e-13  # a gain below this share of the parent's score is rounding error
+
+
+class Parent(NamedTuple):
+    """A node and its rules as plain floats, which a loop over thresholds can keep in registers."""
+
+    gradient: float
+    weight: float
+    l2: float
+    min_weight: float
+    low: float
+    high: float
+
+
+@kernel
+def parent_of(node: np.void, rules: np.void) -> Parent:
+    gradient, weight = float(node["gradient"]), weight_of(node["hessian"], rules)
+    return Parent(gradient, weight, rules["l2"], rules["min_hessian"], node["low"], node["high"])
+
+
+@kernel
+def step_of(gradient: float, weight: float, parent: Parent) -> float:
+    """The Newton step of some of a node's rows, within the node's bounds."""
+    step = -gradient / (weight + parent.l2)
+    step = step if step > parent.low else parent.low
+    return step if step < parent.high else parent.high
+
+
+@kernel
+def _step_and_score(gradient: float, weight: float, parent: Parent) -> tuple[float, float]:
+    """The score is twice the loss that the step saves; within bounds, that is G²/H."""
+    step = step_of(gradient, weight, parent)
+    return step, -step * (2.0 * gradient + step * (weight + parent.l2))
+
+
+@kernel
+def gain_of(gradient: float, weight: float, monotone: float, parent: Parent) -> float:
+    """The gain of sending left the rows with these sums; 0 if a rule forbids it. No branches."""
+    _, before = _step_and_score(parent.gradient, parent.weight, parent)
+    left_step, left = _step_and_score(gradient, weight, parent)
+    right_step, right = _step_and_score(parent.gradient - gradient, parent.weight - weight, parent)
+    gain = left + right - before
+    heavy = (weight >= parent.min_weight) & (parent.weight - weight >= parent.min_weight)
+    allowed = heavy & (monotone * (right_step - left_step) >= 0) & (gain > _NOISE * abs(before))
+    return gain if allowed else 0.0
+
+
+@kernel
+def checked_gain(g: int, h: int, monotone: float, rules: np.void, node: np.void) -> float:
+    """The same for a fixed-point pair, and 0 too if a side has too few rows."""
+    if min(count_of(h, rules), count_of(node["hessian"] - h, rules)) < rules["min_rows"]:
+        return 0.0
+    return gain_of(float(g), weight_of(h, rules), monotone, parent_of(node, rules))
