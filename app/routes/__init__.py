@@ -1,11 +1,25 @@
 """One thin module per resource."""
 
-from app.routes import aliases, evaluate, models, operations, predict, tables, training
+from app.routes import (
+    aliases,
+    columns,
+    evaluate,
+    explain,
+    models,
+    operations,
+    predict,
+    tables,
+    training,
+    trees,
+)
 
 ROUTERS = [
     models.router,
     predict.router,
     training.router,
+    explain.router,
+    columns.router,
+    trees.router,
     evaluate.router,
     tables.router,
     aliases.router,

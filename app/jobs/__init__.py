@@ -1,0 +1,1 @@
+"""Training, in processes of its own, from the queue in the store."""

@@ -1,0 +1,46 @@
+"""One JSON object per line on standard error. No line holds a key, a query or a table's cells."""
+
+import logging
+import sys
+import traceback
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def log(message: str, level: str = "info", **fields: Any) -> None:
+    # This runs once per request, and `logging` would cost more than the prediction does.
+    line = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+    if current := request_id.get():
+        line["request_id"] = current
+    with suppress(OSError):  # a full disk under the log must not stop the service
+        sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
+
+
+def log_fault(message: str, error: BaseException, **fields: Any) -> None:
+    """Say what was raised and where, but not its text, which may quote a row."""
+    frames = traceback.extract_tb(error.__traceback__)
+    stack = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    log(message, "error", error=type(error).__name__, stack=stack, **fields)
+
+
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            log_fault(record.getMessage(), record.exc_info[1])
+        else:
+            log(record.getMessage(), record.levelname.lower())
+
+
+# For `logging.config.dictConfig`: what libraries have to say goes the same way.
+LIBRARY_LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"json": {"()": _LibraryHandler}},
+    "root": {"handlers": ["json"], "level": "WARNING"},
+}

@@ -1,0 +1,73 @@
+"""Prometheus metrics. Labels come from fixed sets: never a model's id, a name or a raw path."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+# With several serving processes each counts in a file of this folder, and a scrape adds them up.
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
+_REQUEST_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 10, 60)
+_TRAINING_BUCKETS = (0.1, 1, 10, 60, 300, 1800, 7200)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._requests = Counter(
+            "gbdt_requests", "Requests answered.", ["method", "route", "status"], registry=registry
+        )
+        self._request_seconds = Histogram(
+            "gbdt_request_seconds",
+            "Time to answer a request.",
+            ["method", "route"],
+            buckets=_REQUEST_BUCKETS,
+            registry=registry,
+        )
+        self.training_seconds = Histogram(
+            "gbdt_training_seconds",
+            "Time of one attempt at a training.",
+            ["outcome"],
+            buckets=_TRAINING_BUCKETS,
+            registry=registry,
+        )
+        self.model_loads = Counter(
+            "gbdt_model_loads", "Models read from disk into the cache.", registry=registry
+        )
+        self._series = cache(self._find_series)  # `labels` is slow beside a one-row prediction
+
+    def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        requests, durations = self._series(method if method in _METHODS else "other", route, status)
+        requests.inc()
+        durations.observe(seconds)
+
+    def render(self, models_by_status: Mapping[str, int]) -> bytes:
+        registry = CollectorRegistry()
+        if SHARED_FOLDER_VARIABLE in os.environ:
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        else:
+            registry.register(self._registry)
+        registry.register(_Census(models_by_status))
+        return generate_latest(registry)
+
+    def _find_series(self, method: str, route: str, status: int) -> tuple[Counter, Histogram]:
+        requests = self._requests.labels(method, route, status)
+        return requests, self._request_seconds.labels(method, route)
+
+
+@dataclass(eq=False)
+class _Census(Collector):
+    counts: Mapping[str, int]
+
+    def collect(self) -> Iterable[Metric]:
+        family = GaugeMetricFamily("gbdt_models", "Models in the store.", labels=["status"])
+        for status, count in self.counts.items():
+            family.add_metric([status], count)
+        return [family]

@@ -1,0 +1,98 @@
+"""Release a model under a lasting name, and take a release back."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.concurrency import run_in_threadpool
+
+from app.errors import Problem, invalid_options
+from app.routes.common import CurrentService
+from app.service import Service
+from app.store.aliases import Alias
+
+router = APIRouter(tags=["Aliases"])
+
+_MAX_BODY_BYTES = 4096
+_FORCE = "Move it even to a model with other columns, types or classes."
+Force = Annotated[bool, Query(description=_FORCE)]
+
+
+class Target(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model_id: str = Field(description="A model's id, or another alias.")
+    force: bool = Field(False, description=_FORCE)
+
+
+class AliasList(BaseModel):
+    items: list[Alias]
+
+
+@router.get("/aliases")
+def list_aliases(service: CurrentService) -> AliasList:
+    return AliasList(items=service.store.aliases.all())
+
+
+@router.get("/aliases/{alias}")
+def get_alias(alias: str, service: CurrentService) -> Alias:
+    return service.store.aliases.get(alias)
+
+
+@router.put(
+    "/aliases/{alias}",
+    openapi_extra={
+        "requestBody": {"content": {"application/json": {"schema": Target.model_json_schema()}}}
+    },
+)
+async def set_alias(
+    alias: str,
+    request: Request,
+    service: CurrentService,
+    model_id: Annotated[str | None, Query(description="Instead of a body.")] = None,
+    force: Force = False,
+) -> Alias:
+    """Create an alias, or move it. Every process follows within a second."""
+    target = await _read_target(request, model_id)
+    return await _point(service, alias, target.model_id, force or target.force)
+
+
+@router.post("/aliases/{alias}/rollback")
+async def roll_back(alias: str, service: CurrentService, force: Force = False) -> Alias:
+    """Move an alias back to the model that it pointed at before its last move."""
+    present = await run_in_threadpool(service.store.aliases.get, alias)
+    return await _point(service, alias, present.previous_model_id(), force)
+
+
+@router.delete("/aliases/{alias}", status_code=204)
+async def delete_alias(alias: str, service: CurrentService) -> Response:
+    await run_in_threadpool(service.store.aliases.delete, alias)
+    service.cache.forget_names()
+    return Response(status_code=204)
+
+
+async def _point(service: Service, alias: str, reference: str, force: bool) -> Alias:
+    served = await service.cache.get(reference)  # only a model that loads is released
+    moved = await run_in_threadpool(service.store.aliases.point, alias, served.id, force=force)
+    service.cache.forget_names()
+    return moved
+
+
+async def _read_target(request: Request, queried: str | None) -> Target:
+    """The body is JSON whatever it is labelled, since `curl -d` calls it a form."""
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_BODY_BYTES:
+            detail = f"An alias's body has {_MAX_BODY_BYTES} bytes at most."
+            raise Problem(413, "limit_exceeded", detail)
+    if queried is not None and not body:
+        return Target(model_id=queried)
+    try:
+        target = Target.model_validate_json(body)
+    except ValidationError as error:
+        raise invalid_options(error.errors(), 'Send {"model_id": "ID"}.') from None
+    if queried not in (None, target.model_id):
+        detail = "model_id is given twice, differently. Give it once."
+        raise Problem(422, "invalid_option", detail)
+    return target

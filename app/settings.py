@@ -1,0 +1,58 @@
+"""Every setting. `data_dir` is read from the environment as GBDT_DATA_DIR, and so on."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from gbdt_core.limits import Limits
+
+MB = 2**20
+
+
+def _split(given: object) -> object:
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+def _limits_from_environment() -> Limits:
+    """Each of the booster's limits is a setting of its own, such as GBDT_MAX_ROWS."""
+    numbers = TypeAdapter(dict[str, PositiveInt])
+    names = {f"GBDT_{field.name.upper()}": field.name for field in fields(Limits)}
+    given = numbers.validate_python({key: os.environ[key] for key in names if os.environ.get(key)})
+    return Limits(**{names[key]: value for key, value in given.items()})
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="GBDT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: PositiveInt = 1
+    threads: PositiveInt | None = None
+    data_dir: Path = Path("gbdt-data")
+    database_url: str | None = Field(None, pattern=r"^(sqlite|postgres)", repr=False)
+
+    api_keys: Words = Field((), repr=False)
+    predict_keys: Words = Field((), repr=False)
+    allowed_hosts: Words = ()
+    access_log: bool = True
+
+    trainers: int = Field(1, ge=0)
+    training_priority: Literal["low", "normal"] = "low"
+    training_memory_mb: PositiveInt | None = None
+    max_queue: PositiveInt = 32
+    max_attempts: PositiveInt = 3
+    lease_seconds: float = Field(10, ge=1)
+    drain_seconds: float = Field(20, ge=0)
+
+    cache_models: PositiveInt = 256
+    cache_mb: PositiveInt = 1024
+    limits: Limits = Field(default_factory=_limits_from_environment)

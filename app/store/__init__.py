@@ -1,0 +1,17 @@
+"""What outlives a process: records in SQL, and model files in the data folder."""
+
+from app.settings import Settings
+from app.store.aliases import Aliases
+from app.store.database import Database
+from app.store.files import Files
+from app.store.queue import Queue
+from app.store.records import Records
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.files = Files(settings.data_dir)
+        self.database = Database(settings.database_url or self.files.sqlite_url)
+        self.records = Records(self.database, self.files)
+        self.aliases = Aliases(self.database)
+        self.queue = Queue(self.database, self.files, settings)

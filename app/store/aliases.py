@@ -1,0 +1,128 @@
+"""Names that stand for a model, and can be moved to another in one step."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from sqlalchemy import Connection, delete, insert, select
+
+from app.errors import Problem
+from app.store.database import Database, timestamp
+from app.store.records import MODEL_ID, NAME, find
+from app.store.tables import aliases
+
+HISTORY_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Move:
+    model_id: str
+    set_at: str
+
+
+@dataclass(frozen=True)
+class Alias:
+    alias: str
+    model_id: str
+    history: list[Move]  # newest first, so it opens with the present model
+
+    def previous_model_id(self) -> str:
+        if len(self.history) < 2:
+            raise Problem(
+                409,
+                "no_earlier_model",
+                f'The alias "{self.alias}" has pointed at one model only. Move it with PUT.',
+            )
+        return self.history[1].model_id
+
+
+class Aliases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Alias]:
+        with self._database.reading() as connection:
+            rows = connection.execute(select(aliases).order_by(aliases.c.alias))
+            return [_from_row(*row) for row in rows]
+
+    def get(self, name: str) -> Alias:
+        with self._database.reading() as connection:
+            return _find(connection, name) or _not_found(name)
+
+    def point(self, name: str, model_id: str, *, force: bool) -> Alias:
+        _check_name(name)
+        with self._database.writing(changes_names=True) as connection:
+            record, old = find(connection, model_id), _find(connection, name)
+            record.require_ready()
+            if old and old.model_id == record.id:
+                return old
+            if old and not force:
+                _check_fit(name, find(connection, old.model_id).description, record.description)
+            history = [Move(record.id, timestamp()), *(old.history if old else [])]
+            new = Alias(name, record.id, history[:HISTORY_KEPT])
+            connection.execute(delete(aliases).where(aliases.c.alias == name))
+            connection.execute(insert(aliases).values(vars(new)))
+            return new
+
+    def delete(self, name: str) -> None:
+        with self._database.writing(changes_names=True) as connection:
+            if _find(connection, name) is None:
+                _not_found(name)
+            connection.execute(delete(aliases).where(aliases.c.alias == name))
+
+
+def _from_row(alias: str, model_id: str, history: list[dict[str, str]]) -> Alias:
+    return Alias(alias, model_id, [Move(**move) for move in history])
+
+
+def _find(connection: Connection, name: str) -> Alias | None:
+    if not NAME.fullmatch(name):
+        return None
+    row = connection.execute(select(aliases).where(aliases.c.alias == name)).first()
+    return None if row is None else _from_row(*row)
+
+
+def _not_found(name: str) -> NoReturn:
+    detail = f'There is no alias "{name[:100]}". GET /aliases lists them.'
+    raise Problem(404, "alias_not_found", detail)
+
+
+def _check_name(name: str) -> None:
+    if not NAME.fullmatch(name) or MODEL_ID.fullmatch(name) or name == "import":
+        raise Problem(
+            422,
+            "invalid_alias",
+            "An alias has up to 64 letters, digits, dots, dashes and underscores, and opens with "
+            'a letter or a digit. It may not look like a model\'s id, or be "import".',
+        )
+
+
+def _check_fit(name: str, old: dict[str, Any], new: dict[str, Any]) -> None:
+    """Refuse a move that would break the callers of the old model."""
+    had, needs = _needed_columns(old), _needed_columns(new)
+    changes = [
+        f'it reads "{column}" as {kind}, not as {had[column]}'
+        if column in had
+        else f'it needs the column "{column}"'
+        for column, kind in needs.items()
+        if had.get(column) != kind
+    ]
+    # Callers that send a matrix give the columns by position.
+    if not changes and list(had) != list(needs):
+        changes.append(f"its columns are {list(needs)}, not {list(had)}"[:500])
+    changes += [
+        f"it has the {key} {new[key]}, not {old[key]}"[:500]
+        for key in ("task", "classes", "quantiles")
+        if repr(old[key]) != repr(new[key])  # to Python, but not to callers, 1 equals true
+    ]
+    if changes:
+        raise Problem(
+            409,
+            "incompatible_model",
+            f'The model does not fit the callers of "{name}": {"; ".join(changes[:10])}. '
+            "Add force=true to move the alias anyway.",
+        )
+
+
+def _needed_columns(description: dict[str, Any]) -> dict[str, str]:
+    columns = {feature["name"]: feature["type"] for feature in description["features"]}
+    return columns | ({description["offset"]: "number"} if description["offset"] else {})

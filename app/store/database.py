@@ -1,0 +1,84 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import orjson
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select, update
+
+from app.responses import to_json
+from app.store import tables
+
+_MIGRATION_LOCK = 0x67626474  # any number will do, as long as every replica uses it
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        url = make_url(url)
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = create_engine(
+            url if self._is_sqlite else url.set(drivername="postgresql+psycopg"),
+            json_serializer=lambda value: to_json(value).decode(),
+            json_deserializer=orjson.loads,
+            hide_parameters=True,
+            pool_pre_ping=not self._is_sqlite,
+            connect_args={"timeout": 30} if self._is_sqlite else _POSTGRES_ARGUMENTS,
+        )
+        if self._is_sqlite:
+            event.listen(self._engine, "connect", _configure_sqlite)
+
+    def migrate(self) -> None:
+        """Bring the schema up to date. Of processes that start together, one does the work."""
+        config = Config()
+        folder = Path(__file__).with_name("migrations")
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
+        with self._engine.begin() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self, *, changes_names: bool = False) -> Iterator[Connection]:
+        """A transaction that runs alone among all writers, so what it reads stays true.
+
+        `changes_names` tells every process to forget which model each id and alias stands for.
+        """
+        with self._engine.begin() as connection:
+            revision = tables.state.c.revision + int(changes_names)
+            connection.execute(update(tables.state).values(revision=revision))
+            yield connection
+
+    def revision(self) -> int:
+        with self.reading() as connection:
+            return int(connection.execute(select(tables.state.c.revision)).scalar_one())
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+# A replica that freezes inside a transaction must not keep the writers' lock.
+_POSTGRES_ARGUMENTS = {
+    "connect_timeout": 5,
+    "options": "-c idle_in_transaction_session_timeout=15s",
+}
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")

@@ -1,0 +1,118 @@
+"""The data folder: finished models under `models/`, and whatever is under way under `work/`."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import joblib
+from sqlalchemy import URL
+
+from app.errors import Problem
+from gbdt_core.errors import GBDTError
+from gbdt_core.formats.stored import from_stored, to_stored
+from gbdt_core.model import Model
+
+_LOCK = ".lock"
+
+
+class Files:
+    def __init__(self, data_dir: Path) -> None:
+        root = data_dir.resolve()
+        self._models, self._work = root / "models", root / "work"
+        self.sqlite_url = URL.create("sqlite", database=str(root / "gbdt.sqlite3"))
+        for folder in (self._models, self._work):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def model_path(self, model_id: str) -> Path:
+        return self._models / f"{model_id}.joblib"
+
+    def work_folder(self, model_id: str) -> Path:
+        return self._work / model_id
+
+    def read_model(self, model_id: str, checksum: str) -> Model:
+        """Raises FileNotFoundError, which the caller can tell from a delete that just happened."""
+        with self.model_path(model_id).open("rb") as file:
+            # joblib runs what a file tells it to, so it only sees the very bytes that we wrote.
+            if _checksum(file) != checksum:
+                raise damaged(model_id, "does not match its checksum")
+            file.seek(0)
+            stored = joblib.load(file)
+        try:
+            return from_stored(stored)
+        except GBDTError as error:
+            raise Problem(409, error.code, f"Model {model_id}: {error}") from error
+
+    def publish(self, draft: Path, model_id: str) -> None:
+        draft.replace(self.model_path(model_id))
+        _sync(self._models)
+
+    @contextmanager
+    def new_work_folder(self, model_id: str) -> Iterator[Path]:
+        """A folder that is not taken for abandoned while the block runs."""
+        folder = self.work_folder(model_id)
+        folder.mkdir(mode=0o700)
+        with (folder / _LOCK).open("wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield folder
+
+    def seal(self, model_id: str) -> str:
+        """Make a work folder's files durable. Returns a digest of what they hold."""
+        folder, digest = self.work_folder(model_id), hashlib.sha256()
+        for path in sorted(folder.iterdir()):
+            with path.open("rb") as file:
+                digest.update(_checksum(file).encode())
+                os.fsync(file.fileno())
+        _sync(folder)
+        _sync(self._work)
+        return digest.hexdigest()
+
+    def remove_work_folder(self, model_id: str) -> None:
+        shutil.rmtree(self.work_folder(model_id), ignore_errors=True)
+
+    def idle_work_folders(self, seconds: float) -> list[str]:
+        """Ids of the folders that nobody is filling, and that have not changed for a while."""
+        idle = []
+        for folder in self._work.iterdir():
+            with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
+                if folder.stat().st_mtime < time.time() - seconds:
+                    with (folder / _LOCK).open("ab") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    idle.append(folder.name)
+        return idle
+
+
+def write_draft(model: Model, path: Path) -> str:
+    """Write a model file durably, for `Files.publish` to move into place. Returns its checksum."""
+    with path.open("w+b") as file:
+        joblib.dump(to_stored(model), file)
+        file.flush()
+        os.fsync(file.fileno())
+        file.seek(0)
+        return _checksum(file)
+
+
+def damaged(model_id: str, fault: str) -> Problem:
+    return Problem(
+        409,
+        "model_damaged",
+        f"The file of model {model_id} {fault}. Restore models/{model_id}.joblib from a backup, "
+        "or delete the model and train it again.",
+    )
+
+
+def _checksum(file: BinaryIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,170 @@
+"""The training queue, which is the records that are queued or training.
+
+Whoever trains holds a lease and keeps renewing it. Once it runs out anyone may take the job over,
+and from then on the former holder's writes match no row: that is how only one result is recorded.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, and_, delete, func, insert, or_, select, update
+
+from app.errors import RETRY_SOON, Problem
+from app.settings import Settings
+from app.store.database import Database
+from app.store.files import Files
+from app.store.records import ACTIVE, Record, Submission, add, find, find_earlier
+from app.store.tables import events, models
+
+EVENTS_KEPT_SECONDS = 600
+_NOBODY_HOLDS = {"holder": None, "lease_until": None, "progress": None}
+
+
+@dataclass(frozen=True)
+class Lease:
+    model_id: str
+    holder: str
+    attempt: int  # counts from 1
+    request_id: str | None
+    folder: Path
+
+    @property
+    def draft(self) -> Path:
+        return self.folder / f"draft-{self.holder}"
+
+
+class Queue:
+    def __init__(self, database: Database, files: Files, settings: Settings) -> None:
+        self._database = database
+        self._files = files
+        self._settings = settings
+
+    def check_room(self) -> None:
+        """Refuse early, before a table is uploaded for nothing."""
+        with self._database.reading() as connection:
+            self._check_room(connection)
+
+    def submit(self, submission: Submission, description: dict[str, Any]) -> Record:
+        """Accept a job whose work folder is sealed. A retry gets the earlier job's record."""
+        with self._database.writing() as connection:
+            if earlier := find_earlier(connection, submission):
+                return earlier
+            self._check_room(connection)
+            return add(connection, submission, "queued", description)
+
+    def claim(self) -> Lease | None:
+        """Take the oldest job that nobody holds."""
+        abandoned = and_(models.c.status == "training", models.c.lease_until < time.time())
+        oldest = (
+            select(models.c.id, models.c.attempts, models.c.request_id)
+            .where(or_(models.c.status == "queued", abandoned))
+            .order_by(models.c.position)
+            .limit(1)
+        )
+        with self._database.reading() as connection:  # an idle service should write nothing
+            if connection.execute(oldest).first() is None:
+                return None
+        with self._database.writing() as connection:
+            if (job := connection.execute(oldest).first()) is None:
+                return None
+            folder = self._files.work_folder(job.id)
+            lease = Lease(job.id, secrets.token_hex(8), job.attempts + 1, job.request_id, folder)
+            connection.execute(
+                update(models)
+                .where(models.c.id == job.id)
+                .values(
+                    status="training",
+                    holder=lease.holder,
+                    lease_until=self._new_deadline(),
+                    attempts=lease.attempt,
+                    progress=None,
+                )
+            )
+            return lease
+
+    def renew(self, lease: Lease, rounds: list[dict[str, Any]]) -> bool:
+        """Report progress. False once the job is cancelled, deleted or taken over."""
+        latest = {"progress": rounds[-1]} if rounds else {}
+        with self._database.writing() as connection:
+            held = _update_held(connection, lease, lease_until=self._new_deadline(), **latest)
+            if held and rounds:
+                batch = {"model_id": lease.model_id, "written_at": time.time(), "rounds": rounds}
+                connection.execute(insert(events).values(batch))
+            return held
+
+    def finish(self, lease: Lease, description: dict[str, Any], checksum: str) -> bool:
+        """Move the draft into place, and only then let the record say that it is ready."""
+        with self._database.writing() as connection:
+            if not _update_held(connection, lease, status="ready", checksum=checksum):
+                return False
+            known = find(connection, lease.model_id).description
+            _update_held(connection, lease, description=known | description, **_NOBODY_HOLDS)
+            self._files.publish(lease.draft, lease.model_id)
+            return True
+
+    def fail(self, lease: Lease, error: dict[str, Any]) -> bool:
+        with self._database.writing() as connection:
+            return _update_held(connection, lease, status="failed", error=error, **_NOBODY_HOLDS)
+
+    def give_back(self, lease: Lease, *, counts: bool) -> bool:
+        """Queue the job again. A stop that was asked for does not count against its attempts."""
+        attempts = lease.attempt if counts else lease.attempt - 1
+        with self._database.writing() as connection:
+            return _update_held(
+                connection, lease, status="queued", attempts=attempts, **_NOBODY_HOLDS
+            )
+
+    def cancel(self, reference: str) -> Record:
+        with self._database.writing() as connection:
+            record = find(connection, reference)
+            if record.status in ("ready", "failed"):
+                raise Problem(
+                    409,
+                    "training_finished",
+                    f"Model {record.id} is already {record.status}. DELETE removes it.",
+                )
+            cancelled = update(models).values(status="cancelled", **_NOBODY_HOLDS)
+            connection.execute(cancelled.where(models.c.id == record.id))
+            return find(connection, record.id)
+
+    def rounds_after(self, model_id: str, position: int) -> tuple[list[dict[str, Any]], int]:
+        """The rounds reported since an earlier call returned `position`, and the next position."""
+        query = (
+            select(events.c.position, events.c.rounds)
+            .where(events.c.model_id == model_id, events.c.position > position)
+            .order_by(events.c.position)
+        )
+        with self._database.reading() as connection:
+            batches = connection.execute(query).all()
+        rounds = [entry for batch in batches for entry in batch.rounds]
+        return rounds, batches[-1].position if batches else position
+
+    def forget_old_events(self) -> None:
+        old = events.c.written_at < time.time() - EVENTS_KEPT_SECONDS
+        with self._database.reading() as connection:
+            if connection.execute(select(events.c.position).where(old).limit(1)).first() is None:
+                return
+        with self._database.writing() as connection:
+            connection.execute(delete(events).where(old))
+
+    def _new_deadline(self) -> float:
+        return time.time() + self._settings.lease_seconds
+
+    def _check_room(self, connection: Connection) -> None:
+        query = select(func.count()).where(models.c.status.in_(ACTIVE))
+        if connection.execute(query).scalar_one() >= self._settings.max_queue:
+            raise Problem(
+                429,
+                "queue_full",
+                f"{self._settings.max_queue} trainings are queued or running, which is the limit "
+                "(GBDT_MAX_QUEUE). Try again later, or cancel one.",
+                headers=RETRY_SOON,
+            )
+
+
+def _update_held(connection: Connection, lease: Lease, **values: Any) -> bool:
+    held = and_(models.c.id == lease.model_id, models.c.holder == lease.holder)
+    return connection.execute(update(models).where(held).values(values)).rowcount == 1

@@ -1,0 +1,230 @@
+"""A model's record: what is known of it without opening its file."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+
+from app.errors import Problem
+from app.logs import request_id
+from app.store.database import Database, timestamp
+from app.store.files import Files, write_draft
+from app.store.tables import aliases, models, tags
+from gbdt_core.model import Model
+
+Status = Literal["queued", "training", "ready", "failed", "cancelled"]
+ACTIVE = ("queued", "training")
+MODEL_ID = re.compile(r"[0-9a-f]{24}")
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")  # fits every id and every alias
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What a request for a new model says about its record."""
+
+    id: str
+    name: str | None
+    tags: list[str]
+    idempotency_key: str | None
+    digest: str  # of the request, to tell a retry from another use of its key
+
+
+@dataclass(frozen=True)
+class Record:
+    position: int
+    id: str
+    name: str | None
+    status: Status
+    created_at: str
+    description: dict[str, Any]
+    error: dict[str, Any] | None
+    progress: dict[str, Any] | None
+    checksum: str | None
+
+    def require_ready(self) -> str:
+        """The checksum of the model's file, which only a ready model has."""
+        if self.checksum is not None:
+            return self.checksum
+        remedy = "Wait until it is ready." if self.status in ACTIVE else "Train it again."
+        raise Problem(409, "model_not_ready", f"Model {self.id} is {self.status}. {remedy}")
+
+
+def base_value(model: Model) -> float | list[float]:
+    values: list[float] = model.forest.base.tolist()
+    return values[0] if len(values) == 1 else values
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """The part of a model's document that is learnt."""
+    forest, report, target = model.forest, model.report, model.schema.target
+    return {
+        "mode": report.mode,
+        "task": target.task,
+        "target": target.name,
+        "classes": target.classes,
+        "features": model.schema.describe(),
+        "offset": model.schema.offset,
+        "params": report.params,
+        "chosen": report.chosen,
+        "n_rows": report.n_rows,
+        "n_rounds": forest.n_rounds,
+        "n_trees": forest.n_trees,
+        "base_value": base_value(model),
+        "link": model.link,
+        "threshold": model.threshold if target.task == "binary" else None,
+        "quantiles": model.quantiles,
+        "has_intervals": model.intervals is not None,
+        "has_trace": report.trace is not None,
+        "metrics": report.metrics,
+        "provenance": report.provenance,
+        "warnings": report.warnings,
+    }
+
+
+class Records:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def get(self, reference: str) -> Record:
+        with self._database.reading() as connection:
+            return find(connection, reference)
+
+    def newest(
+        self, limit: int, before: int | None, name: str | None, tag: str | None, status: str | None
+    ) -> list[Record]:
+        query = _RECORDS.order_by(models.c.position.desc()).limit(limit)
+        if before is not None:
+            query = query.where(models.c.position < before)
+        if name is not None:
+            query = query.where(models.c.name == name)
+        if tag is not None:
+            query = query.where(models.c.id.in_(select(tags.c.model_id).where(tags.c.tag == tag)))
+        if status is not None:
+            query = query.where(models.c.status == status)
+        with self._database.reading() as connection:
+            return [Record(*row) for row in connection.execute(query)]
+
+    def count_by_status(self) -> dict[str, int]:
+        query = select(models.c.status, func.count()).group_by(models.c.status)
+        with self._database.reading() as connection:
+            counts = dict(connection.execute(query).all())
+        return dict.fromkeys(get_args(Status), 0) | counts
+
+    def add_finished(self, submission: Submission, model: Model) -> Record:
+        """Store a model that needs no training."""
+        try:
+            with self._files.new_work_folder(submission.id) as folder:
+                checksum = write_draft(model, folder / "draft")
+                with self._database.writing() as connection:
+                    if earlier := find_earlier(connection, submission):
+                        return earlier
+                    self._files.publish(folder / "draft", submission.id)
+                    return add(connection, submission, "ready", describe(model), checksum)
+        finally:
+            self.tidy(submission.id)
+
+    def delete(self, reference: str) -> None:
+        with self._database.writing(changes_names=True) as connection:
+            model_id = find(connection, reference).id
+            query = select(aliases.c.alias).where(aliases.c.model_id == model_id)
+            if alias := connection.scalars(query).first():
+                raise Problem(
+                    409,
+                    "model_in_use",
+                    f'The alias "{alias}" points at model {model_id}. '
+                    "Move or delete the alias first.",
+                )
+            connection.execute(delete(models).where(models.c.id == model_id))
+        self._files.model_path(model_id).unlink(missing_ok=True)
+        self._files.remove_work_folder(model_id)
+
+    def tidy(self, model_id: str) -> None:
+        """Remove what work on a model has left behind, unless that work goes on.
+
+        A model file is only ever removed along with its work folder or its record, so a service
+        that is started on the wrong database harms none.
+        """
+        with self._database.reading() as connection:
+            status = connection.scalar(select(models.c.status).where(models.c.id == model_id))
+        if status in ACTIVE:
+            return
+        if status != "ready":
+            self._files.model_path(model_id).unlink(missing_ok=True)
+        self._files.remove_work_folder(model_id)
+
+
+_RECORDS = select(*(models.c[name] for name in Record.__dataclass_fields__))
+
+
+def find(connection: Connection, reference: str) -> Record:
+    """The model that an id or an alias stands for."""
+    record = None
+    if MODEL_ID.fullmatch(reference):
+        record = _first(connection, models.c.id == reference)
+    elif NAME.fullmatch(reference):
+        aliased = select(aliases.c.model_id).where(aliases.c.alias == reference)
+        record = _first(connection, models.c.id == aliased.scalar_subquery())
+    if record is None:
+        raise Problem(
+            404,
+            "model_not_found",
+            f'No model has the id or alias "{reference[:100]}". GET /models lists them.',
+        )
+    return record
+
+
+def find_earlier(connection: Connection, submission: Submission) -> Record | None:
+    """The model that this request made before, if it is a retry."""
+    if submission.idempotency_key is None:
+        return None
+    same_key = models.c.idempotency_key == submission.idempotency_key
+    if connection.scalar(select(models.c.request_digest).where(same_key)) not in (
+        None,
+        submission.digest,
+    ):
+        raise Problem(
+            422,
+            "idempotency_key_reused",
+            "This Idempotency-Key came with another table or other options before. "
+            "Use a new key for each new request.",
+        )
+    return _first(connection, same_key)
+
+
+def add(
+    connection: Connection,
+    submission: Submission,
+    status: Status,
+    description: dict[str, Any],
+    checksum: str | None = None,
+) -> Record:
+    labels = list(dict.fromkeys(submission.tags))
+    connection.execute(
+        insert(models).values(
+            id=submission.id,
+            name=submission.name,
+            status=status,
+            created_at=timestamp(),
+            description={"tags": labels, **description},
+            checksum=checksum,
+            idempotency_key=submission.idempotency_key,
+            request_digest=submission.digest,
+            request_id=request_id.get(),
+            attempts=0,
+        )
+    )
+    if labels:
+        connection.execute(insert(tags), [{"model_id": submission.id, "tag": t} for t in labels])
+    return find(connection, submission.id)
+
+
+def _first(connection: Connection, condition: ColumnElement[bool]) -> Record | None:
+    row = connection.execute(_RECORDS.where(condition)).first()
+    return None if row is None else Record(*row)

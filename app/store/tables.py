@@ -1,0 +1,59 @@
+"""The SQL schema. A change here needs a migration beside it, in `migrations/versions`."""
+
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+# SQLite numbers a key by itself only if its type is spelt INTEGER.
+_Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+# One row. Writers lock it, and `revision` rises whenever a name stops meaning what it meant.
+state = Table("state", metadata, Column("revision", BigInteger, nullable=False))
+
+models = Table(
+    "models",
+    metadata,
+    Column("position", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text, index=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("created_at", Text, nullable=False),
+    Column("description", JSON, nullable=False),
+    Column("error", JSON),
+    Column("checksum", Text),
+    Column("idempotency_key", Text, unique=True),
+    Column("request_digest", Text),
+    Column("request_id", Text),
+    # The queue's columns. `holder` is new for each attempt, and only that attempt may write.
+    Column("holder", Text),
+    Column("lease_until", Double),
+    Column("attempts", Integer, nullable=False),
+    Column("progress", JSON),
+    sqlite_autoincrement=True,
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("tag", Text, primary_key=True, index=True),
+)
+
+# Each row is a batch of a training's rounds, kept briefly for those who follow it live.
+events = Table(
+    "events",
+    metadata,
+    Column("position", _Serial, primary_key=True),
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("written_at", Double, nullable=False),
+    Column("rounds", JSON, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("alias", Text, primary_key=True),
+    Column("model_id", ForeignKey("models.id"), nullable=False, index=True),
+    Column("history", JSON, nullable=False),
+)
