@@ -157,7 +157,7 @@ def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
 
 
 def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    flat = []
+    flat: list[tuple[str, Any]] = []
     for name, value in pairs:
         if name == "params" and name in model.model_fields:
             if not isinstance(value, dict | None):

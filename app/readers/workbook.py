@@ -72,7 +72,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineS
         choices = {str(i): name for i, name in enumerate(names, 1)}
         choices |= {name.casefold(): name for name in names}
         if wanted.casefold() not in choices:
-            message = f"The workbook has no sheet {shown(wanted)}. Set sheet to one of {listed(names, 20)}."
+            message = f"There is no sheet {shown(wanted)}. Set sheet to one of {listed(names, 20)}."
             raise GBDTError("invalid_option", message)
         return book.get_sheet_by_name(choices[wanted.casefold()]), []
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]

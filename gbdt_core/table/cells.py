@@ -11,7 +11,7 @@ import polars as pl
 
 from gbdt_core.arrays import Bools, Floats, Ints
 
-# Python values as JSON and spreadsheets give them, a Polars column, or numbers with NaN for missing.
+# Python values as from JSON or a spreadsheet, a Polars column, or numbers with NaN for missing.
 Cells: TypeAlias = Sequence[Any] | pl.Series | Floats
 
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)

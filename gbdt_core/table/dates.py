@@ -120,7 +120,8 @@ def plain_dates(cells: pl.Series) -> tuple[Floats, Bools]:
 
 
 def seconds(moments: pl.Series) -> Floats:
-    return moments.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    microseconds: Floats = moments.dt.epoch("us").cast(pl.Float64).to_numpy()
+    return microseconds / 1e6
 
 
 def iso_date(instant: float) -> str:

@@ -180,12 +180,12 @@ class Encoder:
         records = table.records
         if records is not None:
             keys = {table.names[position] for position in positions if position is not None}
-            for row in np.flatnonzero(is_missing.all(axis=1)):
+            for row in np.flatnonzero(is_missing.all(axis=1)).tolist():
                 if keys.isdisjoint(records[row]):
                     raise _foreign_record(table.row_number(row), self.names)
         unseen = {n.column: rows for n, rows in encoded.flagged if n.code == "unseen_category"}
         gaps = is_missing.any(axis=0)
-        for j in np.flatnonzero(gaps & self.never_missing if records is None else gaps):
+        for j in np.flatnonzero(gaps & self.never_missing if records is None else gaps).tolist():
             name, position = self.names[j], positions[j]
             rows = np.flatnonzero(is_missing[:, j])
             if records is not None:

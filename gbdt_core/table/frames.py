@@ -130,7 +130,7 @@ def as_cells(name: str, column: Any) -> Cells:
 
 def _from_polars(column: pl.Series) -> Cells:
     if isinstance(column.dtype, pl.Duration):
-        return column.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+        return column.dt.total_microseconds() / 1e6
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
         return column.to_list()
     return column

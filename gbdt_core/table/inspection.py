@@ -20,7 +20,7 @@ from gbdt_core.table.infer import Typed, infer, summarise
 from gbdt_core.table.kinds import ColumnType, Target
 from gbdt_core.table.options import TableOptions
 from gbdt_core.table.raw import Table
-from gbdt_core.table.reading import read, settle
+from gbdt_core.table.reading import Quantity, read, settle
 from gbdt_core.table.target import infer_target
 
 Role = Literal["feature", "target", "weight", "offset", "group", "time", "unused"]
@@ -86,7 +86,7 @@ def _read_columns(table: Table, roles: Roles) -> tuple[dict[int, Typed], dict[in
         except GBDTError as error:
             errors[position] = Notice(error.code, name, error.message)
             if error.code != "invalid_cell":
-                kind: ColumnType = "number" if error.code == "not_a_number" else "datetime"
+                kind: Quantity = "number" if error.code == "not_a_number" else "datetime"
                 typed[position] = Typed(name, kind, read(table, position, kind, {}).values)
     readings = [t.reading for t in typed.values() if t.reading and t.type != "category"]
     # Those that prove the notation go first, so that they can settle the others.
