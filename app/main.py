@@ -37,6 +37,8 @@ def create_app(settings: Settings | None = None, shared_folder: Path | None = No
         responses=_ANY_ERROR,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_parameters},
+        # It would miss predictions, slow every request, and export messages that quote rows.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.service = service

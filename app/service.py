@@ -1,6 +1,7 @@
 """The parts of one serving process, and how they start and stop."""
 
 import asyncio
+import gc
 import math
 import signal
 import threading
@@ -102,6 +103,7 @@ class Service:
     async def _warm_up(self) -> None:
         try:
             await asyncio.to_thread(warm_serving)
+            gc.freeze()  # or a large JSON body has the collector walk all the libraries' objects
         except Exception as error:
             log_fault("The kernels could not be compiled.", error)
             return

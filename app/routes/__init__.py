@@ -4,6 +4,7 @@ from app.routes import (
     aliases,
     columns,
     evaluate,
+    exchange,
     explain,
     models,
     operations,
@@ -22,6 +23,7 @@ ROUTERS = [
     trees.router,
     evaluate.router,
     tables.router,
+    exchange.router,
     aliases.router,
     operations.router,
 ]
