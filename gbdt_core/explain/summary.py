@@ -7,10 +7,13 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.explain.cover import mean_given
+from gbdt_core.explain.rules import decode
 from gbdt_core.explain.shap import shap_values
 from gbdt_core.forest import Forest
 from gbdt_core.predict import Predictor
 from gbdt_core.table import Column
+
+AT_ONCE = 8_000_000  # SHAP values held in memory
 
 
 def importance(
@@ -22,18 +25,22 @@ def importance(
     split_columns = sources[forest.nodes["input"][splits]]
     counts = np.bincount(split_columns, minlength=len(columns))
     gains = np.bincount(split_columns, forest.nodes["gain"][splits], minlength=len(columns))
-    effects = None
+    shares, effects = gains / (gains.sum() or 1), None
     if background is not None:
-        effects = np.abs(shap_values(forest, background, n_threads)).mean(axis=(0, 1))
+        effects = np.zeros(len(columns))
+        for rows in np.array_split(background, 1 + background.size * forest.n_outputs // AT_ONCE):
+            effects += np.abs(shap_values(forest, rows, n_threads)).sum(axis=(0, 1))
+        effects /= len(background) * forest.n_outputs
     return [
         {
             "feature": columns[j].name,
             "mean_abs_shap": None if effects is None else float(effects[j]),
             "gain": float(gains[j]),
-            "gain_share": float(gains[j] / (gains.sum() or 1)),
+            "gain_share": float(shares[j]),
             "n_splits": int(counts[j]),
+            "typical": decode(columns[j], _typical(j, columns[j], background)),
         }
-        for j in np.argsort(-(gains if effects is None else effects), kind="stable")
+        for j in np.argsort(-(gains if effects is None else effects), kind="stable").tolist()
     ]
 
 
@@ -57,8 +64,7 @@ def grid(
     forest: Forest, position: int, column: Column, background: Floats | None, n_points: int
 ) -> Floats:
     """Up to `n_points` encoded cells that span a column, and then NaN if it had missing ones."""
-    seen = np.zeros(0) if background is None else background[:, position]
-    seen = seen[np.isfinite(seen)]
+    seen = _seen(position, background)
     if column.type == "category":
         counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))
         cells = np.sort(np.argsort(-counts, kind="stable")[:n_points]).astype(np.float64)
@@ -68,6 +74,21 @@ def grid(
         if len(cells) > n_points:
             cells = np.unique(np.quantile(seen, np.linspace(0, 1, n_points), method="nearest"))
     return np.append(cells, np.nan) if column.has_missing or not len(cells) else cells
+
+
+def _typical(position: int, column: Column, background: Floats | None) -> float:
+    """The median, or the most frequent level."""
+    seen = _seen(position, background)
+    if not len(seen):
+        return np.nan
+    if column.type == "category":
+        return float(np.bincount(seen.astype(np.int64)).argmax())
+    return float(np.quantile(seen, 0.5, method="nearest"))
+
+
+def _seen(position: int, background: Floats | None) -> Floats:
+    cells = np.zeros(0) if background is None else background[:, position]
+    return cells[np.isfinite(cells)]
 
 
 def _around_thresholds(forest: Forest, position: int) -> Floats:

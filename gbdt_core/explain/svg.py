@@ -1,5 +1,6 @@
 """A tree as a picture. It grows to the right, so that every leaf has a line of its own."""
 
+import textwrap
 from html import escape
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from gbdt_core.arrays import Ints, Records
 from gbdt_core.explain.rules import Rules
 
-BOX_WIDTH, BOX_HEIGHT, COLUMN, LINE, MARGIN = 204, 42, 244, 54, 8
-LABEL_LENGTH = 28  # what fits a box at the font size below
+BOX_WIDTH, BOX_HEIGHT, COLUMN, LINE, MARGIN = 182, 54, 220, 64, 8
+LINE_LENGTH = 24  # what fits a box at the font size below
 
 STYLE = """
 svg { --ink: #1c2430; --faint: #5c6878; --line: #aab3c0; --box: #f3f5f9;
@@ -37,7 +38,7 @@ def draw(rules: Rules, index: int) -> str:
             tint = "up" if node["value"] >= 0 else "down"
             shapes.append(_box(x[n], y[n], f"{node['value']:+.6g}", cover, tint))
             continue
-        note = f"{cover}, gain {node['gain']:.4g}"
+        note = f"{cover}, gain {node['gain']:.3g}"
         shapes.append(_box(x[n], y[n], rules.branches(node)[0], note, "split"))
         shapes.append(_arms(x[n], y[n], y[node["right"]]))
     width, height = x.max() + BOX_WIDTH + MARGIN, y.max() + BOX_HEIGHT + MARGIN
@@ -64,13 +65,13 @@ def _layout(tree: Records) -> tuple[Ints, Ints]:
 
 
 def _box(x: int, y: int, label: str, note: str, tint: str) -> str:
-    # A long rule loses its middle: both the column and the bound matter.
-    short = label if len(label) <= LABEL_LENGTH else f"{label[:13]}…{label[14 - LABEL_LENGTH :]}"
+    lines = textwrap.wrap(label, LINE_LENGTH, max_lines=2, placeholder=" …")
+    top = 30 - 7 * len(lines)
     return (
         f'<g transform="translate({x} {y})"><title>{escape(label)}</title>'
         f'<rect class="{tint}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="6"/>'
-        f'<text x="6" y="18">{escape(short)}</text>'
-        f'<text class="faint" x="6" y="33">{note}</text></g>'
+        + "".join(f'<text x="7" y="{top + 14 * k}">{escape(t)}</text>' for k, t in enumerate(lines))
+        + f'<text class="faint" x="7" y="{top + 14 * len(lines) + 1}">{note}</text></g>'
     )
 
 
