@@ -65,6 +65,9 @@ class Explanations(_Answer):
     expected_value: float | list[float]
     values: list[list[Any]]
     reasons: NotRequired[list[list[dict[str, Any]]]]
+    leaves: NotRequired[list[list[int]]]
+    paths: NotRequired[list[list[list[str]]]]
+    staged: NotRequired[list[list[Any]]]
 
 
 class Move(TypedDict):

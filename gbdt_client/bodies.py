@@ -18,8 +18,9 @@ Table: TypeAlias = Any
 def table_body(tables: Mapping[str, Table], options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Arguments for httpx. A lone table of plain values goes as JSON, and all else as a form."""
     given = {field: table for field, table in tables.items() if table is not None}
-    if len(given) == 1 and _is_plain(table := given["file"]):
-        content = _to_json(_as_document(table) | _without_none(options))
+    if given.keys() <= {"file"} and all(map(_is_plain, given.values())):
+        document = _as_document(given["file"]) if given else {}
+        content = _to_json(document | _without_none(options))
         yield {"content": content, "headers": {"Content-Type": "application/json"}}
         return
     with ExitStack() as opened:
@@ -31,7 +32,7 @@ def table_body(tables: Mapping[str, Table], options: Mapping[str, Any]) -> Itera
 
 def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
     """For a form or a query, where lists and maps repeat their key."""
-    fields = {}
+    fields: dict[str, list[str]] = {}
     for key, value in _without_none(options).items():
         if key == "params" and isinstance(value, Mapping):
             fields |= as_fields(value)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeAlias, cast
 from urllib.parse import quote
@@ -40,7 +40,7 @@ class Client:
         self.url = url or os.environ.get("GBDT_URL") or DEFAULT_URL
         key = api_key or os.environ.get("GBDT_API_KEY")
         self._http = httpx.Client(
-            base_url=self.url,
+            base_url=_checked(self.url),
             headers={"Authorization": f"Bearer {key.strip()}"} if key else None,
             timeout=httpx.Timeout(timeout, connect=10),
         )
@@ -56,7 +56,7 @@ class Client:
 
     def train(
         self,
-        data: Table,
+        data: Table = None,
         target: str | None = None,
         *,
         validation: Table = None,
@@ -196,6 +196,14 @@ class Client:
                 "Start the service with `gbdt serve`, or give its address as url or GBDT_URL."
             )
             raise ServiceError({"code": "no_answer", "detail": detail}) from error
+
+
+def _checked(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+            return parsed
+    detail = f"The address is not a URL. Give url or GBDT_URL one such as {DEFAULT_URL}."
+    raise ServiceError({"code": "invalid_url", "detail": detail})
 
 
 def _problem(response: httpx.Response) -> Any:

@@ -86,15 +86,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """`validation` is `(X, y)` or `(X, y, sample_weight)`. Early stopping watches it."""
         features = to_table(X)
         names = features.names
+        if features.n_rows == 1 and self.n_estimators is None:
+            message = "X has 1 sample, so none can be held out. Add rows, or give n_estimators."
+            raise GBDTError("needs_held_out_rows", message)
         target = free_name(str(getattr(y, "name", None) or "target"), names)
-        weight = None if sample_weight is None else free_name("weight", [target, *names])
+        is_weighted = sample_weight is not None or len(validation or ()) > 2
+        weight = free_name("weight", [target, *names]) if is_weighted else None
         y = column_or_1d(y, warn=True)
         options = self._options(target=target, weight=weight, task=self._task(y))
-        table, held_out = with_outcomes(features, (target, weight), y, sample_weight), None
+        table, held_out = with_outcomes(features, target, weight, y, sample_weight), None
         if validation is not None:
-            held_out = with_outcomes(
-                to_table(validation[0], names), (target, weight), *validation[1:]
-            )
+            X_held_out, *outcomes = validation
+            held_out = with_outcomes(to_table(X_held_out, names), target, weight, *outcomes)
         self._adopt(self._train(table, options, held_out), names, not features.n_unnamed, y)
         warn(self._model.report.warnings)
         return self
@@ -126,7 +129,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         model = self._fitted()
         ranked = importance(model.forest, model.schema.columns, None)
         gain = {entry["feature"]: entry["gain"] for entry in ranked}
-        gains = np.array([gain.get(name, 0.0) for name in self._reader.names])
+        gains: Floats = np.array([gain.get(name, 0.0) for name in self._reader.names])
         return gains / (float(gains.sum()) or 1.0)
 
     def save(self, path: str | PathLike[str], format: ExportFormat = "json") -> None:
@@ -207,9 +210,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
         self._attach(model, names)
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.base_value_ = _number_or_array(model.forest.base.copy())
         self.n_rounds_ = model.forest.n_rounds
         self.chosen_ = model.report.chosen

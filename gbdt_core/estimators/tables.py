@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
 from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.estimators.numeric import NumericEncoder
 from gbdt_core.table import Encoded, Schema, Table, as_table
 
 Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
@@ -28,12 +29,15 @@ def to_table(X: Data, names: Sequence[str] | None = None) -> Table:
     return as_table(X) if _has_names(X) else as_table(_to_matrix(X), names)
 
 
-def with_outcomes(table: Table, names: Sequence[str | None], *outcomes: Data) -> Table:
-    """The table with the target, and the weights if there are any, as further columns."""
-    for name, cells in zip(names, outcomes, strict=False):
-        if name is not None and cells is not None:
-            table = table.with_column(name, column_or_1d(cells))
-    return table
+def with_outcomes(
+    table: Table, target: str, weight: str | None, y: Data, sample_weight: Data = None
+) -> Table:
+    """The table with `y`, and the weights if they have a name, as further columns."""
+    table = table.with_column(target, column_or_1d(y))
+    if weight is None:
+        return table
+    weights = np.ones(table.n_rows) if sample_weight is None else column_or_1d(sample_weight)
+    return table.with_column(weight, weights)
 
 
 def free_name(wanted: str, taken: Sequence[str]) -> str:
@@ -48,10 +52,9 @@ class Reader:
     def __init__(self, schema: Schema, names: Sequence[str], owner: str) -> None:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
-        self.used = np.array([position[column.name] for column in schema.columns], np.intp)
+        self.used = np.array([position[column.name] for column in schema.columns], np.int64)
         self._schema, self._owner = schema, owner
-        self._uses_all = self.used.tolist() == list(range(len(names)))
-        self._only_numbers = not schema.offset and all(c.type == "number" for c in schema.columns)
+        self._numeric = NumericEncoder(schema, self.used, len(names))
 
     def encode(self, X: Data) -> Encoded:
         if not _has_names(X):
@@ -62,9 +65,8 @@ class Reader:
                     f"X has {X.shape[1]} features, but {self._owner} is expecting "
                     f"{len(self.names)} features as input. Pass the columns it was fitted on.",
                 )
-            if self._only_numbers and X.dtype.kind in "fiub":
-                # Looking the cells over for warnings would take longer than scoring them.
-                return Encoded(np.asarray(X if self._uses_all else X[:, self.used], np.float64))
+            if (values := self._numeric.encode(X)) is not None:
+                return Encoded(values)
         rows = self._schema.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows

@@ -132,7 +132,7 @@ def _level_positions(graph: Graph, column: Column) -> str:
 
 def _calendar(graph: Graph, seconds: str, item: Input) -> str:
     step, n_steps = CYCLES.get(item.kind, GREGORIAN)
-    parts = _derived(item, np.arange(n_steps) * float(step))
+    parts = _derived(item, np.arange(0, n_steps * step, step, dtype=np.float64))
     known = graph.add("Less", graph.add("Abs", seconds), 2.0**53)
     whole = graph.add("Floor", graph.add("Where", known, seconds, 0.0))
     in_cycle = graph.add("Mod", graph.add("Cast", whole, to=TensorProto.INT64), step * n_steps)

@@ -222,7 +222,7 @@ def _as_float32(numbers: list[float]) -> Floats:
 
 
 def _tree(tree: Tree, weight: float) -> ForeignTree:
-    columns = {
+    columns: dict[str, Sequence[float]] = {
         "left": tree.left_children,
         "right": tree.right_children,
         "input": tree.split_indices,

@@ -44,7 +44,9 @@ def numbers():
 @pytest.mark.filterwarnings("ignore::gbdt_core.GBDTWarning")
 @pytest.mark.parametrize("kind", [GBDTRegressor, GBDTClassifier])
 @pytest.mark.parametrize(
-    "params", [{"n_estimators": 30}, {"effort": "fast"}], ids=["plain", "auto"]
+    "params",
+    [{"n_estimators": 30}, {"effort": "fast", "learning_rate": 1, "early_stopping_rounds": 2}],
+    ids=["plain", "auto"],
 )
 def test_scikit_learns_own_checks(kind, params):
     relative = {"check_sample_weight_equivalence_on_dense_data": "Weights are relative."}
@@ -110,6 +112,20 @@ def test_a_matrix_keeps_its_positions_when_a_column_is_left_out(numbers):
     assert model.feature_importances_.argsort().tolist() == [1, 3, 2, 0]
     with pytest.raises(GBDTError, match="3 features"):
         model.predict(narrow)
+
+
+@pytest.mark.parametrize("codes", [[0, 1, 2], [2, 10, 11], [-1, 0.5, 3]])
+def test_categories_in_a_matrix_read_as_they_do_by_name(numbers, codes):
+    X = numbers[0].copy()
+    X[:, 1] = np.resize([*codes, np.nan], N_ROWS)
+    model = GBDTRegressor(n_estimators=20, types={"x1": "category"})
+    model.fit(X, numbers[1] + np.resize([0, 5, -5, 2], N_ROWS))
+    by_name = model.predict({f"x{j}": X[:, j] for j in range(4)})
+    assert (model.predict(X) == by_name).all()
+    np.testing.assert_array_equal(X[:4, 1], [*codes, np.nan])
+    for unseen in (4, 2.5, 1e300):
+        with pytest.warns(GBDTWarning, match="x1"):
+            assert model.predict(np.array([[X[3, 0], unseen, *X[3, 2:]]])) == by_name[3]
 
 
 def test_contributions_and_shap_add_up(numbers):

@@ -1,0 +1,88 @@
+import io
+import json
+import subprocess
+import sys
+
+import onnx
+import polars as pl
+import pytest
+
+from app.cli import main
+
+
+@pytest.fixture
+def gbdt(server, tmp_path, monkeypatch, capfd):
+    """Runs a command line in a folder that holds homes.csv, and returns what it printed."""
+    rows = [f"{i},{20 + i},{'ab'[i % 2]},{i // 10 + 3 * (i % 2) + 0.5}" for i in range(60)]
+    (tmp_path / "homes.csv").write_text("\n".join(["id,area,city,price", *rows]))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GBDT_URL", server.url)
+
+    def run(line):
+        main(line.split())
+        return capfd.readouterr()
+
+    return run
+
+
+def test_from_a_file_to_a_released_model(gbdt, client):
+    trained = gbdt(
+        "train --n-estimators 9 homes.csv --target price --ignore id --trace --folds=2 "
+        "--monotone area:1 --tags cli --tags b --name homes"
+    )
+    assert "validation  rmse" in trained.err
+    model = trained.out.strip()
+    shown = json.loads(gbdt(f"show {model}").out)
+    assert shown["params"] == {"n_estimators": 9, "folds": 2, "monotone": {"area": 1}}
+    assert (shown["has_trace"], sorted(shown["tags"])) == (True, ["b", "cli"])
+
+    gbdt(f"alias cli-homes {model}")
+    header, row = gbdt("models --tag cli").out.splitlines()
+    listed = dict(zip(header.split(), row.split(), strict=True))
+    assert (listed["ID"], listed["STATUS"], listed["ALIASES"]) == (model, "ready", "cli-homes")
+
+    scored = pl.read_csv(io.StringIO(gbdt("predict cli-homes homes.csv --keep id").out))
+    direct = client.post(f"/models/{model}/predict", json={"data": {"area": 20, "city": "a"}})
+    assert scored["id"].to_list() == list(range(60))
+    assert scored["prediction"][0] == direct.json()["predictions"][0]
+    gbdt("explain cli-homes homes.csv -o why.parquet")
+    assert {"effect_area", "effect_city"} < set(pl.read_parquet("why.parquet").columns)
+    assert json.loads(gbdt("evaluate cli-homes homes.csv").out)["n_rows"] == 60
+
+    gbdt("export cli-homes homes.onnx")
+    assert [each.name for each in onnx.load("homes.onnx").graph.input] == ["area", "city"]
+    gbdt("export cli-homes homes.json")
+    copy = gbdt("import homes.json --name copied").out.strip()
+    assert client.get(f"/models/{copy}").json()["name"] == "copied"
+    gbdt(f"delete {copy}")
+    assert client.get(f"/models/{copy}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train homes.csv --target prize", "prize"),
+        ("train homes.csv --target price --num-leaves 3", "max_leaves"),
+        ("train homes.csv --target \x1b[2J", r"\\x1b\[2J"),
+        ("train absent.csv --target price", "absent.csv"),
+        ("predict nothing homes.csv", "nothing"),
+        ("import homes.csv --format lightgbm", "malformed"),
+        ("models --url nonsense", "GBDT_URL"),
+        ("models --url http://127.0.0.1:port", "GBDT_URL"),
+    ],
+)
+def test_a_refusal_is_one_line(gbdt, line, message):
+    with pytest.raises(SystemExit, match=f"^gbdt: .*{message}"):
+        gbdt(line)
+
+
+def test_a_bad_setting_is_named(gbdt, capfd):
+    with pytest.raises(SystemExit, match="2"):
+        gbdt("serve --workers 0")
+    assert "GBDT_WORKERS" in capfd.readouterr().err
+
+
+def test_it_starts_without_the_heavy_libraries():
+    code = "import sys, app.cli, gbdt_client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"numba", "numpy", "polars", "fastapi", "sklearn"}.isdisjoint(loaded)
