@@ -1,6 +1,6 @@
 """Cut each input into at most 256 bins. A *feature* is one column of those one-byte bins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -39,17 +39,29 @@ class Bins:
     @classmethod
     def fit(cls, values: Floats, n_levels: Sequence[int], max_bins: int, team: Team) -> Self:
         """Choose bins for a matrix [row, input]. An input with no levels is a number."""
-        rows = sample_rows(len(values))
-        found: list[list[Feature]] = [[] for _ in n_levels]
+        counts = {i: count_levels(values[:, i], n) for i, n in enumerate(n_levels) if n}
+        return cls.choose(values, sample_rows(len(values)), counts, max_bins, team)
+
+    @classmethod
+    def choose(
+        cls,
+        values: Floats,
+        rows: Ints | slice,
+        level_counts: Mapping[int, Ints],
+        max_bins: int,
+        team: Team,
+    ) -> Self:
+        """Categories go by the counts of their levels, and numbers by `values[rows]`."""
+        found: list[list[Feature]] = [[] for _ in values.T]
 
         def fit_inputs(start: int, stop: int) -> None:
             for i in range(start, stop):
-                if n_levels[i]:
-                    found[i] = category_features(i, count_levels(values[:, i], n_levels[i]))
+                if i in level_counts:
+                    found[i] = category_features(i, level_counts[i])
                 else:
                     found[i] = [number_feature(i, values[:, i][rows], max_bins)]
 
-        team.share(fit_inputs, len(n_levels), at_least=1 + 50_000 // len(values))
+        team.share(fit_inputs, len(found), at_least=1 + 50_000 // len(values))
         return cls(tuple(feature for features in found for feature in features))
 
     def apply(self, values: Floats, team: Team) -> Bytes:

@@ -17,6 +17,8 @@ from gbdt_core.threads import Team
 from gbdt_core.trial import Bench, Trial, run_trials
 from gbdt_core.workspace import Sample, bin_samples
 
+BY_TABLE = "validation table"
+
 
 def given_settings(params: Params) -> dict[str, Any]:
     """The params that are settings of a run, and were given."""
@@ -75,7 +77,7 @@ def train_plain(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
     forest = run.finish(monitor)
     if validation:
         raw = raw_scores(forest, validation.values, validation.offset, team.size)
-        held_out = HeldOutScores("validation table", validation, np.arange(len(raw)), raw)
+        held_out = HeldOutScores(BY_TABLE, validation, np.arange(len(raw)), raw)
     if trial:
         run.history.validation = trial.history.validation[: len(run.history)]
     return Outcome(forest, run.history, chosen, held_out)

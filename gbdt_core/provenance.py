@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Ints
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.params import Link
-from gbdt_core.scores import BLOCK
+from gbdt_core.sums import BLOCK
 from gbdt_core.table import Dataset, Schema
 from gbdt_core.threads import Team
 
@@ -30,27 +31,28 @@ def fingerprint(schema: Schema, forest: Forest, link: Link) -> str:
 
 def data_sha256(data: Dataset, team: Team) -> str:
     """A digest of the table as it was read, so the same in every file format."""
-    digests = [b""] * -(-len(data.y) // BLOCK)
-    parts = (data.values, data.y, data.weight, data.offset, data.group, data.time)
-
-    def digest_blocks(first: int, stop: int) -> None:
-        for block in range(first, stop):
-            rows = slice(block * BLOCK, (block + 1) * BLOCK)
-            digests[block] = digest_block(part[rows] for part in parts if part is not None)
-
-    team.share(digest_blocks, len(digests))
-    return join_digests(data.schema, digests)
+    labels = (data.y, data.weight, data.offset, data.group, data.time)
+    return join_digests(
+        data.schema, digest_blocks([data.values], team), digest_blocks(labels, team)
+    )
 
 
-def digest_block(parts: Iterable[Floats]) -> bytes:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(np.ascontiguousarray(part).reshape(-1).data)
-    return digest.digest()
+def digest_blocks(arrays: Sequence[Floats | Ints | None], team: Team) -> bytes:
+    """The digests of each block of rows, end to end."""
+    parts = [part for part in arrays if part is not None]
+    digests = [hashlib.sha256() for _ in range(0, len(parts[0]), BLOCK)]
+
+    def digest(first: int, stop: int) -> None:
+        for block, part in product(range(first, stop), parts):
+            rows = np.ascontiguousarray(part[block * BLOCK : (block + 1) * BLOCK])
+            digests[block].update(rows.reshape(-1).data)
+
+    team.share(digest, len(digests))
+    return b"".join(each.digest() for each in digests)
 
 
-def join_digests(schema: Schema, digests: Iterable[bytes]) -> str:
-    return hashlib.sha256(json.dumps(_names(schema)).encode() + b"".join(digests)).hexdigest()
+def join_digests(schema: Schema, of_values: bytes, of_labels: bytes) -> str:
+    return hashlib.sha256(json.dumps(_names(schema)).encode() + of_values + of_labels).hexdigest()
 
 
 def _names(schema: Schema) -> list[object]:

@@ -1,6 +1,5 @@
 """The running scores of some rows, and their loss and derivatives."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +8,8 @@ import numpy as np
 from gbdt_core.arrays import Bools, Floats, Ints, Leaves
 from gbdt_core.jit import kernel
 from gbdt_core.losses import Loss
+from gbdt_core.sums import BLOCK, totals
 from gbdt_core.threads import Team
-
-# Floats are summed in blocks of rows, then exactly, so no sum depends on who held which block.
-BLOCK = 8192
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ class Scores:
 
 class Totals:
     def __init__(self, block_sums: Floats) -> None:
-        weight, loss, *self._sums = map(math.fsum, block_sums.T.tolist())
+        weight, loss, *self._sums = totals(block_sums)
         self.mean_loss = loss / weight
 
     def of(self, output: int) -> tuple[float, float]:

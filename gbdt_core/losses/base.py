@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gbdt_core.arrays import Floats
+from gbdt_core.losses.moments import Moments
 from gbdt_core.params import Link, LossName
 
 # The best constant for some rows, from their residuals and weights.
@@ -59,3 +60,11 @@ class Loss(ABC):
             np.require(y, float, "CW"), raw, 0, np.empty_like(raw), np.empty_like(raw), losses
         )
         return losses
+
+
+class AveragedLoss(Loss):
+    """A loss whose best constant follows from averages, so no machine needs all the rows."""
+
+    @abstractmethod
+    def constant_for(self, moments: Moments) -> Floats:
+        """The best constant for labels with no offset."""

@@ -7,14 +7,15 @@ import numpy as np
 from gbdt_core.arrays import Floats
 from gbdt_core.intrinsics import power_of_two
 from gbdt_core.jit import kernel
-from gbdt_core.losses.base import Loss
+from gbdt_core.losses.base import AveragedLoss
+from gbdt_core.losses.moments import Moments
 
 _MIN_SHARE = 1e-12  # keeps the log odds of an absent class finite
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))
 _LOG_SERIES = tuple(2 / n for n in range(23, 0, -2))
 
 
-class Logistic(Loss):
+class Logistic(AveragedLoss):
     """`y` is the probability of the positive class."""
 
     name = "log_loss"
@@ -22,16 +23,20 @@ class Logistic(Loss):
     max_step = 10.0
     min_hessian = 1e-3
 
+    def constant_for(self, moments: Moments) -> Floats:
+        share = min(max(moments.mean, _MIN_SHARE), 1 - _MIN_SHARE)
+        return np.array([math.log(share / (1 - share))])
+
     def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
-        share = np.clip(np.average(y, weights=weight), _MIN_SHARE, 1 - _MIN_SHARE)
-        base = np.log([share / (1 - share)])
+        base = self.constant_for(Moments.of(y, weight))
         if offset is not None:
+            share = 1 / (1 + math.exp(-base[0]))
             base -= np.average(offset, weights=weight)
             for _ in range(30):  # Newton's method, damped
                 p = (1 + np.tanh((offset + base) / 2)) / 2
                 slope = np.average(p * (1 - p), weights=weight) + _MIN_SHARE
                 base -= np.clip((np.average(p, weights=weight) - share) / slope, -1, 1)
-        return np.asarray(base)
+        return base
 
     def derive(
         self,
@@ -45,7 +50,7 @@ class Logistic(Loss):
         _logistic(y[start:], raw[0, start:], gradients[0, start:], hessians[0, start:], losses)
 
 
-class Softmax(Loss):
+class Softmax(AveragedLoss):
     """`y` is the position of the class."""
 
     name = "log_loss"
@@ -56,9 +61,11 @@ class Softmax(Loss):
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
 
+    def constant_for(self, moments: Moments) -> Floats:
+        return np.asarray(np.log(np.maximum(moments.shares, _MIN_SHARE)))
+
     def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
-        totals = np.bincount(y.astype(np.int64), weight, self.n_outputs)
-        return np.asarray(np.log(np.maximum(totals / totals.sum(), _MIN_SHARE)))
+        return self.constant_for(Moments.of(y, weight, self.n_outputs))
 
     def derive(
         self,

@@ -9,7 +9,8 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.jit import kernel
-from gbdt_core.losses.base import LeafRule, Loss
+from gbdt_core.losses.base import AveragedLoss, LeafRule, Loss
+from gbdt_core.losses.moments import Moments
 from gbdt_core.params import LossName
 
 _MAX_EXPONENT = 300.0
@@ -21,14 +22,15 @@ def weighted_quantile(values: Floats, weight: Floats | None, level: float) -> fl
     return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
 
 
-class SquaredError(Loss):
+class SquaredError(AveragedLoss):
     name = "squared_error"
     metric = "rmse"
 
+    def constant_for(self, moments: Moments) -> Floats:
+        return np.array([moments.mean])
+
     def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
-        residuals = y if offset is None else y - offset
-        # Measured from the first row, so that a constant target gives exactly itself.
-        return np.array([residuals[0] + np.average(residuals - residuals[0], weights=weight)])
+        return self.constant_for(Moments.of(y if offset is None else y - offset, weight))
 
     def derive(
         self,
