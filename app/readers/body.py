@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from app.readers.formats import FORMATS, UNTOLD, Format, identify, unsupported
+from app.readers.formats import FORMATS, UNTOLD, Format, empty_body, identify, unsupported
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 from gbdt_core.table.cells import shown
@@ -28,6 +28,7 @@ class Body:
     formats: dict[str, Format] = field(default_factory=dict)  # of each file
     form: list[tuple[str, str]] = field(default_factory=list)
     charset: str | None = None
+    no_table: GBDTError | None = None  # to raise, unless the options say where the table is
 
 
 async def save_body(
@@ -46,7 +47,8 @@ async def save_body(
         return body
     if media_type not in FORMATS and media_type not in UNTOLD:
         raise unsupported(f"Content-Type {shown(media_type)}")
-    await _save(stream, folder / TABLE, limits.max_body_bytes, limits)
+    if not await _save(stream, folder / TABLE, limits.max_body_bytes, limits):
+        return Body(no_table=empty_body())
     charset = parameters.get(b"charset", b"").decode("latin-1") or None
     return Body({TABLE: identify(folder / TABLE, media_type)}, charset=charset)
 
@@ -89,7 +91,8 @@ async def _save_form(
     finally:
         await form.close()
     if TABLE not in body.formats:
-        raise GBDTError("invalid_form", "The form has no table. With curl, add -F file=@FILE.")
+        message = "The form has no table. With curl, add -F file=@FILE."
+        body.no_table = GBDTError("invalid_form", message)
     return body
 
 

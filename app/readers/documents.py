@@ -10,7 +10,7 @@ import jiter
 import numpy as np
 
 from app.readers.options import FileOptions
-from app.readers.text import open_lines, undecodable
+from app.readers.text import decoding, read_blocks
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table
@@ -27,14 +27,13 @@ _FORMS = (
 def parse_document(body: bytes, encoding: str | None, limits: Limits) -> dict[str, Any]:
     """The request's object. A bare list stands for its `data`."""
     if encoding is not None or not body.isascii():
-        try:
+        with decoding(encoding):
             body = body.decode(encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}").encode()
-        except UnicodeError as error:
-            raise undecodable(encoding, error) from None
-    n_containers = _count(body, b"[") + _count(body, b"{")
+    n_objects = _count(body, b"{")
+    n_containers = n_objects + _count(body, b"[")
     if len(body) > limits.max_json_values:
         _check_values(n_containers + _count(body, b","), limits)
-    document = _parse(body, limits)
+    document = _parse_records(body, limits) if n_objects > 100 else _parse(body, limits)
     if isinstance(document, list):
         document = {"data": document}
     elif not isinstance(document, dict):
@@ -45,9 +44,23 @@ def parse_document(body: bytes, encoding: str | None, limits: Limits) -> dict[st
     return document
 
 
-def _parse(text: bytes, limits: Limits, line: int | None = None) -> Any:
+def _parse_records(body: bytes, limits: Limits) -> Any:
+    """Looking for repeated keys doubles the parser's time, so first see if any key went missing."""
+    document = _parse(body, limits, check_keys=False)
+    rows = document.get("data") if type(document) is dict else document
+    if type(rows) is list and set(map(type, rows)) == {dict}:
+        n_kept = sum(map(len, rows)) + (0 if rows is document else len(document))
+        text = np.frombuffer(body, np.uint8)
+        before_colons = text[:-1][text[1:] == ord(":")]
+        if np.count_nonzero(before_colons <= ord('"')) == n_kept:  # a key's quote, or white space
+            return document
+    del document, rows
+    return _parse(body, limits)
+
+
+def _parse(text: bytes, limits: Limits, line: int | None = None, check_keys: bool = True) -> Any:
     try:
-        return jiter.from_json(text, catch_duplicate_keys=True, cache_mode="keys")
+        return jiter.from_json(text, catch_duplicate_keys=check_keys, cache_mode="keys")
     except ValueError as error:
         fault = str(error) if line is None else str(error).replace("at line 1 ", f"at line {line} ")
     if fault.startswith("recursion limit"):
@@ -143,16 +156,16 @@ def read_lines(path: Path, options: FileOptions, limits: Limits, whole: bool) ->
     records: list[Any] = []
     numbers: list[int] = []
     line = n_values = 0
-    with open_lines(path, options.encoding, limits) as lines:
-        while block := lines.block().encode():
+    with decoding(options.encoding):
+        for block in read_blocks(path, options.encoding, limits):
             n_containers, start = _count(block, b"[") + _count(block, b"{"), len(records)
             n_values += n_containers + _count(block, b",")
             if whole:
                 _check_values(n_values, limits)
-            for text in block.removesuffix(b"\n").split(b"\n"):
+            for text in block.decode().split("\n")[:-1]:
                 line += 1
                 if text.strip():
-                    records.append(_record(text, line, limits))
+                    records.append(_record(text.encode(), line, limits))
                     numbers.append(line)
             _check_nesting(records[start:], n_containers - len(records[start:]) + 2, limits)
             if records and not whole:

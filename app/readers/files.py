@@ -1,7 +1,8 @@
 """A spooled file as tables: chunk by chunk for scoring, or whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,77 +12,86 @@ import polars as pl
 from app.readers.delimited import read_delimited
 from app.readers.documents import read_lines
 from app.readers.formats import Format
-from app.readers.layout import no_rows
+from app.readers.layout import no_rows, tidied
 from app.readers.options import FileOptions
 from app.readers.parquet import read_parquet
+from app.readers.splitting import text_series
+from app.readers.text import BLOCK_BYTES
 from app.readers.workbook import read_workbook
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
+from gbdt_core.table import Table, TableOptions
 from gbdt_core.table.cells import Cells, as_list, is_number, shown
-from gbdt_core.table.numbers import as_numbers
+from gbdt_core.table.compact import Compactor
 from gbdt_core.table.raw import fold
 
 
-def read_chunks(
-    path: Path, kind: Format, options: FileOptions, limits: Limits, whole: bool = False
-) -> Iterator[Table]:
-    """The chunks of a file that is not one JSON document. They share what they show of notation."""
-    if kind == "csv":
-        chunks = read_delimited(path, options, limits)
-    elif kind == "jsonl":
-        chunks = read_lines(path, options, limits, whole)
-    elif kind == "parquet":
-        chunks = read_parquet(path, limits)
-    else:
-        chunks = iter([read_workbook(path, options, limits)])
-    n_rows, notation = 0, None
-    for chunk in chunks:
-        n_rows += chunk.n_rows
-        limits.check_shape(n_rows, len(chunk.names) if whole else 0)
-        if kind != "csv":
-            check_cell_lengths(chunk, limits)
-        chunk.notation = notation = notation or chunk.notation
-        notation.given = options.notation
-        yield chunk
-    if not n_rows:
-        raise no_rows()
+@dataclass(frozen=True)
+class SpooledFile:
+    """A file in any format but one JSON document."""
+
+    path: Path
+    kind: Format
+    options: FileOptions
+    limits: Limits
+
+    def chunks(self, whole: bool = False) -> Iterator[Table]:
+        """The file in order. With `whole`, all of it is going to be held at once."""
+        n_rows, notation = 0, None
+        for chunk in self._read(whole):
+            n_rows += chunk.n_rows
+            self.limits.check_shape(n_rows, len(chunk.names) if whole else 0)
+            if self.kind != "csv":
+                check_cell_lengths(chunk, self.limits)
+            chunk.notation = notation = notation or chunk.notation
+            notation.given = self.options.notation
+            yield chunk
+        if not n_rows:
+            raise no_rows()
+
+    def whole(self) -> Table:
+        return _joined(list(self.chunks(whole=True)))
+
+    def for_training(self, options: TableOptions | None) -> Table:
+        """Without `options`, as a validation table, whose types are not known yet."""
+        if self.kind == "csv" and options is not None:
+            return tidied(self._compact([*(options.types or ()), options.group or ""]))
+        return tidied(self.whole()) if self.kind in ("csv", "xlsx") else self.whole()
+
+    def _read(self, whole: bool) -> Iterable[Table]:
+        if self.kind == "csv":
+            chunks = read_delimited(self.path, self.options, self.limits)
+            return _read_ahead(chunks) if self.path.stat().st_size > BLOCK_BYTES else chunks
+        if self.kind == "jsonl":
+            return read_lines(self.path, self.options, self.limits, whole)
+        if self.kind == "parquet":
+            return read_parquet(self.path, self.limits)
+        return [read_workbook(self.path, self.options, self.limits)]
+
+    def _compact(self, text_columns: Iterable[str]) -> Table:
+        """A CSV file with its plain numbers and dates held as such, in half the memory of text or less."""
+        as_text = {fold(name) for name in text_columns}
+        chunks: list[Table] = []
+        compactor = Compactor()
+        for chunk in self.chunks(whole=True):
+            if not chunks and isinstance(chunk.cells[0], pl.Series):
+                free = [p for p, name in enumerate(chunk.names) if fold(name) not in as_text]
+                compactor.choose({p: text_series(chunk.cells[p]) for p in free})
+            converted = compactor.convert({p: text_series(chunk.cells[p]) for p in compactor.plain})
+            chunk.cells = [converted.get(p, cells) for p, cells in enumerate(chunk.cells)]
+            chunks.append(chunk)
+        lost = {p for p, cells in enumerate(chunks[0].cells) if _is_typed(cells)} - set(converted)
+        if lost:  # a later block showed that they are not plain after all
+            for chunk, again in zip(chunks, self.chunks(), strict=True):
+                chunk.cells = [
+                    again.cells[p] if p in lost else c for p, c in enumerate(chunk.cells)
+                ]
+        if compactor.pointed & set(converted):
+            chunks[0].notation.narrow("decimal", frozenset("."))
+        return _joined(chunks)
 
 
-def read_whole(
-    path: Path,
-    kind: Format,
-    options: FileOptions,
-    limits: Limits,
-    text_columns: Iterable[str] | None = None,
-) -> Table:
-    """The file as one table.
-
-    With `text_columns`, a CSV's other columns are held as numbers where they plainly are, which
-    takes half the memory or less. The text is needed where the type is not left to inference.
-    """
-    if kind != "csv" or text_columns is None:
-        return _joined(list(read_chunks(path, kind, options, limits, whole=True)))
-    as_text = {fold(name) for name in text_columns}
-    chunks: list[Table] = []
-    numeric: set[int] = set()
-    lost: set[int] = set()  # held as numbers until a later block showed that they are not
-    pointed: set[int] = set()
-    for chunk in read_chunks(path, kind, options, limits, whole=True):
-        if not chunks and isinstance(chunk.cells[0], pl.Series):
-            numeric = {p for p, name in enumerate(chunk.names) if fold(name) not in as_text}
-        converted, proved = as_numbers({p: _series(chunk.cells[p]) for p in numeric}, pointed)
-        lost |= numeric - set(converted) if chunks else set()
-        numeric, pointed = set(converted), proved
-        chunk.cells = [converted.get(p, cells) for p, cells in enumerate(chunk.cells)]
-        chunks.append(chunk)
-    if lost:
-        for chunk, again in zip(chunks, read_delimited(path, options, limits), strict=True):
-            chunk.cells = [
-                (again if p in lost else chunk).cells[p] for p in range(len(chunk.cells))
-            ]
-    if pointed:
-        chunks[0].notation.narrow("decimal", frozenset("."))
-    return _joined(chunks)
+def _is_typed(cells: Cells) -> bool:
+    return isinstance(cells, pl.Series) and cells.dtype != pl.String
 
 
 def _joined(chunks: Sequence[Table]) -> Table:
@@ -93,18 +103,18 @@ def _joined(chunks: Sequence[Table]) -> Table:
 
 
 def _column(parts: Sequence[Cells]) -> Cells:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
     if any(isinstance(part, pl.Series) for part in parts):
-        return pl.concat(list(map(_series, parts)), rechunk=False)
+        return pl.concat(list(map(text_series, parts)), rechunk=False)
     return list(chain.from_iterable(map(as_list, parts)))
 
 
-def _series(cells: Cells) -> pl.Series:
-    """A small block of a CSV file comes as lists of text."""
-    if isinstance(cells, pl.Series):
-        return cells
-    return pl.Series([cell or None for cell in cells], dtype=pl.String)
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """Split the next block while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = pool.submit(next, chunks, None)
+            yield chunk
 
 
 def check_cell_lengths(table: Table, limits: Limits) -> None:

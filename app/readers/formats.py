@@ -57,6 +57,10 @@ def unsupported(what: str) -> MediaTypeError:
     return MediaTypeError("unsupported_media_type", f"{what} is not supported. {_ADVICE}")
 
 
+def empty_body() -> UnreadableError:
+    return UnreadableError("empty_body", f"There is no table in the request. {_ADVICE}")
+
+
 def is_one_document(body: bytes) -> bool:
     return bool(_OPENS_AS_JSON.match(body)) and not _ONE_OBJECT_A_LINE.match(body)
 
@@ -66,7 +70,7 @@ def identify(path: Path, media_type: str, filename: str = "") -> Format:
     with path.open("rb") as file:
         head = file.read(2**20)
     if not head.strip():
-        raise UnreadableError("empty_body", f"There is no table in the request. {_ADVICE}")
+        raise empty_body()
     if head.startswith(b"PAR1\x15"):
         return "parquet"
     if head.startswith(b"PK\x03\x04"):

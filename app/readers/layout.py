@@ -145,6 +145,6 @@ def _ends_with_totals(table: Table) -> bool:
         if last[position] and _is_value(last[position]):
             values = read(table, position, "number", {}).values
             values = np.where(np.isfinite(values), values / len(values), 0)
-            if np.isclose(values[:-1].sum(), values[-1], rtol=1e-3, atol=0):
+            if values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3, atol=0):
                 return True
     return False

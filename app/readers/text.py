@@ -1,56 +1,52 @@
-"""Text files, decoded and cut into blocks of whole lines."""
+"""Text files, cut into blocks of whole lines."""
 
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 
-BLOCK_LENGTH = 2**22
+BLOCK_BYTES = 2**22
 
 
-class Lines:
-    """Every kind of line end is read as a line feed."""
-
-    def __init__(self, file: TextIO, limits: Limits) -> None:
-        self._file = file
-        self._limits = limits
-        self._is_at_start = True
-
-    def line(self) -> str:
-        return self._finished("")
-
-    def block(self) -> str:
-        return self._finished(self._file.read(min(BLOCK_LENGTH, self._limits.max_line_length)))
-
-    def _finished(self, start: str) -> str:
-        rest = self._file.readline(self._limits.max_line_length + 1)
-        length = len(start) - start.rfind("\n") - 1 + len(rest.removesuffix("\n"))
-        remedy = "Send the file with its line ends (with curl, by --data-binary)"
-        self._limits.check("max_line_length", length, "A line has too many characters", remedy)
-        if self._is_at_start:
-            self._is_at_start = False
-            return (start + rest).removeprefix("\N{BYTE ORDER MARK}")
-        return start + rest
+def read_blocks(path: Path, encoding: str | None, limits: Limits) -> Iterator[bytes]:
+    """The file as UTF-8, every line ending in a line feed. Whoever splits a block validates it."""
+    size, rest = min(BLOCK_BYTES, limits.max_line_length), b""
+    with path.open("rb") as raw, decoding(encoding):
+        file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)
+        piece, after_return = file.read(size).removeprefix(codecs.BOM_UTF8), False
+        while piece:
+            text = piece.removeprefix(b"\n") if after_return else piece
+            if b"\r" in text:
+                text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            end = text.rfind(b"\n") + 1
+            length = len(rest) + (text.find(b"\n") if end else len(text))
+            remedy = "Send the file with its line ends (with curl, by --data-binary)"
+            limits.check("max_line_length", length, "A line has too many bytes", remedy)
+            after_return, piece = piece.endswith(b"\r"), file.read(size)
+            if not piece:
+                yield rest + text + (b"" if text.endswith(b"\n") else b"\n")
+            elif end:
+                yield rest + memoryview(text)[:end]
+            rest = text[end:] if end else rest + text
 
 
 @contextmanager
-def open_lines(path: Path, encoding: str | None, limits: Limits) -> Iterator[Lines]:
+def decoding(encoding: str | None) -> Iterator[None]:
     try:
-        with path.open(encoding=encoding or "utf-8") as file:
-            yield Lines(file, limits)
-    except UnicodeError as error:
-        raise undecodable(encoding, error) from None
+        yield
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.start + 10]
+        raise undecodable(encoding, f", near {bytes(near)!r}") from None
+    except UnicodeError:
+        raise undecodable(encoding) from None
 
 
-def undecodable(encoding: str | None, error: UnicodeError | None = None) -> GBDTError:
-    near = ""
-    if isinstance(error, UnicodeDecodeError):
-        near = f", near {error.object[max(error.start - 20, 0) : error.start + 10]!r:.150}"
+def undecodable(encoding: str | None, where: str = "") -> GBDTError:
     return GBDTError(
         "wrong_encoding",
-        f"The file is not {encoding or 'UTF-8'} text{near}. Save it as UTF-8, or set encoding: "
+        f"The file is not {encoding or 'UTF-8'} text{where}. Save it as UTF-8, or set encoding: "
         '"cp1252" for Excel on a Western Windows, "utf-16" for its "Unicode Text".',
     )

@@ -19,9 +19,8 @@ from starlette.requests import ClientDisconnect, Request
 
 from app.readers.body import TABLE, VALIDATION, Body, save_body
 from app.readers.documents import document_table, parse_document, split_document, validation_table
-from app.readers.files import check_cell_lengths, read_chunks, read_whole
+from app.readers.files import SpooledFile, check_cell_lengths
 from app.readers.formats import Format, is_one_document
-from app.readers.layout import tidied
 from app.readers.options import FileOptions, OptionsT, merge, unknown_option, validated
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
@@ -39,14 +38,15 @@ _MANIFEST = "upload.json"
 class Upload(Generic[OptionsT]):
     """A received table. `table` and `chunks` block, so call them inside `run`."""
 
-    options: OptionsT
-
     def __init__(
-        self, options: OptionsT, source: "Table | _Spooled", is_light: bool = False
+        self, options: OptionsT, source: Table | SpooledFile, is_light: bool = False
     ) -> None:
         self.options = options
         self._source = source
         self._is_light = is_light
+        self._remove_spool = None
+        if isinstance(source, SpooledFile):  # a route may fail before it calls `run`
+            self._remove_spool = weakref.finalize(self, shutil.rmtree, source.path.parent, True)
 
     def table(self) -> Table:
         return self._source if isinstance(self._source, Table) else self._source.whole()
@@ -74,29 +74,8 @@ class Upload(Generic[OptionsT]):
         try:
             return await run_in_threadpool(work)
         finally:
-            if isinstance(self._source, _Spooled):
-                self._source.remove()
-
-
-class _Spooled:
-    """A file that is not one JSON document."""
-
-    def __init__(self, path: Path, kind: Format, options: FileOptions, limits: Limits) -> None:
-        self._file = (path, kind, options, limits)
-        self._is_laid_out = kind in ("csv", "xlsx")
-        self.remove: Callable[[], object] = lambda: None
-
-    def chunks(self) -> Iterator[Table]:
-        return read_chunks(*self._file)
-
-    def whole(self) -> Table:
-        return read_whole(*self._file)
-
-    def for_training(self, options: TableOptions | None) -> Table:
-        """Without `options`, as a validation table, whose types are not known here."""
-        as_text = None if options is None else [*(options.types or ()), options.group or ""]
-        table = read_whole(*self._file, as_text)
-        return tidied(table) if self._is_laid_out else table
+            if self._remove_spool is not None:
+                self._remove_spool()
 
 
 class _Manifest(BaseModel):
@@ -120,6 +99,8 @@ async def receive(request: Request, model: type[OptionsT], limits: Limits) -> Up
     try:
         stream = request.stream() if content is None else _once(content)
         body = await save_body(request.headers, stream, folder, limits)
+        if body.no_table:
+            raise body.no_table
         if VALIDATION in body.formats:
             raise unknown_option(model, VALIDATION)
         if body.formats[TABLE] == "json":
@@ -130,16 +111,16 @@ async def receive(request: Request, model: type[OptionsT], limits: Limits) -> Up
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    spooled = _Spooled(folder / TABLE, body.formats[TABLE], saved, limits)
-    spooled.remove = weakref.finalize(spooled, shutil.rmtree, folder, ignore_errors=True)
-    return Upload(options, spooled)
+    return Upload(options, SpooledFile(folder / TABLE, body.formats[TABLE], saved, limits))
 
 
 async def spool(request: Request, model: type[OptionsT], folder: Path, limits: Limits) -> OptionsT:
     """Put a training request's tables in `folder` for `load`, and give its options."""
     body = await save_body(request.headers, request.stream(), folder, limits)
     query, others = request.scope["query_string"], dict[str, Any]()
-    if body.formats[TABLE] == "json":
+    if body.no_table and "source" not in dict([*_pairs(query), *body.form]):
+        raise body.no_table
+    if body.formats.get(TABLE) == "json":
         arguments = folder / TABLE, _encoding(query, body), VALIDATION in body.formats, limits
         if (folder / TABLE).stat().st_size <= _IN_SERVER_BYTES:
             others = await run_in_threadpool(_options_in, *arguments)
@@ -152,18 +133,23 @@ async def spool(request: Request, model: type[OptionsT], folder: Path, limits: L
 
 
 def load(folder: Path, options: TableOptions, limits: Limits) -> tuple[Table, Table | None]:
-    """The training table that `spool` left, and the validation table if there is one."""
+    """The training table that `spool` left, and the validation table if there is one.
+
+    Where the options name a `source` instead, the training table has no rows.
+    """
     manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
     saved, inline = manifest.options, None
-    tables: dict[str, Table] = {}
+    tables = {TABLE: Table([], 0)}
     for name, kind in manifest.formats.items():
         if kind == "json":
             document = parse_document((folder / name).read_bytes(), saved.encoding, limits)
             parts, others = split_document(document)
-            tables[name] = _checked(document_table(parts, options.target, limits), saved, limits)
             inline = others.get(VALIDATION) if name == TABLE else None
+            if parts or name != TABLE or not getattr(options, "source", None):
+                table = document_table(parts, options.target, limits)
+                tables[name] = _checked(table, saved, limits)
         else:
-            spooled = _Spooled(folder / name, kind, saved, limits)
+            spooled = SpooledFile(folder / name, kind, saved, limits)
             tables[name] = spooled.for_training(options if name == TABLE else None)
     if inline is not None:
         tables[VALIDATION] = _checked(

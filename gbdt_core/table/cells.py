@@ -74,11 +74,12 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
         values, codes = np.unique(cells, return_inverse=True)
         return list(map(text_of, values.tolist())), codes
     if isinstance(cells, pl.Series):
-        distinct = cells.drop_nulls().unique(maintain_order=True)
-        if cells.dtype == pl.String:
-            found = cells.cast(pl.Enum(distinct)).to_physical()
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            seen_here = pl.Categories.random()  # not Polars' global ones, which only ever grow
+            coded = cells.cast(pl.String).cast(pl.Categorical(seen_here))  # keeps them alive
+            distinct, found = seen_here.to_series(), coded.to_physical()
         else:
-            distinct, found = distinct.sort(), cells.rank("dense") - 1
+            distinct, found = cells.drop_nulls().unique().sort(), cells.rank("dense") - 1
         codes = found.cast(pl.Int64).fill_null(len(distinct)).to_numpy()
         texts = list(map(text_of, distinct.to_list()))
         return [*texts, ""] if cells.has_nulls() else texts, codes

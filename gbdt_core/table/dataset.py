@@ -8,6 +8,7 @@ import numpy as np
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.sums import mean
 from gbdt_core.table.cells import distinct_texts, listed, shown
 from gbdt_core.table.giveaway import GiveawayTest
 from gbdt_core.table.infer import Typed, infer, summarise
@@ -55,15 +56,12 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
     limits.check_shape(table.n_rows, len(table.names))
     table = with_rows(table, options)
     roles = find_roles(table, options)
-    if "target" not in roles.special:
-        message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
-        raise GBDTError("missing_target", message)
+    at = require_target(table, roles)
     table, weight = _weighted(table, roles.special.get("weight"), {})
-    typed = {p: infer(table, p, roles.types.get(p)) for p in roles.features}
+    typed, room = _infer_features(table, roles)
     readings = [t.reading for t in typed.values() if t.reading and t.type != "category"]
     # Columns that prove the notation go first, so that they can settle the target, and it them.
     settle(table, [reading for reading in readings if reading.alternatives is None], {})
-    at = roles.special["target"]
     target, y, warnings = infer_target(
         table, at, options, roles.types.get(at) == "category", limits
     )
@@ -77,19 +75,20 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
         target,
         names.get("weight"),
         names.get("offset"),
-        offered=_offered(table, roles, len(columns)),
+        offered=offered_names(table, roles, len(columns)),
         notation=known_notation(table),
         percent_columns=tuple(table.names[r.position] for r in readings if r.has_percent),
     )
     offset, group, time = (roles.special.get(role) for role in ("offset", "group", "time"))
+    times = None if time is None else _times(table, time, typed.get(time))
     return Dataset(
         schema,
-        _matrix(table, {position: typed[position] for position in columns}),
+        _matrix(table, {position: typed[position] for position in columns}, room),
         y,
         weight,
         None if offset is None else read_complete(table, offset, "offset", {}),
         None if group is None else _groups(table, group),
-        None if time is None else _times(table, time, typed.get(time)),
+        times,
         [*table.warnings, *warnings, *(w for item in typed.values() for w in item.warnings)],
         table.row_numbers,
     )
@@ -148,6 +147,13 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
     return Roles(special, [position for position in wanted if position not in left_out], declared)
 
 
+def require_target(table: Table, roles: Roles) -> int:
+    if "target" not in roles.special:
+        message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
+        raise GBDTError("missing_target", message)
+    return roles.special["target"]
+
+
 def warn_of_giveaways(columns: Sequence[Typed], y: Floats, has_classes: bool) -> None:
     test = GiveawayTest(y, has_classes)
     for column in columns:
@@ -165,7 +171,7 @@ def known_notation(table: Table) -> dict[str, str]:
     return notation.assumed | proved | notation.given
 
 
-def _offered(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
+def offered_names(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
     positions = range(table.n_unnamed) or roles.features
     is_same = n_used == len(positions) and list(positions) == roles.features
     if table.n_unnamed and not set(roles.features) <= set(positions):
@@ -173,7 +179,20 @@ def _offered(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
     return () if is_same else tuple(table.names[position] for position in positions)
 
 
-def _matrix(table: Table, used: Mapping[int, Typed]) -> Floats:
+def _infer_features(table: Table, roles: Roles) -> tuple[dict[int, Typed], Floats]:
+    """Each feature, and the array [feature, row] that its values move to, so none is held twice."""
+    typed, room = {}, np.empty((len(roles.features), table.n_rows))
+    for position, values in zip(roles.features, room, strict=True):
+        item = typed[position] = infer(table, position, roles.types.get(position))
+        if table.matrix is None:
+            values[:] = item.values
+            item.values = values
+            if item.reading is not None and item.type != "category":
+                item.reading.values = values
+    return typed, room
+
+
+def _matrix(table: Table, used: Mapping[int, Typed], room: Floats) -> Floats:
     matrix = table.matrix
     if (
         matrix is not None
@@ -182,14 +201,9 @@ def _matrix(table: Table, used: Mapping[int, Typed]) -> Floats:
         and all(item.type == "number" for item in used.values())
     ):
         return matrix
-    values = np.empty((len(used), table.n_rows))
-    for j, item in enumerate(used.values()):
-        values[j] = item.values
-        # Point at the copy, so that the whole table is never held twice.
-        item.values = values[j]
-        if item.reading is not None:
-            item.reading.values = values[j]
-    return values.T
+    for values, item in zip(room, used.values(), strict=False):  # closing the gaps of unused ones
+        values[:] = item.values
+    return room[: len(used)].T
 
 
 def _weighted(
@@ -198,19 +212,27 @@ def _weighted(
     """The rows that count, and their weights unless those are all the same."""
     if position is None:
         return table, None
-    weight = read_complete(table, position, "weight", stored)
-    if (weight < 0).any():
-        problem = "{} is a negative weight. Use zero or more."
-        raise table.cell_error("invalid_weight", position, int(np.argmax(weight < 0)), problem)
+    weight = read_weights(table, position, stored)
     if not weight.any():
-        name = table.names[position]
-        message = f"Every weight in column {shown(name)} is zero. Give some rows more."
-        raise GBDTError("invalid_weight", message, name)
+        raise no_weight(table.names[position])
     weight = weight / weight.max()  # first, so that their sum cannot overflow
     if not weight.all():
         rows = np.flatnonzero(weight)
         table, weight = table.take(rows), weight[rows]
-    return table, None if (weight == 1).all() else weight / weight.mean()
+    return table, None if (weight == 1).all() else weight / mean(weight)
+
+
+def read_weights(table: Table, position: int, stored: Mapping[str, str]) -> Floats:
+    weight = read_complete(table, position, "weight", stored)
+    if (weight < 0).any():
+        problem = "{} is a negative weight. Use zero or more."
+        raise table.cell_error("invalid_weight", position, int(np.argmax(weight < 0)), problem)
+    return weight
+
+
+def no_weight(name: str) -> GBDTError:
+    message = f"Every weight in column {shown(name)} is zero. Give some rows more."
+    return GBDTError("invalid_weight", message, name)
 
 
 def _groups(table: Table, position: int) -> Ints:
@@ -229,4 +251,4 @@ def _times(table: Table, position: int, typed: Typed | None) -> Floats:
         raise GBDTError("invalid_time", message, typed.name)
     settle(table, [typed.reading], {})
     check_complete(table, position, "time", typed.values)
-    return typed.values
+    return typed.values.copy()

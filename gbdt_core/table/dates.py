@@ -36,13 +36,9 @@ _NAMED_MONTH = (
 _ANY_ORDER = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
 _NO_DATE = (nan,) * len(ORDERS)
 
-# Shapes that Polars reads just as `parse_date` does, each with its format.
-_DATE, _TIME = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?"
-_BULK = {f"^{_DATE}$": "%F"} | {
-    f"^{_DATE}{gap}{_TIME}{zone}$": f"%F{gap}%T%.f{code}"
-    for gap in "T "
-    for zone, code in (("", ""), ("Z", "Z"), ("[-+][01][0-9]:[0-5][0-9]", "%:z"))
-}
+_BULK = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:([T ])[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9:]{5})?)?"
+)
 
 
 def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
@@ -106,16 +102,24 @@ def _instant(year: str, month: str, day: str, clock: timedelta) -> float:
         return nan
 
 
+def bulk_dates(column: pl.Expr, first: object) -> pl.Expr | None:
+    """Reads the cells that are ISO dates of the same shape as the `first`, at Polars' speed."""
+    if not isinstance(first, str) or (shape := _BULK.fullmatch(first)) is None:
+        return None
+    gap, fraction, zone = shape.groups("")
+    form = "%Y-%m-%d" + (gap and f"{gap}%H:%M:%S") + (fraction and "%.f")
+    form += zone if zone in ("", "Z") else "%:z"
+    moments = column.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    # Polars would take 24-03-15 for a day in the year 24.
+    return pl.when(column.str.len_bytes() == len(first)).then(moments.dt.replace_time_zone(None))
+
+
 def plain_dates(cells: pl.Series) -> tuple[Floats, Bools]:
-    """Read ISO dates at Polars' speed. Gives the values, and the rows left for `parse_date`."""
-    first = cells.drop_nulls().first()
-    for shape, form in _BULK.items():
-        if isinstance(first, str) and re.match(shape, first):
-            fitting = cells.set(~cells.str.contains(shape).fill_null(True), None)
-            values = seconds(fitting.str.to_datetime(form, time_unit="us", strict=False))
-            break
-    else:
-        values = np.full(len(cells), nan)
+    """The values that `bulk_dates` reads, and the rows left for `parse_date`."""
+    reader = bulk_dates(pl.first(), cells.drop_nulls().first())
+    if reader is None:
+        return np.full(len(cells), nan), cells.is_not_null().to_numpy()
+    values = seconds(cells.to_frame().select(reader).to_series())
     return values, np.isnan(values) & cells.is_not_null().to_numpy()
 
 

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -57,12 +58,16 @@ class Encoder:
         self.percent_columns = percent_columns
         self.in_order: list[int | None] = list(range(len(columns)))
         self.all_numbers = all(column.type == "number" for column in columns)
+        self.has_dates = any(column.type == "datetime" for column in columns)
+        self.categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
         self.never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
         table = self.oriented(table)
         positions = self._locate(table)
         matrix = table.matrix
+        if table.n_rows == 1 and (row := self._ordinary_row(table, positions)):
+            return row
         if (
             matrix is not None
             and self.all_numbers
@@ -114,6 +119,23 @@ class Encoder:
                 f"{listed(self.offered, 20)}. Send them in that order, or name the columns.",
             )
 
+    def _ordinary_row(self, table: Table, positions: Sequence[Any]) -> Encoded | None:
+        """The usual request to a service: one JSON row, of real numbers and known levels only."""
+        columns = table.cells
+        if table.matrix is not None or self.has_dates or self.offset is not None or table.warnings:
+            return None
+        if not set(map(type, columns)) <= {list, tuple}:
+            return None
+        try:
+            cells = [columns[position][0] for position in positions]
+            for j, column in self.categories:
+                cells[j] = column.matcher.by_text[cells[j]]
+            total = sum(cells, 0.0)  # fails on text and on null
+        except (KeyError, TypeError, OverflowError):
+            return None
+        is_complete = type(total) is float and total == total
+        return Encoded(np.array([cells], np.float64)) if is_complete else None
+
     def _read_columns(self, table: Table, positions: Sequence[int | None]) -> Encoded:
         values = np.empty((len(positions), table.n_rows))
         encoded, readings = Encoded(values.T), {}
@@ -150,7 +172,8 @@ class Encoder:
     ) -> None:
         low = -np.inf if column.low is None else column.low
         high = np.inf if column.high is None else column.high
-        if len(reading.unread) and column.type == "number" and {low, high} <= {0, 1}:
+        may_be_boolean = column.type == "number" and {column.low, column.high} <= {0, 1, None}
+        if len(reading.unread) and may_be_boolean:
             texts, codes = distinct_texts(take(table.column(reading.position), reading.unread))
             values[reading.unread] = np.array([TRUTH.get(t.lower(), np.nan) for t in texts])[codes]
             reading.unread = reading.unread[np.isnan(values[reading.unread])]
@@ -164,6 +187,10 @@ class Encoder:
                 "with no percent signs. Write the number as it was written then."
             )
             raise table.cell_error("ambiguous_number", reading.position, row, problem)
+        if column.name in self.percent_columns and not reading.has_percent and high <= 2:
+            message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
+            if len(rows := np.flatnonzero(values > 2)):
+                encoded.flag(table, "percent_expected", column.name, rows, message)
         if column.type == "datetime" and len(
             rows := np.flatnonzero((values < low) | (values > high))
         ):

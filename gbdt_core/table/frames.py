@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -77,6 +78,9 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
             unnamed = int(names is None)
             return Table(names or ["x0"], len(rows), [rows], n_unnamed=unnamed, is_flat=not names)
         rows = [rows]
+    if len(rows) == 1 and type(rows[0]) is list:
+        limits.check_shape(1, width := len(rows[0]))
+        return Table(_checked(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width)
     _check_all(rows, (list, tuple, np.ndarray), "a list of values")
     width = len(rows[0]) if rows else len(names or ())
     if len(set(map(len, rows))) > 1:
@@ -88,7 +92,9 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
             row=row + 1,
         )
     limits.check_shape(len(rows), width)
-    flat = list(chain.from_iterable(rows))
+    flat: list[Any] = []
+    for cells in rows:
+        flat.extend(cells)
     columns = [flat[position::width] for position in range(width)]
     return Table(_checked(names, width), len(rows), columns, n_unnamed=0 if names else width)
 
@@ -157,13 +163,14 @@ def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) 
         raise GBDTError("invalid_table", message, row=row + 1)
 
 
-def _numbered(width: int) -> list[str]:
-    return [f"x{position}" for position in range(width)]
+@lru_cache(maxsize=16)
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(width))
 
 
 def _checked(names: Sequence[str] | None, width: int) -> Sequence[str]:
     if names is None:
-        return _numbered(width)
+        return list(_numbered(width))
     if len(names) != width:
         message = f"There are {len(names)} column names for {width} columns. Give one for each."
         raise GBDTError("invalid_table", message)

@@ -59,8 +59,9 @@ def infer(table: Table, position: int, declared: ColumnType | None) -> Typed:
         reading = read(table, position, kind, {})
         if not len(reading.unread):
             return Typed(name, kind, reading.values, reading=reading, is_declared=bool(declared))
-        values = reading.values[~np.isnan(reading.values)]
-        share = len(values) / (len(values) + len(reading.unread))
+        is_read = ~np.isnan(reading.values)
+        values, n_read = reading.values[is_read], table.count(is_read)
+        share = n_read / (n_read + table.count(reading.unread))
         if declared or (share >= PLAIN_SHARE and len(np.unique(values)) > PLAIN_DISTINCT):
             raise unreadable(table, reading, remedy)
         if len(values) and mixed is None:
@@ -110,12 +111,12 @@ def summarise(table: Table, typed: Mapping[int, Typed]) -> dict[int, Column]:
             low, high = extremes[position]
         else:
             low, high = item.values.min(), item.values.max()
-        if (column := _summarise(item, low, high)) is not None:
+        if (column := _summarise(table, item, low, high)) is not None:
             columns[position] = column
     return columns
 
 
-def _summarise(typed: Typed, low: float, high: float) -> Column | None:
+def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | None:
     has_missing = bool(np.isnan(low))
     if has_missing and np.isnan(typed.values).all():
         typed.warn("empty_column", "has no values, so it is left out.")
@@ -124,7 +125,7 @@ def _summarise(typed: Typed, low: float, high: float) -> Column | None:
         typed.warn("constant_column", "has the same value in every row, so it is left out.")
         return None
     if typed.type == "category":
-        n_values = np.count_nonzero(~np.isnan(typed.values))
+        n_values = table.count(~np.isnan(typed.values))
         is_unique = n_values >= UNIQUE_ROWS and len(typed.levels) > UNIQUE_SHARE * n_values
         if is_unique and not typed.is_declared:
             typed.warn(

@@ -1,7 +1,6 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (3.50)."""
 
 import re
-from collections.abc import Mapping
 from math import nan
 
 import numpy as np
@@ -11,7 +10,7 @@ from gbdt_core.arrays import Bools, Floats
 from gbdt_core.table.cells import Cells
 
 MARKS = (".", ",")
-_CODE = re.compile(r"^\s*0[0-9]+\s*$")
+CODE = re.compile(r"^\s*0[0-9]+\s*$")
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _LOOKALIKES = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019\u202f\u2009", "--'  ")
@@ -65,11 +64,11 @@ def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
     Gives the values, the rows that are still to be read, and the decimal mark if one is proved.
     """
     values, proved = cells.cast(pl.Float64, strict=False), None
-    if _proves(cells, "."):
+    if proves(cells, "."):
         proved = "."
     else:
         pointed = cells.str.contains(".", literal=True)
-        if values.null_count() > cells.null_count() and _proves(cells, ","):
+        if values.null_count() > cells.null_count() and proves(cells, ","):
             values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
             proved = ","
         if pointed.any():
@@ -77,35 +76,14 @@ def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
     return values.to_numpy(), _unread(cells, values), proved
 
 
-def as_numbers(
-    columns: Mapping[int, pl.Series], pointed: set[int]
-) -> tuple[dict[int, pl.Series], set[int]]:
-    """Those text columns of a block that can be turned into numbers with nothing lost.
-
-    `pointed` holds the columns that have proved a decimal point; they are given back, updated.
-    """
-    frame = pl.DataFrame({str(position): cells for position, cells in columns.items()})
-    floats = frame.select(pl.all().cast(pl.Float64, strict=False))
-    numbers, proved = {}, set()
-    for (position, cells), values in zip(columns.items(), floats.get_columns(), strict=True):
-        if values.null_count() > cells.null_count() or has_codes(cells):
-            continue
-        if position in pointed or _proves(cells, "."):
-            proved.add(position)
-        elif cells.str.contains(".", literal=True).any():
-            continue
-        numbers[position] = values
-    return numbers, proved
-
-
 def has_codes(cells: Cells) -> bool:
     """Whether a leading zero shows that some digits are a code, such as a postal code."""
     if isinstance(cells, pl.Series):
-        return cells.str.contains(_CODE.pattern).any()
-    return any(isinstance(cell, str) and _CODE.match(cell) for cell in cells)
+        return cells.str.contains(CODE.pattern).any()
+    return any(isinstance(cell, str) and CODE.match(cell) for cell in cells)
 
 
-def _proves(cells: pl.Series, mark: str) -> bool:
+def proves(cells: pl.Series, mark: str) -> bool:
     """Whether some cell has the mark where a thousands separator could not stand."""
     proof = (
         rf"^[-+]?(?:(?:0|[0-9]{{4,}})[{mark}][0-9]+|[0-9]*[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}}))$"

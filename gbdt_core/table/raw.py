@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.arrays import Bools, Floats, Ints
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.table.cells import Cells, is_blank, listed, shown, take
 
@@ -40,6 +40,7 @@ class Table:
     records: Sequence[Mapping[str, Any]] | None = None  # kept to tell absent keys from nulls
     notation: Notation = field(default_factory=Notation)
     warnings: Sequence[Notice] = ()
+    counts: Ints | None = None  # where rows stand for several equal ones, for how many each
 
     def column(self, position: int) -> Cells:
         if self.matrix is None:
@@ -66,8 +67,15 @@ class Table:
             cells=[take(cells, rows) for cells in self.cells],
             matrix=None if self.matrix is None else self.matrix[rows],
             row_numbers=numbers[rows],
+            counts=None if self.counts is None else self.counts[rows],
             records=None if self.records is None else take(self.records, rows),  # type: ignore[arg-type]
         )
+
+    def count(self, rows: Ints | Bools) -> int:
+        """How many rows those at these positions, or under this mask, stand for."""
+        if self.counts is not None:
+            return int(self.counts[rows].sum())
+        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
 
     def without_empty_rows(self) -> "Table":
         if not self.names:

@@ -76,7 +76,8 @@ def _read(table: Table, position: int, wants_classes: bool) -> Typed:
     if reading is None:
         return typed
     if typed.type == "category":
-        if not wants_classes and len(reading.unread) < 0.25 * table.n_rows:
+        n_rows = table.count(np.arange(table.n_rows))
+        if not wants_classes and table.count(reading.unread) < 0.25 * n_rows:
             raise unreadable(table, reading, 'Fix the cell, or set task to "multiclass".')
         return typed
     settle(table, [reading], {})

@@ -1,0 +1,168 @@
+"""Reading large CSV files, beside `pandas.read_csv`, and the memory that scoring one takes.
+
+    python -m benchmarks.tables [--megabytes 100] [--repeats 3]
+
+Each reading runs in a new process. Memory is the resident peak above the loaded libraries.
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import psutil
+
+from app.readers.files import SpooledFile
+from app.readers.options import FileOptions
+from benchmarks.report import machine, publish, table
+from benchmarks.servers import ours
+from gbdt_core.bins import Bins
+from gbdt_core.limits import DEFAULT_LIMITS
+from gbdt_core.table import TableOptions, prepare
+from gbdt_core.threads import Team, available_threads
+
+ROWS = 50_000  # files repeat this many different rows
+
+
+def numbers() -> pl.DataFrame:
+    x = np.random.default_rng(0).normal(size=(ROWS, 28)).round(4)
+    return pl.DataFrame(x).with_columns(y=x[:, :5].sum(axis=1).round(4))
+
+
+def mixed() -> pl.DataFrame:
+    """Like an export of orders: counts, amounts with gaps, categories, a quoted text, a time."""
+    random = np.random.default_rng(0)
+    amounts = {f"amount_{i}": random.lognormal(4, 1, ROWS).round(2) for i in range(5)}
+    return pl.DataFrame(
+        {
+            **{f"count_{i}": random.poisson(10**i, ROWS) for i in range(4)},
+            **amounts,
+            "discount": pl.Series(random.random(ROWS).round(2)).scatter(range(0, ROWS, 7), None),
+            "channel": random.choice(["web", "shop", "telephone"], ROWS),
+            "product": [f"SKU-{i}" for i in random.integers(0, 5_000, ROWS)],
+            "city": random.choice(["Oslo", "Portland, Oregon", "São Paulo", "Leeds"], ROWS),
+            "placed": (random.integers(1.6e9, 1.7e9, ROWS) * 1000).astype("datetime64[ms]"),
+            "y": amounts["amount_0"] + random.integers(0, 99, ROWS),
+        }
+    ).with_columns(pl.col("y").round(2))
+
+
+def write(frame: pl.DataFrame, path: Path, megabytes: float) -> Path:
+    header, rows = frame.write_csv(datetime_format="%F %T").encode().split(b"\n", 1)
+    n_whole, rest = divmod(int(megabytes * 1e6), len(rows))
+    with path.open("wb") as file:
+        file.writelines([header, b"\n", *[rows] * n_whole, rows[: rows.rfind(b"\n", 0, rest) + 1]])
+    return path
+
+
+def read_type_and_bin(path: Path) -> None:
+    options = TableOptions(target="y")
+    file = SpooledFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
+    raw = file.for_training(options)
+    data = prepare(raw, options)
+    with Team(available_threads()) as team:
+        n_levels = [len(column.levels) for column in data.schema.columns]
+        Bins.fit(data.values, n_levels, 255, team).apply(data.values, team)
+
+
+def watch(work: Callable[[], object], process: psutil.Process) -> tuple[float, float]:
+    """The seconds that the work takes, and the megabytes that it adds to the process."""
+    peak = before = process.memory_info().rss
+
+    def timed() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(timed)
+        while wait([job], 0.01).not_done:
+            peak = max(peak, process.memory_info().rss)
+    return job.result(), (peak - before) / 1e6
+
+
+def _warm_and_watch(read: Callable[[Path], object], small: Path, path: Path) -> tuple[float, float]:
+    read(small)
+    return watch(lambda: read(path), psutil.Process())
+
+
+def measure(read: Callable[[Path], object], small: Path, path: Path) -> tuple[float, float]:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_warm_and_watch, (read, small, path))
+
+
+def pandas_read(path: Path) -> None:
+    pd.read_csv(path)
+
+
+def reading(name: str, small: Path, path: Path, large: Path, repeats: int) -> list[str]:
+    runs = [
+        [measure(f, small, path) for f in (read_type_and_bin, pandas_read)] for _ in range(repeats)
+    ]
+    (seconds, memory), (peer_seconds, _) = np.median(runs, axis=0)
+    more_seconds, more_memory = measure(read_type_and_bin, small, large)
+    return [
+        name,
+        f"{seconds:.2f} s",
+        f"{peer_seconds:.2f} s",
+        f"{seconds / peer_seconds:.2f}",
+        f"{memory:.0f} MB",
+        f"{more_seconds / seconds:.1f} times as long, {more_memory / memory:.1f} times the memory",
+    ]
+
+
+def scoring(folder: Path, small: Path, large: Path) -> str:
+    with ours(folder) as service:
+        model = service.client.post("/models?target=y&n_estimators=100", content=small.read_bytes())
+        url = f"{model.headers['location']}/predict"
+
+        def score(path: Path) -> None:
+            headers = {"content-type": "text/csv", "accept": "text/csv"}
+            with (
+                path.open("rb") as file,
+                service.client.stream("POST", url, content=file, headers=headers) as answer,
+            ):
+                for _ in answer.raise_for_status().iter_raw():
+                    pass
+
+        score(small)
+        seconds, memory = watch(lambda: score(large), psutil.Process(service.pid))
+    size = large.stat().st_size / 1e6
+    return (
+        f"Scoring the {size:,.0f} MB mixed file over HTTP with 100 trees, CSV in and CSV out, takes "
+        f"{seconds:.0f} s and adds {memory:.0f} MB to the server."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    size, rows = arguments.megabytes, []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for kind, frame in (("29 numbers", numbers()), ("15 mixed", mixed())):
+            small, path, large = (
+                write(frame, folder / f"{megabytes}.csv", megabytes)
+                for megabytes in (0.5, size, 10 * size)
+            )
+            rows.append(reading(kind, small, path, large, arguments.repeats))
+        scored = scoring(folder, small, large)
+    header = [f"Columns of a {size} MB file", "Read, typed and binned", "`pandas.read_csv`"]
+    header += ["Ratio", "Memory", "At ten times the size"]
+    publish(
+        "tables.md",
+        "figures",
+        "\n\n".join([table(header, rows), scored, machine(["polars", "pandas"])]),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,314 @@
+"""One table, saved in the many ways that people and programs save it."""
+
+import csv
+import io
+import json
+import zipfile
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.readers import splitting, text
+from app.readers.files import SpooledFile
+from app.readers.formats import identify
+from app.readers.options import FileOptions
+from gbdt_core.errors import GBDTError, LimitError, UnreadableError
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.table import TableOptions, as_table, prepare
+from gbdt_core.table.cells import as_list, text_of
+
+PLAIN = "city,zip,area,sold,y\nOslo,0150,1234.5,2024-01-31,1.5\nNîmes,150,80,2024-03-04,2.5\n"
+ROWS = [
+    ["city", "zip", "area", "sold", "y"],
+    ["Oslo", "0150", 1234.5, date(2024, 1, 31), 1.5],
+    ["Nîmes", "150", 80, date(2024, 3, 4), 2.5],
+]
+OPTIONS = TableOptions(target="y")
+EXPECTED = prepare(as_table(ROWS[1:], ROWS[0]), OPTIONS)
+
+
+@pytest.fixture(scope="module")
+def spooled(tmp_path_factory):
+    path = tmp_path_factory.mktemp("files") / "table"
+
+    def save(content, limits=DEFAULT_LIMITS, **options):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return SpooledFile(path, identify(path, ""), FileOptions(**options), limits)
+
+    return save
+
+
+@pytest.fixture(params=["standard library", "Polars"])
+def splitter(request, monkeypatch):
+    if request.param == "Polars":
+        monkeypatch.setattr(splitting, "SMALL_BLOCK", 0)
+
+
+def workbook(*sheets, top=0, left=0, **options):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "d/m/yy", **options}) as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for i, row in enumerate(rows):
+                sheet.write_row(top + i, left, row)
+    return file.getvalue()
+
+
+def parquet(frame):
+    frame.to_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def assert_same(file):
+    """In training, and when scoring by the model of the plain table."""
+    data = prepare(file.for_training(OPTIONS), OPTIONS)
+    assert sorted(data.schema.columns, key=str) == sorted(EXPECTED.schema.columns, key=str)
+    assert data.y.tolist() == EXPECTED.y.tolist()
+    np.testing.assert_array_equal(EXPECTED.schema.encode(file.whole()).values[:2], EXPECTED.values)
+    return [warning.code for warning in data.warnings]
+
+
+TEXTS = {
+    "plain": PLAIN,
+    "byte order mark": "\ufeff" + PLAIN,
+    "Windows line ends": PLAIN.replace("\n", "\r\n"),
+    "old Mac line ends": PLAIN.replace("\n", "\r"),
+    "doubled returns": PLAIN.replace("\n", "\r\r\n"),
+    "no last line end": PLAIN.strip(),
+    "blank lines": "\n" + PLAIN.replace("\n", "\n\n  \n"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", "|"),
+    "padding": PLAIN.replace(",", " , "),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in PLAIN.splitlines()),
+    "padded quotes": PLAIN.replace(",0150,", ', "0150" ,'),
+    "sep line": "sep=;\n" + PLAIN.replace(",", ";"),
+    "German": PLAIN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+    "thousands": PLAIN.replace("1234.5", '"1,234.5"'),
+    "day first": PLAIN.replace("2024-01-31", "31/01/2024").replace("2024-03-04", "04/03/2024"),
+    "empty columns": "".join(f",{line},,\n" for line in PLAIN.splitlines()),
+    "rows end in a delimiter": PLAIN.replace(".5\n", ".5,\n"),
+    "header ends in a delimiter": PLAIN.replace("y\n", "y,\n"),
+    "empty rows": PLAIN + ",,,,\n,,\n",
+    "decomposed accents": PLAIN.replace("î", "i\u0302"),
+}
+
+
+@pytest.mark.usefixtures("splitter")
+@pytest.mark.parametrize("way", TEXTS)
+def test_csv(spooled, way):
+    assert assert_same(spooled(TEXTS[way])) == []
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Sales\n",
+        "Sales,,,,\n,,,,\n",
+        "# Exported 1 May, 2024\n# By: x\n",
+        "Place,,Sale,,\n",
+        "Year:,2024\n\n",
+    ],
+)
+def test_titles_are_skipped_with_a_warning(spooled, title):
+    assert assert_same(spooled(title + PLAIN)) == ["title_skipped"]
+    assert assert_same(spooled(title + PLAIN, skip_rows=title.count("\n"))) == []
+
+
+def test_a_row_of_totals_is_not_learnt_from(spooled):
+    assert assert_same(spooled(PLAIN + "Total,,1314.5,,4\n")) == ["totals_skipped"]
+    assert spooled(PLAIN + "Total,150,7,2024-01-01,3\n").for_training(OPTIONS).n_rows == 3
+
+
+@pytest.mark.parametrize(
+    "content", [",x\n0,5\n1,6\n", "a,,c\nx,y,z\nu,v,w\n", "a,,c\n1,2,3\n4,5,6\n"]
+)
+def test_a_header_with_a_gap_is_still_the_header(spooled, content):
+    table = spooled(content).for_training(OPTIONS)
+    assert (table.n_rows, table.warnings[0].code) == (2, "unnamed_column")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "gb18030"])
+def test_other_encodings_are_refused_until_named(spooled, encoding):
+    with pytest.raises(GBDTError, match="set encoding"):
+        spooled(PLAIN.encode(encoding)).whole()
+    assert assert_same(spooled(PLAIN.encode(encoding), encoding=encoding)) == []
+
+
+@pytest.mark.usefixtures("splitter")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b,y\n1,2,3\n\n1,2\n1,2,3\n", "Line 4 has 2 cells"),
+        ("a,b,y\n1,2,3\n1,2,3,4\n1,2\n1,2,3\n", "Line 3 has 4 cells"),
+        ('a,b,y\n1,2,3\n"x,y",2\n1,2,3\n', "Line 3 has 2 cells"),
+        ('a,y\n"two\nlines",2\n3\n4,5\n', "Line 4 has 1 cells"),
+        ("a,y\n1,5,2\n2,5,3\n3,5,4\n", "Line 2 has 3 cells"),
+        ('y,a\n1,"open\n2,b\n3,"c"\n', "Line 2 has a quote"),
+        ("Title\na,y,a\n1,2,3\n", '"a" appears twice in the header on line 2'),
+        ("1.5,2\n2.5,3\n", "Add a header"),
+        ("a;b,y\n1;2,3\n", "Set delimiter"),
+        ("a;y\n1.234;1\n2.500;2\n", "Set decimal"),
+        ("a,y1,2,1,2", "--data-binary"),
+        ("a,y\n\n", "no rows"),
+        ("Title\n\na,y\n1,2\n\n3,\n", '"y", row 6: the target is missing'),
+    ],
+)
+def test_refusals_name_the_line_or_the_option(spooled, content, message):
+    with pytest.raises(GBDTError, match=message):
+        prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+
+
+def test_an_empty_row_is_scored_but_a_blank_line_is_not(spooled):
+    assert spooled("a,b,c\n1,2,3\n\n,,\n").whole().row_numbers.tolist() == [2, 4]
+    assert spooled("a,b,c\n,,\n").whole().n_rows == 1
+    assert spooled('a\n1\n\n""\n').whole().n_rows == 2
+
+
+NOTES = [["Read me"], ["Exported in May"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "warnings"),
+    [
+        (lambda: workbook(ROWS), []),
+        (lambda: workbook(ROWS, top=3, left=2), []),
+        (lambda: workbook(ROWS, date_1904=True), []),
+        (lambda: workbook(ROWS, constant_memory=True), []),
+        (lambda: workbook([["Sales"], [], *ROWS[:2], [], ROWS[2]]), ["title_skipped"]),
+        (lambda: workbook(list(csv.reader(PLAIN.splitlines()))), []),
+        (lambda: workbook(NOTES, ROWS), []),
+        (lambda: workbook(ROWS, ROWS[:2]), ["other_sheets"]),
+        (lambda: parquet(pd.DataFrame(ROWS[1:], index=["p", "q"], columns=ROWS[0])), []),
+        (lambda: "\r\n\r\n".join(map(json.dumps, csv.DictReader(PLAIN.splitlines()))), []),
+    ],
+)
+def test_other_formats(spooled, content, warnings):
+    assert assert_same(spooled(content())) == warnings
+
+
+def test_choosing_a_sheet(spooled):
+    content = workbook(ROWS[:2], ROWS)
+    assert assert_same(spooled(content, sheet="sheet2")) == assert_same(spooled(content, sheet=2))
+    with pytest.raises(GBDTError, match='"Sheet1", "Sheet2"'):
+        spooled(content, sheet="Data").whole()
+
+
+def test_damaged_files_are_unreadable(spooled):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        file.writestr("table.csv", PLAIN)
+    for content in (
+        archive.getvalue(),
+        workbook(ROWS)[:-99],
+        parquet(pd.DataFrame({"a": [1]}))[:-9],
+    ):
+        with pytest.raises(UnreadableError):
+            spooled(content).whole()
+
+
+@pytest.mark.parametrize(
+    ("content", "limit", "size"),
+    [
+        (lambda: PLAIN, "max_rows", 1),
+        (lambda: PLAIN, "max_columns", 4),
+        (lambda: PLAIN, "max_cells", 9),
+        (lambda: PLAIN, "max_cell_length", 9),
+        (lambda: PLAIN, "max_line_length", 25),
+        (lambda: workbook(ROWS), "max_cell_length", 4),
+        (lambda: '{"a": [[[1]]]}\n{"a": 1}', "max_nesting", 3),
+        (lambda: '{"a": 1, "b": 2}\n' * 9, "max_json_values", 9),
+        (lambda: workbook([["x" * 30_000]] * 100), "max_body_bytes", 10**6),
+        (lambda: workbook([*ROWS, *[[]] * 9_000, [None] * 16_000 + [1]]), "max_body_bytes", 2**30),
+        (lambda: parquet(pd.DataFrame({"a": ["x" * 999] * 9_999})), "max_body_bytes", 10**6),
+    ],
+)
+def test_limits(spooled, content, limit, size):
+    with pytest.raises(LimitError, match=limit):
+        spooled(content(), Limits(**{limit: size})).whole()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 501)
+    monkeypatch.setattr(splitting, "SMALL_BLOCK", 100)
+    monkeypatch.setattr("app.readers.delimited._SAMPLE_BYTES", 100)
+    monkeypatch.setattr("app.readers.files.BLOCK_BYTES", 501)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (["1", "2"], "0.5"),
+        (["1.10", "1.1"], "A"),
+        (["1234", "5"], "01234"),
+        (["1.234", "5"], "0,5"),
+        (["1.5", "NA"], "n/a"),
+        (["NA", ""], "SE"),
+        (["2024-01-31", "2024-02-01"], "03 May 2024"),
+        (["2024-01-31 10:00:00", ""], "2024-01-31 10:00:01"),
+        (["two\nlines", "b"], 'a "b"'),
+    ],
+)
+def test_the_last_block_counts_like_the_first(spooled, early, late):
+    columns = {"x": [*early * 100, late], "y": np.arange(201) + 0.5}
+    content = pl.DataFrame(columns).write_csv(line_terminator="\r\n")
+    data = prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+    expected = prepare(as_table(columns), OPTIONS)
+    assert data.schema.columns == expected.schema.columns
+    np.testing.assert_array_equal(data.values, expected.values)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_the_chunks_of_a_file_are_read_in_one_way(spooled):
+    schema = prepare(as_table({"d": ["31/01/2024", "1/1/2024"], "y": [0.5, 1]}), OPTIONS).schema
+    doubtful, month_first = "03/04/2024\n" * 200, "03/24/2024\n"
+    chunks = [schema.encode(c).values for c in spooled("d\n" + month_first + doubtful).chunks()]
+    assert len(chunks) > 1
+    assert chunks[-1][-1, 0] == pd.Timestamp("2024-03-04").timestamp()
+    with pytest.raises(GBDTError, match=r"row 202.*date_order"):
+        list(map(schema.encode, spooled("d\n" + doubtful + month_first).chunks()))
+
+
+CELLS = {
+    "number": st.floats(allow_nan=False, allow_infinity=False),
+    "count": st.integers(-(10**12), 10**12),
+    "text": st.text('ab ,;|\t"\né', max_size=5).map("k{}k".format),
+    "flag": st.booleans(),
+    "day": st.dates(date(1950, 1, 1), date(2100, 1, 1)),
+}
+RECORDS = st.fixed_dictionaries({name: cell | st.none() for name, cell in CELLS.items()})
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(RECORDS, min_size=2, max_size=8), st.sampled_from(",;\t|"), st.booleans())
+def test_round_trips(spooled, records, delimiter, quote_all):
+    records = [record | {"y": i + 0.5} for i, record in enumerate(records)]
+    expected, frame = prepare(as_table(records), OPTIONS), pl.DataFrame(records)
+    frame.write_parquet(binary := io.BytesIO())
+    written = frame.write_csv(separator=delimiter, quote_style="always" if quote_all else None)
+    for content in (written, frame.write_ndjson(), binary.getvalue()):
+        data = prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+        assert data.schema.columns == expected.schema.columns
+        np.testing.assert_array_equal(data.values, expected.values)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["a", ",", ",", '"', '"b,"', " ", "\n", "c,d\n"]), max_size=9))
+def test_polars_splits_as_the_standard_library_does(pieces):
+    def split(small_block):
+        block = ("".join(pieces) + "\n").encode()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(splitting, "SMALL_BLOCK", small_block)
+            try:
+                parts = list(splitting.Splitter(iter([block]), 1, ",", 2, DEFAULT_LIMITS))
+            except GBDTError as error:
+                return error.message
+        return [([list(map(text_of, as_list(c))) for c in cells], list(n)) for cells, n in parts]
+
+    assert split(0) == split(10**6)
