@@ -9,6 +9,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from app.readers import MediaTypeError
+from gbdt_core.cluster.errors import ClusterError
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
 
 RETRY_SOON = {"Retry-After": "5"}
@@ -53,7 +54,7 @@ def as_problem(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, GBDTError):
-        statuses = {UnreadableError: 400, LimitError: 413, MediaTypeError: 415}
+        statuses = {UnreadableError: 400, LimitError: 413, MediaTypeError: 415, ClusterError: 503}
         status = next((s for kind, s in statuses.items() if isinstance(error, kind)), 422)
         return Problem(status, error.code, error.message, error.column, error.row)
     if isinstance(error, MemoryError):

@@ -53,6 +53,10 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(10, ge=1)
     drain_seconds: float = Field(20, ge=0)
 
+    dask_scheduler: str | None = None
+    dask_timeout_seconds: float = Field(30, gt=0)
+    source_root: str | None = None
+
     cache_models: PositiveInt = 256
     cache_mb: PositiveInt = 1024
     limits: Limits = Field(default_factory=_limits_from_environment)

@@ -44,3 +44,13 @@ def start_server(tmp_path):
     yield start
     for each in started:
         each.close()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A real scheduler. Each test asks for its workers with `resize`."""
+    from tests.clusters import Cluster  # Dask takes a while to import
+
+    shared = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield shared
+    shared.close()

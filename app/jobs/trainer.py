@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from app.errors import as_problem
-from app.jobs.request import read_job
+from app.jobs.engines import run_job
 from app.kernels import warm_training
 from app.logs import log_fault, request_id
 from app.settings import Settings
@@ -18,7 +18,6 @@ from app.store.files import write_draft
 from app.store.queue import Lease
 from app.store.records import describe
 from gbdt_core.progress import Progress
-from gbdt_core.train import train
 
 _REPORT_SECONDS = 0.1
 
@@ -66,15 +65,7 @@ def end_with_parent(by: signal.Signals) -> None:
 
 def _attempt(lease: Lease, settings: Settings, reporter: "_Reporter") -> Trained | Failed:
     try:
-        table, options, validation = read_job(lease.folder, settings.limits)
-        model = train(
-            table,
-            options,
-            validation,
-            limits=settings.limits,
-            n_threads=settings.threads,
-            progress=reporter,
-        )
+        model = run_job(lease.folder, settings, reporter)
         return Trained(describe(model), write_draft(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)

@@ -1,14 +1,15 @@
 """Train, list, show and delete models."""
 
 import hashlib
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem
-from app.jobs.request import write_options
+from app.jobs.engines import check_engine
+from app.jobs.request import JobOptions, write_options
 from app.readers import spool, table_request
 from app.responses import JsonResponse, to_json
 from app.routes.common import CurrentService, IdempotencyKey, ModelId, document, located
@@ -16,7 +17,6 @@ from app.routes.schemas import Label, Labels, ModelDocument
 from app.service import Service
 from app.store import Store
 from app.store.records import Record, Status, Submission, new_id
-from gbdt_core.train import TrainOptions
 
 router = APIRouter(tags=["Models"])
 
@@ -28,9 +28,8 @@ _EXAMPLE = {
 }
 
 
-class TrainRequest(Labels, TrainOptions):
+class TrainRequest(Labels, JobOptions):
     wait: bool = Field(True, description="If false, answer 202 at once, and train meanwhile.")
-    engine: Literal["local"] = Field("local", description="Where the training runs.")
 
 
 class ModelList(BaseModel):
@@ -104,6 +103,7 @@ async def _accept(
     try:
         with store.files.new_work_folder(model_id) as folder:
             options = await spool(request, TrainRequest, folder, service.settings.limits)
+            check_engine(options, service.settings)
             return await run_in_threadpool(_submit, store, model_id, options, key), options
     finally:
         await run_in_threadpool(store.records.tidy, model_id)

@@ -1,6 +1,7 @@
 """What the regressor and the classifier share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,13 @@ from tqdm import tqdm
 from gbdt_core import explain
 from gbdt_core.arrays import Floats
 from gbdt_core.errors import GBDTError
+from gbdt_core.estimators.partitioned import (
+    by_partition,
+    header_of,
+    is_partitioned,
+    some_labels,
+    train_partitioned,
+)
 from gbdt_core.estimators.tables import (
     Array,
     Data,
@@ -32,7 +40,7 @@ from gbdt_core.formats.stored import from_stored, to_stored
 from gbdt_core.model import Model
 from gbdt_core.params import LossName, Params
 from gbdt_core.progress import Progress
-from gbdt_core.table import Encoded, Table
+from gbdt_core.table import Encoded
 from gbdt_core.threads import available_threads
 from gbdt_core.train import TrainOptions, train
 
@@ -83,25 +91,37 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         validation: tuple[Data, ...] | None = None,
     ) -> Self:
-        """`validation` is `(X, y)` or `(X, y, sample_weight)`. Early stopping watches it."""
-        features = to_table(X)
+        """`validation` is `(X, y)` or `(X, y, sample_weight)`. Early stopping watches it.
+
+        Dask frames or arrays are fitted on the cluster of the current `distributed.Client`.
+        """
+        on_cluster = is_partitioned(X)
+        features = header_of(X) if on_cluster else to_table(X)
         names = features.names
         if features.n_rows == 1 and self.n_estimators is None:
             message = "X has 1 sample, so none can be held out. Add rows, or give n_estimators."
             raise GBDTError("needs_held_out_rows", message)
-        target = free_name(str(getattr(y, "name", None) or "target"), names)
+        is_series = not hasattr(y, "chunks")  # a Dask array's name is only its key
+        target = free_name(str((is_series and getattr(y, "name", None)) or "target"), names)
         is_weighted = sample_weight is not None or len(validation or ()) > 2
         weight = free_name("weight", [target, *names]) if is_weighted else None
-        y = column_or_1d(y, warn=True)
-        options = self._options(target=target, weight=weight, task=self._task(y))
-        table, held_out = with_outcomes(features, target, weight, y, sample_weight), None
-        if validation is not None:
-            X_held_out, *outcomes = validation
-            held_out = with_outcomes(to_table(X_held_out, names), target, weight, *outcomes)
-        self._adopt(self._train(table, options, held_out), names, not features.n_unnamed, y)
+        labels = some_labels(y) if on_cluster else column_or_1d(y, warn=True)
+        options = self._options(target=target, weight=weight, task=self._task(labels))
+        with self._progress_bar() as show:
+            if on_cluster:
+                model = train_partitioned((X, y, sample_weight), options, validation, show)
+            else:
+                table = with_outcomes(features, target, weight, labels, sample_weight)
+                held_out = None
+                if validation is not None:
+                    X_held_out, *outcomes = validation
+                    held_out = with_outcomes(to_table(X_held_out, names), target, weight, *outcomes)
+                model = train(table, options, held_out, n_threads=self._n_threads(), progress=show)
+        self._adopt(model, names, not features.n_unnamed, labels)
         warn(self._model.report.warnings)
         return self
 
+    @by_partition
     def tree_contributions(self, X: Data) -> Floats:
         """What each tree adds to `base_value_`: [row, round] or [row, output, round]."""
         values = self._encode(X).values
@@ -109,6 +129,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         assert parts is not None
         return parts[:, 0] if parts.shape[1] == 1 else parts
 
+    @by_partition
     def shap_values(self, X: Data) -> Floats:
         """What each column adds to `expected_value_`: [row, column] or [row, output, column].
 
@@ -194,18 +215,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         options = {key: given[key] for key in given if key in TrainOptions.model_fields}
         return TrainOptions(params=params, **options, **more)
 
-    def _train(self, table: Table, options: TrainOptions, held_out: Table | None) -> Model:
+    @contextmanager
+    def _progress_bar(self) -> Iterator[Callable[[Progress], None] | None]:
         if not self.verbose:
-            return train(table, options, held_out, n_threads=self._n_threads())
+            yield None
+            return
         with tqdm(total=100, bar_format=_BAR) as bar:
 
             def show(progress: Progress) -> None:
                 bar.set_description_str(progress.stage, refresh=False)
                 bar.update(int(100 * progress.fraction) - bar.n)
 
-            model = train(table, options, held_out, n_threads=self._n_threads(), progress=show)
+            yield show
             bar.update(100 - bar.n)
-        return model
 
     def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
         self._attach(model, names)

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from gbdt_core.arrays import Floats
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
+from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.links import class_probabilities, decide
 from gbdt_core.model import Model
@@ -28,11 +29,13 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     positive_class: Any = None
     threshold: float | None = None
 
+    @by_partition
     def predict(self, X: Data) -> Array:
         raw = self._raw(X)
         probabilities = class_probabilities(self._model.link, raw)
         return self._labels[decide(probabilities, self._model.threshold)]
 
+    @by_partition
     def predict_proba(self, X: Data) -> Floats:
         """[row, class], in the order of `classes_`."""
         raw = self._raw(X)

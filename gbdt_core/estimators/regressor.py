@@ -4,6 +4,7 @@ from sklearn.base import RegressorMixin
 
 from gbdt_core.arrays import Floats
 from gbdt_core.estimators.base import Estimator
+from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.links import answers
 
@@ -15,11 +16,13 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     given by cross-validation. `X` may hold numbers, text, dates and missing values.
     """
 
+    @by_partition
     def predict(self, X: Data) -> Floats:
         """[row], or [row, quantile] with several `quantiles`."""
         raw = self._raw(X)
         return answers(self._model.link, raw)
 
+    @by_partition
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """[row, (low, high)], from the errors on held-out rows."""
         rows = self._encode(X)

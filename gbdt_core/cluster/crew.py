@@ -1,0 +1,235 @@
+"""The workers of one training: an actor on each, called all at once, and replaced if one dies.
+
+Actors keep their state between calls, and a call goes straight to the worker. A task would pass
+through the scheduler, which takes several times as long as a small histogram.
+"""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import iadd
+from typing import Any, Self, TypeVar
+
+import distributed
+
+from gbdt_core.arrays import Ints
+from gbdt_core.cluster.errors import ClusterError
+from gbdt_core.provenance import VERSION
+
+T = TypeVar("T")
+
+MAX_LOSSES = 4  # in a row, with no step forward between them
+_POLL_SECONDS = 0.5
+
+
+class WorkerLostError(Exception):
+    """What the crew held is gone with it."""
+
+
+@dataclass
+class Traffic:
+    """Between this process and all workers together."""
+
+    round_trips: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+
+class Host:
+    """The actor. It works on one thread for each that its worker has."""
+
+    def __init__(self, n_threads: int, version: str) -> None:
+        if version != VERSION:
+            raise ImportError(f"it has version {VERSION}")
+        self._map = ThreadPoolExecutor(n_threads).map if n_threads > 1 else map
+        self._members: list[Any] = []
+
+    def serve(self, request: bytes) -> bytes:
+        """An error travels as an answer, so that any other failure means a lost worker."""
+        try:
+            method, arguments = pickle.loads(request)
+            return pickle.dumps(method(self, *arguments), protocol=5)
+        except Exception as error:
+            return pickle.dumps(error)
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        return list(self._map(lambda job: job(), jobs))
+
+    def keep(self, jobs: Sequence[Callable[[], object]]) -> list[None]:
+        self._members = self.run(jobs)
+        return []
+
+    def call(self, method: Callable[..., T], arguments: Sequence[Any]) -> list[T]:
+        return list(self._map(lambda member: method(member, *arguments), self._members))
+
+    def add_up(self, method: Callable[..., Ints], arguments: Sequence[Any]) -> list[Ints]:
+        return [reduce(iadd, self.call(method, arguments))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Hand:
+    address: str
+    n_threads: int
+    future: Any
+    actor: Any
+
+
+class Crew:
+    """`patience` is how many seconds to wait for a cluster that has no worker."""
+
+    def __init__(self, client: Any, patience: float = 30) -> None:
+        self._client, self._patience = client, patience
+        self._hands: list[_Hand] = []
+        self._keepers: list[_Hand] = []
+        self.traffic = Traffic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss()
+
+    @property
+    def n_threads(self) -> int:
+        return sum(hand.n_threads for hand in self._hands)
+
+    @property
+    def n_workers(self) -> int:
+        return len(self._hands)
+
+    def insist(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
+        """Take `step` until no worker dies under it. A new crew first runs `restore`."""
+        for _ in range(MAX_LOSSES):
+            try:
+                if not self._hands:
+                    self._hire()
+                    restore()
+                return step()
+            except WorkerLostError:
+                self._dismiss()
+                time.sleep(_POLL_SECONDS)  # for the scheduler to learn of it
+        raise ClusterError(
+            "workers_lost",
+            f"Workers were lost {MAX_LOSSES} times at the same step. They may be out of memory, or "
+            "out of this machine's reach. See their logs; add workers, or give them more memory.",
+        )
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of `jobs`, of which there are at most `n_threads`."""
+        return self._ask({hand: (Host.run, [mine]) for hand, mine in self._deal(jobs)})
+
+    def keep(self, jobs: Sequence[Callable[[], object]]) -> None:
+        """The same, but the results stay on the workers, for `call`."""
+        dealt = self._deal(jobs)
+        self._ask({hand: (Host.keep, [mine]) for hand, mine in dealt})
+        self._keepers = [hand for hand, _ in dealt]
+
+    def call(self, method: Callable[..., T], *arguments: Any) -> list[T]:
+        """Call a method of all that is kept."""
+        return self._ask(dict.fromkeys(self._keepers, (Host.call, [method, arguments])))
+
+    def add_up(self, method: Callable[..., Ints], *arguments: Any) -> Ints:
+        """The sum of those answers. Each worker adds up its own before it sends them."""
+        request = Host.add_up, [method, arguments]
+        sums: list[Ints] = self._ask(dict.fromkeys(self._keepers, request))
+        return reduce(iadd, sums)
+
+    def _deal(self, jobs: Sequence[T]) -> list[tuple[_Hand, Sequence[T]]]:
+        """Neighbouring jobs for each worker, in proportion to its threads."""
+        seats = accumulate((hand.n_threads for hand in self._hands), initial=0)
+        cuts = [seat * len(jobs) // self.n_threads for seat in seats]
+        shares = zip(self._hands, pairwise(cuts), strict=True)
+        return [(hand, jobs[start:stop]) for hand, (start, stop) in shares if start < stop]
+
+    def _ask(self, requests: dict[_Hand, tuple[Any, list[Any]]]) -> list[Any]:
+        self.traffic.round_trips += 1
+        pending = []
+        for hand, request in requests.items():
+            message = pickle.dumps(request, protocol=5)
+            self.traffic.bytes_sent += len(message)
+            try:
+                pending.append(hand.actor.serve(message))
+            except RuntimeError:  # the scheduler has already said that it is gone
+                raise WorkerLostError from None
+        answers = []
+        for reply in pending:
+            message = self._wait_for(reply, [hand.address for hand in requests])
+            self.traffic.bytes_received += len(message)
+            if isinstance(answer := pickle.loads(message), Exception):
+                raise answer
+            answers += answer
+        return answers
+
+    def _wait_for(self, future: Any, addresses: Sequence[str]) -> Any:
+        """A call to a dead worker may never end, so the scheduler is asked now and then."""
+        while True:
+            try:
+                return future.result(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                is_orphaned = any(hand.future.status != "finished" for hand in self._hands)
+                if is_orphaned or not self._workers().keys() >= set(addresses):
+                    raise WorkerLostError from None
+            except (OSError, CancelledError, distributed.KilledWorker):
+                raise WorkerLostError from None
+
+    def _workers(self) -> dict[str, int]:
+        """The threads of each worker."""
+        with suppress(OSError):
+            if self._client.status == "running":
+                return dict(self._client.nthreads())
+        raise ClusterError(
+            "scheduler_unreachable", "The Dask scheduler was lost. Restart it, then train again."
+        )
+
+    def _hire(self) -> None:
+        deadline = time.monotonic() + self._patience
+        while not (workers := self._workers()):
+            if time.monotonic() > deadline:
+                message = (
+                    f"The Dask cluster has had no worker for {self._patience:g} seconds. "
+                    "Start some, then train again."
+                )
+                raise ClusterError("no_workers", message)
+            time.sleep(_POLL_SECONDS)
+        futures = {
+            address: self._client.submit(
+                Host, n_threads, VERSION, actor=True, pure=False, workers=[address]
+            )
+            for address, n_threads in sorted(workers.items())
+        }
+        for address, future in futures.items():
+            try:
+                with self._client.as_current():
+                    actor = self._wait_for(future, list(workers))
+            except ImportError as error:
+                message = (
+                    f"A Dask worker cannot train ({error}). "
+                    f'Install "gbdt-service[dask]=={VERSION}" on the scheduler and every worker.'
+                )
+                raise ClusterError("unfit_worker", message) from None
+            self._hands.append(_Hand(address, workers[address], future, actor))
+
+    def _dismiss(self) -> None:
+        if self._hands and self._client.status == "running":
+            with suppress(OSError):
+                self._client.cancel([hand.future for hand in self._hands])
+        self._hands, self._keepers = [], []
+
+
+@contextmanager
+def connect(address: str, patience: float) -> Iterator[Crew]:
+    try:
+        client = distributed.Client(address, timeout=patience, direct_to_workers=True)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            "scheduler_unreachable",
+            f"The Dask scheduler at {address} does not answer ({error}). "
+            "Start it or correct its address, or train on one machine.",
+        ) from None
+    with client, Crew(client, patience) as crew:
+        yield crew

@@ -1,0 +1,119 @@
+"""Dask frames and arrays as an estimator's input. Dask is imported only once one is given."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from gbdt_core.errors import GBDTError
+from gbdt_core.estimators.tables import Array, Data, to_table, with_outcomes
+from gbdt_core.limits import DEFAULT_LIMITS
+from gbdt_core.model import Model
+from gbdt_core.progress import Progress
+from gbdt_core.table import Table, as_table
+from gbdt_core.train import TrainOptions
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_partitioned(X: Data) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def header_of(X: Data) -> Table:
+    """The columns of `X`, with no rows."""
+    return as_table(X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:])))
+
+
+def some_labels(y: Data) -> Array:
+    """All distinct values of `y` if they are few enough to be classes; else enough to show that."""
+    import dask
+
+    from gbdt_core.cluster.frames import partitions_of
+
+    _check_all_partitioned([y])
+    found = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
+    return np.concatenate([labels for labels in found if len(labels)] or [[]])
+
+
+def train_partitioned(
+    data: Sequence[Data],
+    options: TrainOptions,
+    validation: Sequence[Data] | None,
+    progress: Callable[[Progress], None] | None,
+) -> Model:
+    """`data` and `validation` are `(X, y)` or `(X, y, sample_weight)`."""
+    import distributed
+
+    from gbdt_core.cluster.crew import Crew
+    from gbdt_core.cluster.frames import frame_pieces
+    from gbdt_core.cluster.pieces import Piece, table_pieces
+    from gbdt_core.cluster.scope import check_scope
+    from gbdt_core.cluster.train import train_on_cluster
+
+    check_scope(options)
+    try:
+        client = distributed.get_client()
+    except ValueError:
+        message = "A Dask frame is fitted on a cluster. Open a distributed.Client first."
+        raise GBDTError("no_cluster", message) from None
+
+    def pieces(parts: Sequence[Data], names: Sequence[str] | None) -> list[Piece]:
+        parts = [part for part in parts if part is not None]
+        to_labelled = partial(_labelled, names, str(options.target), options.weight)
+        if not any(map(is_partitioned, parts)):
+            return table_pieces(to_labelled(*parts))
+        _check_all_partitioned(parts)
+        return frame_pieces(client, parts, to_labelled)
+
+    rows = pieces(data, None)
+    held_out = None if validation is None else pieces(validation, header_of(data[0]).names)
+    with Crew(client) as crew:
+        return train_on_cluster(crew, rows, options, held_out, progress=progress)
+
+
+def by_partition(method: Method) -> Method:
+    """Given a Dask frame or array, the method answers with a lazy Dask array."""
+
+    @wraps(method)
+    def answer(self: Any, X: Data, *arguments: Any, **keywords: Any) -> Any:
+        if type(X) is np.ndarray or not is_partitioned(X):
+            return method(self, X, *arguments, **keywords)
+        import dask.array
+
+        from gbdt_core.cluster.frames import partitions_of
+
+        self._fitted()
+        empty = method(self, {name: [] for name in self._reader.names}, *arguments, **keywords)
+        call = partial(_call, method.__name__, arguments, keywords, empty)
+        estimator, shape = dask.delayed(self, traverse=False), (np.nan, *empty.shape[1:])
+        parts = [dask.delayed(call)(estimator, part) for part in partitions_of(X)]
+        arrays = [dask.array.from_delayed(part, shape, meta=empty) for part in parts]
+        return dask.array.concatenate(arrays)
+
+    return cast(Method, answer)
+
+
+def _call(name: str, arguments: Any, keywords: Any, empty: Array, estimator: Any, X: Data) -> Array:
+    return getattr(estimator, name)(X, *arguments, **keywords) if len(X) else empty
+
+
+def _distinct(y: Data) -> Array:
+    from pandas import unique
+
+    return cast(Array, unique(np.asarray(y).ravel())[: DEFAULT_LIMITS.max_classes + 1])
+
+
+def _labelled(
+    names: Sequence[str] | None, target: str, weight: str | None, X: Data, *outcomes: Data
+) -> Table:
+    if not len(X):
+        return Table([], 0)
+    return with_outcomes(to_table(X, names), target, weight, *outcomes)
+
+
+def _check_all_partitioned(parts: Sequence[Data]) -> None:
+    if not all(map(is_partitioned, parts)):
+        message = "Of X, y and sample_weight, some are Dask collections and some not. Make all so."
+        raise GBDTError("invalid_table", message)
