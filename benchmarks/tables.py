@@ -135,8 +135,8 @@ def scoring(folder: Path, small: Path, large: Path) -> str:
         seconds, memory = watch(lambda: score(large), psutil.Process(service.pid))
     size = large.stat().st_size / 1e6
     return (
-        f"Scoring the {size:,.0f} MB mixed file over HTTP with 100 trees, CSV in and CSV out, takes "
-        f"{seconds:.0f} s and adds {memory:.0f} MB to the server."
+        f"Scoring the {size:,.0f} MB mixed file over HTTP with 100 trees, CSV in and CSV out, "
+        f"takes {seconds:.0f} s and adds {memory:.0f} MB to the server."
     )
 
 

@@ -106,6 +106,8 @@ def _too_deep(limits: Limits) -> GBDTError:
 
 def split_document(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys that hold the table, and the others."""
+    if len(document) == 1 and (document.get("data") or document.get("X")):
+        return document, {}
     table = {key: value for key in TABLE_KEYS if (value := document.get(key)) is not None}
     return table, {key: value for key, value in document.items() if key not in TABLE_KEYS}
 

@@ -68,7 +68,7 @@ class SpooledFile:
         return [read_workbook(self.path, self.options, self.limits)]
 
     def _compact(self, text_columns: Iterable[str]) -> Table:
-        """A CSV file with its plain numbers and dates held as such, in half the memory of text or less."""
+        """A CSV file with its plain numbers and dates held as such, to save memory."""
         as_text = {fold(name) for name in text_columns}
         chunks: list[Table] = []
         compactor = Compactor()

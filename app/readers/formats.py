@@ -62,7 +62,9 @@ def empty_body() -> UnreadableError:
 
 
 def is_one_document(body: bytes) -> bool:
-    return bool(_OPENS_AS_JSON.match(body)) and not _ONE_OBJECT_A_LINE.match(body)
+    # The pattern is slow on one long line, which most bodies are.
+    has_lines = body.find(b"\n", 0, -2) >= 0 or body.find(b"\r", 0, -2) >= 0
+    return bool(_OPENS_AS_JSON.match(body)) and not (has_lines and _ONE_OBJECT_A_LINE.match(body))
 
 
 def identify(path: Path, media_type: str, filename: str = "") -> Format:

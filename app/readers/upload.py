@@ -166,7 +166,7 @@ def _from_json(
         options, saved = _merged(model, query, body, others)
     else:
         options, saved = _query_options(model, query)
-    table = document_table(parts, getattr(options, "target", None), limits)
+    table = document_table(parts, vars(options).get("target"), limits)
     has_room = len(content) > limits.max_cell_length
     return Upload(options, _checked(table, saved, limits, has_room), len(content) <= _LIGHT_BYTES)
 
