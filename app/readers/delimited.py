@@ -19,7 +19,7 @@ from gbdt_core.table.raw import Notation
 
 DELIMITERS = "\t,;|"
 _HINT = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*\n', re.IGNORECASE)
-_SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**18, 10_000
 
 
 def read_delimited(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
@@ -31,7 +31,7 @@ def read_delimited(path: Path, options: FileOptions, limits: Limits) -> Iterator
     if hint := _HINT.match(block):
         block, line, delimiter = block[hint.end() :], line + 1, delimiter or hint[1].decode()
     with decoding(options.encoding):
-        head = list(islice(lines_of(block), 10 * SAMPLE_ROWS))
+        head = list(islice(lines_of(block), _SAMPLE_LINES))
         if head and "\0" in head[0]:  # as UTF-16 without its mark has
             raise undecodable(options.encoding)
         if len(head) < 2:

@@ -48,6 +48,11 @@ class Upload(Generic[OptionsT]):
         if isinstance(source, SpooledFile):  # a route may fail before it calls `run`
             self._remove_spool = weakref.finalize(self, shutil.rmtree, source.path.parent, True)
 
+    @property
+    def n_parsed_rows(self) -> int:
+        """The rows of a JSON body. A file's are not known until it is read."""
+        return self._source.n_rows if isinstance(self._source, Table) else 0
+
     def table(self) -> Table:
         return self._source if isinstance(self._source, Table) else self._source.whole()
 

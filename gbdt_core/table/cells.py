@@ -108,6 +108,8 @@ def is_blank(cells: Cells) -> Bools:
         return (cells.str.strip_chars() == "").fill_null(True).to_numpy()
     if (numbers := typed_numbers(cells)) is not None:
         return np.isnan(numbers)
+    if isinstance(cells, pl.Series):
+        return cells.is_null().to_numpy()
     texts, codes = distinct_texts(cells)
     return np.array([not text for text in texts], bool)[codes]
 

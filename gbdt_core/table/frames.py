@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
@@ -137,6 +138,10 @@ def as_cells(name: str, column: Any) -> Cells:
 def _from_polars(column: pl.Series) -> Cells:
     if isinstance(column.dtype, pl.Duration):
         return column.dt.total_microseconds() / 1e6
+    if column.dtype == pl.Date or getattr(column.dtype, "time_unit", None) in ("ms", "us"):
+        # Databases store "infinity" as a date far beyond Python's calendar.
+        ends = pl.Series([date(1, 1, 2), date(9999, 12, 31)]).cast(column.dtype).to_physical()
+        return column.to_physical().clip(ends[0], ends[1]).cast(column.dtype)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
         return column.to_list()
     return column

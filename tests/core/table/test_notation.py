@@ -161,3 +161,10 @@ def test_percent_signs_must_not_change_the_scale():
         plain.encode(as_table({"x": ["20%"]}))
     [warning] = signed.encode(as_table({"x": ["20"]})).warnings
     assert warning.code == "percent_expected"
+
+
+def test_dates_beyond_the_calendar_count_as_its_ends():
+    days = pl.Series([2**31 - 1, 0], dtype=pl.Int32).cast(pl.Date)
+    zoned = pl.Series([2**62, 0]).cast(pl.Datetime("us", "Asia/Tokyo"))
+    ranges = [column["range"] for column in learn(a=days, b=zoned).schema.describe()]
+    assert [(low, high[:7]) for low, high in ranges] == [("1970-01-01", "9999-12")] * 2
