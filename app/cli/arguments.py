@@ -81,7 +81,7 @@ def _add_serve(command: Command) -> None:
 
 
 def _add_train(command: Command) -> None:
-    command.add_argument("file", help=_TABLE)
+    command.add_argument("file", nargs="?", help=_TABLE)
     command.add_argument("--target", help="the column to predict")
     command.add_argument("--validation", metavar="FILE", help="a second table to measure on")
     command.add_argument(

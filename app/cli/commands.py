@@ -33,7 +33,7 @@ def serve(**flags: Any) -> None:
     serve(settings)
 
 
-def train(client: Client, file: str, options: Options = _NONE, **given: Any) -> None:
+def train(client: Client, file: str | None = None, options: Options = _NONE, **given: Any) -> None:
     """train a model on a table, and print its id"""
     _announce(client.train(file, progress=sys.stderr.isatty(), params=options, **given))
 

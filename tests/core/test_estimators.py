@@ -1,7 +1,6 @@
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from datetime import date, timedelta
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from gbdt_core import GBDTClassifier, GBDTError, GBDTRegressor, GBDTWarning
+from gbdt_core.table import prepare
 
 N_ROWS = 300
 
@@ -45,7 +45,16 @@ def numbers():
 @pytest.mark.parametrize("kind", [GBDTRegressor, GBDTClassifier])
 @pytest.mark.parametrize(
     "params",
-    [{"n_estimators": 30}, {"effort": "fast", "learning_rate": 1, "early_stopping_rounds": 2}],
+    [
+        {"n_estimators": 30},
+        {
+            "effort": "fast",
+            "folds": 2,
+            "max_leaves": 4,
+            "learning_rate": 1,
+            "early_stopping_rounds": 2,
+        },
+    ],
     ids=["plain", "auto"],
 )
 def test_scikit_learns_own_checks(kind, params):
@@ -89,15 +98,17 @@ def test_pipelines_and_searches(sales):
     assert scores.min() > 0.8
 
 
-def test_a_float64_matrix_is_not_copied():
-    X = np.random.default_rng(0).normal(size=(40_000, 60))
-    y, weight = X[:, :9].sum(axis=1), np.linspace(1, 2, len(X))
-    model = GBDTRegressor(n_estimators=1, max_leaves=4).fit(X[:500], y[:500])  # loads the kernels
-    tracemalloc.start()
-    model.fit(X, y, weight).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.8 * X.nbytes
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_float64_matrix_is_not_copied(numbers, order, monkeypatch):
+    X, y, prepared = np.asarray(numbers[0], order=order), numbers[1], []
+
+    def watched(*arguments):
+        prepared.append(prepare(*arguments))
+        return prepared[-1]
+
+    monkeypatch.setattr("gbdt_core.train.prepare", watched)
+    GBDTRegressor(n_estimators=1).fit(X, y, np.linspace(1, 2, N_ROWS))
+    assert np.shares_memory(prepared[0].values, X)
 
 
 def test_a_matrix_keeps_its_positions_when_a_column_is_left_out(numbers):
