@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access import Access
 from app.errors import as_problem
-from app.logs import log, log_fault, request_id
+from app.logs import log_fault, request_id
 from app.responses import problem_response
 from app.routes.common import MODEL_ID_KEY
 from app.routes.predict import PREDICT_PATH, predict
@@ -74,17 +74,11 @@ class Gate:
             await problem_response(problem)(scope, receive, send_marked)
         finally:
             route = PREDICT_PATH if predicting else getattr(scope.get("route"), "path", "other")
-            self._account(scope, route, status, time.perf_counter() - started)
+            seconds, model_id = time.perf_counter() - started, scope.get(MODEL_ID_KEY)
+            entry = time.time(), own_id.decode(), method, path, route, status, seconds, model_id
+            self._service.journal.add(entry)
             request_id.reset(token)
         return None
-
-    def _account(self, scope: Scope, route: str, status: int, seconds: float) -> None:
-        method, path = scope["method"], scope["path"]
-        self._service.metrics.count_request(method, route, status, seconds)
-        if self._service.settings.access_log and path not in ("/health", "/ready"):
-            ms = int(seconds * 1e6) / 1e3
-            model_id = scope.get(MODEL_ID_KEY)
-            log("request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id)
 
     def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
         self._check_size(int(headers.get(b"content-length", 0)))

@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -14,12 +15,17 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 def log(message: str, level: str = "info", **fields: Any) -> None:
-    # This runs once per request, and `logging` would cost more than the prediction does.
     line = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
     if current := request_id.get():
         line["request_id"] = current
+    write_lines([line])
+
+
+def write_lines(lines: Iterable[dict[str, Any]]) -> None:
+    """Not through `logging`, where a request's line would cost more than its prediction."""
+    text = b"".join([orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines])
     with suppress(OSError):  # a full disk under the log must not stop the service
-        sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
+        sys.stderr.write(text.decode())
 
 
 def log_fault(message: str, error: BaseException, **fields: Any) -> None:

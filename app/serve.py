@@ -29,7 +29,7 @@ def serve(settings: Settings) -> None:
     """Returns when the service has been told to stop, and has drained."""
     _check_store(settings)
     with _listen(settings) as listener:
-        _announce(settings, listener.getsockname()[1])
+        announce(settings, listener.getsockname()[1])
         if settings.workers == 1:
             with suppress(KeyboardInterrupt):
                 uvicorn.Server(_configure(settings, None)).run([listener])
@@ -62,7 +62,7 @@ def _listen(settings: Settings) -> socket.socket:
         sys.exit(f"gbdt: cannot listen: {error.strerror}. Choose another --host or --port.")
 
 
-def _announce(settings: Settings, port: int) -> None:
+def announce(settings: Settings, port: int) -> None:
     url = (
         f"http://[{settings.host}]:{port}"
         if ":" in settings.host

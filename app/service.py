@@ -17,6 +17,7 @@ from starlette.concurrency import run_in_threadpool
 from app.cache import ModelCache
 from app.errors import RETRY_SOON, Problem
 from app.jobs.runner import Runner
+from app.journal import Journal
 from app.kernels import warm_serving
 from app.logs import log, log_fault
 from app.metrics import Metrics
@@ -32,6 +33,7 @@ class Service:
         self.threads = settings.threads or available_threads()
         self.store = Store(settings)
         self.metrics = Metrics()
+        self.journal = Journal(self.metrics, logs=settings.access_log)
         self.cache = ModelCache(self.store, settings, self.metrics)
         seats = [shared_folder and shared_folder / f"seat-{i}" for i in range(settings.trainers)]
         self._runners = [Runner(self.store, settings, self.metrics, seat) for seat in seats]
@@ -61,6 +63,7 @@ class Service:
                 await asyncio.to_thread(runner.join)
             for task in tasks:
                 task.cancel()
+            self.journal.flush()
             self.store.database.close()
 
     def nudge_trainers(self) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -46,16 +45,19 @@ class Server:
         environment |= {f"GBDT_{k.upper()}": str(v) for k, v in self.settings.items()}
         with self._log.open("wb") as log:
             command = [sys.executable, "-m", "app.cli", "serve", "--port", "0"]
-            self.process = subprocess.Popen(
-                command, env=environment, stderr=log, start_new_session=True
-            )
+            self.process = subprocess.Popen(command, env=environment, stderr=log)
         port = wait_until(lambda: self._alive() and self.logged("port"))[0]["port"]
         self.url = f"http://127.0.0.1:{port}"
-        self.client = httpx.Client(base_url=self.url, timeout=FIRST_START_SECONDS, trust_env=False)
+        self.client = self.connect()
         wait_until(
             lambda: self._alive() and self.client.get(until).is_success, FIRST_START_SECONDS, 0.05
         )
         return self
+
+    def connect(self, **options):
+        """A new client. Busy threads need one each: httpx's pool can close a socket in use."""
+        options |= {"timeout": FIRST_START_SECONDS, "trust_env": False, "verify": False}
+        return httpx.Client(base_url=self.url, **options)
 
     def stop(self):
         """SIGTERM, and wait for the drain."""
@@ -64,14 +66,15 @@ class Server:
         self.client.close()
 
     def kill(self, *, whole_group=True):
-        if self.process.poll() is None:
-            (os.killpg if whole_group else os.kill)(self.process.pid, signal.SIGKILL)
+        children = self.descendants() if whole_group and self.process.poll() is None else []
+        self.process.kill()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
         self.process.wait()
 
     def close(self):
         self.kill()
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
         if self.client:
             self.client.close()
 
@@ -89,4 +92,5 @@ class Server:
 
     def _alive(self):
         assert self.process.poll() is None, self.log_text
+        assert "Traceback" not in self.log_text, self.log_text
         return True

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 
 from app.errors import RETRY_SOON, Problem
@@ -35,7 +36,9 @@ def ready(service: CurrentService) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(service: CurrentService) -> Response:
+async def metrics(service: CurrentService) -> Response:
     """Prometheus's text format, summed over this replica's processes."""
-    text = service.metrics.render(service.store.records.count_by_status())
+    service.journal.flush()
+    counts = await run_in_threadpool(service.store.records.count_by_status)
+    text = await run_in_threadpool(service.metrics.render, counts)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -26,6 +26,7 @@ router = APIRouter(tags=["Predictions"])
 PREDICT_PATH = "/models/{model_id}/predict"
 CONTRIBUTIONS_UNASKED = 1_000_000
 _CHUNK_CONTRIBUTIONS = 4_000_000
+_LEAVES_ON_LOOP = 20_000  # rows times trees: more would keep other requests waiting
 _EXAMPLE = {"X": [[6]], "n_rounds": 2}
 
 
@@ -73,7 +74,8 @@ async def predict(model_id: ModelId, request: Request, service: CurrentService) 
     if media_type := table_media_type(request.headers.get("accept")):
         frames = _frames(served.model, upload, threads)
         return await upload.run(lambda: table_response(media_type, frames), heavy=True)
-    return await upload.run(lambda: _json_answer(served, upload, limits, threads))
+    heavy = upload.n_parsed_rows * served.model.forest.n_trees > _LEAVES_ON_LOOP
+    return await upload.run(lambda: _json_answer(served, upload, limits, threads), heavy)
 
 
 def _json_answer(

@@ -7,8 +7,8 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 import joblib
 from sqlalchemy import URL
@@ -106,8 +106,8 @@ def damaged(model_id: str, fault: str) -> Problem:
     )
 
 
-def _checksum(file: BinaryIO) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+def _checksum(file: BufferedIOBase) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _sync(folder: Path) -> None:

@@ -55,7 +55,7 @@ def test_bad_names_and_bodies(client, train):
     refusal(client.get("/aliases/fine"), 404)
 
 
-def test_no_request_fails_while_models_are_switched_and_deleted(client, train):
+def test_no_request_fails_while_models_are_switched_and_deleted(server, client, train):
     ids = [train(**QUICK | {"n_estimators": n})["id"] for n in range(1, 7)]
     expected = {model_id: predictions(client, model_id, {"x": 5}) for model_id in ids}
     point(client, "busy", ids[0])
@@ -63,8 +63,9 @@ def test_no_request_fails_while_models_are_switched_and_deleted(client, train):
 
     def ask():
         answers = []
-        while not done.is_set() or not answers:
-            answers.append(client.post("/models/busy/predict", json={"data": {"x": 5}}).json())
+        with server.connect() as own:
+            while not done.is_set() or not answers:
+                answers.append(own.post("/models/busy/predict", json={"data": {"x": 5}}).json())
         return answers
 
     with ThreadPoolExecutor(4) as pool:

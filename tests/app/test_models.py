@@ -94,11 +94,12 @@ def test_deleting(server, client, train):
     assert not (server.data_dir / f"{path[1:]}.joblib").exists()
 
 
-def test_retries_with_one_key_make_one_model(client):
+def test_retries_with_one_key_make_one_model(server, client):
     def post(n_estimators):
         options = {"target": "species", "n_estimators": n_estimators, "name": "retried"}
         files, headers = {"file": ("p.csv", PENGUINS)}, {"Idempotency-Key": "once"}
-        return client.post("/models", data=options, files=files, headers=headers)
+        with server.connect() as own:
+            return own.post("/models", data=options, files=files, headers=headers)
 
     with ThreadPoolExecutor(4) as pool:
         [model_id] = {response.json()["id"] for response in pool.map(post, [3] * 4)}

@@ -1,7 +1,6 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,14 +103,26 @@ def test_many_clients_predict_while_two_models_train(server, client, wave):
 
     def ask(first):
         rows = range(first, 200, 16)
-        answers = [predictions(crowd, wave, {"x": WAVE["x"][row]})[0] for row in rows]
+        with server.connect() as own:
+            answers = [predictions(own, wave, {"x": WAVE["x"][row]})[0] for row in rows]
         return answers == [expected[row] for row in rows]
 
-    roomy = httpx.Limits(max_connections=64, max_keepalive_connections=64)
-    with (
-        httpx.Client(base_url=server.url, limits=roomy, timeout=120, trust_env=False) as crowd,
-        ThreadPoolExecutor(64) as pool,
-    ):
+    with ThreadPoolExecutor(64) as pool:
         assert all(pool.map(ask, range(64)))
     first, second = (ended(client, model_id) for model_id in training)
     assert first["provenance"]["fingerprint"] == second["provenance"]["fingerprint"]
+
+
+@pytest.mark.parametrize("last", ['{"x": 1, "x": 2}', '{"x" : 1, "x"\n: 2}'])
+def test_a_repeated_key_among_many_records_is_refused(client, wave, last):
+    records = '{"x": 1, "at": "12:30"}, ' * 200
+    response = client.post(f"/models/{wave}/predict", content=f"[{records}{last}]")
+    assert refusal(response, 422)["code"] == "repeated_column"
+
+
+def test_a_row_alone_reads_as_it_does_in_a_batch(client, train):
+    data = WAVE | {"code": [("1", "2", "A")[int(x) % 3] for x in X]}
+    data["y"] = [y + (code == "2") for y, code in zip(data["y"], data["code"], strict=True)]
+    model = train(**QUICK | {"data": data})["id"]
+    rows = [{"code": code, "x": x} for code in ("2", 2, "new", None) for x in (7, "7.5", None)]
+    assert [predictions(client, model, row)[0] for row in rows] == predictions(client, model, rows)

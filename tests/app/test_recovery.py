@@ -3,11 +3,12 @@
 import hashlib
 import os
 import resource
-import shutil
 import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -34,7 +35,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's pr
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
     settings = {"max_attempts": 2, "drain_seconds": 0.5, "training_memory_mb": 700}
-    made = Server(tmp_path_factory.mktemp("own"), **settings)
+    made = Server(tmp_path_factory.mktemp("own"), lease_seconds=1, **settings)
     try:
         yield made.start()
     finally:
@@ -112,31 +113,42 @@ def test_a_killed_training_runs_again_but_not_for_ever(own):
 
 
 @linux_only
-def test_a_backup_of_a_stopped_service_loses_nothing(own, start_server, tmp_path):
-    """Also: the best round predicts after a restart."""
+def test_the_manuals_backup_restores_models_aliases_and_trainings(own, start_server, tmp_path):
     held_out = noisy(300, seed=1)
     body = {"data": noisy(300), "validation": held_out, "target": "y", "n_estimators": 500}
-    body |= {"early_stopping_rounds": 5}
-    model = own.client.post("/models", json=body).json()
+    model = own.client.post("/models", json=body | {"early_stopping_rounds": 5}).json()
     own.client.put("/aliases/kept", json={"model_id": model["id"]})
     before = predictions(own.client, "kept", held_out)
+    running = submit(own.client, ENDLESS)
+    under_way(own.client, running)
+
+    section = Path("docs/operations.md").read_text().partition("### Backup")[2]
+    (tmp_path / "gbdt-data").symlink_to(own.data_dir)
+    subprocess.run(["sh", "-ec", section.split("```")[1][2:]], cwd=tmp_path, check=True)
+    own.client.delete(f"/models/{running}")
+    restored = start_server(data_dir=tmp_path / "backup", training_priority="low")
+
+    assert show(restored.client, model["id"]) == model
+    assert predictions(restored.client, "kept", held_out) == before
+    # After early stopping, what predicts is the best round and not the last.
+    rmse = np.sqrt(np.mean(np.subtract(before, held_out["y"]) ** 2))
+    losses = restored.client.get("/models/kept/history").json()["validation"]
+    assert model["n_rounds"] < 500
+    assert rmse == pytest.approx(min(losses))
+    assert wait_until(lambda: restored.logged("pid"))[0]["model_id"] == running
+    policies = {os.sched_getscheduler(thread.id) for thread in last_trainer(restored).threads()}
+    assert policies == {os.SCHED_IDLE}
+
+
+def test_sigterm_keeps_a_long_training_for_the_next_start(own):
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(own.client.post, "/models", json=ENDLESS | {"wait": True})
         [running] = wait_until(lambda: own.client.get("/models?status=training").json()["items"])
-        under_way(own.client, running["id"])
         own.process.terminate()
         assert refusal(waiting.result(), 503)["code"] == "shutting_down"
+    assert waiting.result().headers["location"] == f"/models/{running['id']}"
     own.process.wait(60)
-
-    backup = shutil.copytree(own.data_dir, tmp_path / "backup")
-    restored = start_server(data_dir=backup, max_attempts=1, training_priority="low")
-    client = restored.client
-    assert predictions(client, "kept", held_out) == before
-    rmse = np.sqrt(np.mean(np.subtract(before, held_out["y"]) ** 2))
-    assert model["n_rounds"] < 500
-    assert rmse == pytest.approx(model["metrics"]["validation"]["rmse"])
-    assert show(client, model["id"]) == model
-    under_way(client, running["id"])
-    policies = {os.sched_getscheduler(thread.id) for thread in last_trainer(restored).threads()}
-    assert policies == {os.SCHED_IDLE}
-    client.post(f"/models/{running['id']}/cancel").raise_for_status()
+    with closing(sqlite3.connect(own.data_dir / "gbdt.sqlite3")) as db:
+        query = "SELECT status, attempts FROM models WHERE id = ?"
+        assert db.execute(query, [running["id"]]).fetchone() == ("queued", 0)
+    assert work_folders(own) == [running["id"]]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from app.serve import serve
+from app.serve import announce, serve
 from app.service import Service
 from app.settings import Settings
 from gbdt_core.limits import Limits
@@ -50,6 +50,14 @@ def test_threads_follow_a_containers_quota(monkeypatch, tmp_path):
         assert Service(Settings(data_dir=tmp_path), None).threads == 2
     finally:
         available_threads.cache_clear()
+
+
+def test_an_open_address_without_keys_is_warned_of(capsys):
+    for settings in (Settings(), Settings(host="0.0.0.0", api_keys="k")):
+        announce(settings, 8000)
+    assert "warning" not in capsys.readouterr().err
+    announce(Settings(host="0.0.0.0"), 8000)
+    assert "NO KEYS" in capsys.readouterr().err
 
 
 def test_a_port_in_use_is_named(client, tmp_path):

@@ -2,7 +2,6 @@
 
 import re
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -37,7 +36,7 @@ def guarded(server, tmp_path_factory):
 def caller(guarded):
     """Each request has a connection of its own, so both processes get some."""
     headers = {"authorization": f"Bearer {FULL}", "connection": "close"}
-    with httpx.Client(base_url=guarded.url, headers=headers, timeout=120, trust_env=False) as made:
+    with guarded.connect(headers=headers) as made:
         yield made
 
 
