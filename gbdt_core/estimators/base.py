@@ -261,8 +261,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._reader.encode(X)
 
     def _raw(self, X: Data) -> Floats:
-        rows = self._encode(X)
-        raw, _ = self._model.predictor.score(rows.values, None, False, self._n_threads())
+        predictor, n_threads = self._fitted().predictor, self._n_threads()
+        if (values := self._reader.numeric.encode(X)) is not None:  # one row counts microseconds
+            return predictor.score(values, None, False, n_threads)[0]
+        rows = self._reader.encode(X)
+        raw, _ = predictor.score(rows.values, None, False, n_threads)
         return raw if rows.offset is None else raw + rows.offset[:, None]
 
 

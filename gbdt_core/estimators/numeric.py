@@ -11,6 +11,7 @@ from gbdt_core.jit import kernel
 from gbdt_core.table import Column, Schema
 
 _MOST_CODES = 100_000
+_FLOAT64 = np.dtype(np.float64)
 
 
 class NumericEncoder:
@@ -18,6 +19,7 @@ class NumericEncoder:
 
     def __init__(self, schema: Schema, used: Ints, width: int) -> None:
         self._applies = not schema.offset and all(c.type != "datetime" for c in schema.columns)
+        self._shape = (width,)
         self._used = None if used.tolist() == list(range(width)) else used
         tables = {j: _positions(c) for j, c in enumerate(schema.columns) if c.type == "category"}
         self._categories = np.array(list(tables), np.int64)
@@ -25,11 +27,15 @@ class NumericEncoder:
         self._positions = np.concatenate([np.zeros(0), *tables.values()])
         self._recodes = any(((t >= 0) & (t != np.arange(len(t)))).any() for t in tables.values())
 
-    def encode(self, matrix: np.ndarray) -> Floats | None:
-        """None where it takes the general encoder: for dates, an offset or an unseen code."""
-        if not self._applies or matrix.dtype.kind not in "fiub":
+    def encode(self, X: object) -> Floats | None:
+        """None where it takes the general encoder, as for a frame, a date or an unseen code."""
+        if not (self._applies and type(X) is np.ndarray and X.shape[1:] == self._shape and len(X)):
             return None
-        values = np.asarray(matrix if self._used is None else matrix[:, self._used], np.float64)
+        values = X if self._used is None else X[:, self._used]
+        if values.dtype is not _FLOAT64:
+            if values.dtype.kind not in "fiub":
+                return None
+            values = np.asarray(values, np.float64)
         if not len(self._categories):
             return values
         if self._recodes or not values.flags.writeable:

@@ -54,9 +54,11 @@ class Reader:
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in schema.columns], np.int64)
         self._schema, self._owner = schema, owner
-        self._numeric = NumericEncoder(schema, self.used, len(names))
+        self.numeric = NumericEncoder(schema, self.used, len(names))
 
     def encode(self, X: Data) -> Encoded:
+        if (values := self.numeric.encode(X)) is not None:
+            return Encoded(values)
         if not _has_names(X):
             X = _to_matrix(X)
             if X.shape[1] != len(self.names):
@@ -65,8 +67,6 @@ class Reader:
                     f"X has {X.shape[1]} features, but {self._owner} is expecting "
                     f"{len(self.names)} features as input. Pass the columns it was fitted on.",
                 )
-            if (values := self._numeric.encode(X)) is not None:
-                return Encoded(values)
         rows = self._schema.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows
@@ -80,8 +80,5 @@ def _has_names(X: Data) -> bool:
 
 
 def _to_matrix(X: Data) -> Array:
-    """scikit-learn's check costs more than a prediction, so a sound array passes it by."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
-        return X
     matrix: Array = check_array(X, dtype=None, ensure_all_finite=False)
     return matrix
