@@ -47,7 +47,9 @@ def mixed() -> pl.DataFrame:
             "channel": random.choice(["web", "shop", "telephone"], ROWS),
             "product": [f"SKU-{i}" for i in random.integers(0, 5_000, ROWS)],
             "city": random.choice(["Oslo", "Portland, Oregon", "São Paulo", "Leeds"], ROWS),
-            "placed": (random.integers(1.6e9, 1.7e9, ROWS) * 1000).astype("datetime64[ms]"),
+            "placed": (random.integers(16 * 10**8, 17 * 10**8, ROWS) * 1000).astype(
+                "datetime64[ms]"
+            ),
             "y": amounts["amount_0"] + random.integers(0, 99, ROWS),
         }
     ).with_columns(pl.col("y").round(2))

@@ -172,10 +172,11 @@ class Encoder:
     ) -> None:
         low = -np.inf if column.low is None else column.low
         high = np.inf if column.high is None else column.high
-        may_be_boolean = column.type == "number" and {column.low, column.high} <= {0, 1, None}
-        if len(reading.unread) and may_be_boolean:
+        if len(reading.unread) and column.type == "number":
+            is_flag = {column.low, column.high} <= {0, 1, None}
+            truth = TRUTH if is_flag else {"true": True, "false": False}
             texts, codes = distinct_texts(take(table.column(reading.position), reading.unread))
-            values[reading.unread] = np.array([TRUTH.get(t.lower(), np.nan) for t in texts])[codes]
+            values[reading.unread] = np.array([truth.get(t.lower(), np.nan) for t in texts])[codes]
             reading.unread = reading.unread[np.isnan(values[reading.unread])]
         if len(reading.unread):
             raise unreadable(table, reading, "Fix the cell, or leave it empty if it is missing.")

@@ -104,3 +104,8 @@ def test_refusals(x, message):
 
 def test_a_number_too_large_for_a_float_is_infinite():
     assert encode([ROW | {"a": -(10**400)}]).values[0, 0] == -np.inf
+
+
+def test_true_is_one_whatever_stands_beside_it():
+    for others in ([], [ROW], [ROW | {"a": None}], [ROW | {"a": "2"}]):
+        assert encode([ROW | {"a": True}, *others]).values[0, 0] == 1
