@@ -13,10 +13,8 @@ import xgboost
 
 from gbdt_core.arrays import Floats
 from gbdt_core.explain import shap_values, warm_up
-from gbdt_core.formats.foreign import ForeignModel, Names, adopt
-from gbdt_core.formats.lightgbm import read_lightgbm
-from gbdt_core.formats.xgboost import read_xgboost
-from gbdt_core.limits import Limits
+from gbdt_core.forest import Forest
+from gbdt_core.formats.exchange import read_model
 
 N_TREES, N_LEAVES, N_COLUMNS = 100, 63, 28
 
@@ -32,9 +30,8 @@ def timed(compute: Callable[[], Floats]) -> tuple[float, Floats]:
 
 
 def compare(
-    name: str, peer: Callable[[], Floats], trees: ForeignModel, rows: Floats, n_threads: int
+    name: str, peer: Callable[[], Floats], forest: Forest, rows: Floats, n_threads: int
 ) -> None:
-    forest = adopt(trees, Names()).forest
     peer_seconds, theirs = timed(peer)
     seconds, ours = timed(lambda: shap_values(forest, rows, n_threads))
     print(
@@ -60,7 +57,7 @@ def main() -> None:
     compare(
         f"LightGBM {lightgbm.__version__}",
         lambda: light.predict(rows, pred_contrib=True, num_threads=n_threads),
-        read_lightgbm(light.model_to_string().encode(), Limits()),
+        read_model(light.model_to_string().encode(), "lightgbm").forest,
         rows,
         n_threads,
     )
@@ -71,7 +68,7 @@ def main() -> None:
     compare(
         f"XGBoost {xgboost.__version__}",
         lambda: extreme.predict(matrix, pred_contribs=True),
-        read_xgboost(bytes(extreme.save_raw("json")), Limits()),
+        read_model(bytes(extreme.save_raw("json")), "xgboost").forest,
         rows,
         n_threads,
     )

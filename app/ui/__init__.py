@@ -15,7 +15,6 @@ HEADERS = {
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
         "require-trusted-types-for 'script'"
     ),
-    "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # after an upgrade, old scripts must not meet new ones
 }
 

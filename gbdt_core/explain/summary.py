@@ -64,7 +64,7 @@ def grid(
     forest: Forest, position: int, column: Column, background: Floats | None, n_points: int
 ) -> Floats:
     """Up to `n_points` encoded cells that span a column, and then NaN if it had missing ones."""
-    seen = _seen(position, background)
+    seen = _seen(position, column, background)
     if column.type == "category":
         counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))
         cells = np.sort(np.argsort(-counts, kind="stable")[:n_points]).astype(np.float64)
@@ -78,7 +78,7 @@ def grid(
 
 def _typical(position: int, column: Column, background: Floats | None) -> float:
     """The median, or the most frequent level."""
-    seen = _seen(position, background)
+    seen = _seen(position, column, background)
     if not len(seen):
         return np.nan
     if column.type == "category":
@@ -86,8 +86,10 @@ def _typical(position: int, column: Column, background: Floats | None) -> float:
     return float(np.quantile(seen, 0.5, method="nearest"))
 
 
-def _seen(position: int, background: Floats | None) -> Floats:
+def _seen(position: int, column: Column, background: Floats | None) -> Floats:
     cells = np.zeros(0) if background is None else background[:, position]
+    if column.type == "category":
+        return cells[(cells >= 0) & (cells < len(column.levels))]
     return cells[np.isfinite(cells)]
 
 
@@ -100,4 +102,5 @@ def _around_thresholds(forest: Forest, position: int) -> Floats:
         return np.zeros(1)
     margin = np.ptp(thresholds) / 10 or abs(thresholds[0]) / 10 or 1.0
     edges = np.concatenate([[thresholds[0] - margin], thresholds, [thresholds[-1] + margin]])
-    return (edges[:-1] + edges[1:]) / 2
+    middles: Floats = (edges[:-1] + edges[1:]) / 2
+    return middles

@@ -123,20 +123,35 @@ def test_drop_a_file_train_and_delete(visit, client, houses):
     expect(page.get_by_label("Read sold as")).to_have_value("datetime")
     page.get_by_label("Read grade as").select_option("ignore")
     page.get_by_label("Column to predict").select_option("price")
+    page.get_by_label(f"Read {MARKUP} as").select_option("category")
+    page.get_by_label("Validate on").select_option("sold")
     page.get_by_label("Effort").select_option("fast")
     page.get_by_label("Name").press("Enter")
 
     expect(page.get_by_role("columnheader", name="Constant baseline")).to_be_visible()
     expect(chart(page, "Predicted against actual")).to_be_visible()
     path = page.url.partition("#")[2]
-    features = [feature["name"] for feature in client.get(path).json()["features"]]
-    assert features == [MARKUP, "city", "street", "sold"]
+    model = client.get(path).json()
+    assert [feature["name"] for feature in model["features"]] == [MARKUP, "city", "street", "sold"]
+    assert model["features"][0]["type"] == "category"
+    assert model["provenance"]["options"]["time"] == "sold"
 
     page.get_by_role("link", name="Models").click()
     page.get_by_role("link", name="houses").click()
     page.get_by_role("button", name="Delete").click()
     page.wait_for_url("**/#/")
     assert client.get(path).status_code == 404
+
+
+def test_a_file_in_another_encoding_is_refused_until_it_is_named(visit):
+    page = visit("train", refusals=[400, 422])
+    table = {"name": "t.csv", "mimeType": "text/csv", "buffer": "größe,y\n1,2\n".encode("cp1252")}
+    page.locator("input[type=file]").set_input_files(table)
+    expect(page.get_by_role("alert")).to_contain_text("encoding")
+    page.get_by_text("Reading options").click()
+    page.get_by_label("Encoding").fill("cp1252")
+    page.get_by_label("Encoding").press("Tab")
+    expect(page.get_by_role("rowheader", name="größe")).to_be_visible()
 
 
 def test_a_training_is_shown_live_and_can_be_cancelled(visit, client):

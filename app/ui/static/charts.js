@@ -33,7 +33,7 @@ function frame(description, config) {
 }
 
 const axis = (title, { ticks, ...rest } = {}) => ({
-  title: { display: Boolean(title), text: shorten(title, 50) },
+  title: { display: Boolean(title), text: shorten(title, 50), color: colour("faint") },
   grid: { color: colour("line") },
   border: { display: false },
   ticks: { color: colour("faint"), maxTicksLimit: 8, maxRotation: 0, ...ticks },

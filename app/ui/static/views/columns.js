@@ -47,7 +47,7 @@ function ranking(model, importance, onPick) {
     {
       key: "mean_abs_shap",
       name: "Mean effect",
-      axis: `Mean |SHAP|, in ${scale(model)}`,
+      axis: "Mean |SHAP|",
       text: number,
     },
     { key: "gain_share", name: "Gain", axis: "Share of the gain of all splits", text: percent },
@@ -65,7 +65,7 @@ function ranking(model, importance, onPick) {
   measure.onchange();
   const shown =
     importance.length > MOST_BARS ? ` The first ${MOST_BARS} of ${importance.length}.` : "";
-  const note = `How much each column moves the score.${shown}`;
+  const note = `How much each column moves the raw score: ${scale(model)}.${shown}`;
   return card("Importance", note, h("div.row", field("Measure", measure)), chart);
 }
 

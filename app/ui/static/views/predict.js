@@ -6,6 +6,7 @@ import { card, field, fill, h, load, select, warnings } from "../dom.js";
 import { cell, count, number, outputs, percent, scale, signed } from "../format.js";
 
 const COVERAGE = 0.9;
+const FEWEST_HELD_OUT = 10; // fewer rows cannot vouch for that coverage
 const MOST_BARS = 10;
 const MOST_OPTIONS = 50;
 const MOST_SUGGESTIONS = 5000;
@@ -63,7 +64,8 @@ const suggestions = (levels, i) =>
 
 async function explained(model, row, signal) {
   const request = { data: [row], contributions: "trees" };
-  if (model.has_intervals) request.interval = COVERAGE;
+  if (model.has_intervals && model.metrics.validation?.n_rows >= FEWEST_HELD_OUT)
+    request.interval = COVERAGE;
   const [prediction, shap] = await Promise.all([
     ask(`models/${model.id}/predict`, { json: request, signal }),
     ask(`models/${model.id}/explain`, { json: { data: [row] }, signal }),

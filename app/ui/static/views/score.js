@@ -1,21 +1,21 @@
 // Score a file, and download the answers.
 
 import { call } from "../api.js";
-import { card, dropZone, field, fill, h, load, select } from "../dom.js";
+import { card, field, h, select } from "../dom.js";
+import { stem, upload } from "./upload.js";
 
 const ROUTES = [
   ["predict", "Predictions"],
-  ["explain", "With each column's effect"],
+  ["explain", "Effects too"],
 ];
 let address = null; // of the last download, which the browser holds until it is revoked
 
 export async function score(model) {
   const route = select(ROUTES);
   const keep = h("input", { placeholder: "such as an id" });
-  const result = h("div.stack");
 
-  async function send(file, signal) {
-    const form = { keep: keep.value, file };
+  async function send(table, signal) {
+    const form = { keep: keep.value, ...table };
     const response = await call(`models/${model.id}/${route.value}`, {
       form,
       accept: "text/csv",
@@ -25,7 +25,7 @@ export async function score(model) {
     const lines = (await answers.slice(0, 20_000).text()).split("\n");
     URL.revokeObjectURL(address);
     address = URL.createObjectURL(answers);
-    const download = `${file.name.replace(/\.[^.]*$/, "")}-scored.csv`;
+    const download = `${stem(table.file)}-scored.csv`;
     return card(
       "Scored",
       "One row for each of yours, in order. It starts like this.",
@@ -33,13 +33,6 @@ export async function score(model) {
       h("a.button.primary", { href: address, download }, `Download ${download}`),
     );
   }
-  const onFile = (file) => {
-    fill(result);
-    load(result, (signal) => send(file, signal), "Scoring…");
-  };
-  return [
-    h("div.row", field("Answer with", route), field("Column to copy through", keep)),
-    dropZone("Choose rows to score", onFile),
-    result,
-  ];
+  const options = [field("Answer with", route), field("Column to copy through", keep)];
+  return upload("Choose rows to score", "Scoring…", send, options);
 }
