@@ -29,14 +29,15 @@ class Cluster:
         while [n for _, n in self.workers.values()] != list(threads[: len(self.workers)]):
             self.kill_worker()
         for n_threads in threads[len(self.workers) :]:
-            name = f"worker-{len(self._processes)}"
-            options = ["--no-nanny", "--nthreads", n_threads, "--name", name, "--memory-limit", 0]
-            process = self._spawn(
-                "worker", self.address, "--local-directory", self._folder, *options
-            )
-            self.workers[name] = process, n_threads
+            self.start_worker(n_threads)
         wait_until(lambda: self._names() == set(self.workers))
         return self
+
+    def start_worker(self, n_threads):
+        name = f"worker-{len(self._processes)}"
+        options = ["--no-nanny", "--nthreads", n_threads, "--name", name, "--memory-limit", 0]
+        process = self._spawn("worker", self.address, "--local-directory", self._folder, *options)
+        self.workers[name] = process, n_threads
 
     def kill_worker(self):
         _, (process, _) = self.workers.popitem()

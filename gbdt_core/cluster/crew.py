@@ -24,6 +24,7 @@ from gbdt_core.provenance import VERSION
 T = TypeVar("T")
 
 MAX_LOSSES = 4  # in a row, with no step forward between them
+RESTART_SECONDS = 10.0  # how long a lost worker is waited for, before the others take its rows
 _POLL_SECONDS = 0.5
 
 
@@ -45,7 +46,7 @@ class Host:
 
     def __init__(self, n_threads: int, version: str) -> None:
         if version != VERSION:
-            raise ImportError(f"it has version {VERSION}")
+            raise ImportError(f"a worker has version {VERSION}")
         self._map = ThreadPoolExecutor(n_threads).map if n_threads > 1 else map
         self._members: list[Any] = []
 
@@ -54,6 +55,9 @@ class Host:
         try:
             method, arguments = pickle.loads(request)
             return pickle.dumps(method(self, *arguments), protocol=5)
+        except MemoryError:
+            message = "A Dask worker ran out of memory. Add workers, or give them more."
+            return pickle.dumps(ClusterError("worker_out_of_memory", message))
         except Exception as error:
             return pickle.dumps(error)
 
@@ -104,13 +108,15 @@ class Crew:
 
     def insist(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
         """Take `step` until no worker dies under it. A new crew first runs `restore`."""
+        n_before = 0
         for _ in range(MAX_LOSSES):
             try:
                 if not self._hands:
-                    self._hire()
+                    self._hire(self._gather(n_before))
                     restore()
                 return step()
             except WorkerLostError:
+                n_before = self.n_workers
                 self._dismiss()
                 time.sleep(_POLL_SECONDS)  # for the scheduler to learn of it
         raise ClusterError(
@@ -186,16 +192,21 @@ class Crew:
             "scheduler_unreachable", "The Dask scheduler was lost. Restart it, then train again."
         )
 
-    def _hire(self) -> None:
-        deadline = time.monotonic() + self._patience
-        while not (workers := self._workers()):
-            if time.monotonic() > deadline:
+    def _gather(self, n_hoped_for: int) -> dict[str, int]:
+        started = time.monotonic()
+        while True:
+            workers, waited = self._workers(), time.monotonic() - started
+            if workers and (len(workers) >= n_hoped_for or waited >= RESTART_SECONDS):
+                return workers
+            if not workers and waited > self._patience:
                 message = (
                     f"The Dask cluster has had no worker for {self._patience:g} seconds. "
                     "Start some, then train again."
                 )
                 raise ClusterError("no_workers", message)
             time.sleep(_POLL_SECONDS)
+
+    def _hire(self, workers: dict[str, int]) -> None:
         futures = {
             address: self._client.submit(
                 Host, n_threads, VERSION, actor=True, pure=False, workers=[address]
@@ -206,9 +217,9 @@ class Crew:
             try:
                 with self._client.as_current():
                     actor = self._wait_for(future, list(workers))
-            except ImportError as error:
+            except (ImportError, RuntimeError) as error:  # the latter is the scheduler's
                 message = (
-                    f"A Dask worker cannot train ({error}). "
+                    f"The Dask cluster cannot train ({str(error)[:200]}). "
                     f'Install "gbdt-service[dask]=={VERSION}" on the scheduler and every worker.'
                 )
                 raise ClusterError("unfit_worker", message) from None

@@ -49,6 +49,7 @@ def frame_pieces(
 
 def partitions_of(collection: Any) -> list[Any]:
     if not hasattr(collection, "chunks"):
-        return list(collection.to_delayed())
+        # Optimising would merge a narrow frame's partitions, and `y` would no longer match `X`.
+        return list(collection.to_delayed(optimize_graph=False))
     whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
     return list(whole_rows.to_delayed().ravel())

@@ -7,3 +7,8 @@ from gbdt_core.cluster.crew import connect
 def crew(cluster):
     with connect(cluster.resize(1, 1).address, patience=30) as connected:
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def _nobody_restarts_workers(monkeypatch):
+    monkeypatch.setattr("gbdt_core.cluster.crew.RESTART_SECONDS", 0)

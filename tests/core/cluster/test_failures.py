@@ -5,9 +5,10 @@ from gbdt_core.cluster.errors import ClusterError
 from gbdt_core.cluster.scope import check_scope
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.errors import GBDTError
-from gbdt_core.train import TrainOptions
+from gbdt_core.table import as_table
+from gbdt_core.train import TrainOptions, train
 from tests.clusters import Cluster
-from tests.core.cluster.tables import frame, in_pieces, options_for
+from tests.core.cluster.tables import assert_same, frame, in_pieces, options_for
 from tests.servers import wait_until
 
 PIECES, OPTIONS = in_pieces(frame(200)), options_for("price")
@@ -44,6 +45,26 @@ def test_a_cancelled_training_leaves_nothing_on_the_workers(cluster):
         train_on_cluster(crew, PIECES, OPTIONS, progress=cancel)
     run = cluster.client.run
     wait_until(lambda: not any(run(lambda dask_worker: len(dask_worker.state.actors)).values()))
+
+
+def test_a_worker_that_is_restarted_gets_rows_again(cluster, crew, monkeypatch):
+    monkeypatch.setattr("gbdt_core.cluster.crew.RESTART_SECONDS", 120)
+
+    def restart(progress):
+        if progress.round == 1:
+            cluster.kill_worker()
+            cluster.start_worker(1)
+
+    table = frame(9_000)
+    model = train_on_cluster(crew, in_pieces(table), OPTIONS, progress=restart)
+    assert crew.n_workers == 2
+    assert_same(model, train(as_table(table), OPTIONS))
+
+
+def test_workers_of_another_version_are_refused(crew, monkeypatch):
+    monkeypatch.setattr("gbdt_core.cluster.crew.VERSION", "0.0")
+    with pytest.raises(ClusterError, match="a worker has version"):
+        train_on_cluster(crew, PIECES, OPTIONS)
 
 
 def test_a_cluster_without_workers_or_scheduler_fails_clearly(tmp_path):

@@ -28,6 +28,14 @@ def test_a_classifier_fits_and_predicts_on_dask_frames(parts):
         np.testing.assert_equal(lazy.compute(), getattr(theirs, method)(PANDAS[FEATURES]))
 
 
+def test_columns_of_parquet_files_stay_in_step(parts, tmp_path):
+    parts.to_parquet(tmp_path, write_index=False)
+    stored = dd.read_parquet(tmp_path)
+    ours = GBDTRegressor(n_estimators=2).fit(stored[FEATURES], stored.price)
+    theirs = GBDTRegressor(n_estimators=2).fit(PANDAS[FEATURES], PANDAS.price)
+    assert_same(ours._model, theirs._model)
+
+
 @pytest.mark.parametrize("convert", [np.asarray, da.from_array])
 def test_a_regressor_takes_dask_arrays_and_either_kind_of_validation(parts, convert):
     X, y = PANDAS[["a", "b", "c"]].to_numpy(), PANDAS.price.to_numpy()
