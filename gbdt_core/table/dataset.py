@@ -1,11 +1,9 @@
 """A labelled table, ready to learn from or to measure on."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import polars as pl
 
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import GBDTError, Notice
@@ -183,23 +181,15 @@ def offered_names(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
 
 def _infer_features(table: Table, roles: Roles) -> tuple[dict[int, Typed], Floats]:
     """Each feature, and the array [feature, row] that its values move to, so none is held twice."""
-    room = np.empty((len(roles.features), table.n_rows))
-
-    def infer_into(position: int, values: Floats) -> Typed:
-        item = infer(table, position, roles.types.get(position))
+    typed, room = {}, np.empty((len(roles.features), table.n_rows))
+    for position, values in zip(roles.features, room, strict=True):
+        item = typed[position] = infer(table, position, roles.types.get(position))
         if table.matrix is None:
             values[:] = item.values
             item.values = values
             if item.reading is not None and item.type != "category":
                 item.reading.values = values
-        return item
-
-    if table.is_text and table.n_rows > 100_000:
-        with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
-            typed = list(pool.map(infer_into, roles.features, room))
-    else:
-        typed = list(map(infer_into, roles.features, room))
-    return dict(zip(roles.features, typed, strict=True)), room
+    return typed, room
 
 
 def _matrix(table: Table, used: Mapping[int, Typed], room: Floats) -> Floats:
