@@ -16,7 +16,7 @@ from gbdt_core.links import answers
 from gbdt_core.losses import Loss, choose_loss
 from gbdt_core.losses.choice import check_labels
 from gbdt_core.metrics import Judge
-from gbdt_core.model import Model, Report
+from gbdt_core.model import BACKGROUND_ROWS, Model, Report
 from gbdt_core.params import Params, Probability
 from gbdt_core.plain import train_plain
 from gbdt_core.problem import (
@@ -35,7 +35,6 @@ from gbdt_core.table import Schema, Table, TableOptions, as_table, labelled, pre
 from gbdt_core.threads import Team, available_threads
 from gbdt_core.trace import check_trace, trace_rounds
 
-BACKGROUND_ROWS = 256
 HELD_OUT_ROWS = 20_000  # intervals are learnt from this many at most
 _SHOWN_ROWS = 500
 _OUT_OF_TIME = Notice(

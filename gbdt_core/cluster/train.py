@@ -24,7 +24,7 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.losses import choose_loss
 from gbdt_core.losses.base import AveragedLoss
 from gbdt_core.metrics import Judge
-from gbdt_core.model import Model
+from gbdt_core.model import BACKGROUND_ROWS, Model
 from gbdt_core.plain import BY_TABLE, check_size, chosen_settings, plain_settings
 from gbdt_core.problem import HeldOutScores, Outcome, Problem, raw_scores
 from gbdt_core.progress import Monitor, Progress
@@ -32,7 +32,6 @@ from gbdt_core.run import Run
 from gbdt_core.table import Dataset, Schema, TableOptions
 from gbdt_core.threads import Team
 from gbdt_core.train import (
-    BACKGROUND_ROWS,
     HELD_OUT_ROWS,
     Findings,
     TrainOptions,
