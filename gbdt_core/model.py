@@ -15,6 +15,8 @@ from gbdt_core.params import Link, LossName
 from gbdt_core.predict import Predictor
 from gbdt_core.table import Encoded, Schema
 
+BACKGROUND_ROWS = 256
+
 
 @dataclass(frozen=True)
 class Report:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import CALENDAR_PARTS, Input, derive
 from gbdt_core.limits import Limits
@@ -76,7 +76,6 @@ class Outcome:
     history: History
     chosen: dict[str, Any]
     held_out: HeldOutScores | None
-    warnings: tuple[Notice, ...] = ()
 
 
 def raw_scores(forest: Forest, values: Floats, offset: Floats | None, n_threads: int) -> Floats:

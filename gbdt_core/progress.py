@@ -27,11 +27,16 @@ class Monitor:
         self._lock = threading.Lock()
         self._stage, self._first, self._last, self._fraction = "training", 0.0, 1.0, 0.0
         self._latest: Progress | None = None
+        self._deadline = 1.0
         self.cut_short = False
 
-    def begin(self, stage: str, until: float) -> None:
-        """Start a stage that ends at the share `until` of the work, and of the time limit."""
+    def begin(self, stage: str, until: float, deadline: float | None = None) -> None:
+        """Start a stage that ends at the share `until` of the work.
+
+        It may run to the same share of the time limit, or else to the share `deadline`.
+        """
         self._stage, self._first, self._last = stage, self._fraction, until
+        self._deadline = deadline or until
 
     def report(self, done: float, index: int, train: float, validation: float | None) -> None:
         """`done` is the share of this stage."""
@@ -50,7 +55,7 @@ class Monitor:
 
     def out_of_time(self) -> bool:
         """Whether this stage has used up its share of the time limit."""
-        is_late = self._time_used() >= self._last
+        is_late = self._time_used() >= self._deadline
         self.cut_short |= is_late
         return is_late
 

@@ -21,4 +21,5 @@ class Settings:
     # Only automatic mode sets the rest.
     symmetric: bool = False  # all the leaves of a level share one threshold
     n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset
+    max_set_levels: int = 254  # a category feature with more levels is not split by sets
     shrinkage: float = 0.0  # pulls a node toward its parent, as this many rows would

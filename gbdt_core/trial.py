@@ -43,6 +43,11 @@ class Trial:
     def n_rounds(self) -> int:
         return self.history.kept_rounds(self.settings)
 
+    @property
+    def loss(self) -> float:
+        """The least mean loss on the held-out rows."""
+        return min(self.history.validation)
+
     def compare_folds(self) -> None:
         """Record the mean losses of the rounds that all folds have made."""
         done, reached = len(self.history), min(len(run.history) for run in self.runs)
@@ -55,11 +60,12 @@ class Trial:
             if not self.is_over:
                 self.history.record(*losses)
 
-    def held_out_scores(self) -> Floats:
+    def held_out_scores(self, n_rounds: int | None = None) -> Floats:
         """Raw scores [row, output] of the folds' held-out rows, fold after fold."""
+        n_rounds = self.n_rounds if n_rounds is None else n_rounds
         return np.concatenate(
             [
-                raw_scores(run.forest(self.n_rounds), bench.values, bench.offset, n_threads=1)
+                raw_scores(run.forest(n_rounds), bench.values, bench.offset, n_threads=1)
                 for run, bench in zip(self.runs, self._benches, strict=True)
             ]
         )
@@ -96,7 +102,7 @@ def _advance_together(trials: Sequence[Trial], n_threads: int, monitor: Monitor)
     with ThreadPoolExecutor(n_threads) as pool:
         while active := [trial for trial in trials if not trial.is_over]:
             list(pool.map(stride, [run for trial in active for run in trial.runs]))
-            reported = max(len(trial.history) for trial in trials)
+            reported = max(len(trial.history) for trial in active)
             for trial in active:
                 trial.compare_folds()
             _report(trials, active, reported, monitor)

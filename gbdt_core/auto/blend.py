@@ -8,24 +8,25 @@ import numpy as np
 from gbdt_core.arrays import Floats
 from gbdt_core.forest import Forest
 from gbdt_core.losses import Loss
-from gbdt_core.metrics import mean
 from gbdt_core.scores import Labels
+from gbdt_core.sums import mean
 
+MAX_PARTS = 3
 _PICKS = 8
-_SCALES = np.arange(0.7, 1.301, 0.025)
+_HOPELESS = 20.0  # the log loss of a row whose class its fold never saw
 
 
-def blend_weights(scores: Sequence[Floats], loss: Loss, labels: Labels) -> Floats:
+def blend_weights(scores: Floats, loss: Loss, labels: Labels) -> Floats:
     """Pick candidates one by one, with replacement, each to improve the average so far.
 
     Coarse, non-negative weights overfit little (Caruana et al. 2004) and keep monotone constraints.
     """
     picks, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     for n in range(1, _PICKS + 1):
-        losses = [
-            mean(loss.per_row(labels.y, (total + raw).T / n), labels.weight) for raw in scores
-        ]
-        best = int(np.argmin(losses))
+        is_full = np.count_nonzero(picks) == MAX_PARTS
+        allowed = np.flatnonzero(picks) if is_full else np.arange(len(scores))
+        losses = [loss.per_row(labels.y, (total + scores[i]).T / n) for i in allowed]
+        best = allowed[np.argmin([mean(each, labels.weight) for each in losses])]
         picks[best] += 1
         total += scores[best]
     return picks / _PICKS
@@ -48,6 +49,7 @@ def calibrate(raw: Floats, centre: Floats, loss: Loss, labels: Labels) -> Calibr
     if loss.name != "log_loss":
         return none
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    weight = weight * (loss.per_row(labels.y, centre.T) < _HOPELESS)
     gradients, hessians = np.empty_like(raw.T, order="C"), np.empty_like(raw.T, order="C")
     trees, losses = (raw - centre).T, np.empty(len(labels))
     scale, shift, totals = 1.0, none.shift, []

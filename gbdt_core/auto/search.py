@@ -1,109 +1,119 @@
 """Try a few kinds of tree on held-out rows, refit those that help on all rows, and blend them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Ints
-from gbdt_core.auto.blend import blend_weights, calibrate, interleave
-from gbdt_core.auto.candidates import candidates
-from gbdt_core.auto.statistics import learn_inputs
-from gbdt_core.folds import describe_folds, make_folds
+from gbdt_core.arrays import Floats
+from gbdt_core.auto.benches import Judging, make_bench, plan_judging
+from gbdt_core.auto.blend import MAX_PARTS, Calibration, blend_weights, calibrate, interleave
+from gbdt_core.auto.candidates import MAX_ROUNDS, after_pilot, as_pilot, candidates
+from gbdt_core.folds import Fold
 from gbdt_core.forest import Forest
-from gbdt_core.inputs import derive
-from gbdt_core.plain import check_size
+from gbdt_core.plain import check_size, chosen_settings
 from gbdt_core.problem import HeldOutScores, Outcome, Problem
 from gbdt_core.progress import Monitor
-from gbdt_core.table import Dataset
+from gbdt_core.settings import Settings
 from gbdt_core.threads import Team
-from gbdt_core.trial import Bench, Trial, run_trials
-from gbdt_core.workspace import Sample, bin_samples
+from gbdt_core.trial import Trial, run_trials
 
-# Folds are added until this many rows are held out, so a large table is judged on one hold-out.
-_ROWS_TO_JUDGE = {"fast": 1_000, "balanced": 8_000, "best": 50_000}
-_FOLDS = 5
+_WITHIN_REACH = 1.04  # a pilot further than this behind the best one is dropped
 
 
 def train_auto(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
-    data, loss, everything = problem.data, problem.loss, np.arange(len(problem.data.y))
-    options = candidates(problem.params, len(everything))
-    for settings in options.values():
-        check_size(settings, len(everything), loss.n_outputs, problem.limits)
-    max_bins = next(iter(options.values())).max_bins
-    judge = problem.validation or data
-    if problem.validation:
-        method, splits = "validation table", [(everything, np.arange(len(judge.y)))]
-    else:
-        method, splits = _splits(problem)
+    judging, loss = plan_judging(problem), problem.loss
+    trials = _search(problem, judging, team, monitor)
 
-    monitor.begin("searching", until=1 if problem.validation else 1 - 1 / (len(splits) + 1.2))
-    benches = [_bench(problem, train, judge, held, max_bins, team) for train, held in splits]
-    trials = run_trials(benches, loss, list(options.values()), team.size, monitor)
-    rows = np.concatenate([held for _, held in splits])
-    labels = problem.labels_of(judge).take(rows)
-    scores = [trial.held_out_scores() for trial in trials]
+    labels = problem.labels_of(judging.data).take(judging.rows)
+    scores = np.array([trial.held_out_scores() for trial in trials.values()])
     weights = blend_weights(scores, loss, labels)
-    raw = sum(weight * part for weight, part in zip(weights, scores, strict=True))
-    centre = np.concatenate(
-        [
-            np.tile(run.base, (len(held), 1))
-            for run, (_, held) in zip(trials[0].runs, splits, strict=True)
-        ]
-    )
-    centre += 0 if labels.offset is None else labels.offset[:, None]
+    raw = (weights[:, None, None] * scores).sum(axis=0)
+    centre = next(iter(trials.values())).held_out_scores(n_rounds=0)
     calibration = calibrate(raw, centre, loss, labels)
     raw = centre + calibration.shift + calibration.scale * (raw - centre)
 
-    kept = [trial for trial, weight in zip(trials, weights, strict=True) if weight]
-    if problem.validation:
-        forests = [trial.runs[0].forest(trial.n_rounds) for trial in kept]
-    else:
-        growth = len(everything) / np.mean([len(train) for train, _ in splits])
-        monitor.begin("refitting", until=1)
-        forests = _refit(problem, kept, growth, team, monitor)
-    forest = interleave(forests, weights[weights > 0], calibration)
+    ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    kept = {name: trials[name] for name in np.array(list(trials))[ranked].tolist()}
+    forests = _final_forests(problem, judging, list(kept.values()), team, monitor)
     return Outcome(
-        forest, trials[int(weights.argmax())].history, {}, HeldOutScores(method, judge, rows, raw)
+        interleave(forests, weights[ranked], calibration),
+        next(iter(kept.values())).history,
+        _choices(problem, kept, forests, weights[ranked], calibration),
+        HeldOutScores(judging.method, judging.data, judging.rows, raw),
     )
 
 
-def _splits(problem: Problem) -> tuple[str, list[tuple[Ints, Ints]]]:
-    params = problem.params
-    folds = make_folds(problem.data, params.folds or _FOLDS, params.random_state)
-    if not params.folds:
-        held_out = np.cumsum([len(fold.held_out) for fold in folds])
-        folds = folds[: 1 + np.searchsorted(held_out, _ROWS_TO_JUDGE[params.effort or "balanced"])]
-    return describe_folds(problem.data, folds), [(fold.train, fold.held_out) for fold in folds]
+def _search(problem: Problem, judging: Judging, team: Team, monitor: Monitor) -> dict[str, Trial]:
+    params, loss, n_rows = problem.params, problem.loss, len(problem.data.y)
+    kinds = candidates(problem)
+    for settings in kinds.values():
+        check_size(settings, n_rows, loss.n_outputs, problem.limits)
+    max_bins = next(iter(kinds.values())).max_bins
+    benches = [make_bench(problem, fold, judging.data, max_bins, team) for fold in judging.folds]
+
+    def run(settings: dict[str, Settings]) -> dict[str, Trial]:
+        trials = run_trials(benches, loss, list(settings.values()), team.size, monitor)
+        return dict(zip(settings, trials, strict=True))
+
+    # Refitting on all rows takes about as long as one and a half folds.
+    share = 1 if problem.validation else len(benches) / (len(benches) + 1.5)
+    if params.learning_rate or params.effort == "fast":
+        monitor.begin("searching", until=share)
+        return run(kinds)
+    monitor.begin("piloting", until=share / 4, deadline=share)
+    pilots = run({name: as_pilot(settings) for name, settings in kinds.items()})
+    if monitor.out_of_time():
+        return pilots
+    reach = _WITHIN_REACH * min(pilot.loss for pilot in pilots.values())
+    pilots = {name: pilot for name, pilot in pilots.items() if pilot.loss <= reach}
+    monitor.begin("searching", until=share)
+    trials = run({name: after_pilot(kinds[name], pilots[name].n_rounds, params) for name in pilots})
+    if monitor.cut_short:  # a finished pilot may well beat a slow run that was stopped
+        return {name: min(trials[name], pilots[name], key=lambda t: t.loss) for name in trials}
+    return trials
 
 
-def _bench(
-    problem: Problem, rows: Ints, judge: Dataset, held: Ints, max_bins: int, team: Team
-) -> Bench:
-    inputs, matrix = learn_inputs(problem, rows)
-    train = Sample(matrix, problem.labels_of(problem.data).take(rows))
-    values = judge.values[held]
-    held_out = Sample(derive(inputs, values), problem.labels_of(judge).take(held))
-    binned = bin_samples(
-        inputs, train, held_out if len(held) else None, problem.directions, max_bins, team
-    )
-    return Bench(binned, values, held_out.labels.offset)
-
-
-def _refit(
-    problem: Problem, trials: Sequence[Trial], growth: float, team: Team, monitor: Monitor
+def _final_forests(
+    problem: Problem, judging: Judging, trials: list[Trial], team: Team, monitor: Monitor
 ) -> list[Forest]:
-    data = problem.data
-    bench = _bench(
-        problem, np.arange(len(data.y)), data, np.arange(0), trials[0].settings.max_bins, team
-    )
-    settings = [
-        replace(
-            t.settings, n_estimators=min(t.settings.n_estimators, round(t.n_rounds * growth**0.5))
+    """Refit on all rows. The first fold's forests serve if they saw them all, or time runs out."""
+    data, n_rows = problem.data, len(problem.data.y)
+    monitor.begin("refitting", until=1)
+    if not problem.validation and not monitor.out_of_time():
+        # More rows bear more rounds.
+        growth = np.sqrt(n_rows / np.mean([len(fold.train) for fold in judging.folds]))
+        most = MAX_ROUNDS * MAX_PARTS // len(trials)
+        settings = [
+            replace(t.settings, n_estimators=min(round(t.n_rounds * growth), most)) for t in trials
+        ]
+        everything = Fold(np.arange(n_rows), np.arange(0))
+        bench = make_bench(problem, everything, data, settings[0].max_bins, team)
+        refits = run_trials([bench], problem.loss, settings, team.size, monitor)
+        if all(refit.is_over for refit in refits):
+            trials = refits
+    return [trial.runs[0].forest(trial.n_rounds) for trial in trials]
+
+
+def _choices(
+    problem: Problem,
+    kept: dict[str, Trial],
+    forests: list[Forest],
+    weights: Floats,
+    calibration: Calibration,
+) -> dict[str, Any]:
+    """The leading kind's settings, and under `blend` those of every part."""
+    blend = [
+        {"kind": name, "weight": weight, **asdict(trial.settings), "n_estimators": forest.n_rounds}
+        for (name, trial), forest, weight in zip(
+            kept.items(), forests, weights.tolist(), strict=True
         )
-        for t in trials
     ]
-    return [
-        t.runs[0].forest(t.n_rounds)
-        for t in run_trials([bench], problem.loss, settings, team.size, monitor)
-    ]
+    chosen = chosen_settings(next(iter(kept.values())).settings, problem.params)
+    chosen["n_estimators"] = sum(forest.n_rounds for forest in forests)
+    if not problem.params.effort:
+        chosen["effort"] = "balanced"
+    chosen["blend"] = blend
+    if calibration.scale != 1:
+        chosen["calibration"] = {"scale": calibration.scale, "shift": calibration.shift.tolist()}
+    return chosen

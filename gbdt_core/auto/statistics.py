@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.bins import LEVELS_PER_FEATURE
 from gbdt_core.folds import deal
 from gbdt_core.inputs import Input, derive
 from gbdt_core.problem import Problem
@@ -13,7 +14,6 @@ from gbdt_core.threads import Team
 
 MANY_LEVELS = 10
 INNER_FOLDS = 10
-KEEP_SETS = 10
 _MAX_OUTPUTS = 8  # with more classes, only the commonest get a statistic
 
 
@@ -26,7 +26,7 @@ def learn_inputs(problem: Problem, rows: Ints) -> tuple[list[Input], Floats]:
     data = problem.data
     values, labels = data.values[rows], problem.labels_of(data).take(rows)
     own = problem.own_inputs()
-    inputs = [item for item in own if item.n_levels <= KEEP_SETS]
+    inputs = [item for item in own if item.n_levels <= LEVELS_PER_FEATURE]
     stand_ins: dict[int, Floats] = {}
     categories = [item for item in own if item.kind == "category"]
     if categories:

@@ -14,7 +14,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.inputs import Input, Kind
 from gbdt_core.intervals import Intervals
-from gbdt_core.model import Model, Report
+from gbdt_core.model import BACKGROUND_ROWS, Model, Report
 from gbdt_core.params import Link, LossName, Probability
 from gbdt_core.table import Schema
 
@@ -161,7 +161,9 @@ class _StoredModel(BaseModel):
                 item.kind != "value" and item.n_levels != len(column.levels)
             ):
                 raise _malformed(f'an input does not fit the column "{column.name}"')
-        if self.background is not None and self.background.shape[1] != n_columns:
+        if self.background is not None and not (
+            0 < len(self.background) <= BACKGROUND_ROWS and self.background.shape[1] == n_columns
+        ):
             raise _malformed("its background rows do not fit its columns")
         return Model(
             schema,

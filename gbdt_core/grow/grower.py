@@ -1,12 +1,15 @@
 """Owns the buffers and threads that growing trees needs, allocated once for a whole fit."""
 
 import math
+import threading
+import weakref
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from gbdt_core.arrays import Bytes, Floats, Leaves, Records
+from gbdt_core.arrays import Bytes, Floats, Ints, Leaves, Records
+from gbdt_core.bins import OTHER
 from gbdt_core.errors import LimitError
 from gbdt_core.grow.driver import ABANDONED, Own, Shared, grow_tree
 from gbdt_core.grow.histogram import tile_buffers
@@ -106,11 +109,11 @@ class Grower:
         self.leaves: Leaves = np.empty(n_rows, np.uint16)  # of the latest tree
         self._shared = Shared(
             rules=self._rules.array,
-            features=data.features,
+            features=_searched(data.features, settings),
             columns=data.columns,
             parts=np.empty((n_shards, room, 2), np.int64),
             totals=np.empty((n_shards, 2), np.int64),
-            histograms=np.empty((max_leaves, room, 2), np.int64),
+            histograms=np.empty((0, room, 2), np.int64),
             proposals=np.zeros((n_threads, 4), NODE),
             barrier=np.zeros(2, np.int64),
         )
@@ -147,7 +150,8 @@ class Grower:
     def grow(self, gradients: Floats, hessians: Floats, sums: tuple[float, float]) -> Tree:
         """Grow a tree whose values are Newton steps. `sums` are of |gradients| and of hessians."""
         self._rules.start_tree(*sums)
-        sizes = []
+        histograms = _borrow_histograms(self._rules.max_leaves, self._shared.parts.shape[1])
+        self._shared, sizes = self._shared._replace(histograms=histograms), []
 
         def work(thread: int) -> None:
             own = self._own[thread]
@@ -159,6 +163,28 @@ class Grower:
             self._shared.barrier[ABANDONED] = 1
             raise
         return self._rules.finish_tree(self._own[0].nodes[: sizes[0]])
+
+
+def _searched(features: Records, settings: Settings) -> Records:
+    """The features as the search for splits sees them: one that is ruled out has no bins."""
+    features, n_levels = features.copy(), features["n_bins"] - (OTHER + 1)
+    features["n_bins"][(features["is_category"] == 1) & (n_levels > settings.max_set_levels)] = 0
+    return features
+
+
+_latest = threading.local()
+
+
+def _borrow_histograms(n_slots: int, room: int) -> Ints:
+    """Histograms matter only while a tree grows, so the fits that a thread runs in turn share them.
+
+    The thread holds them weakly, and they go with the last such fit.
+    """
+    memory: Ints | None = _latest.memory() if hasattr(_latest, "memory") else None
+    if memory is None or len(memory) < 2 * n_slots * room:
+        memory = np.empty(2 * n_slots * room, np.int64)
+        _latest.memory = weakref.ref(memory)
+    return memory[: 2 * n_slots * room].reshape(n_slots, room, 2)
 
 
 def check_histogram_memory(max_leaves: int, n_cells: int) -> None:
