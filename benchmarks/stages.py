@@ -1,5 +1,6 @@
 """Each stage of the booster alone, on one thread."""
 
+from collections.abc import Callable
 from statistics import median
 
 import numpy as np
@@ -45,7 +46,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
         start_node(root, gradient, hessian, -np.inf, np.inf)
         find_split(histogram, layout.features, 0, n_columns, 0, rules.array[0], scratch, root)
 
-    work = {
+    work: dict[str, tuple[Callable[[], object], int, str]] = {
         "Bin": (lambda: data.bins.apply(x, team), x.size, "cell"),
         "Histogram": (
             lambda: build_histogram(layout, pairs, rows, *tile, histogram),

@@ -34,3 +34,8 @@ class Notice:
     code: str
     column: str | None
     message: str
+
+
+def malformed(fault: str) -> GBDTError:
+    """The refusal of a model from outside that does not hold together."""
+    return GBDTError("invalid_model", f"The model is malformed: {fault}. Export it again.")

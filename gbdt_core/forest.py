@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.arrays import Bools, Bytes, Floats, Ints, Records
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import malformed
 from gbdt_core.inputs import Input
 
 NODE = np.dtype(
@@ -118,4 +118,4 @@ class Forest:
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
-        raise GBDTError("invalid_model", f"The model is malformed: {fault}. Export it again.")
+        raise malformed(fault)

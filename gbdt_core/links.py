@@ -19,7 +19,8 @@ def class_probabilities(link: Link, raw: Floats) -> Floats:
     """A classifier's probabilities [row, class]."""
     if link == "softmax":
         odds: Floats = np.exp(raw - raw.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
     probabilities = np.empty((len(raw), 2))
     if link == "logit":
         probabilities[:, 1] = 1 / (1 + np.exp(np.minimum(-raw[:, 0], MAX_EXPONENT)))
@@ -33,4 +34,4 @@ def decide(probabilities: Floats, threshold: float) -> Ints:
     """Each row's class. Of two, the positive one wins above `threshold`."""
     if probabilities.shape[1] == 2:
         return (probabilities[:, 1] > threshold).astype(np.int64)
-    return probabilities.argmax(axis=1)
+    return np.asarray(probabilities.argmax(axis=1))

@@ -115,7 +115,7 @@ def class_weights(params: Params, data: Dataset) -> Floats | None:
             totals = np.array([1 - share, share])
         else:
             totals = np.bincount(data.y.astype(np.int64), data.weight, len(classes))
-        return np.divide(totals.mean(), totals, out=np.ones(len(classes)), where=totals > 0)
+        return np.asarray(totals.mean() / np.where(totals > 0, totals, totals.mean()))
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
     weights = np.ones(len(classes))
     for name, weight in wanted.items():
@@ -126,4 +126,5 @@ def class_weights(params: Params, data: Dataset) -> Floats | None:
                 f'class_weight names "{name}", which is no class. Use {", ".join(names[:20])}.',
             )
         weights[names.index(spelling)] = weight
-    return weights / weights.max()
+    weights /= weights.max()
+    return weights

@@ -25,7 +25,7 @@ def fingerprint(schema: Schema, forest: Forest, link: Link) -> str:
     lookups = [item.lookup for item in forest.inputs if item.lookup is not None]
     fields = [forest.nodes[name] for name in NODE.names or ()]
     for array in (forest.base, forest.tree_starts, forest.category_bits, *lookups, *fields):
-        digest.update(array.tobytes())
+        digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()
 
 

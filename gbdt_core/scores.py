@@ -37,7 +37,7 @@ class Scores:
         self.y = np.ascontiguousarray(labels.y - self.shift)
         self.weight = labels.weight
         self._weight = (
-            np.zeros(0) if labels.weight is None else np.require(labels.weight, float, "CW")
+            np.zeros(0) if labels.weight is None else np.require(labels.weight, float, ["C", "W"])
         )
         self.raw = np.repeat(base[:, None] - self.shift, len(labels), axis=1)
         if labels.offset is not None:

@@ -34,7 +34,7 @@ def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
     inputs.append(Input(len(data.schema.columns)))
 
     def fit(on: Ints) -> Forest:
-        sample = Sample(values[np.ix_(on, [item.source for item in inputs])], Labels(sizes[on]))
+        sample = Sample(values[on][:, [item.source for item in inputs]], Labels(sizes[on]))
         free, team = [0] * values.shape[1], Team(1)
         binned = bin_samples(inputs, sample, None, free, _SETTINGS.max_bins, team)
         run = Run.local(binned, Tweedie("gamma", 2.0), _SETTINGS, team)

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from gbdt_core.errors import GBDTError
-from gbdt_core.formats.foreign import Names, adopt, check_size, malformed
+from gbdt_core.errors import GBDTError, malformed
+from gbdt_core.formats.foreign import Names, adopt, check_size
 from gbdt_core.formats.lightgbm import read_lightgbm
 from gbdt_core.formats.own import read_json, write_json
 from gbdt_core.formats.xgboost import read_xgboost

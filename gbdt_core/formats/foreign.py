@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.arrays import Bools, Floats, Ints, Records
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import Input
 from gbdt_core.limits import Limits
@@ -59,10 +59,6 @@ class ForeignModel:
     listed_go_left: bool
     params: dict[str, Any]
     warnings: Sequence[Notice] = ()
-
-
-def malformed(fault: str) -> GBDTError:
-    return GBDTError("invalid_model", f"The model is malformed: {fault}. Export it again.")
 
 
 def unsupported(what: str, remedy: str = "Train it without that, or train here.") -> GBDTError:

@@ -11,6 +11,7 @@ import orjson
 from numpy.typing import DTypeLike
 
 from gbdt_core.arrays import Floats, Ints, Records
+from gbdt_core.errors import malformed
 from gbdt_core.forest import NODE
 from gbdt_core.formats.foreign import (
     ForeignModel,
@@ -19,7 +20,6 @@ from gbdt_core.formats.foreign import (
     check_count,
     check_levels,
     check_size,
-    malformed,
     unsupported,
 )
 from gbdt_core.limits import Limits

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from gbdt_core.formats.foreign import malformed
+from gbdt_core.errors import malformed
 from gbdt_core.formats.stored import from_stored, to_stored
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model

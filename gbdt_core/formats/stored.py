@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field, PlainValidator, ValidationError
 
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.inputs import Input, Kind
 from gbdt_core.intervals import Intervals
@@ -67,11 +67,7 @@ def from_stored(stored: object) -> Model:
         return _StoredModel.model_validate(stored).build()
     except ValidationError as error:
         first = error.errors()[0]
-        raise _malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-
-
-def _malformed(fault: str) -> GBDTError:
-    return GBDTError("invalid_model", f"The model is malformed: {fault}. Export it again.")
+        raise malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
 def _array(dtype: Any, ndim: int = 1) -> Callable[[object], Any]:
@@ -132,7 +128,7 @@ class _StoredIntervals(BaseModel):
     def build(self, n_columns: int) -> Intervals:
         spread = self.spread.build(n_columns + 1)
         if spread.n_outputs != 1 or not np.isfinite(self.ratios).all():
-            raise _malformed("its intervals are not numbers")
+            raise malformed("its intervals are not numbers")
         return Intervals(spread, self.ratios, self.never_negative)
 
 
@@ -160,11 +156,11 @@ class _StoredModel(BaseModel):
             if needs.get(item.kind, "datetime") != column.type or (
                 item.kind != "value" and item.n_levels != len(column.levels)
             ):
-                raise _malformed(f'an input does not fit the column "{column.name}"')
+                raise malformed(f'an input does not fit the column "{column.name}"')
         if self.background is not None and not (
             0 < len(self.background) <= BACKGROUND_ROWS and self.background.shape[1] == n_columns
         ):
-            raise _malformed("its background rows do not fit its columns")
+            raise malformed("its background rows do not fit its columns")
         return Model(
             schema,
             forest,
@@ -195,4 +191,4 @@ class _StoredModel(BaseModel):
         }
         wanted, losses = outputs_and_losses.get((task, self.link), (0, ()))
         if n_outputs != wanted or self.loss not in (None, *losses) or n_quantiles > n_outputs:
-            raise _malformed(f"its link, loss and outputs do not fit a {task} model")
+            raise malformed(f"its link, loss and outputs do not fit a {task} model")

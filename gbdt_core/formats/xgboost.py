@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from gbdt_core.arrays import Floats, Ints
-from gbdt_core.errors import Notice
+from gbdt_core.errors import Notice, malformed
 from gbdt_core.forest import NODE
 from gbdt_core.formats.foreign import (
     ForeignModel,
@@ -17,7 +17,6 @@ from gbdt_core.formats.foreign import (
     check_count,
     check_levels,
     check_size,
-    malformed,
     unsupported,
 )
 from gbdt_core.limits import Limits

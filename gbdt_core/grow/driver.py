@@ -6,7 +6,7 @@ histograms are merged. With few, passing histograms between cores would cost mor
 so every thread partitions all rows and sums only its own features.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,15 +62,12 @@ def grow_tree(shared: Shared, own: Own, gradients: Floats, hessians: Floats) -> 
     rules, nodes = shared.rules[0], own.nodes
     start, stop = own.first_row, own.first_row + own.order.shape[1]
     quantise(gradients[start:stop], hessians[start:stop], rules, own.pairs[start:stop])
-    root = np.int64(0)  # typed, or Numba would compile each callee again for the literal
-    n_sampled = sample_rows(start, root, rules, own.order[0])
-    set_span(own.spans, root, root, root, n_sampled)
-    gradient, hessian = _sum_rows(shared, own, root, root)
+    zero: Any = np.int64(0)  # typed, or Numba would compile each callee again for the literal
+    n_sampled = sample_rows(start, zero, rules, own.order[0])
+    set_span(own.spans, zero, zero, zero, n_sampled)
+    gradient, hessian = _sum_rows(shared, own, zero, zero)
     start_node(nodes[0], gradient, hessian, -rules["max_step"], rules["max_step"])
-    if rules["symmetric"]:
-        n_nodes = _grow_by_level(shared, own)
-    else:
-        n_nodes = _grow_by_leaf(shared, own)
+    n_nodes = _grow_by_level(shared, own) if rules["symmetric"] else _grow_by_leaf(shared, own)
     if len(own.leaves):
         mark_leaves(nodes[:n_nodes], own.order, own.spans, own.leaves)
         route(nodes[:n_nodes], shared.columns, n_sampled, own.order, own.spans, own.leaves)
@@ -108,7 +105,7 @@ def _grow_by_level(shared: Shared, own: Own) -> int:
             shared.histograms, features, first, stop, nodes[:n_nodes], rules, own.scratch, mine
         )
         _wait_for_all(shared)
-        best = proposals[_best_thread(proposals, np.int64(0)), 0]
+        best = proposals[_best_thread(proposals, 0)][0]
         if best["gain"] == 0:
             break
         for node in nodes[:n_nodes]:

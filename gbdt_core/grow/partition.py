@@ -39,8 +39,9 @@ def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: I
     side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
     rows, out = order[side][start:stop], order[1 - side][start:stop]
     middle = start + partition(node, columns[node["feature"]], rows, out)
-    set_span(spans, np.int64(node["left"]), 1 - side, start, middle)
-    set_span(spans, node["left"] + 1, 1 - side, middle, stop)
+    right = node["left"] + 1
+    set_span(spans, right - 1, 1 - side, start, middle)
+    set_span(spans, right, 1 - side, middle, stop)
 
 
 @kernel

@@ -57,7 +57,7 @@ class Loss(ABC):
         """The loss of each row."""
         raw, losses = np.ascontiguousarray(raw), np.empty(len(y))
         self.derive(
-            np.require(y, float, "CW"), raw, 0, np.empty_like(raw), np.empty_like(raw), losses
+            np.require(y, float, ["C", "W"]), raw, 0, np.empty_like(raw), np.empty_like(raw), losses
         )
         return losses
 

@@ -38,7 +38,7 @@ class Moments:
     def shares(self) -> Floats:
         """Each class's share of the weight, with several outputs."""
         weight, *sums = totals(self.sums)
-        return np.array(sums) / weight
+        return np.asarray(np.array(sums) / weight)
 
     @property
     def mean(self) -> float:

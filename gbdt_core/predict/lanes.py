@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import pack
 from gbdt_core.jit import kernel
@@ -39,7 +39,8 @@ def plan_lanes(forest: Forest) -> Lanes:
     splits = forest.nodes[is_split]
     tests = np.zeros(len(splits), TEST)
     lanes: list[tuple[int, int]] = []
-    edges, outcomes = [], bytearray()
+    edges: list[Floats] = []
+    outcomes = bytearray()
     order = np.argsort(splits["input"], kind="stable")
     used, firsts = np.unique(splits["input"][order], return_index=True)
     for index, at in zip(used, np.split(order, firsts)[1:], strict=True):
@@ -48,9 +49,9 @@ def plan_lanes(forest: Forest) -> Lanes:
                 lanes.append((index, len(outcomes)))
                 outcomes += table.tobytes()
         else:
-            for table in _number_tests(splits[at], len(lanes), tests, at):
+            for padded in _number_tests(splits[at], len(lanes), tests, at):
                 lanes.append((index, len(edges)))
-                edges.append(table)
+                edges.append(padded)
 
     starts = forest.tree_starts
     test_starts = np.append(0, np.cumsum(is_split))[starts]
@@ -104,7 +105,7 @@ def _category_tests(
 
 @kernel
 def _number_slots(
-    lefts: Ints, rights: Ints, is_split: Bytes, starts: Ints, slots: Bytes, slot_nodes: Ints
+    lefts: Ints, rights: Ints, is_split: Bools, starts: Ints, slots: Bytes, slot_nodes: Ints
 ) -> None:
     first_slot = 0
     for tree in range(len(starts) - 1):
