@@ -1,5 +1,6 @@
 """Working out each column's type from its cells, and which columns are of no use."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -31,6 +32,7 @@ from gbdt_core.table.reading import Quantity, Reading, check_scalars, read, unre
 PLAIN_SHARE, PLAIN_DISTINCT = 0.95, 20
 # Text is an id or free text from this share of distinct values, given enough rows to tell.
 UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
 
 
 @dataclass
@@ -135,6 +137,7 @@ def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | 
             )
             return None
         _warn_of_lookalikes(typed, typed.levels)
+        _warn_of_units(typed)
         return Column(typed.name, "category", typed.levels, has_missing=has_missing)
     if not np.isfinite([low, high]).all():
         finite = typed.values[np.isfinite(typed.values)]
@@ -155,6 +158,18 @@ def _warn_of_lookalikes(typed: Typed, levels: Sequence[str]) -> None:
                 "If they mean the same, spell them alike.",
             )
             return
+
+
+def _warn_of_units(typed: Typed) -> None:
+    if typed.is_declared or len(typed.levels) <= PLAIN_DISTINCT:
+        return
+    units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, typed.levels)}
+    if len(units) == 1 and None not in units:
+        typed.warn(
+            "numbers_with_unit",
+            f"holds numbers with a unit, such as {shown(typed.levels[0])}, so it is read as "
+            "categories. To use it as numbers, move the unit to the header.",
+        )
 
 
 def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:
