@@ -15,7 +15,6 @@ from benchmarks.peers import OURS, THREADS
 from benchmarks.report import machine, publish, race, table
 from benchmarks.synthetic import Task
 from gbdt_core import train
-from gbdt_core.table import as_table
 
 PAGE = "accuracy.md"
 SEEDS = (0, 1, 2)
@@ -51,9 +50,7 @@ def entrants(split: real.Split, task: Task) -> dict[str, tuple[Any, real.Split]]
 
 
 def coverage(estimator: Any, split: real.Split) -> float:
-    model = estimator.model_
-    rows = model.schema.encode(as_table(split.test_x))
-    low, high = model.predict(rows, interval=0.9).intervals.T
+    low, high = estimator.predict_interval(split.test_x, 0.9).T
     return float(np.mean((low <= split.test_y) & (split.test_y <= high)))
 
 
