@@ -35,7 +35,7 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
     if isinstance(x, Mapping):
         return from_columns([str(name) for name in x], list(x.values()))
     if hasattr(x, "columns") and hasattr(x, "iloc"):
-        columns = [column for _, column in x.items()]
+        columns = _pandas_columns(x)
         if names is None and list(x.columns) == list(range(len(columns))):
             table = from_columns(_numbered(len(columns)), columns)
             table.n_unnamed = len(columns)
@@ -145,6 +145,15 @@ def _from_polars(column: pl.Series) -> Cells:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
         return column.to_list()
     return column
+
+
+def _pandas_columns(frame: Any) -> list[Any]:
+    """One row of plain values is taken as JSON would give it: a series for each costs far more."""
+    if len(frame) == 1:
+        [row] = frame.to_numpy(object).tolist()
+        if set(map(type, row)) <= {str, int, float, bool}:
+            return list(zip(row))
+    return [column for _, column in frame.items()]
 
 
 def _from_pandas(name: str, column: Any) -> Cells:
