@@ -5,7 +5,7 @@ from typing import Any
 from numba.core.event import Listener, install_listener
 
 from app.logs import log
-from gbdt_core import explain, predict, train
+from gbdt_core import explain, predict, training
 
 
 def warm_serving() -> None:
@@ -16,7 +16,7 @@ def warm_serving() -> None:
 
 def warm_training() -> None:
     with install_listener("numba:compile", _Announcer("training")):
-        train.warm_up()
+        training.warm_up()
 
 
 class _Announcer(Listener):  # type: ignore[misc]

@@ -24,7 +24,7 @@ from app.metrics import Metrics
 from app.settings import Settings
 from app.store import Store
 from app.store.records import ACTIVE, Record
-from gbdt_core.threads import available_threads
+from gbdt_core.compute.threads import available_threads
 
 
 class Service:

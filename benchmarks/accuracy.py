@@ -14,7 +14,7 @@ from benchmarks import peers, real
 from benchmarks.peers import OURS, THREADS
 from benchmarks.report import machine, publish, race, table
 from benchmarks.synthetic import Task
-from gbdt_core import train
+from gbdt_core import training
 
 PAGE = "accuracy.md"
 SEEDS = (0, 1, 2)
@@ -146,7 +146,7 @@ def publish_later_dates() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    train.warm_up()
+    training.warm_up()
     for name in ("concrete", "hpc_data", "mlc_churn"):  # ChimeraBoost compiles its kernels too
         model, data = entrants(real.load(name), real.TABLES[name].task)["ChimeraBoost"]
         model.fit(data.x, data.y)

@@ -30,7 +30,7 @@ from gbdt_core.cluster.parquet import parquet_pieces
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.params import Params
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions, train, warm_up
+from gbdt_core.training import TrainOptions, train, warm_up
 
 COLUMNS, FILES, LEAVES = 28, 10, 63
 PARAMS = Params(n_estimators=50, max_leaves=LEAVES)

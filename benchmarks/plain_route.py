@@ -10,7 +10,7 @@ import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from gbdt_core.threads import available_threads
+from gbdt_core.compute.threads import available_threads
 
 app = FastAPI()
 booster = lightgbm.Booster(model_file=os.environ["LIGHTGBM_MODEL"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from gbdt_core.threads import available_threads
+from gbdt_core.compute.threads import available_threads
 
 DOCS = Path(__file__).parent.parent / "docs"
 

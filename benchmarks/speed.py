@@ -18,7 +18,8 @@ from benchmarks.memory import peak_megabytes
 from benchmarks.peers import OURS, at_equal_settings, catboost_model, ours
 from benchmarks.report import DOCS, machine, publish, race, table
 from benchmarks.synthetic import Array, Task, dense, mostly_zeros
-from gbdt_core import predict, train
+from gbdt_core import predict
+from gbdt_core.training import warm_up
 
 PAGE = "performance.md"
 TEST_ROWS = 50_000
@@ -147,7 +148,7 @@ def scaling() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    train.warm_up()
+    warm_up()
     predict.warm_up()
     publish(PAGE, "machine", machine(["numba", "lightgbm", "xgboost-cpu", "catboost"]))
     for part in (training, prediction, memory, scaling, stages.stages):

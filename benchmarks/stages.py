@@ -7,6 +7,10 @@ import numpy as np
 
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.boosting.run import Run
+from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.compute.threads import Team
 from gbdt_core.grow.grower import Rules
 from gbdt_core.grow.histogram import build_histogram, tile_buffers
 from gbdt_core.grow.nodes import quantise, start_node
@@ -14,14 +18,10 @@ from gbdt_core.grow.partition import partition
 from gbdt_core.grow.records import NODE
 from gbdt_core.grow.split import find_split
 from gbdt_core.inputs import Input
+from gbdt_core.losses import Labels
 from gbdt_core.losses.numbers import SquaredError
 from gbdt_core.predict import Predictor
-from gbdt_core.progress import Monitor
-from gbdt_core.run import Run
-from gbdt_core.scores import Labels
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.workspace import Sample, bin_samples
 
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:

@@ -23,9 +23,9 @@ from app.readers.options import FileOptions
 from benchmarks.report import machine, publish, table
 from benchmarks.servers import ours
 from gbdt_core.bins import Bins
+from gbdt_core.compute.threads import Team, available_threads
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.table import TableOptions, prepare
-from gbdt_core.threads import Team, available_threads
 
 ROWS = 50_000  # files repeat this many different rows
 

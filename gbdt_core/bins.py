@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.arrays import Bools, Bytes, Floats, Ints
-from gbdt_core.jit import kernel
-from gbdt_core.search import MAX_EDGES, MISSING, find_bins, flatten, gather, pad_edges
-from gbdt_core.threads import Team
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.search import MAX_EDGES, MISSING, find_bins, flatten, gather, pad_edges
+from gbdt_core.compute.threads import Team
 
 SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 OTHER = 1  # in a category's feature, the bin of the levels that have none of their own

@@ -9,12 +9,11 @@ import numpy as np
 from gbdt_core.arrays import Floats
 from gbdt_core.errors import GBDTError
 from gbdt_core.links import answers, class_probabilities
-from gbdt_core.losses import Loss
+from gbdt_core.losses import Labels, Loss
 from gbdt_core.losses.choice import check_labels, make_loss
 from gbdt_core.metrics import class_log_losses, mean, measure, row_losses
 from gbdt_core.model import Model
 from gbdt_core.params import Link, LossName
-from gbdt_core.scores import Labels
 from gbdt_core.table import Dataset, Table, labelled
 
 _Z_95 = 1.959964

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.sums import block_sums, block_weights, condense, totals
+from gbdt_core.compute.sums import mean as mean
 from gbdt_core.links import answers, class_probabilities, decide
-from gbdt_core.losses import Loss
+from gbdt_core.losses import Labels, Loss
 from gbdt_core.losses.moments import Moments
 from gbdt_core.params import Link
-from gbdt_core.scores import Labels
-from gbdt_core.sums import block_sums, block_weights, condense, totals
-from gbdt_core.sums import mean as mean
 
 _TINY = 1e-15  # the least probability that log loss believes
 MAX_CONFUSION_CLASSES = 100

@@ -9,11 +9,11 @@ from itertools import product
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.sums import BLOCK
+from gbdt_core.compute.threads import Team
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.params import Link
-from gbdt_core.sums import BLOCK
 from gbdt_core.table import Dataset, Schema
-from gbdt_core.threads import Team
 
 VERSION = version("gbdt-service")
 

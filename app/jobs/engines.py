@@ -9,9 +9,8 @@ from app.settings import Settings
 from gbdt_core.cluster.scope import check_scope, path_under
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
-from gbdt_core.progress import Progress
 from gbdt_core.table import Table
-from gbdt_core.train import train
+from gbdt_core.training import Progress, train
 
 Listener = Callable[[Progress], None]
 

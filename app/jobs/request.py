@@ -9,7 +9,7 @@ from app.errors import Problem
 from app.readers import load
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table
-from gbdt_core.train import TrainOptions
+from gbdt_core.training import TrainOptions
 
 _OPTIONS = "train-options.json"
 

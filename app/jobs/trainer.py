@@ -17,7 +17,7 @@ from app.settings import Settings
 from app.store.files import write_draft
 from app.store.queue import Lease
 from app.store.records import describe
-from gbdt_core.progress import Progress
+from gbdt_core.training import Progress
 
 _REPORT_SECONDS = 0.1
 

@@ -4,7 +4,7 @@ import posixpath
 
 from gbdt_core.cluster.errors import outside_root
 from gbdt_core.errors import GBDTError
-from gbdt_core.train import TrainOptions
+from gbdt_core.training import TrainOptions
 
 MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
 _ONE_MACHINE_OPTIONS = ("offset", "group", "time", "trace")

@@ -10,8 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Leaves, Records
+from gbdt_core.boosting.scores import Scores
+from gbdt_core.boosting.workspace import HeldOut
 from gbdt_core.cluster.share import Receipt, Recipe, load_share
 from gbdt_core.cluster.survey import Located
+from gbdt_core.compute.sums import condense
+from gbdt_core.compute.threads import Team
 from gbdt_core.grow.grower import BinnedRows, Tree
 from gbdt_core.grow.histogram import build_histogram, tile_buffers
 from gbdt_core.grow.nodes import quantise, sample_rows
@@ -19,10 +23,6 @@ from gbdt_core.grow.partition import mark_leaves, route, split_span
 from gbdt_core.losses.moments import Moments
 from gbdt_core.metrics import Judge, Tally
 from gbdt_core.provenance import digest_blocks
-from gbdt_core.scores import Scores
-from gbdt_core.sums import condense
-from gbdt_core.threads import Team
-from gbdt_core.workspace import HeldOut
 
 TRAIN, VALIDATION = 0, 1
 _ALONE = Team(1)

@@ -15,17 +15,16 @@ from gbdt_core.bins import Bins
 from gbdt_core.cluster.crew import Crew
 from gbdt_core.cluster.pieces import runs_of
 from gbdt_core.cluster.survey import Located
+from gbdt_core.compute.sums import BLOCK, block_sums, condense
+from gbdt_core.compute.threads import Team
 from gbdt_core.errors import Notice
 from gbdt_core.inputs import Input, derive
-from gbdt_core.losses import Loss
+from gbdt_core.losses import Labels, Loss
 from gbdt_core.losses.choice import check_labels
 from gbdt_core.provenance import digest_blocks
-from gbdt_core.scores import Labels
-from gbdt_core.sums import BLOCK, block_sums, condense
 from gbdt_core.table import Dataset, Schema, Table
 from gbdt_core.table.raw import Notation
 from gbdt_core.table.target import encode_target
-from gbdt_core.threads import Team
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.bins import Bins, sample_rows
-from gbdt_core.cautions import cautions
+from gbdt_core.boosting.progress import Monitor, Progress
+from gbdt_core.boosting.run import Run
 from gbdt_core.cluster.crew import Crew
 from gbdt_core.cluster.errors import source_changed
 from gbdt_core.cluster.pieces import Piece
@@ -18,6 +19,7 @@ from gbdt_core.cluster.shard import TRAIN, VALIDATION
 from gbdt_core.cluster.share import Recipe, take_sample
 from gbdt_core.cluster.survey import Located, Sieve, survey_table
 from gbdt_core.cluster.workspace import ClusterWorkspace
+from gbdt_core.compute.threads import Team
 from gbdt_core.errors import GBDTError
 from gbdt_core.forest import Forest
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
@@ -25,21 +27,12 @@ from gbdt_core.losses import choose_loss
 from gbdt_core.losses.base import AveragedLoss
 from gbdt_core.metrics import Judge
 from gbdt_core.model import BACKGROUND_ROWS, Model
-from gbdt_core.plain import BY_TABLE, check_size, chosen_settings, plain_settings
-from gbdt_core.problem import HeldOutScores, Outcome, Problem, raw_scores
-from gbdt_core.progress import Monitor, Progress
-from gbdt_core.run import Run
 from gbdt_core.table import Dataset, Schema, TableOptions
-from gbdt_core.threads import Team
-from gbdt_core.train import (
-    HELD_OUT_ROWS,
-    Findings,
-    TrainOptions,
-    assemble,
-    check_threshold,
-    judge_of,
-    pick_rows,
-)
+from gbdt_core.training.assembly import HELD_OUT_ROWS, Findings, assemble, judge_of, pick_rows
+from gbdt_core.training.cautions import cautions
+from gbdt_core.training.options import TrainOptions, check_threshold
+from gbdt_core.training.plain import BY_TABLE, check_size, chosen_settings, plain_settings
+from gbdt_core.training.problem import HeldOutScores, Outcome, Problem, raw_scores
 
 
 def train_on_cluster(

@@ -8,21 +8,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gbdt_core.arrays import Floats
+from gbdt_core.boosting.scores import Totals
+from gbdt_core.boosting.workspace import check_totals
 from gbdt_core.cluster.crew import Crew
 from gbdt_core.cluster.driver import Growth
 from gbdt_core.cluster.errors import mixed_notation, source_changed
 from gbdt_core.cluster.shard import TRAIN, VALIDATION, Ending, Shard
 from gbdt_core.cluster.share import Receipt, Recipe
 from gbdt_core.cluster.survey import Located
+from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.grow.grower import Rules, Tree, check_histogram_memory
 from gbdt_core.grow.layout import describe_features
 from gbdt_core.losses.moments import Moments
 from gbdt_core.metrics import Judge
 from gbdt_core.provenance import join_digests
-from gbdt_core.scores import Totals
 from gbdt_core.settings import Settings
-from gbdt_core.sums import BLOCK, totals
-from gbdt_core.workspace import check_totals
 
 T = TypeVar("T")
 

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from gbdt_core import explain
 from gbdt_core.arrays import Floats
+from gbdt_core.compute.threads import available_threads
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.partitioned import (
     by_partition,
@@ -39,10 +40,8 @@ from gbdt_core.formats.foreign import Names
 from gbdt_core.formats.stored import from_stored, to_stored
 from gbdt_core.model import Model
 from gbdt_core.params import LossName, Params
-from gbdt_core.progress import Progress
 from gbdt_core.table import Encoded
-from gbdt_core.threads import available_threads
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import Progress, TrainOptions, train
 
 _BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 

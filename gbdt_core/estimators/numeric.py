@@ -7,7 +7,7 @@ takes longer than scoring the cells.
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
-from gbdt_core.jit import kernel
+from gbdt_core.compute.jit import kernel
 from gbdt_core.table import Column, Schema
 
 _MOST_CODES = 100_000

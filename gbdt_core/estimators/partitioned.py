@@ -10,9 +10,8 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.tables import Array, Data, to_table, with_outcomes
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
-from gbdt_core.progress import Progress
 from gbdt_core.table import Table, as_table
-from gbdt_core.train import TrainOptions
+from gbdt_core.training import Progress, TrainOptions
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.compute.jit import kernel
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import CATEGORY, derive_in_place, pack
-from gbdt_core.jit import kernel
 
 
 def expected_value(forest: Forest) -> Floats:

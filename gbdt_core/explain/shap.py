@@ -23,11 +23,11 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.threads import Team
 from gbdt_core.explain.cover import goes_left, largest_tree, left_share
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import CATEGORY, derive_in_place, pack
-from gbdt_core.jit import kernel
-from gbdt_core.threads import Team
 
 BLOCK_ROWS = 256
 BLOCK_CELLS = 1 << 21  # nodes x rows; a huge tree gets a shorter block

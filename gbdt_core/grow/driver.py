@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Leaves, Records, Rows
+from gbdt_core.compute.intrinsics import atomic_increment, atomic_read, yield_cpu
+from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.histogram import (
     build_histogram,
     merge_histograms,
@@ -22,8 +24,6 @@ from gbdt_core.grow.partition import mark_leaves, route, set_span, split_span
 from gbdt_core.grow.records import count_of
 from gbdt_core.grow.split import can_split, find_split
 from gbdt_core.grow.symmetric import adopt_shared_split, find_shared_split
-from gbdt_core.intrinsics import atomic_increment, atomic_read, yield_cpu
-from gbdt_core.jit import kernel
 
 ARRIVALS, ABANDONED = 0, 1
 _SPINS = 2_000  # before a waiting thread starts to give its CPU away

@@ -6,11 +6,11 @@ import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats, Records
 from gbdt_core.bins import Bins
+from gbdt_core.compute.search import MISSING
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.grow import records
 from gbdt_core.grow.grower import Tree
 from gbdt_core.inputs import Input
-from gbdt_core.search import MISSING
 
 
 def freeze(trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats) -> Forest:

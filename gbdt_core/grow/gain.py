@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.records import count_of, weight_of
-from gbdt_core.jit import kernel
 
 _NOISE = 1e-13  # a gain below this share of the parent's score is rounding error
 

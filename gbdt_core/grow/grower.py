@@ -10,6 +10,7 @@ import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Leaves, Records
 from gbdt_core.bins import OTHER
+from gbdt_core.compute.threads import Team
 from gbdt_core.errors import LimitError
 from gbdt_core.grow.driver import ABANDONED, Own, Shared, grow_tree
 from gbdt_core.grow.histogram import tile_buffers
@@ -18,7 +19,6 @@ from gbdt_core.grow.nodes import newton_steps
 from gbdt_core.grow.records import NODE, RULES, scale_for
 from gbdt_core.losses import Loss
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
 
 MAX_HISTOGRAM_BYTES = 4 << 30
 _WORK_PER_THREAD = 8_000  # rows times features; with less, waking a thread costs more than it saves

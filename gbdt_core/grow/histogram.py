@@ -3,9 +3,9 @@
 import numpy as np
 
 from gbdt_core.arrays import Ints, Records, Rows
+from gbdt_core.compute.intrinsics import add_pair, prefetch
+from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.layout import QUAD, WORD, Layout
-from gbdt_core.intrinsics import add_pair, prefetch
-from gbdt_core.jit import kernel
 
 TILE = 2048
 _LOOK_AHEAD = 32

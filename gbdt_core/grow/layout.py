@@ -7,9 +7,9 @@ import numpy as np
 
 from gbdt_core.arrays import Bytes, Ints, Records, Rows
 from gbdt_core.bins import Bins
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.threads import Team
 from gbdt_core.grow.records import FEATURE
-from gbdt_core.jit import kernel
-from gbdt_core.threads import Team
 
 WORD = 4  # dense features travel four to a 32-bit word; their histograms fit the first cache
 QUAD = 4  # a row is padded to whole quads of words, so that it seldom straddles two cache lines

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records, Rows
+from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.gain import parent_of, step_of
 from gbdt_core.grow.records import count_of, draw, weight_of
-from gbdt_core.jit import kernel
 
 
 @kernel

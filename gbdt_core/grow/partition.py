@@ -7,7 +7,7 @@ children take the same places on the other side.
 import numpy as np
 
 from gbdt_core.arrays import Bytes, Ints, Leaves, Records, Rows
-from gbdt_core.jit import kernel
+from gbdt_core.compute.jit import kernel
 
 
 @kernel

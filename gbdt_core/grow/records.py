@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from gbdt_core.jit import kernel
+from gbdt_core.compute.jit import kernel
 
 FEATURE = np.dtype(
     [

@@ -7,10 +7,10 @@ import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records
 from gbdt_core.bins import OTHER
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.search import MISSING
 from gbdt_core.grow.gain import checked_gain, gain_of, parent_of
 from gbdt_core.grow.records import count_of, draw, weight_of
-from gbdt_core.jit import kernel
-from gbdt_core.search import MISSING
 
 _MAX_LEVELS_MOVED = 32  # a split singles out this many levels at most, which limits overfitting
 _PRIOR_ROWS = 10.0  # levels are ranked as if each also had this many average rows

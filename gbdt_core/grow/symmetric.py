@@ -6,10 +6,10 @@ Such trees have few parameters, so they overfit little. Only number features are
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.search import MISSING
 from gbdt_core.grow.gain import checked_gain
 from gbdt_core.grow.split import choose_feature, set_threshold, threshold_gains
-from gbdt_core.jit import kernel
-from gbdt_core.search import MISSING
 
 
 @kernel

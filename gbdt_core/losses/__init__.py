@@ -2,5 +2,6 @@
 
 from gbdt_core.losses.base import Loss
 from gbdt_core.losses.choice import choose_loss
+from gbdt_core.losses.labels import Labels
 
-__all__ = ["Loss", "choose_loss"]
+__all__ = ["Labels", "Loss", "choose_loss"]

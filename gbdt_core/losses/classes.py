@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gbdt_core.arrays import Floats
-from gbdt_core.intrinsics import power_of_two
-from gbdt_core.jit import kernel
+from gbdt_core.compute.intrinsics import power_of_two
+from gbdt_core.compute.jit import kernel
 from gbdt_core.losses.base import AveragedLoss
 from gbdt_core.losses.moments import Moments
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.arrays import Floats
-from gbdt_core.sums import BLOCK, block_sums, block_weights, condense, totals
+from gbdt_core.compute.sums import BLOCK, block_sums, block_weights, condense, totals
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gbdt_core.arrays import Floats
-from gbdt_core.jit import kernel
+from gbdt_core.compute.jit import kernel
 from gbdt_core.losses.base import AveragedLoss, LeafRule, Loss
 from gbdt_core.losses.moments import Moments
 from gbdt_core.params import LossName

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_core.arrays import Bools, Bytes, Floats, Ints, Records
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.search import MAX_EDGES, pad_edges
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import pack
-from gbdt_core.jit import kernel
-from gbdt_core.search import MAX_EDGES, pad_edges
 
 MAX_LEAVES = 256  # a row's leaf is one byte too
 LANE = np.dtype([("input", "i8"), ("start", "i8")])  # its row of `edges`, or start in `outcomes`

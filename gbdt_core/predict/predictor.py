@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbdt_core.arrays import Floats
+from gbdt_core.compute.search import flatten
+from gbdt_core.compute.threads import Team
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.inputs import Input
 from gbdt_core.predict.lanes import MAX_LEAVES, Lanes, plan_lanes
 from gbdt_core.predict.replay import block_buffers, replay
 from gbdt_core.predict.walk import ABREAST, plan_paths, walk
-from gbdt_core.search import flatten
-from gbdt_core.threads import Team
 
 MIN_REPLAY_ROWS = 32
 _ROWS_PER_THREAD = 4096

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbdt_core.arrays import Bytes, Floats
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.search import find_bins, gather
 from gbdt_core.inputs import CATEGORY, derive_in_place
-from gbdt_core.jit import kernel
 from gbdt_core.predict.lanes import Lanes
-from gbdt_core.search import find_bins, gather
 
 _MAX_BLOCK = 1024
 _MAX_BLOCK_BYTES = 1 << 20

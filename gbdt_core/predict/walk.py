@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.compute.jit import kernel
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import VALUE, derive_in_place, pack
-from gbdt_core.jit import kernel
 
 # A node as the walk reads it: small, so that a large forest stays in the cache. A leaf leads to
 # itself. `children` holds the left, the right and the missing values' child.

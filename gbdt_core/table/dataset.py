@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.sums import mean
 from gbdt_core.table.cells import distinct_texts, listed, shown
 from gbdt_core.table.giveaway import GiveawayTest
 from gbdt_core.table.infer import Typed, infer, summarise

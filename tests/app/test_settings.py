@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from app.serve import announce, serve
 from app.service import Service
 from app.settings import Settings
+from gbdt_core.compute.threads import available_threads
 from gbdt_core.limits import Limits
-from gbdt_core.threads import available_threads
 
 
 def test_the_environment_sets_what_no_flag_does(monkeypatch):

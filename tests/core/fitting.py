@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_core.params import Params
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import TrainOptions, train
 
 X = np.arange(1.0, 201)
 Y = np.sin(X / 20) + (X > 100)

@@ -106,7 +106,7 @@ def test_a_float64_matrix_is_not_copied(numbers, order, monkeypatch):
         prepared.append(prepare(*arguments))
         return prepared[-1]
 
-    monkeypatch.setattr("gbdt_core.train.prepare", watched)
+    monkeypatch.setattr("gbdt_core.training.pipeline.prepare", watched)
     GBDTRegressor(n_estimators=1).fit(X, y, np.linspace(1, 2, N_ROWS))
     assert np.shares_memory(prepared[0].values, X)
 
@@ -221,7 +221,6 @@ def test_saved_and_pickled_models_predict_the_same_bits(sales, tmp_path):
 
 
 def test_the_service_does_without_scikit_learn():
-    code = (
-        "import sys, gbdt_core.train, gbdt_core.formats.exchange; print('sklearn' in sys.modules)"
-    )
+    code = "import sys, gbdt_core.training, gbdt_core.formats.exchange\n"
+        "print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

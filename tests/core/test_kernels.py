@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from gbdt_core.bins import Bins, number_feature
+from gbdt_core.compute.threads import Team
 from gbdt_core.grow.grower import BinnedRows, Grower, Rules
 from gbdt_core.grow.histogram import (
     build_histogram,
@@ -19,7 +20,6 @@ from gbdt_core.grow.records import NODE
 from gbdt_core.inputs import CALENDAR_PARTS, Input, derive
 from gbdt_core.losses.numbers import SquaredError
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
 
 
 def binned(values, n_levels=None):

@@ -2,8 +2,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from gbdt_core.compute.sums import BLOCK, condense, mean
 from gbdt_core.losses.moments import Moments
-from gbdt_core.sums import BLOCK, condense, mean
 
 RANDOM = np.random.default_rng(0)
 

@@ -7,7 +7,7 @@ import pytest
 from gbdt_core.cluster.pieces import SentPiece
 from gbdt_core.formats.stored import to_stored
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions
+from gbdt_core.training import TrainOptions
 
 TARGETS = ("price", "kind", "sold")
 

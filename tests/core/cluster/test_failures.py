@@ -6,7 +6,7 @@ from gbdt_core.cluster.scope import check_scope
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.errors import GBDTError
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import TrainOptions, train
 from tests.clusters import Cluster
 from tests.core.cluster.tables import assert_same, frame, in_pieces, options_for
 from tests.servers import wait_until

@@ -11,7 +11,7 @@ from gbdt_core.cluster.parquet import parquet_pieces
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.errors import GBDTError
 from gbdt_core.table import as_table
-from gbdt_core.train import train
+from gbdt_core.training import train
 from tests.core.cluster.tables import assert_same, frame, options_for
 
 TABLE, OPTIONS = frame(20_000), options_for("kind", "w", n_estimators=2)

@@ -5,7 +5,7 @@ import pytest
 from gbdt_core.cluster.crew import connect
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.table import as_table
-from gbdt_core.train import train
+from gbdt_core.training import train
 from tests.core.cluster.tables import assert_same, frame, in_pieces, options_for
 
 TABLE, VALIDATION = frame(36_000), frame(18_000, seed=1)

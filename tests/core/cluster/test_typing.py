@@ -8,7 +8,7 @@ from gbdt_core.cluster.sketch import MAX_TEXTS
 from gbdt_core.cluster.train import train_on_cluster
 from gbdt_core.errors import GBDTError
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import TrainOptions, train
 from tests.core.cluster.tables import assert_same, in_pieces
 
 N = 300

@@ -19,7 +19,7 @@ from gbdt_core.explain.rules import Rules
 from gbdt_core.formats.exchange import read_model, write_model
 from gbdt_core.limits import Limits
 from gbdt_core.table import Encoded, as_table
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import TrainOptions, train
 from tests.core.formats.peers import named_table
 
 FORMATS = ["json", "lightgbm", "xgboost"]

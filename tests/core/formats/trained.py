@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from gbdt_core.table import as_table
-from gbdt_core.train import TrainOptions, train
+from gbdt_core.training import TrainOptions, train
 
 N_ROWS = 1200
 RECIPES = {

@@ -1,31 +1,12 @@
 """The running scores of some rows, and their loss and derivatives."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
-from gbdt_core.arrays import Bools, Floats, Ints, Leaves
-from gbdt_core.jit import kernel
-from gbdt_core.losses import Loss
-from gbdt_core.sums import BLOCK, totals
-from gbdt_core.threads import Team
-
-
-@dataclass(frozen=True)
-class Labels:
-    y: Floats
-    weight: Floats | None = None
-    offset: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def take(self, rows: Ints | Bools) -> Self:
-        weight, offset = (
-            None if part is None else part[rows] for part in (self.weight, self.offset)
-        )
-        return type(self)(self.y[rows], weight, offset)
+from gbdt_core.arrays import Floats, Leaves
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sums import BLOCK, totals
+from gbdt_core.compute.threads import Team
+from gbdt_core.losses import Labels, Loss
 
 
 class Scores:

@@ -6,11 +6,12 @@ import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.bins import LEVELS_PER_FEATURE
-from gbdt_core.folds import deal
+from gbdt_core.boosting.scores import Scores
+from gbdt_core.compute.threads import Team
 from gbdt_core.inputs import Input, derive
-from gbdt_core.problem import Problem
-from gbdt_core.scores import Labels, Scores
-from gbdt_core.threads import Team
+from gbdt_core.losses import Labels
+from gbdt_core.training.folds import deal
+from gbdt_core.training.problem import Problem
 
 MANY_LEVELS = 10
 INNER_FOLDS = 10

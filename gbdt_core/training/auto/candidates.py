@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from gbdt_core.auto.statistics import MANY_LEVELS
 from gbdt_core.bins import LEVELS_PER_FEATURE
 from gbdt_core.params import Params
-from gbdt_core.plain import given_settings
-from gbdt_core.problem import Problem
 from gbdt_core.settings import Settings
+from gbdt_core.training.auto.statistics import MANY_LEVELS
+from gbdt_core.training.plain import given_settings
+from gbdt_core.training.problem import Problem
 
 MAX_ROUNDS = 1_000  # of one candidate
 _MAX_TREES = 10_000  # of one candidate, over all outputs: many classes get fewer, larger steps

@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.errors import Notice
-from gbdt_core.problem import Problem
+from gbdt_core.training.problem import Problem
 
 _MANY_DUPLICATES = 0.1
 _PLAINLY_AGAINST = -0.3  # a rank correlation

@@ -11,7 +11,7 @@ from gbdt_core.forest import Forest
 from gbdt_core.links import answers, class_probabilities
 from gbdt_core.metrics import mean
 from gbdt_core.predict import Predictor
-from gbdt_core.problem import Problem
+from gbdt_core.training.problem import Problem
 
 MAX_ROWS = 1_000
 MAX_ENTRIES = 200_000  # rows and candidate splits, over all rounds

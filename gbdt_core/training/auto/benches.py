@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_core.arrays import Ints
-from gbdt_core.auto.statistics import learn_inputs
-from gbdt_core.folds import Fold, describe_folds, make_folds
+from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.compute.threads import Team
 from gbdt_core.inputs import derive
-from gbdt_core.plain import BY_TABLE
-from gbdt_core.problem import Problem
 from gbdt_core.table import Dataset
-from gbdt_core.threads import Team
-from gbdt_core.trial import Bench
-from gbdt_core.workspace import Sample, bin_samples
+from gbdt_core.training.auto.statistics import learn_inputs
+from gbdt_core.training.folds import Fold, describe_folds, make_folds
+from gbdt_core.training.plain import BY_TABLE
+from gbdt_core.training.problem import Problem
+from gbdt_core.training.trial import Bench
 
 # Folds are added until this many rows are held out, so a large table is judged on one hold-out.
 _ROWS_TO_JUDGE = {"fast": 1_000, "balanced": 8_000, "best": 50_000}

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.boosting.run import Run
+from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.compute.threads import Team
 from gbdt_core.errors import GBDTError
-from gbdt_core.folds import describe_folds, make_folds
 from gbdt_core.limits import Limits
 from gbdt_core.params import MAX_LEAVES, Params
-from gbdt_core.problem import HeldOutScores, Outcome, Problem, raw_scores
-from gbdt_core.progress import Monitor
-from gbdt_core.run import Run
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.trial import Bench, Trial, run_trials
-from gbdt_core.workspace import Sample, bin_samples
+from gbdt_core.training.folds import describe_folds, make_folds
+from gbdt_core.training.problem import HeldOutScores, Outcome, Problem, raw_scores
+from gbdt_core.training.trial import Bench, Trial, run_trials
 
 BY_TABLE = "validation table"
 

@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.arrays import Floats
-from gbdt_core.auto.benches import Judging, make_bench, plan_judging
-from gbdt_core.auto.blend import MAX_PARTS, Calibration, blend_weights, calibrate, interleave
-from gbdt_core.auto.candidates import MAX_ROUNDS, after_pilot, as_pilot, candidates
-from gbdt_core.folds import Fold
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
-from gbdt_core.plain import check_size, chosen_settings
-from gbdt_core.problem import HeldOutScores, Outcome, Problem
-from gbdt_core.progress import Monitor
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.trial import Trial, run_trials
+from gbdt_core.training.auto.benches import Judging, make_bench, plan_judging
+from gbdt_core.training.auto.blend import (
+    MAX_PARTS,
+    Calibration,
+    blend_weights,
+    calibrate,
+    interleave,
+)
+from gbdt_core.training.auto.candidates import MAX_ROUNDS, after_pilot, as_pilot, candidates
+from gbdt_core.training.folds import Fold
+from gbdt_core.training.plain import check_size, chosen_settings
+from gbdt_core.training.problem import HeldOutScores, Outcome, Problem
+from gbdt_core.training.trial import Trial, run_trials
 
 _WITHIN_REACH = 1.04  # a pilot further than this behind the best one is dropped
 

@@ -3,19 +3,19 @@
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.boosting.run import Run
+from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import Input
 from gbdt_core.intervals import Intervals
 from gbdt_core.links import answers
+from gbdt_core.losses import Labels
 from gbdt_core.losses.numbers import Tweedie
 from gbdt_core.params import Link
-from gbdt_core.problem import HeldOutScores, raw_scores
-from gbdt_core.progress import Monitor
-from gbdt_core.run import Run
-from gbdt_core.scores import Labels
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.workspace import Sample, bin_samples
+from gbdt_core.training.problem import HeldOutScores, raw_scores
 
 _MAX_ROWS = 20_000
 _SETTINGS = Settings(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_core.arrays import Floats
+from gbdt_core.compute.sums import mean
 from gbdt_core.forest import Forest
-from gbdt_core.losses import Loss
-from gbdt_core.scores import Labels
-from gbdt_core.sums import mean
+from gbdt_core.losses import Labels, Loss
 
 MAX_PARTS = 3
 _PICKS = 8

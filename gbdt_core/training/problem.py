@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
+from gbdt_core.boosting.run import History
+from gbdt_core.boosting.workspace import Sample
 from gbdt_core.errors import GBDTError
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import CALENDAR_PARTS, Input, derive
 from gbdt_core.limits import Limits
-from gbdt_core.losses import Loss
+from gbdt_core.losses import Labels, Loss
 from gbdt_core.params import Params
 from gbdt_core.predict import Predictor
-from gbdt_core.run import History
-from gbdt_core.scores import Labels
 from gbdt_core.table import Dataset, Schema
-from gbdt_core.workspace import Sample
 
 
 @dataclass(frozen=True)

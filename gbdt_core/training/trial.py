@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdt_core.arrays import Floats
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.boosting.run import History, Run
+from gbdt_core.boosting.workspace import Binned
+from gbdt_core.compute.threads import Team
 from gbdt_core.losses import Loss
-from gbdt_core.problem import raw_scores
-from gbdt_core.progress import Monitor
-from gbdt_core.run import History, Run
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.workspace import Binned
+from gbdt_core.training.problem import raw_scores
 
 _STRIDE = 20  # rounds that a run makes before the folds are compared
 

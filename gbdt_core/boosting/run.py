@@ -8,16 +8,16 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.bins import Bins
-from gbdt_core.boost import Workspace, boost
+from gbdt_core.boosting.boost import Workspace, boost
+from gbdt_core.boosting.progress import Monitor
+from gbdt_core.boosting.workspace import Binned, LocalWorkspace
+from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
 from gbdt_core.grow.freeze import freeze
 from gbdt_core.grow.grower import Tree
 from gbdt_core.inputs import Input
 from gbdt_core.losses import Loss
-from gbdt_core.progress import Monitor
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
-from gbdt_core.workspace import Binned, LocalWorkspace
 
 
 @dataclass

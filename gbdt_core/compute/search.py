@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats
-from gbdt_core.jit import kernel
+from gbdt_core.compute.jit import kernel
 
 MISSING = 0  # the bin of NaN; numbers get 1..255
 MAX_EDGES = 254

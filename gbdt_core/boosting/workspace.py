@@ -7,16 +7,16 @@ import numpy as np
 
 from gbdt_core.arrays import Bytes, Floats, Ints, Leaves
 from gbdt_core.bins import Bins
+from gbdt_core.boosting.leaves import refit_leaves
+from gbdt_core.boosting.scores import Scores, Totals
+from gbdt_core.compute.threads import Team
 from gbdt_core.errors import GBDTError
 from gbdt_core.grow.grower import BinnedRows, Grower, Tree
 from gbdt_core.grow.layout import describe_features
 from gbdt_core.grow.partition import route
 from gbdt_core.inputs import Input
-from gbdt_core.leaves import refit_leaves
-from gbdt_core.losses import Loss
-from gbdt_core.scores import Labels, Scores, Totals
+from gbdt_core.losses import Labels, Loss
 from gbdt_core.settings import Settings
-from gbdt_core.threads import Team
 
 
 @dataclass(frozen=True)

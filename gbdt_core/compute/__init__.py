@@ -1,0 +1,1 @@
+"""What every kernel stands on: the compiler, threads, and sums that do not depend on them."""
