@@ -221,6 +221,6 @@ def test_saved_and_pickled_models_predict_the_same_bits(sales, tmp_path):
 
 
 def test_the_service_does_without_scikit_learn():
-    code = "import sys, gbdt_core.training, gbdt_core.formats.exchange\n"
-        "print('sklearn' in sys.modules)"
+    imports = "import sys, gbdt_core.training, gbdt_core.formats.exchange"
+    code = f"{imports}; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
