@@ -12,9 +12,11 @@ from gbdt_core.errors import LimitError, Notice
 from gbdt_core.limits import Limits
 from gbdt_core.table import Column, Dataset, Schema, Table, TableOptions
 from gbdt_core.table.cells import as_list, shown
-from gbdt_core.table.dataset import find_roles, known_notation, offered_names, warn_of_giveaways
-from gbdt_core.table.infer import UNIQUE_SHARE, Typed, infer, summarise
+from gbdt_core.table.giveaway import warn_of_giveaways
+from gbdt_core.table.infer import Typed, infer
 from gbdt_core.table.reading import Quantity, Reading, read, settle
+from gbdt_core.table.roles import find_roles, offered_names
+from gbdt_core.table.summary import UNIQUE_SHARE, summarise
 from gbdt_core.table.target import FEW_VALUES, infer_target
 
 _MARGIN = 1.02  # over four standard errors of a thinned sketch's count of texts
@@ -61,7 +63,7 @@ def infer_schema(survey: Survey, options: TableOptions, limits: Limits) -> Typin
         target,
         header.names[roles.special["weight"]] if "weight" in roles.special else None,
         offered=offered_names(header, roles, len(columns)),
-        notation=known_notation(header),
+        notation=header.notation.known(),
         percent_columns=tuple(header.names[p] for p, r in readings.items() if r.has_percent),
     )
     counts = {
@@ -94,7 +96,7 @@ def _settle_doubts(readings: list[tuple[Table, Reading]]) -> None:
 def _stands_apart(table: Table, reading: Reading) -> bool:
     """Whether a worker, which settles doubtful cells by the table's notation, might misread it."""
     option, cells = reading.option, table.column(0)
-    choice = known_notation(table).get(option)
+    choice = table.notation.known().get(option)
     is_torn = table.notation.possible.get(option) == frozenset()
     if not is_torn and (choice is None or choice in reading.fits):
         return False

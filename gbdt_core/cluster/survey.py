@@ -17,8 +17,9 @@ from gbdt_core.cluster.sketch import Purpose, Sketch
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table, TableOptions
-from gbdt_core.table.dataset import find_roles, no_weight, read_weights, require_target, with_rows
+from gbdt_core.table.dataset import no_weight, read_weights, with_rows
 from gbdt_core.table.reading import NO_ROWS
+from gbdt_core.table.roles import find_roles, require_target
 from gbdt_core.table.target import FEW_VALUES
 
 

@@ -74,19 +74,29 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
         values, codes = np.unique(cells, return_inverse=True)
         return list(map(text_of, values.tolist())), codes
     if isinstance(cells, pl.Series):
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-            seen_here = pl.Categories.random()  # not Polars' global ones, which only ever grow
-            coded = cells.cast(pl.String).cast(pl.Categorical(seen_here))  # keeps them alive
-            distinct, found = seen_here.to_series(), coded.to_physical()
-        else:
-            distinct, found = cells.drop_nulls().unique().sort(), cells.rank("dense") - 1
-        codes = found.cast(pl.Int64).fill_null(len(distinct)).to_numpy()
-        texts = list(map(text_of, distinct.to_list()))
-        return [*texts, ""] if cells.has_nulls() else texts, codes
+        distinct, codes = _distinct_in_series(cells)
+        return list(map(text_of, distinct)), codes
     seen: dict[str, int] = {}
     keys = (cell if type(cell) is str else text_of(cell) for cell in cells)
     codes = np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)
     return list(map(text_of, seen)), codes
+
+
+def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
+    if cells.dtype in (pl.Categorical, pl.Enum):  # coded already, but perhaps with gaps
+        given = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        a_row_of = np.full(given.max(initial=0) + 2, -1)
+        a_row_of[given] = np.arange(len(given))
+        occurs = a_row_of >= 0
+        return cells.gather(a_row_of[occurs]).to_list(), (np.cumsum(occurs) - 1)[given]
+    if cells.dtype == pl.String:
+        seen_here = pl.Categories.random()  # not Polars' global ones, which only ever grow
+        coded = cells.cast(pl.Categorical(seen_here))  # keeps them alive
+        values, found = seen_here.to_series(), coded.to_physical()
+    else:
+        values, found = cells.drop_nulls().unique().sort(), cells.rank("dense") - 1
+    codes = found.cast(pl.Int64).fill_null(len(values)).to_numpy()
+    return values.to_list() + [None] * cells.has_nulls(), codes
 
 
 def typed_numbers(cells: Cells) -> Floats | None:

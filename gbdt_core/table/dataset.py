@@ -1,6 +1,6 @@
 """A labelled table, ready to learn from or to measure on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,19 +9,15 @@ from gbdt_core.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.table.cells import distinct_texts, listed, shown
-from gbdt_core.table.giveaway import GiveawayTest
-from gbdt_core.table.infer import Typed, infer, summarise
-from gbdt_core.table.kinds import ColumnType
+from gbdt_core.table.cells import distinct_texts, shown
+from gbdt_core.table.giveaway import warn_of_giveaways
+from gbdt_core.table.infer import Typed, infer
 from gbdt_core.table.options import TableOptions
 from gbdt_core.table.raw import Table
-from gbdt_core.table.reading import (
-    check_complete,
-    check_scalars,
-    read_complete,
-    settle,
-)
+from gbdt_core.table.reading import check_complete, check_scalars, read_complete, settle
+from gbdt_core.table.roles import Roles, find_roles, offered_names, require_target
 from gbdt_core.table.schema import Schema
+from gbdt_core.table.summary import summarise
 from gbdt_core.table.target import encode_target, infer_target
 
 
@@ -42,15 +38,6 @@ class Dataset:
         return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The options' columns, by position in the table."""
-
-    special: dict[str, int]  # target, weight, offset, group and time, where given
-    features: list[int]
-    types: dict[int, ColumnType]
-
-
 def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS) -> Dataset:
     """Infer the schema of a training table, and encode the table by it."""
     limits.check_shape(table.n_rows, len(table.names))
@@ -59,7 +46,7 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
     at = require_target(table, roles)
     table, weight = _weighted(table, roles.special.get("weight"), {})
     typed, room = _infer_features(table, roles)
-    readings = [t.reading for t in typed.values() if t.reading and t.type != "category"]
+    readings = [t.reading for t in typed.values() if t.reading]
     # Columns that prove the notation go first, so that they can settle the target, and it them.
     settle(table, [reading for reading in readings if reading.alternatives is None], {})
     target, y, warnings = infer_target(
@@ -76,7 +63,7 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
         names.get("weight"),
         names.get("offset"),
         offered=offered_names(table, roles, len(columns)),
-        notation=known_notation(table),
+        notation=table.notation.known(),
         percent_columns=tuple(table.names[r.position] for r in readings if r.has_percent),
     )
     offset, group, time = (roles.special.get(role) for role in ("offset", "group", "time"))
@@ -123,62 +110,6 @@ def with_rows(table: Table, options: TableOptions) -> Table:
     return table
 
 
-def find_roles(table: Table, options: TableOptions) -> Roles:
-    named = options.model_dump(include={"target", "weight", "offset", "group", "time"})
-    named["target"] = table.target if options.target is None else options.target
-    special: dict[str, int] = {}
-    for role, name in named.items():
-        if name is not None:
-            [position] = table.require([name], f"named by {role}")
-            taken = [other for other in special if special[other] == position]
-            if taken and {role, taken[0]} != {"group", "time"}:
-                message = f"Column {shown(name)} is both {taken[0]} and {role}. Choose one."
-                raise GBDTError("invalid_option", message, name)
-            special[role] = position
-    if options.columns is not None and options.ignore is not None:
-        raise GBDTError("invalid_option", "Give columns or ignore, not both.")
-    left_out = {position for role, position in special.items() if role != "time"}
-    left_out.update(table.require(options.ignore or [], "named by ignore"))
-    wanted: Sequence[int] = range(len(table.names))
-    if options.columns is not None:
-        wanted = table.require(list(dict.fromkeys(options.columns)), "named by columns")
-    types = options.types or {}
-    declared = dict(zip(table.require(list(types), "named by types"), types.values(), strict=True))
-    return Roles(special, [position for position in wanted if position not in left_out], declared)
-
-
-def require_target(table: Table, roles: Roles) -> int:
-    if "target" not in roles.special:
-        message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
-        raise GBDTError("missing_target", message)
-    return roles.special["target"]
-
-
-def warn_of_giveaways(columns: Sequence[Typed], y: Floats, has_classes: bool) -> None:
-    test = GiveawayTest(y, has_classes)
-    for column in columns:
-        if test.gives_away(column.values, column.type == "category"):
-            column.warn(
-                "target_leak",
-                "gives the target away almost exactly. It is used; but if its value is not known "
-                "at the time of prediction, leave it out with ignore.",
-            )
-
-
-def known_notation(table: Table) -> dict[str, str]:
-    notation = table.notation
-    proved = {option: min(fits) for option, fits in notation.possible.items() if len(fits) == 1}
-    return notation.assumed | proved | notation.given
-
-
-def offered_names(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
-    positions = range(table.n_unnamed) or roles.features
-    is_same = n_used == len(positions) and list(positions) == roles.features
-    if table.n_unnamed and not set(roles.features) <= set(positions):
-        positions = roles.features
-    return () if is_same else tuple(table.names[position] for position in positions)
-
-
 def _infer_features(table: Table, roles: Roles) -> tuple[dict[int, Typed], Floats]:
     """Each feature, and the array [feature, row] that its values move to, so none is held twice."""
     typed, room = {}, np.empty((len(roles.features), table.n_rows))
@@ -187,7 +118,7 @@ def _infer_features(table: Table, roles: Roles) -> tuple[dict[int, Typed], Float
         if table.matrix is None:
             values[:] = item.values
             item.values = values
-            if item.reading is not None and item.type != "category":
+            if item.reading is not None:
                 item.reading.values = values
     return typed, room
 
@@ -246,7 +177,7 @@ def _groups(table: Table, position: int) -> Ints:
 
 def _times(table: Table, position: int, typed: Typed | None) -> Floats:
     typed = typed or infer(table, position, None)
-    if typed.type == "category" or typed.reading is None:
+    if typed.reading is None:
         message = f"time must name a column of dates or numbers, but {shown(typed.name)} is text."
         raise GBDTError("invalid_time", message, typed.name)
     settle(table, [typed.reading], {})

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import date
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
@@ -13,12 +12,13 @@ import polars as pl
 
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.table.cells import Cells, shown, text_of
+from gbdt_core.table.cells import SCALAR_TYPES, shown
 from gbdt_core.table.raw import Table, repeated_name, uneven_column
+from gbdt_core.table.series import as_cells
 
 
 def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
-    """A table from an array, a data frame, a dict of columns, or a list of records or of rows.
+    """A table from an array, a data frame, a dict of columns, a record, or records or rows.
 
     Columns that come without `names` are called x0, x1, ... and a model reads them by position.
     """
@@ -33,6 +33,8 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
     if isinstance(x, pl.DataFrame):
         return from_columns(x.columns, x.get_columns())
     if isinstance(x, Mapping):
+        if x and all(isinstance(cell, SCALAR_TYPES) for cell in x.values()):
+            return from_records([dict(x)], limits)
         return from_columns([str(name) for name in x], list(x.values()))
     if hasattr(x, "columns") and hasattr(x, "iloc"):
         columns = _pandas_columns(x)
@@ -117,36 +119,6 @@ def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Tab
     return table
 
 
-def as_cells(name: str, column: Any) -> Cells:
-    if isinstance(column, list | tuple):
-        return column
-    if isinstance(column, pl.Series):
-        return _from_polars(column)
-    if hasattr(column, "iloc"):
-        return _from_pandas(name, column)
-    array = np.asarray(column)
-    if array.ndim != 1 or array.dtype.kind == "c":
-        message = f"Column {shown(name)} is not a list of values. Give one value for each row."
-        raise GBDTError("invalid_table", message, name)
-    if array.dtype.kind == "f":
-        return np.asarray(array, np.float64)
-    if array.dtype.kind in "mM":
-        return _from_polars(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
-    return pl.Series(array) if array.dtype.kind in "iubU" else array.tolist()
-
-
-def _from_polars(column: pl.Series) -> Cells:
-    if isinstance(column.dtype, pl.Duration):
-        return column.dt.total_microseconds() / 1e6
-    if column.dtype == pl.Date or getattr(column.dtype, "time_unit", None) in ("ms", "us"):
-        # Databases store "infinity" as a date far beyond Python's calendar.
-        ends = pl.Series([date(1, 1, 2), date(9999, 12, 31)]).cast(column.dtype).to_physical()
-        return column.to_physical().clip(ends[0], ends[1]).cast(column.dtype)
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
-        return column.to_list()
-    return column
-
-
 def _pandas_columns(frame: Any) -> list[Any]:
     """One row of plain values is taken as JSON would give it: a series for each costs far more."""
     if len(frame) == 1:
@@ -154,20 +126,6 @@ def _pandas_columns(frame: Any) -> list[Any]:
         if set(map(type, row)) <= {str, int, float, bool}:
             return list(zip(row))
     return [column for _, column in frame.items()]
-
-
-def _from_pandas(name: str, column: Any) -> Cells:
-    if column.dtype.name == "category":
-        levels = pl.Series(
-            [text_of(level) for level in column.cat.categories] + [None], dtype=pl.String
-        )
-        return levels.gather(column.cat.codes.to_numpy()).cast(pl.Categorical)
-    if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return as_cells(name, column.to_numpy())
-    cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
-    return pl.Series(cells, dtype=pl.String) if column.dtype.name in ("str", "string") else cells
 
 
 def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) -> None:

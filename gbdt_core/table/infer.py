@@ -1,7 +1,5 @@
-"""Working out each column's type from its cells, and which columns are of no use."""
+"""Working out each column's type from its cells."""
 
-import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,25 +12,21 @@ from gbdt_core.table.cells import (
     Cells,
     as_list,
     distinct_texts,
-    listed,
     shown,
     take,
     text_of,
     typed_numbers,
 )
 from gbdt_core.table.dates import parse_date
-from gbdt_core.table.kinds import Column, ColumnType
+from gbdt_core.table.kinds import ColumnType
 from gbdt_core.table.levels import find_levels
 from gbdt_core.table.numbers import has_codes, parse_number
-from gbdt_core.table.raw import Table, fold
+from gbdt_core.table.raw import Table
 from gbdt_core.table.reading import Quantity, Reading, check_scalars, read, unreadable
 
 # A column is plainly numbers or dates, and a word in it a mistake, from this share of its cells
 # and above this many distinct values.
 PLAIN_SHARE, PLAIN_DISTINCT = 0.95, 20
-# Text is an id or free text from this share of distinct values, given enough rows to tell.
-UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
-_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
 
 
 @dataclass
@@ -43,7 +37,8 @@ class Typed:
     type: ColumnType
     values: Floats
     levels: tuple[str, ...] = ()
-    reading: Reading | None = None  # for a category: the failed attempt, if it is a mixed column
+    reading: Reading | None = None  # of a number or a date
+    mixed: Reading | None = None  # of a category with some numbers or dates: the failed attempt
     is_declared: bool = False
     warnings: list[Notice] = field(default_factory=list)
 
@@ -69,7 +64,7 @@ def infer(table: Table, position: int, declared: ColumnType | None) -> Typed:
         if len(values) and mixed is None:
             mixed = reading
     levels, values = find_levels(cells)
-    typed = Typed(name, "category", values, levels, mixed, bool(declared))
+    typed = Typed(name, "category", values, levels, mixed=mixed, is_declared=bool(declared))
     if mixed is not None:
         row, kinds_text = int(mixed.unread[0]), "numbers" if mixed.option == "decimal" else "dates"
         typed.warn(
@@ -102,87 +97,3 @@ def _candidates(cells: Cells) -> list[Quantity]:
     if any(v == v for word in words for v in parse_date(word)):
         kinds.append("datetime")
     return kinds
-
-
-def summarise(table: Table, typed: Mapping[int, Typed]) -> dict[int, Column]:
-    """The useful columns by position. Each of the others is given a warning."""
-    extremes = [] if table.matrix is None else _matrix_extremes(table.matrix)
-    columns = {}
-    for position, item in typed.items():
-        if item.type == "number" and position < len(extremes):
-            low, high = extremes[position]
-        else:
-            low, high = item.values.min(), item.values.max()
-        if (column := _summarise(table, item, low, high)) is not None:
-            columns[position] = column
-    return columns
-
-
-def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | None:
-    has_missing = bool(np.isnan(low))
-    if has_missing and np.isnan(typed.values).all():
-        typed.warn("empty_column", "has no values, so it is left out.")
-        return None
-    if low == high:
-        typed.warn("constant_column", "has the same value in every row, so it is left out.")
-        return None
-    if typed.type == "category":
-        n_values = table.count(~np.isnan(typed.values))
-        is_unique = n_values >= UNIQUE_ROWS and len(typed.levels) > UNIQUE_SHARE * n_values
-        if is_unique and not typed.is_declared:
-            typed.warn(
-                "id_column",
-                f"has {len(typed.levels):,} different texts in {n_values:,} rows, like an id or "
-                f'free text, so it is left out. To use it, set types.{typed.name} to "category".',
-            )
-            return None
-        _warn_of_lookalikes(typed, typed.levels)
-        _warn_of_units(typed)
-        return Column(typed.name, "category", typed.levels, has_missing=has_missing)
-    if not np.isfinite([low, high]).all():
-        finite = typed.values[np.isfinite(typed.values)]
-        if not len(finite):
-            return Column(typed.name, typed.type, has_missing=has_missing)
-        low, high = finite.min(), finite.max()
-    return Column(typed.name, typed.type, (), float(low) + 0.0, float(high) + 0.0, has_missing)
-
-
-def _warn_of_lookalikes(typed: Typed, levels: Sequence[str]) -> None:
-    seen: dict[str, str] = {}
-    for level in levels:
-        other = seen.setdefault(fold(level).removesuffix("."), level)
-        if other != level and len(level) > 1:
-            typed.warn(
-                "similar_levels",
-                f"has the levels {listed([other, level])}, which are kept apart. "
-                "If they mean the same, spell them alike.",
-            )
-            return
-
-
-def _warn_of_units(typed: Typed) -> None:
-    if typed.is_declared or len(typed.levels) <= PLAIN_DISTINCT:
-        return
-    units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, typed.levels)}
-    if len(units) == 1 and None not in units:
-        typed.warn(
-            "numbers_with_unit",
-            f"holds numbers with a unit, such as {shown(typed.levels[0])}, so it is read as "
-            "categories. To use it as numbers, move the unit to the header.",
-        )
-
-
-def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:
-    """Each column's least and greatest value, NaN if it has any, in one pass over memory."""
-    n_rows, width = matrix.shape
-    if not matrix.flags.c_contiguous or not width:
-        return list(zip(matrix.min(axis=0), matrix.max(axis=0), strict=True))
-    # NumPy reduces long rows much faster than short ones, so lay 32 rows side by side.
-    whole = n_rows - n_rows % 32
-    wide, step = matrix[:whole].reshape(-1, 32 * width), 2048 // width + 8
-    lows = highs = wide[0] if whole else matrix[0]
-    for start in range(0, len(wide), step):
-        block = wide[start : start + step]
-        lows, highs = np.minimum(lows, block.min(axis=0)), np.maximum(highs, block.max(axis=0))
-    rest = np.vstack([lows.reshape(-1, width), highs.reshape(-1, width), matrix[whole:]])
-    return list(zip(rest.min(axis=0), rest.max(axis=0), strict=True))

@@ -8,19 +8,16 @@ import numpy as np
 
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
-from gbdt_core.table.dataset import (
-    Roles,
-    find_roles,
-    known_notation,
-    warn_of_giveaways,
-    with_rows,
-)
+from gbdt_core.table.dataset import with_rows
 from gbdt_core.table.dates import iso_date
-from gbdt_core.table.infer import Typed, infer, summarise
+from gbdt_core.table.giveaway import warn_of_giveaways
+from gbdt_core.table.infer import Typed, infer
 from gbdt_core.table.kinds import ColumnType, Target
 from gbdt_core.table.options import TableOptions
 from gbdt_core.table.raw import Table
 from gbdt_core.table.reading import Quantity, read, settle
+from gbdt_core.table.roles import Roles, find_roles
+from gbdt_core.table.summary import summarise
 from gbdt_core.table.target import infer_target
 
 Role = Literal["feature", "target", "weight", "offset", "group", "time", "unused"]
@@ -71,7 +68,7 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
         _report(table.names[p], typed.get(p), role_of.get(p, "unused"), errors.get(p))
         for p in range(len(table.names))
     ]
-    notation = known_notation(table)
+    notation = table.notation.known()
     warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
     return Inspection(
         table.n_rows, columns, target, notation.get("decimal"), notation.get("date_order"), warnings
@@ -88,7 +85,7 @@ def _read_columns(table: Table, roles: Roles) -> tuple[dict[int, Typed], dict[in
             if error.code != "invalid_cell":
                 kind: Quantity = "number" if error.code == "not_a_number" else "datetime"
                 typed[position] = Typed(name, kind, read(table, position, kind, {}).values)
-    readings = [t.reading for t in typed.values() if t.reading and t.type != "category"]
+    readings = [t.reading for t in typed.values() if t.reading]
     # Those that prove the notation go first, so that they can settle the others.
     for reading in sorted(readings, key=lambda reading: len(reading.fits) != 1):
         try:

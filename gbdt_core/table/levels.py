@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from math import nan
+from typing import Self
 
 import numpy as np
 
 from gbdt_core.arrays import Floats
-from gbdt_core.table.cells import MISSING, NEVER_A_LEVEL, TRUTH, Cells, distinct_texts
+from gbdt_core.table.cells import MISSING, NEVER_A_LEVEL, TRUTH, Cells, distinct_texts, text_of
 
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
@@ -55,6 +56,10 @@ class Levels:
 
     def __init__(self, levels: Sequence[str]) -> None:
         self.by_text = {level: float(i) for i, level in enumerate(levels)}
+
+    @classmethod
+    def of_classes(cls, classes: Sequence[object]) -> Self:
+        return cls([text_of(label) for label in classes])
 
     def positions(self, cells: Cells) -> Floats:
         """Each row's level; NaN if it is missing, and `UNSEEN` if it has none."""

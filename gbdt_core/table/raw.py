@@ -11,6 +11,7 @@ import numpy as np
 from gbdt_core.arrays import Bools, Floats, Ints
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.table.cells import Cells, is_blank, listed, shown, take
+from gbdt_core.table.series import as_cells
 
 
 @dataclass
@@ -24,6 +25,10 @@ class Notation:
 
     def narrow(self, option: str, fits: frozenset[str]) -> None:
         self.possible[option] = self.possible.get(option, fits) & fits
+
+    def known(self) -> dict[str, str]:
+        proved = {option: min(fits) for option, fits in self.possible.items() if len(fits) == 1}
+        return self.assumed | proved | self.given
 
 
 @dataclass(eq=False)
@@ -50,8 +55,6 @@ class Table:
 
     def with_column(self, name: str, cells: Any) -> "Table":
         """The table with one more column, from a list, an array or a pandas or Polars series."""
-        from gbdt_core.table.frames import as_cells  # frames builds tables, so it imports this
-
         added = as_cells(name, cells)
         if name in self.names:
             raise repeated_name(name)
@@ -114,7 +117,8 @@ class Table:
         found = self.locate(names)
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
         if absent:
-            others = [name for name in self.names if name not in set(names[:1000])]
+            wanted = set(names)
+            others = [name for name in self.names if name not in wanted]
             close = difflib.get_close_matches(absent[0][:100], [n[:100] for n in others], 1)
             raise GBDTError(
                 "missing_column",

@@ -9,7 +9,7 @@ import polars as pl
 from gbdt_core.arrays import Floats
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
-from gbdt_core.table.cells import as_list, listed, shown, take, text_of
+from gbdt_core.table.cells import listed, shown, text_of
 from gbdt_core.table.infer import Typed, infer
 from gbdt_core.table.kinds import Label, Target
 from gbdt_core.table.levels import UNSEEN, Levels
@@ -64,7 +64,6 @@ def infer_target(
 
 def _read(table: Table, position: int, wants_classes: bool) -> Typed:
     typed = infer(table, position, None)
-    reading = typed.reading
     if typed.type == "datetime":
         if wants_classes:
             return infer(table, position, "category")
@@ -73,14 +72,13 @@ def _read(table: Table, position: int, wants_classes: bool) -> Typed:
             'until that date, or set task to "multiclass".'
         )
         raise GBDTError("invalid_target", message, typed.name)
-    if reading is None:
-        return typed
-    if typed.type == "category":
+    if typed.mixed is not None and not wants_classes:
         n_rows = table.count(np.arange(table.n_rows))
-        if not wants_classes and table.count(reading.unread) < 0.25 * n_rows:
-            raise unreadable(table, reading, 'Fix the cell, or set task to "multiclass".')
+        if table.count(typed.mixed.unread) < 0.25 * n_rows:
+            raise unreadable(table, typed.mixed, 'Fix the cell, or set task to "multiclass".')
+    if typed.reading is None:
         return typed
-    settle(table, [reading], {})
+    settle(table, [typed.reading], {})
     if _is_text(table, position):  # "0" and "1" in quotes are labels; "5.56" is still a number
         is_whole = (typed.values == np.floor(typed.values)).all()
         if is_whole and (wants_classes or _are_few_whole_numbers(typed.values)):
@@ -132,7 +130,7 @@ def _check_classes(name: str, classes: list[Label], task: str | None, limits: Li
 
 def _put_last(target: Target, y: Floats, positive: Label) -> tuple[Target, Floats]:
     classes = list(target.classes or ())
-    found = Levels([text_of(label) for label in classes]).position(text_of(positive))
+    found = Levels.of_classes(classes).position(text_of(positive))
     if not found >= 0:
         message = (
             f"positive_class is {shown(positive)}, but the classes of {shown(target.name)} are "
@@ -151,18 +149,15 @@ def encode_target(table: Table, position: int, target: Target, stored: Mapping[s
     if target.classes is None:
         return read_complete(table, position, "target", stored)
     check_scalars(table, position)
-    cells = table.column(position)
-    y = Levels([text_of(label) for label in target.classes]).positions(cells)
+    y = Levels.of_classes(target.classes).positions(table.column(position))
     if (y == UNSEEN).any() and target.task == "binary" and set(target.classes) == {0, 1}:
         reading = read(table, position, "number", stored)
         settle(table, [reading], stored)
         share = reading.values if target.classes[1] == 1 else 1 - reading.values
         y = np.where((share >= 0) & (share <= 1), share, y)
     if len(rows := np.flatnonzero(y == UNSEEN)):
-        problem = (
-            f"{listed(as_list(take(cells, rows[:1])))} is not one of the model's classes, "
-            f"{listed(target.classes, 20)}. Correct it, or remove the row."
-        )
+        known = listed(target.classes, 20)
+        problem = f"{{}} is not one of the model's classes, {known}. Correct it, or remove the row."
         raise table.cell_error("unknown_class", position, rows[0], problem)
     check_complete(table, position, "target", y)
     return y
