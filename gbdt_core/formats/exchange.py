@@ -6,9 +6,10 @@ from typing import Literal, get_args
 import numpy as np
 
 from gbdt_core.errors import GBDTError, malformed
-from gbdt_core.formats.foreign import Names, adopt, check_size
+from gbdt_core.formats.foreign import Names, adopt
 from gbdt_core.formats.lightgbm import read_lightgbm
 from gbdt_core.formats.own import read_json, write_json
+from gbdt_core.formats.refusals import check_size
 from gbdt_core.formats.xgboost import read_xgboost
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model

@@ -9,15 +9,14 @@ import numpy as np
 from gbdt_core.arrays import Bools, Floats, Ints, Records
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.forest import Forest
+from gbdt_core.formats.refusals import unsupported
 from gbdt_core.inputs import Input
-from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Report
 from gbdt_core.params import Link
 from gbdt_core.provenance import VERSION, fingerprint
 from gbdt_core.table import Column, Schema, Target
 
 # A short file can name many levels and many splits, and each split takes a bit for every level.
-MAX_LEVELS = 1_000_000
 MAX_CATEGORY_BYTES = 2**26
 
 
@@ -59,25 +58,6 @@ class ForeignModel:
     listed_go_left: bool
     params: dict[str, Any]
     warnings: Sequence[Notice] = ()
-
-
-def unsupported(what: str, remedy: str = "Train it without that, or train here.") -> GBDTError:
-    return GBDTError("unsupported_model", f"A model with {what} cannot be imported. {remedy}")
-
-
-def check_size(limits: Limits, limit: str, count: int, what: str) -> None:
-    limits.check(limit, count, f"The model has {count:,} {what}", "Import a smaller one")
-
-
-def check_levels(count: int) -> None:
-    if count > MAX_LEVELS:
-        raise unsupported(f"more than {MAX_LEVELS:,} levels or codes", "Merge the rare ones.")
-
-
-def check_count(what: str, count: int, limit: int) -> None:
-    """For a count that a file merely claims, and that would size an allocation."""
-    if not 1 <= count <= limit:
-        raise malformed(f"it claims {count:,} {what}, where 1 to {limit:,} are possible")
 
 
 def adopt(foreign: ForeignModel, names: Names) -> Model:

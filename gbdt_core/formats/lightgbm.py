@@ -13,14 +13,13 @@ from numpy.typing import DTypeLike
 from gbdt_core.arrays import Floats, Ints, Records
 from gbdt_core.errors import malformed
 from gbdt_core.forest import NODE
-from gbdt_core.formats.foreign import (
-    ForeignModel,
-    ForeignTree,
-    Levels,
+from gbdt_core.formats.foreign import ForeignModel, ForeignTree, Levels
+from gbdt_core.formats.refusals import (
     check_count,
     check_levels,
     check_size,
     unsupported,
+    wrong_format,
 )
 from gbdt_core.limits import Limits
 from gbdt_core.params import Link
@@ -63,7 +62,7 @@ def read_lightgbm(data: bytes, limits: Limits) -> ForeignModel:
         text = ""
     body, ended, tail = text.partition("\nend of trees")
     if not (text.startswith("tree\n") and ended):
-        raise malformed("it is not all of the text that LightGBM's save_model writes")
+        raise wrong_format("the text that LightGBM's save_model writes")
     check_size(limits, "max_trees", body.count("\nTree="), "trees")
     head, *blocks = body.split("\nTree=")
     header = Section(head)

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Ints, Records
 from gbdt_core.errors import GBDTError
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import Input, derive
@@ -20,6 +20,7 @@ from gbdt_core.table import Column
 ML = "ai.onnx.ml"
 OPSETS = {"": 21, ML: 5}
 BRANCH_LT, BRANCH_MEMBER = 1, 6
+MAX_MEMBERS = 2**27  # of 8 bytes each, in a file that protobuf caps at 2 GiB
 # Each calendar part holds for so many seconds, and repeats after so many steps: the Gregorian
 # calendar does every 400 years. So a table gives it exactly, for any date.
 DAY = 86_400
@@ -65,11 +66,7 @@ class Graph:
 def write_onnx(model: Model) -> bytes:
     schema, forest = model.schema, model.forest
     if not schema.columns:
-        raise GBDTError(
-            "unsupported_model",
-            "The model uses no column, so an ONNX graph could not tell how many rows to answer. "
-            "Export it as json.",
-        )
+        raise _inexpressible("The model uses no column to tell the number of rows by")
     columns = [*schema.columns, *([Column(schema.offset, "number")] if schema.offset else [])]
     kinds = {
         c.name: TensorProto.STRING if c.type == "category" else TensorProto.DOUBLE for c in columns
@@ -156,6 +153,7 @@ def _ensemble(forest: Forest) -> dict[str, Any]:
     by_category = np.isin(
         splits["input"], [i for i, item in enumerate(forest.inputs) if item.kind == "category"]
     )
+    sets = _list_the_fewer(forest, splits, np.flatnonzero(by_category))
     attributes = {
         "n_targets": forest.n_outputs,
         "tree_roots": split_number[starts[:-1]],
@@ -170,16 +168,29 @@ def _ensemble(forest: Forest) -> dict[str, Any]:
         child = starts[tree[is_split]] + np.where(splits["input"] < 0, 0, splits[side])
         attributes[f"nodes_{branch}leafs"] = is_leaf[child].astype(int)
         attributes[f"nodes_{branch}nodeids"] = np.where(is_leaf, leaf_number, split_number)[child]
-    if by_category.any():
-        sets = [_members(forest, split) for split in splits[by_category]]
+    if sets:
         attributes["membership_values"] = _tensor(np.concatenate(sets))
     return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
 
 
-def _members(forest: Forest, split: np.void) -> Floats:
-    """The levels that go left, closed by NaN. A set may not be empty, and no level is -1."""
-    levels = np.flatnonzero(forest.left_levels(split))
-    return np.append(levels if len(levels) else [-1], np.nan)
+def _list_the_fewer(forest: Forest, splits: Records, by_category: Ints) -> list[Floats]:
+    """Each category split's levels, closed by NaN. Where most go left, its sides are swapped."""
+    sets, n_members = [], 0
+    for n in by_category:
+        split, listed = splits[n], forest.left_levels(splits[n])
+        if 2 * np.count_nonzero(listed) > len(listed):
+            split["left"], split["right"] = split["right"], split["left"]
+            split["missing_left"], listed = not split["missing_left"], ~listed
+        levels = np.flatnonzero(listed) if listed.any() else [-1]  # a set may not be empty
+        sets.append(np.append(levels, np.nan))
+        n_members += len(levels) + 1
+        if n_members > MAX_MEMBERS:
+            raise _inexpressible(f"The model's splits list over {MAX_MEMBERS:,} levels in all")
+    return sets
+
+
+def _inexpressible(reason: str) -> GBDTError:
+    return GBDTError("unsupported_model", f"{reason}, so it has no ONNX graph. Export it as json.")
 
 
 def _tensor(cells: Any, dtype: Any = np.float64) -> TensorProto:

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from gbdt_core.errors import malformed
+from gbdt_core.formats.refusals import wrong_format
 from gbdt_core.formats.stored import from_stored, to_stored
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
@@ -25,10 +26,7 @@ def read_json(data: bytes, limits: Limits) -> Model:
     except orjson.JSONDecodeError:
         stored = None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT_NAME:
-        raise malformed(
-            "it is not our own JSON (for another library's model, set format to lightgbm or "
-            "xgboost)"
-        )
+        raise wrong_format("our own JSON")
     if _is_deeper(stored.get("report"), limits.max_nesting):
         raise malformed(f"its report is nested more than {limits.max_nesting} deep")
     model = from_stored(stored)

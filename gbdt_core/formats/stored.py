@@ -3,23 +3,27 @@
 Reading trusts nothing, and takes lists in place of arrays: exported JSON comes back this way.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import fields
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, PlainValidator, ValidationError
+from pydantic import BaseModel, Field, PlainValidator, TypeAdapter, ValidationError
 
+from gbdt_core.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.forest import NODE, Forest
+from gbdt_core.formats.refusals import misshapen
 from gbdt_core.inputs import Input, Kind
 from gbdt_core.intervals import Intervals
 from gbdt_core.model import BACKGROUND_ROWS, Model, Report
 from gbdt_core.params import Link, LossName, Probability
 from gbdt_core.table import Schema
+from gbdt_core.table.reading import CHOICES
 
 FORMAT_VERSION = 1
 _NODE_FIELDS = NODE.names or ()
+_SCHEMA = TypeAdapter(Schema)
 
 
 def to_stored(model: Model) -> dict[str, Any]:
@@ -32,7 +36,7 @@ def to_stored(model: Model) -> dict[str, Any]:
     }
     return {
         "format_version": FORMAT_VERSION,
-        "schema": model.schema.to_dict(),
+        "schema": _SCHEMA.dump_python(model.schema, mode="json"),
         "forest": _stored_forest(model.forest),
         "link": model.link,
         "threshold": model.threshold,
@@ -66,24 +70,35 @@ def from_stored(stored: object) -> Model:
     try:
         return _StoredModel.model_validate(stored).build()
     except ValidationError as error:
-        first = error.errors()[0]
-        raise malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise misshapen(error) from None
 
 
-def _array(dtype: Any, ndim: int = 1) -> Callable[[object], Any]:
-    def convert(value: object) -> Any:
-        try:
-            array = np.array(value, dtype, order="C")
-        except (TypeError, OverflowError) as error:
-            raise ValueError(error) from None
-        if array.ndim != ndim:
-            raise ValueError(f"expected an array of {ndim} dimensions")
-        return array
-
-    return convert
+def _to_array(value: object, dtype: Any, ndim: int = 1) -> Any:
+    try:
+        array = np.array(value, dtype, order="C")
+    except (TypeError, OverflowError) as error:
+        raise ValueError(error) from None
+    if array.ndim != ndim:
+        raise ValueError(f"expected an array of {ndim} dimensions")
+    return array
 
 
-_Floats = Annotated[Any, PlainValidator(_array(np.float64))]
+def _to_nodes(columns: object) -> Records:
+    if not isinstance(columns, dict) or set(columns) != set(_NODE_FIELDS):
+        raise ValueError(f"expected the arrays {', '.join(_NODE_FIELDS)}")
+    arrays = {name: _to_array(columns[name], NODE[name]) for name in _NODE_FIELDS}
+    if len({len(array) for array in arrays.values()}) > 1:
+        raise ValueError("the arrays differ in length")
+    nodes = np.zeros(len(arrays["input"]), NODE)
+    for name, array in arrays.items():
+        nodes[name] = array
+    return nodes
+
+
+_Floats = Annotated[Floats, PlainValidator(lambda value: _to_array(value, np.float64))]
+_Matrix = Annotated[Floats, PlainValidator(lambda value: _to_array(value, np.float64, 2))]
+_Ints = Annotated[Ints, PlainValidator(lambda value: _to_array(value, np.int64))]
+_Bytes = Annotated[Bytes, PlainValidator(lambda value: _to_array(value, np.uint8))]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -91,33 +106,21 @@ class _StoredInput(BaseModel):
     source: _Count
     kind: Kind
     n_levels: _Count
-    lookup: Annotated[Any, PlainValidator(lambda v: v if v is None else _array(np.float64)(v))]
+    lookup: _Floats | None
 
 
 class _StoredForest(BaseModel):
     inputs: list[_StoredInput]
     base: _Floats
-    tree_starts: Annotated[Any, PlainValidator(_array(np.int64))]
-    category_bits: Annotated[Any, PlainValidator(_array(np.uint8))]
-    nodes: Annotated[Any, PlainValidator(lambda columns: _nodes(columns))]
+    tree_starts: _Ints
+    category_bits: _Bytes
+    nodes: Annotated[Records, PlainValidator(_to_nodes)]
 
     def build(self, n_columns: int) -> Forest:
         inputs = tuple(Input(**dict(item)) for item in self.inputs)
         forest = Forest(inputs, self.base, self.nodes, self.tree_starts, self.category_bits)
         forest.validate(n_columns)
         return forest
-
-
-def _nodes(columns: object) -> Any:
-    if not isinstance(columns, dict) or set(columns) != set(_NODE_FIELDS):
-        raise ValueError(f"expected the arrays {', '.join(_NODE_FIELDS)}")
-    arrays = {name: _array(NODE[name])(columns[name]) for name in _NODE_FIELDS}
-    if len({len(array) for array in arrays.values()}) > 1:
-        raise ValueError("the arrays differ in length")
-    nodes = np.zeros(len(arrays["input"]), NODE)
-    for name, array in arrays.items():
-        nodes[name] = array
-    return nodes
 
 
 class _StoredIntervals(BaseModel):
@@ -134,7 +137,7 @@ class _StoredIntervals(BaseModel):
 
 class _StoredModel(BaseModel):
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
-    schema_: dict[str, Any] = Field(alias="schema")
+    schema_: Schema = Field(alias="schema")
     forest: _StoredForest
     link: Link
     threshold: Probability
@@ -142,12 +145,12 @@ class _StoredModel(BaseModel):
     huber_delta: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     quantiles: Annotated[tuple[Probability, ...], Field(min_length=1)] | None
     intervals: _StoredIntervals | None
-    background: Annotated[Any, PlainValidator(lambda v: v if v is None else _array(float, 2)(v))]
+    background: _Matrix | None
     report: Report
 
     def build(self) -> Model:
-        schema = Schema.from_dict(self.schema_)
-        n_columns = len(schema.columns)
+        schema, n_columns = self.schema_, len(self.schema_.columns)
+        _check_schema(schema)
         forest = self.forest.build(n_columns)
         self._check_answers(schema, forest.n_outputs)
         for item in forest.inputs:
@@ -192,3 +195,23 @@ class _StoredModel(BaseModel):
         wanted, losses = outputs_and_losses.get((task, self.link), (0, ()))
         if n_outputs != wanted or self.loss not in (None, *losses) or n_quantiles > n_outputs:
             raise malformed(f"its link, loss and outputs do not fit a {task} model")
+
+
+def _check_schema(schema: Schema) -> None:
+    names, classes = {column.name for column in schema.columns}, schema.target.classes or ()
+    if len(names) < len(schema.columns) or (schema.offered and not names <= set(schema.offered)):
+        raise malformed("its column names do not agree")
+    if any(len(set(column.levels)) < len(column.levels) for column in schema.columns):
+        raise malformed("a level is repeated")
+    numbers = [*classes, *(bound for c in schema.columns for bound in (c.low, c.high))]
+    if not all(math.isfinite(number) for number in numbers if isinstance(number, float)):
+        raise malformed("a range or a class is not finite")
+    suits = {
+        "regression": schema.target.classes is None,
+        "binary": len(classes) == 2,
+        "multiclass": len(classes) >= 2,
+    }
+    if not suits[schema.target.task] or len(set(classes)) < len(classes):
+        raise malformed("its classes do not suit its task")
+    if any(choice not in CHOICES.get(option, ()) for option, choice in schema.notation.items()):
+        raise malformed("its notation is unknown")

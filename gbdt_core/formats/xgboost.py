@@ -1,24 +1,16 @@
-"""Read the JSON that XGBoost's `save_model` writes."""
+"""What an XGBoost model means, in our terms."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import Notice, malformed
 from gbdt_core.forest import NODE
-from gbdt_core.formats.foreign import (
-    ForeignModel,
-    ForeignTree,
-    Levels,
-    check_count,
-    check_levels,
-    check_size,
-    unsupported,
-)
+from gbdt_core.formats.foreign import ForeignModel, ForeignTree, Levels
+from gbdt_core.formats.refusals import check_count, check_levels, check_size, unsupported
+from gbdt_core.formats.xgboost_file import Attributes, Booster, Encoding, Ensemble, Tree, parse
 from gbdt_core.limits import Limits
 from gbdt_core.params import Link
 from gbdt_core.table.cells import text_of
@@ -36,92 +28,9 @@ LINKS: dict[str, Link] = {
 # split lists are not missing values to XGBoost, so this many more count as levels.
 SPARE_CODES = 256
 
-Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-Integers = Annotated[list[Int32], FailFast()]
-Indices = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], FailFast()]
-Numbers = Annotated[list[float], FailFast()]
-Texts = Annotated[list[str], FailFast()]
-
-
-class TreeParam(BaseModel):
-    size_leaf_vector: int = 1
-
-
-class Tree(BaseModel):
-    tree_param: TreeParam
-    left_children: Integers
-    right_children: Integers
-    split_indices: Indices
-    split_conditions: Numbers  # a leaf's is its value
-    default_left: Annotated[list[bool], FailFast()]
-    loss_changes: Numbers
-    sum_hessian: Numbers
-    split_type: Indices = []
-    categories: Indices = []
-    categories_nodes: Indices = []
-    categories_sizes: Indices = []
-
-
-class Encoding(BaseModel):
-    """A column's levels: integers, or the bytes of texts that `offsets` cuts apart."""
-
-    values: Annotated[list[int], FailFast()] = []
-    offsets: Indices = []
-
-
-class Categories(BaseModel):
-    enc: Annotated[list[Encoding], FailFast()] = []
-
-
-class Ensemble(BaseModel):
-    trees: Annotated[list[Tree], FailFast()] = []
-    tree_info: Indices = []  # each tree's output
-    iteration_indptr: Indices = []
-    cats: Categories = Categories()
-
-
-class InnerBooster(BaseModel):
-    model: Ensemble
-
-
-class Booster(BaseModel):
-    name: str
-    model: Ensemble | None = None
-    gbtree: InnerBooster | None = None  # where dart keeps its trees
-    weight_drop: Numbers = []
-
-
-class Shape(BaseModel):
-    base_score: str
-    num_feature: int
-    num_class: int = 0
-    num_target: int = 1
-
-
-class Objective(BaseModel):
-    name: str
-
-
-class Attributes(BaseModel):
-    best_iteration: int | None = Field(None, ge=0)
-    scikit_learn: str | None = None
-
-
-class Learner(BaseModel):
-    attributes: Attributes = Attributes()
-    feature_names: Texts = []
-    feature_types: Texts = []
-    gradient_booster: Booster
-    learner_model_param: Shape
-    objective: Objective
-
-
-class File(BaseModel):
-    learner: Learner
-
 
 def read_xgboost(data: bytes, limits: Limits) -> ForeignModel:
-    learner = _parse(data)
+    learner = parse(data)
     shape, objective = learner.learner_model_param, learner.objective.name
     if objective not in LINKS:
         raise unsupported(f'the objective "{objective[:50]}"', f"These can be: {', '.join(LINKS)}.")
@@ -149,18 +58,6 @@ def read_xgboost(data: bytes, limits: Limits) -> ForeignModel:
         params={"objective": objective},
         warnings=warnings,
     )
-
-
-def _parse(data: bytes) -> Learner:
-    try:
-        return File.model_validate_json(data).learner
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        if not first["loc"]:
-            raise malformed(
-                "it is not the JSON that XGBoost's save_model writes to a name ending in .json"
-            ) from None
-        raise malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
 def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:

@@ -168,7 +168,7 @@ def test_a_fault_is_named(format, pattern, replacement, fault):
 def test_other_files_are_refused(format):
     others = [sound_file(other) for other in FORMATS if other != format]
     for data in (*others, b"", b"null", b"[" * 100_000, pickle.dumps({"format_version": 1})):
-        with pytest.raises(GBDTError, match="malformed"):
+        with pytest.raises(GBDTError, match="Set format"):
             read_model(data, format)
 
 

@@ -88,7 +88,7 @@ def test_thresholds_keep_every_bit():
 
 
 @pytest.mark.parametrize("missing_left", [False, True])
-@pytest.mark.parametrize("left", [[], [0], [0, 1, 2], [31, 32, 63, 64], range(70)], ids=str)
+@pytest.mark.parametrize("left", [[], [0], [31, 32, 63, 64], range(3, 70), range(70)], ids=str)
 def test_sets_of_categories(left, missing_left):
     column = Column("c", "category", tuple(f"L{i}" for i in range(70)))
     bits = np.packbits(np.isin(range(70), left), bitorder="little")
@@ -97,6 +97,20 @@ def test_sets_of_categories(left, missing_left):
     goes_left = [i in left for i in range(70)] + [missing_left] * 2
     theirs = session_for(model).run(None, {"c": feed(cells)})[0]
     assert_allclose(theirs, np.where(goes_left, 0.1, 1.1))
+
+
+def test_only_the_fewer_levels_of_a_split_count_towards_the_files_limit(monkeypatch):
+    monkeypatch.setattr("gbdt_core.formats.onnx.MAX_MEMBERS", 10)
+    column = Column("c", "category", tuple(f"L{i}" for i in range(70)))
+
+    def export(n_left):
+        bits = np.packbits(np.arange(70) < n_left, bitorder="little")
+        model = by_hand(column, [Input(0, "category", 70)], [stump(0, 0, 1)], bits)
+        return write_model(model, "onnx")
+
+    assert export(65)
+    with pytest.raises(GBDTError, match="10 levels"):
+        export(35)
 
 
 @pytest.mark.parametrize("n_trees", [0, 2])

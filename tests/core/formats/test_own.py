@@ -77,3 +77,21 @@ def test_an_edited_file_gets_a_new_fingerprint():
 def test_a_newer_format_is_refused_by_name():
     with pytest.raises(GBDTError, match="format version 99"):
         read_model(b'{"format": "gbdt-service", "format_version": 99}', "json")
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ({"columns": 3}, "schema.columns"),
+        ({"columns": [{"name": "x", "type": "category", "levels": ["a", "a"]}]}, "repeated"),
+        ({"columns": [{"name": "x", "type": "number", "low": "inf"}]}, "not finite"),
+        ({"target": {"name": "y", "task": "binary", "classes": [1]}}, "classes"),
+        ({"notation": {"decimal": ";"}}, "notation"),
+        ({"offered": ["other"]}, "names"),
+    ],
+)
+def test_a_damaged_schema_is_refused(damage, fault):
+    document = strict(write_model(trained("regression"), "json"))
+    document["schema"] |= {"offered": []} | damage
+    with pytest.raises(GBDTError, match=fault):
+        read_model(json.dumps(document).encode(), "json")
