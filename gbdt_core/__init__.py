@@ -1,4 +1,4 @@
-"""Gradient-boosted decision trees.
+"""Gradient-boosted decision trees. The names in `__all__` are public; every module is internal.
 
 The estimators load on first use, so that importing a part of this package brings in neither
 scikit-learn nor the compiler.
@@ -19,3 +19,7 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module("gbdt_core.estimators"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,7 +14,7 @@ from gbdt_core.losses.choice import check_labels, make_loss
 from gbdt_core.metrics import class_log_losses, mean, measure, row_losses
 from gbdt_core.model import Model
 from gbdt_core.params import Link, LossName
-from gbdt_core.table import Dataset, Table, labelled
+from gbdt_core.table import Dataset, Encoded, Table, labelled
 
 _Z_95 = 1.959964
 _USUAL_LOSS: dict[Link, LossName] = {"logit": "log_loss", "softmax": "log_loss", "log": "poisson"}
@@ -25,13 +25,10 @@ def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[s
     loss, target = _loss_of(model), model.schema.target
     check_labels(loss, data)
     labels = Labels(data.y, data.weight)
-    is_binary = target.task == "binary"
     return {
         "n_rows": len(labels),
         "metrics": measure(loss, model.link, bool(target.classes), labels, raw, model.threshold),
-        "thresholds": _thresholds(labels, class_probabilities(model.link, raw))
-        if is_binary
-        else None,
+        "thresholds": _thresholds(labels, model.link, raw) if target.task == "binary" else None,
         "against": _compare(model, data, raw, against, table) if against else None,
         "warnings": [asdict(notice) for notice in data.warnings],
     }
@@ -39,8 +36,7 @@ def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[s
 
 def _score(model: Model, table: Table) -> tuple[Dataset, Floats]:
     data = labelled(model.schema, table)
-    raw, _ = model.predictor.score(data.values)
-    return data, raw if data.offset is None else raw + data.offset[:, None]
+    return data, model.predict(Encoded(data.values, data.offset)).raw
 
 
 def _loss_of(model: Model) -> Loss:
@@ -49,12 +45,13 @@ def _loss_of(model: Model) -> Loss:
     return make_loss(name, model.schema.target, model.quantiles, model.huber_delta)
 
 
-def _thresholds(labels: Labels, probabilities: Floats) -> list[dict[str, float | None]]:
+def _thresholds(labels: Labels, link: Link, raw: Floats) -> list[dict[str, float | None]]:
     """What each threshold in steps of 0.05 would decide."""
-    rows = []
+    rows, chances = [], class_probabilities(link, raw)[:, 1]
+    positive = mean(labels.y, labels.weight)
     for step in range(1, 20):
-        flagged = probabilities[:, 1] > step / 20
-        hits, positive = mean(labels.y * flagged, labels.weight), mean(labels.y, labels.weight)
+        flagged = chances > step / 20
+        hits = mean(labels.y * flagged, labels.weight)
         share = mean(flagged.astype(float), labels.weight)
         rows.append(
             {

@@ -1,23 +1,21 @@
 """What the regressor and the classifier share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 from tqdm import tqdm
 
 from gbdt_core import explain
 from gbdt_core.arrays import Floats
-from gbdt_core.compute.threads import available_threads
 from gbdt_core.errors import GBDTError
+from gbdt_core.estimators.keywords import Keywords
 from gbdt_core.estimators.partitioned import (
     by_partition,
     header_of,
@@ -34,54 +32,16 @@ from gbdt_core.estimators.tables import (
     warn,
     with_outcomes,
 )
-from gbdt_core.explain.summary import importance
+from gbdt_core.explain.summary import split_totals
 from gbdt_core.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
 from gbdt_core.formats.foreign import Names
 from gbdt_core.formats.stored import from_stored, to_stored
-from gbdt_core.model import Model
-from gbdt_core.params import LossName, Params
-from gbdt_core.table import Encoded
-from gbdt_core.training import Progress, TrainOptions, train
-
-_BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+from gbdt_core.model import Model, Prediction
+from gbdt_core.params import Params
+from gbdt_core.training import Progress, train
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class Estimator(BaseEstimator):  # type: ignore[misc]
-    """The fields are the service's `params`, then its table options. None means "choose"."""
-
-    n_estimators: int | None = None
-    learning_rate: float | None = None
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    min_samples_leaf: int | None = None
-    l2_regularization: float | None = None
-    subsample: float | None = None
-    colsample: float | None = None
-    max_bins: int | None = None
-    init: Literal["mean", "zero"] | None = None
-    early_stopping_rounds: int | None = None
-    random_state: int | None = 0
-    monotone: Mapping[str, int] | None = None
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
-    quantiles: Sequence[float] | None = None
-    folds: int | None = None
-    effort: Literal["fast", "balanced", "best"] | None = None
-    time_limit: float | None = None
-    loss: LossName | None = None
-
-    columns: Sequence[str] | None = None
-    ignore: Sequence[str] | None = None
-    types: Mapping[str, str] | None = None
-    offset: str | None = None
-    group: str | None = None
-    time: str | None = None
-    date_order: str | None = None
-    decimal: str | None = None
-
-    n_jobs: int | None = None
-    verbose: bool = False
-
+class Estimator(Keywords):
     def fit(
         self,
         X: Data,
@@ -106,7 +66,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         weight = free_name("weight", [target, *names]) if is_weighted else None
         labels = some_labels(y) if on_cluster else column_or_1d(y, warn=True)
         options = self._options(target=target, weight=weight, task=self._task(labels))
-        with self._progress_bar() as show:
+        with _progress_bar(self.verbose) as show:
             if on_cluster:
                 model = train_partitioned((X, y, sample_weight), options, validation, show)
             else:
@@ -123,10 +83,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @by_partition
     def tree_contributions(self, X: Data) -> Floats:
         """What each tree adds to `base_value_`: [row, round] or [row, output, round]."""
-        values = self._encode(X).values
-        _, parts = self._model.predictor.score(values, None, True, self._n_threads())
+        parts = self._answer(X, contributions=True).contributions
         assert parts is not None
-        return parts[:, 0] if parts.shape[1] == 1 else parts
+        return parts
 
     @by_partition
     def shap_values(self, X: Data) -> Floats:
@@ -134,7 +93,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         The columns are those of the fitted `X`. One that the model left out has no effect.
         """
-        values, forest = self._encode(X).values, self._model.forest
+        forest, values = self._fitted().forest, self._reader.encode(X).values
         effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
         effects[:, :, self._reader.used] = explain.shap_values(forest, values, self._n_threads())
         return effects[:, 0] if forest.n_outputs == 1 else effects
@@ -146,14 +105,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits."""
-        model = self._fitted()
-        ranked = importance(model.forest, model.schema.columns, None)
-        gain = {entry["feature"]: entry["gain"] for entry in ranked}
-        gains: Floats = np.array([gain.get(name, 0.0) for name in self._reader.names])
-        return gains / (float(gains.sum()) or 1.0)
+        model, shares = self._fitted(), np.zeros(self.n_features_in_)
+        shares[self._reader.used] = split_totals(model.forest, len(model.schema.columns))[2]
+        return shares
 
-    def save(self, path: str | PathLike[str], format: ExportFormat = "json") -> None:
-        """Write a file that `load` and the service's import read, or an ONNX graph."""
+    def save(self, path: str | PathLike[str], format: ExportFormat | None = None) -> None:
+        """Write our JSON, which `load` and the service read; or ONNX, if the name ends so."""
+        format = format or ("onnx" if Path(path).suffix.lower() == ".onnx" else "json")
         Path(path).write_bytes(write_model(self._fitted(), format))
 
     @classmethod
@@ -198,35 +156,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if "_model" in state:
             self._attach(from_stored(state["_model"]), state["_reader"])
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
     def _task(self, y: Array) -> str:
         raise NotImplementedError
-
-    def _options(self, **more: Any) -> TrainOptions:
-        given = {key: value for key, value in self.get_params().items() if value is not None}
-        if isinstance(self.class_weight, Mapping):
-            given["class_weight"] = {str(label): w for label, w in self.class_weight.items()}
-        params = Params(**{key: given[key] for key in given if key in Params.model_fields})
-        options = {key: given[key] for key in given if key in TrainOptions.model_fields}
-        return TrainOptions(params=params, **options, **more)
-
-    @contextmanager
-    def _progress_bar(self) -> Iterator[Callable[[Progress], None] | None]:
-        if not self.verbose:
-            yield None
-            return
-        with tqdm(total=100, bar_format=_BAR) as bar:
-
-            def show(progress: Progress) -> None:
-                bar.set_description_str(progress.stage, refresh=False)
-                bar.update(int(100 * progress.fraction) - bar.n)
-
-            yield show
-            bar.update(100 - bar.n)
 
     def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
         self._attach(model, names)
@@ -250,23 +181,33 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
 
-    def _n_threads(self) -> int:
-        if not self.n_jobs:
-            return available_threads()
-        return self.n_jobs if self.n_jobs > 0 else max(1, available_threads() + 1 + self.n_jobs)
-
-    def _encode(self, X: Data) -> Encoded:
-        self._fitted()
-        return self._reader.encode(X)
+    def _answer(self, X: Data, **options: Any) -> Prediction:
+        return self._fitted().predict(
+            self._reader.encode(X), n_threads=self._n_threads(), **options
+        )
 
     def _raw(self, X: Data) -> Floats:
-        predictor, n_threads = self._fitted().predictor, self._n_threads()
+        predictor = self._fitted().predictor
         if (values := self._reader.numeric.encode(X)) is not None:  # one row counts microseconds
-            return predictor.score(values, None, False, n_threads)[0]
-        rows = self._reader.encode(X)
-        raw, _ = predictor.score(rows.values, None, False, n_threads)
-        return raw if rows.offset is None else raw + rows.offset[:, None]
+            return predictor.score(values, None, False, self._n_threads())[0]
+        return self._answer(X).raw
 
 
 def _number_or_array(by_output: Floats) -> float | Floats:
     return float(by_output[0]) if len(by_output) == 1 else by_output
+
+
+@contextmanager
+def _progress_bar(is_wanted: bool) -> Iterator[Callable[[Progress], None] | None]:
+    if not is_wanted:
+        yield None
+        return
+    layout = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=100, bar_format=layout) as bar:
+
+        def show(progress: Progress) -> None:
+            bar.set_description_str(progress.stage, refresh=False)
+            bar.update(int(100 * progress.fraction) - bar.n)
+
+        yield show
+        bar.update(100 - bar.n)

@@ -69,6 +69,6 @@ def _holds_fractions(y: Array) -> bool:
 
 def _as_spelt_in(y: Any, classes: Sequence[Any]) -> Array:
     """The model's classes as the caller's own values: 1.0 for 1, or " a" for "a"."""
-    levels = Levels([text_of(label) for label in classes])
+    levels = Levels.of_classes(classes)
     spelt = {levels.position(text_of(label)): label for label in np.unique(y)}
     return np.array([spelt[position] for position in range(len(classes))], y.dtype)

@@ -1,5 +1,7 @@
 """The estimator for numbers."""
 
+from dataclasses import dataclass
+
 from sklearn.base import RegressorMixin
 
 from gbdt_core.arrays import Floats
@@ -9,6 +11,7 @@ from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.links import answers
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """Boosted trees that predict a number, or several quantiles of it.
 
@@ -25,8 +28,7 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @by_partition
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """[row, (low, high)], from the errors on held-out rows."""
-        rows = self._encode(X)
-        bounds = self._model.predict(rows, interval=coverage, n_threads=self._n_threads()).intervals
+        bounds = self._answer(X, interval=coverage).intervals
         assert bounds is not None
         return bounds
 

@@ -2,6 +2,10 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +24,11 @@ class GBDTWarning(UserWarning):
 
 
 def warn(notices: Iterable[Notice]) -> None:
+    """Python shows each warning with the first line on the stack that is not ours."""
     for notice in notices:
-        warnings.warn(notice.message, GBDTWarning, stacklevel=3)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+        n_ours = len(list(takewhile(lambda name: name.startswith("gbdt_core."), modules)))
+        warnings.warn(notice.message, GBDTWarning, stacklevel=n_ours + 1)
 
 
 def to_table(X: Data, names: Sequence[str] | None = None) -> Table:
@@ -54,7 +61,10 @@ class Reader:
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in schema.columns], np.int64)
         self._schema, self._owner = schema, owner
-        self.numeric = NumericEncoder(schema, self.used, len(names))
+
+    @cached_property
+    def numeric(self) -> NumericEncoder:
+        return NumericEncoder(self._schema, self.used, len(self.names))
 
     def encode(self, X: Data) -> Encoded:
         if (values := self.numeric.encode(X)) is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Ints
 from gbdt_core.explain.cover import mean_given
 from gbdt_core.explain.rules import decode
 from gbdt_core.explain.shap import shap_values
@@ -20,12 +20,8 @@ def importance(
     forest: Forest, columns: Sequence[Column], background: Floats | None, n_threads: int = 1
 ) -> list[dict[str, Any]]:
     """Each column's splits, gain and mean |SHAP| over `background`, the most important first."""
-    splits = forest.nodes["input"] >= 0
-    sources = np.array([item.source for item in forest.inputs], np.int64)
-    split_columns = sources[forest.nodes["input"][splits]]
-    counts = np.bincount(split_columns, minlength=len(columns))
-    gains = np.bincount(split_columns, forest.nodes["gain"][splits], minlength=len(columns))
-    shares, effects = gains / (gains.sum() or 1), None
+    counts, gains, shares = split_totals(forest, len(columns))
+    effects = None
     if background is not None:
         effects = np.zeros(len(columns))
         for rows in np.array_split(background, 1 + background.size * forest.n_outputs // AT_ONCE):
@@ -42,6 +38,14 @@ def importance(
         }
         for j in np.argsort(-(gains if effects is None else effects), kind="stable").tolist()
     ]
+
+
+def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
+    """Each column's number of splits, their gain, and its share of all gain."""
+    splits = forest.nodes[forest.nodes["input"] >= 0]
+    columns = np.array([item.source for item in forest.inputs], np.int64)[splits["input"]]
+    gains = np.bincount(columns, splits["gain"], n_columns).astype(np.float64)
+    return np.bincount(columns, minlength=n_columns), gains, gains / (gains.sum() or 1)
 
 
 def scores_along(
