@@ -1,4 +1,4 @@
-"""A client for the gbdt service."""
+"""A client for the gbdt service. The names in `__all__` are public; every module is internal."""
 
 from gbdt_client.answers import Alias, Explanations, ModelInfo, Predictions
 from gbdt_client.client import Client

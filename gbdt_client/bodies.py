@@ -1,13 +1,12 @@
 """Tables and options as the body of a request."""
 
 import io
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
-
-import orjson
 
 # A file's path; a pandas or Polars frame; a record, a list of records or a dict of columns; or a
 # matrix in the model's order.
@@ -57,12 +56,15 @@ def _is_plain(table: Table) -> bool:
 
 
 def _as_document(table: Table) -> dict[str, Any]:
+    if hasattr(table, "to_dict"):  # a row of a pandas frame
+        table = table.to_dict()
     is_named = isinstance(table, Mapping) or (len(table) > 0 and isinstance(table[0], Mapping))
     return {"data" if is_named else "X": table}
 
 
 def _to_json(document: Mapping[str, Any]) -> bytes:
-    return orjson.dumps(document, default=_to_plain, option=orjson.OPT_NON_STR_KEYS)
+    """The service reads `Infinity`. orjson would write null for it, which means missing."""
+    return json.dumps(document, default=_to_plain).encode()
 
 
 def _to_plain(value: Any) -> Any:
@@ -85,9 +87,17 @@ def _to_parquet(frame: Any) -> IO[bytes]:
     import polars as pl
 
     from gbdt_core.table import as_table
+    from gbdt_core.table.cells import text_of
+
+    def of_one_type(cells: Any) -> Any:
+        """Left to find a common type, Polars would drop or change some cells."""
+        if not isinstance(cells, list | tuple):
+            return cells
+        kinds = set(map(type, cells)) - {type(None)}
+        return cells if len(kinds) <= 1 or kinds == {int, float} else list(map(text_of, cells))
 
     table, file = as_table(frame), io.BytesIO()
-    columns = [pl.Series(name, table.column(i), strict=False) for i, name in enumerate(table.names)]
-    pl.DataFrame(columns).write_parquet(file)
+    columns = {name: of_one_type(table.column(i)) for i, name in enumerate(table.names)}
+    pl.DataFrame(columns, strict=False).write_parquet(file)
     file.seek(0)
     return file

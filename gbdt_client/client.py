@@ -25,6 +25,7 @@ _TABLE_TYPES = {
     ".jsonl": "application/x-ndjson",
     ".parquet": "application/vnd.apache.parquet",
 }
+_OTHER_FORMATS = {".gz", ".json", ".tsv", ".xls", ".xlsx", ".zip"}  # names that CSV would belie
 _BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
@@ -53,6 +54,11 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
+
+    def inspect(self, data: Table, target: str | None = None, **options: Any) -> dict[str, Any]:
+        """How training would read each column."""
+        options |= {"target": target}
+        return cast(dict[str, Any], self._post_table("/tables/inspect", data, options))
 
     def train(
         self,
@@ -111,6 +117,11 @@ class Client:
     def evaluate(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
         return cast(dict[str, Any], self._post_table(f"{_at(model)}/evaluate", data, options))
 
+    def importance(self, model: Model) -> list[dict[str, Any]]:
+        """The model's columns, the most important first."""
+        answer = self._json("GET", f"{_at(model)}/importance")
+        return cast(list[dict[str, Any]], answer["importance"])
+
     def score_to_file(
         self,
         model: Model,
@@ -121,7 +132,9 @@ class Client:
         **options: Any,
     ) -> None:
         """Stream the answers for a table of any size: Parquet or JSON Lines by suffix, else CSV."""
-        suffix = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+        if (suffix := _suffix(output)) in _OTHER_FORMATS:
+            detail = f"Scores are not written as {suffix}. Use {', '.join(_TABLE_TYPES)}."
+            raise ServiceError({"code": "invalid_output", "detail": detail})
         path = f"{_at(model)}/{'explain' if explain else 'predict'}"
         with table_body({"file": data}, options) as body:
             accept = {"Accept": _TABLE_TYPES.get(suffix, "text/csv")}
@@ -145,8 +158,10 @@ class Client:
         self._json("DELETE", _at(model))
 
     def export_model(
-        self, model: Model, output: File | IO[bytes], format: Literal["json", "onnx"] = "json"
+        self, model: Model, output: File | IO[bytes], format: Literal["json", "onnx"] | None = None
     ) -> None:
+        """Our own JSON; or ONNX, if the name ends so."""
+        format = format or ("onnx" if _suffix(output) == ".onnx" else "json")
         self._download(output, "GET", f"{_at(model)}/export", params={"format": format})
 
     def import_model(
@@ -217,6 +232,10 @@ def _problem(response: httpx.Response) -> Any:
         f"The answer was {status} {response.reason_phrase}, and not the service's. Check the url."
     )
     return {"status": status, "code": "http_error", "detail": detail}
+
+
+def _suffix(output: File | IO[bytes]) -> str:
+    return Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
 
 
 def _opened(output: File | IO[bytes]) -> AbstractContextManager[IO[bytes]]:

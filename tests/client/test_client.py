@@ -4,6 +4,7 @@ import threading
 from datetime import date
 
 import numpy as np
+import onnx
 import pandas as pd
 import polars as pl
 import pytest
@@ -48,8 +49,29 @@ def test_every_kind_of_table_gives_the_same_model_and_answers(api, csv, model):
         assert again["provenance"]["fingerprint"] == model["provenance"]["fingerprint"]
         assert api.predict(model["id"], table)["predictions"] == expected
     first = {name: cells[0] for name, cells in HOMES.items()}
-    assert api.predict(model, first)["predictions"] == expected[:1]
+    for row in (first, frame.iloc[0]):
+        assert api.predict(model, row)["predictions"] == expected[:1]
     assert api.predict(model, frame.to_numpy()[:2, :3])["predictions"] == expected[:2]
+
+
+def test_no_cell_changes_on_the_way(api, model):
+    rows = [{"area": area, "post code": "1234", "sold": "2024-03-15"} for area in (np.inf, 200)]
+    answer = api.predict(model, rows)
+    assert (answer["predictions"][0], answer["warnings"]) == (answer["predictions"][1], [])
+    mixed = pd.DataFrame({"a": [np.int64(1), "x", None], "b": [date(2024, 1, 31), 5, None]})
+    columns = api.inspect(mixed.assign(c=[1, 2, 3]))["columns"]
+    assert [column["samples"] for column in columns[:2]] == [["1", "x"], ["2024-01-31", "5"]]
+
+
+def test_inspection_and_importance(api, csv, model):
+    found = api.inspect(csv, "price", ignore="sold")
+    assert [column["role"] for column in found["columns"]] == [
+        "feature",
+        "feature",
+        "unused",
+        "target",
+    ]
+    assert api.importance(model)[-1]["feature"] == "sold"
 
 
 def test_the_typed_keys_are_the_services():
@@ -95,6 +117,10 @@ def test_explain_evaluate_and_files(api, csv, model, tmp_path):
         assert read(tmp_path / f"out.{suffix}")["prediction"].to_list() == explained["predictions"]
     api.export_model(model, tmp_path / "model.json")
     assert api.import_model(tmp_path / "model.json")["provenance"] == model["provenance"]
+    api.export_model(model, tmp_path / "model.onnx")
+    assert onnx.load(tmp_path / "model.onnx").graph.output[0].name == "prediction"
+    with pytest.raises(ServiceError, match="xlsx"):
+        api.score_to_file(model, HOMES, tmp_path / "out.xlsx")
 
 
 def test_aliases(api, csv, model):
