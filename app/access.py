@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from app.errors import Problem
 from app.settings import Settings
@@ -30,6 +31,7 @@ class Access:
         self._predict = {_digest(key.encode()) for key in settings.predict_keys}
         self._hosts = {host.lower() for host in settings.allowed_hosts}
         self._checks_host = bool(self._hosts) or is_loopback(settings.host)
+        self._accepts_host = lru_cache(maxsize=64)(self._is_our_name)
 
     def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
         if method in ("GET", "HEAD") and is_open(path):
@@ -73,7 +75,7 @@ class Access:
                 "A page of another site may not call this service. Call it from a program, "
                 "or from its own page.",
             )
-        if self._checks_host and not self._is_our_name(host.decode("latin-1")):
+        if self._checks_host and not self._accepts_host(host):
             raise Problem(
                 403,
                 "unknown_host",
@@ -81,9 +83,9 @@ class Access:
                 "or set GBDT_API_KEYS.",
             )
 
-    def _is_our_name(self, host: str) -> bool:
+    def _is_our_name(self, host: bytes) -> bool:
         """A site can point its own DNS name at us, but not an address or a name with no dot."""
-        name = host.partition(":")[0].lower()
+        name = host.decode("latin-1").partition(":")[0].lower()
         is_address = name.startswith("[") or name.replace(".", "").isdigit()
         return is_address or "." not in name or name.endswith(".localhost") or name in self._hosts
 

@@ -1,6 +1,6 @@
 """What every request passes: an id, access, the size limit, and at the end a count and a log line.
 
-It is also the one place where an exception becomes an answer.
+It stands outside FastAPI, and is the one place where an exception becomes an answer.
 """
 
 import itertools
@@ -30,7 +30,7 @@ class Gate:
         self._app = app
         self._service = service
         self._access = Access(service.settings)
-        self._limits = service.settings.limits
+        self._limits = service.limits
         prefix = secrets.token_hex(6).encode()
         self._ids = (b"%s-%x" % (prefix, number) for number in itertools.count())
 
@@ -41,7 +41,7 @@ class Gate:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         given_id = headers.get(b"x-request-id")
         own_id = given_id if given_id and _REQUEST_ID.fullmatch(given_id) else next(self._ids)
-        token = request_id.set(own_id.decode())
+        request_id.set(logged_id := own_id.decode())
         predicting = _PREDICT.fullmatch(path) if method == "POST" else None
 
         async def send_marked(message: Message) -> None:
@@ -58,7 +58,7 @@ class Gate:
             self._access.check(method, path, headers)
             receive = self._limited(receive, headers)
             if predicting:
-                # FastAPI's routing and dependencies take longer than a whole one-row prediction.
+                # FastAPI's layers and routing take longer than a whole one-row prediction.
                 response = await predict(predicting[1], Request(scope, receive), self._service)
                 await response(scope, receive, send_marked)
             else:
@@ -75,9 +75,8 @@ class Gate:
         finally:
             route = PREDICT_PATH if predicting else getattr(scope.get("route"), "path", "other")
             seconds, model_id = time.perf_counter() - started, scope.get(MODEL_ID_KEY)
-            entry = time.time(), own_id.decode(), method, path, route, status, seconds, model_id
+            entry = time.time(), logged_id, method, path, route, status, seconds, model_id
             self._service.journal.add(entry)
-            request_id.reset(token)
         return None
 
     def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:

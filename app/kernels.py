@@ -4,6 +4,7 @@ from typing import Any
 
 from numba.core.event import Listener, install_listener
 
+from app import contributions
 from app.logs import log
 from gbdt_core import explain, predict, training
 
@@ -12,6 +13,7 @@ def warm_serving() -> None:
     with install_listener("numba:compile", _Announcer("prediction")):
         predict.warm_up()
         explain.warm_up()
+        contributions.warm_up()
 
 
 def warm_training() -> None:

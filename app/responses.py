@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import orjson
 from starlette.responses import Response
 
@@ -11,8 +12,13 @@ PROBLEM_JSON = "application/problem+json"
 
 
 def to_json(content: Any) -> bytes:
-    """Takes dataclasses and C-contiguous arrays as they are. NaN and infinity become null."""
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    """Takes dataclasses and arrays. NaN and infinity become null."""
+    return orjson.dumps(content, _listed, orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _listed(array: np.ndarray[Any, Any]) -> object:
+    """orjson itself takes only arrays of numbers that lie in C order."""
+    return array.tolist() if array.dtype.hasobject or array.flags.c_contiguous else array.copy()
 
 
 class JsonResponse(Response):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import uvicorn
 from alembic.util import CommandError
-from fastapi import FastAPI
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from app.access import is_loopback
@@ -63,11 +63,8 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def announce(settings: Settings, port: int) -> None:
-    url = (
-        f"http://[{settings.host}]:{port}"
-        if ":" in settings.host
-        else f"http://{settings.host}:{port}"
-    )
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    url = f"http://{host}:{port}"
     log(f"Listening on {url}, with the API's reference at {url}/docs", port=port)
     if not (is_loopback(settings.host) or settings.api_keys or settings.predict_keys):
         log(
@@ -94,6 +91,6 @@ def _configure(settings: Settings, shared_folder: Path | None) -> uvicorn.Config
     )
 
 
-def _create_served_app(settings: Settings, shared_folder: Path | None) -> FastAPI:
+def _create_served_app(settings: Settings, shared_folder: Path | None) -> ASGIApp:
     end_with_parent(signal.SIGTERM)
     return create_app(settings, shared_folder)

@@ -30,6 +30,7 @@ from gbdt_core.compute.threads import available_threads
 class Service:
     def __init__(self, settings: Settings, shared_folder: Path | None) -> None:
         self.settings = settings
+        self.limits = settings.limits
         self.threads = settings.threads or available_threads()
         self.store = Store(settings)
         self.metrics = Metrics()
@@ -106,7 +107,10 @@ class Service:
     async def _warm_up(self) -> None:
         try:
             await asyncio.to_thread(warm_serving)
-            gc.freeze()  # or a large JSON body has the collector walk all the libraries' objects
+            # A large JSON body is many lists and no cycles: keep the collector from walking them
+            # over and over, and the libraries' objects with them.
+            gc.freeze()
+            gc.set_threshold(50_000)
         except Exception as error:
             log_fault("The kernels could not be compiled.", error)
             return

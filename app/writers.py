@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from app.readers.formats import FORMATS, MEDIA_TYPES
@@ -28,11 +29,15 @@ _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
 _SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
 
 
+def table_media_type(request: Request) -> str | None:
+    """The table format that the Accept header prefers; None for JSON."""
+    return _preferred(dict(request.scope["headers"]).get(b"accept", b""))
+
+
 @lru_cache(maxsize=64)
-def table_media_type(accept: str | None) -> str | None:
-    """The table format that an Accept header prefers; None for JSON."""
+def _preferred(accept: bytes) -> str | None:
     best, best_quality = None, 0.0
-    for entry in (accept or "").lower().replace(" ", "").split(","):
+    for entry in accept.decode("latin-1").lower().replace(" ", "").split(","):
         media_type, _, quality = entry.partition(";q=")
         media_type = media_type.partition(";")[0]
         weight = float(quality) if quality.replace(".", "", 1).isdecimal() else 1.0

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from app.readers.delimited import read_delimited
-from app.readers.documents import read_lines
 from app.readers.formats import Format
 from app.readers.layout import no_rows, tidied
+from app.readers.lines import read_lines
 from app.readers.options import FileOptions
 from app.readers.parquet import read_parquet
 from app.readers.splitting import text_series

@@ -1,17 +1,18 @@
 """A request's options, gathered from its query, its form and its JSON."""
 
 import codecs
-import difflib
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 import jiter
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
+from app.readers.body import Body
+from app.readers.suggestions import unknown_option
 from gbdt_core.errors import GBDTError
 from gbdt_core.table.cells import shown
 from gbdt_core.table.options import NotationOptions
@@ -21,42 +22,6 @@ Pairs = Iterable[tuple[str, str]]
 
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
-
-# Other tools' words, by ours.
-_OTHER_WORDS = {
-    "data": "instances inputs records rows dataframe_records dataframe_split dataset table",
-    "X": "x features",
-    "y": "Y labels targets",
-    "target": "label label_column target_column response",
-    "validation": "eval_set valid valid_sets validation_data",
-    "weight": "sample_weight weights weight_column",
-    "offset": "base_margin init_score",
-    "ignore": "drop exclude ignore_column ignored_features",
-    "types": "dtype dtypes cat_features categorical_feature categorical_features",
-    "params": "parameters hyperparameters",
-    "n_estimators": "num_iterations num_boost_round num_round nrounds iterations n_trees max_iter",
-    "learning_rate": "eta lr shrinkage shrinkage_rate",
-    "max_depth": "depth",
-    "max_leaves": "num_leaves max_leaf_nodes",
-    "min_samples_leaf": "min_data_in_leaf min_child_samples min_child_weight",
-    "l2_regularization": "lambda lambda_l2 reg_lambda l2_leaf_reg l2",
-    "subsample": "bagging_fraction",
-    "colsample": "feature_fraction colsample_bytree colsample_bynode max_features rsm",
-    "max_bins": "max_bin border_count",
-    "random_state": "seed random_seed",
-    "monotone": "monotone_constraints monotonic_cst",
-    "class_weight": "scale_pos_weight is_unbalance",
-    "quantiles": "alpha",
-    "folds": "cv nfold n_splits",
-    "loss": "objective loss_function",
-    "n_rounds": "num_iteration ntree_limit iteration_range",
-    "contributions": "pred_contrib pred_contribs",
-    "delimiter": "sep separator",
-    "skip_rows": "skiprows header",
-    "sheet": "sheet_name",
-    "date_order": "dayfirst date_format",
-}
-_OUR_WORD = {word: ours for ours, words in _OTHER_WORDS.items() for word in words.split()}
 
 
 class FileOptions(NotationOptions):
@@ -121,12 +86,39 @@ def known_options(model: type[BaseModel]) -> dict[str, Option]:
     return options
 
 
-def merge(
-    model: type[OptionsT], texts: Iterable[Pairs], document: Mapping[str, Any]
+def gather(
+    model: type[OptionsT], query: bytes, body: Body, document: Mapping[str, Any]
 ) -> tuple[OptionsT, FileOptions]:
-    """Validate the options of the query and the form (`texts`) and of the JSON, as one set."""
+    """Validate the options of the query, the form and the JSON, as one set."""
+    if document or body.form or body.charset:
+        return _merged(model, query, body, document)
+    return _of_query(model, query)
+
+
+def text_options(query: bytes, body: Body) -> dict[str, str]:
+    """What the query and the form say, unchecked: the options that are known before the JSON."""
+    return dict([*_pairs(query), *body.form])
+
+
+def encoding_of(query: bytes, body: Body) -> str | None:
+    """It is needed to read the JSON, so it cannot come from there."""
+    if not (body.form or body.charset or b"encoding" in query):
+        return None
+    given = text_options(query, body).get("encoding", body.charset)
+    return _validated(FileOptions, {"encoding": given}).encoding
+
+
+@lru_cache(maxsize=256)
+def _of_query(model: type[OptionsT], query: bytes) -> tuple[OptionsT, FileOptions]:
+    """Callers repeat their query, and validating it would take longer than scoring a row."""
+    return _merged(model, query, Body(), {})
+
+
+def _merged(
+    model: type[OptionsT], query: bytes, body: Body, document: Mapping[str, Any]
+) -> tuple[OptionsT, FileOptions]:
     known, given = known_options(model), dict[str, Any]()
-    sources = [*(_from_text(model, pairs) for pairs in texts), document.items()]
+    sources = _from_text(model, _pairs(query)), _from_text(model, body.form), document.items()
     for name, value in (pair for source in sources for pair in _flattened(model, source)):
         if "array" in known[name].kinds and isinstance(value, str | int | float):
             value = [value]
@@ -141,10 +133,15 @@ def merge(
     if params := {name: value for name, value in given.items() if known[name].in_params}:
         own["params"] = params
     saved = {name: value for name, value in given.items() if name in FileOptions.model_fields}
-    return validated(model, own), validated(FileOptions, saved)
+    saved["encoding"] = encoding_of(query, body)
+    return _validated(model, own), _validated(FileOptions, saved)
 
 
-def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+def _pairs(query: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
+
+
+def _validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -168,7 +165,7 @@ def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list
             flat.append((name, value))
     for name, _ in flat:
         if name not in known_options(model):
-            raise unknown_option(model, name)
+            raise unknown_option(name, known_options(model))
     return [(name, value) for name, value in flat if value is not None]
 
 
@@ -181,7 +178,7 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
         name, dot, entry = key.removeprefix("params.").partition(".")
         kinds = known[name].kinds if name in known else frozenset()
         if dot and "object" not in kinds:
-            raise unknown_option(model, key)
+            raise unknown_option(key, known)
         whole = _as_json(text) if name == "params" or kinds & {"array", "object"} else None
         if isinstance(whole, list | dict):
             found.append((name, whole))
@@ -212,22 +209,3 @@ def _are_same(option: Option, a: Any, b: Any) -> bool:
     with suppress(ValidationError):
         a, b = option.adapter.validate_python(a), option.adapter.validate_python(b)
     return bool(a == b) or str(a) == str(b)
-
-
-def unknown_option(model: type[BaseModel], name: str) -> GBDTError:
-    known = [*known_options(model), "data", "X", "y"]
-    known += ["params", "validation"] if "params" in model.model_fields else []
-    close = difflib.get_close_matches(name[:100].lower(), known, 1)
-    ours = _OUR_WORD[name] if _OUR_WORD.get(name) in known else close[0] if close else None
-    if name in known:
-        hint = "It goes at the top of the JSON body; in a form, the table is the field file. "
-    else:
-        hint = f"Did you mean {shown(ours)}? " if ours else ""
-    example: dict[str, Any] = {"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]}
-    if "target" in known:
-        example["target"] = "price"
-    return GBDTError(
-        "unknown_option",
-        f"{shown(name)} is not an option here. {hint}A working JSON body is {json.dumps(example)}. "
-        f"The options are: {', '.join(known_options(model))}.",
-    )

@@ -13,6 +13,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from app.readers.text import count
 from gbdt_core.arrays import Ints
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
@@ -73,7 +74,6 @@ class Splitter:
 
     def _regular(self, block: bytes) -> pl.DataFrame | None:
         """The block, if each of its lines is one row with the right number of cells."""
-        codes = np.frombuffer(block, np.uint8)
         if self.width == 1 or self.delimiter == " " or self._has_odd_quotes(block):
             return None
         schema = {str(position): pl.String for position in range(self.width)}
@@ -81,7 +81,7 @@ class Splitter:
             frame = pl.read_csv(block, has_header=False, separator=self.delimiter, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        ends = np.flatnonzero(codes == ord("\n"))
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
         if (
             frame.height != len(ends)
             or np.diff(ends, prepend=0).max() > self.limits.max_cell_length
@@ -89,7 +89,7 @@ class Splitter:
             return None
         # Polars refuses a long row. A short one would end in a null, and lack a delimiter.
         if frame.to_series(-1).has_nulls():
-            n_marks = int(np.count_nonzero(codes == ord(self.delimiter)))
+            n_marks = count(block, self.delimiter.encode())
             if b'"' in block:
                 inside = pl.all().str.count_matches(self.delimiter, literal=True).sum()
                 n_marks -= sum(frame.select(inside).row(0))

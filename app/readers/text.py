@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gbdt_core.errors import GBDTError
+import numpy as np
+
+from gbdt_core.errors import UnreadableError
 from gbdt_core.limits import Limits
 
 BLOCK_BYTES = 2**22
@@ -33,6 +35,13 @@ def read_blocks(path: Path, encoding: str | None, limits: Limits) -> Iterator[by
             rest = text[end:] if end else rest + text
 
 
+def count(text: bytes, mark: bytes) -> int:
+    """`text.count(mark)` for one byte, and many times faster on a long text."""
+    if len(text) < 10_000:
+        return text.count(mark)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(mark)))
+
+
 @contextmanager
 def decoding(encoding: str | None) -> Iterator[None]:
     try:
@@ -44,8 +53,8 @@ def decoding(encoding: str | None) -> Iterator[None]:
         raise undecodable(encoding) from None
 
 
-def undecodable(encoding: str | None, where: str = "") -> GBDTError:
-    return GBDTError(
+def undecodable(encoding: str | None, where: str = "") -> UnreadableError:
+    return UnreadableError(
         "wrong_encoding",
         f"The file is not {encoding or 'UTF-8'} text{where}. Save it as UTF-8, or set encoding: "
         '"cp1252" for Excel on a Western Windows, "utf-16" for its "Unicode Text".',

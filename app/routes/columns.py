@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ServedModel
-from app.routes.explain import linked
 from app.routes.schemas import ClassLabel
+from app.routes.scoring import linked
 from gbdt_core.errors import GBDTError
 from gbdt_core.explain import summary
 from gbdt_core.explain.rules import decode
+from gbdt_core.table import Table
 from gbdt_core.table.cells import listed, shown
 from gbdt_core.table.kinds import ColumnType
 
@@ -70,10 +71,10 @@ def dependence(
     """Partial dependence: the mean answer when one column is set to each of some values."""
     model = served.model
     names = [column.name for column in model.schema.columns]
-    if feature not in names:
+    [position] = Table(names, 0).locate([feature])
+    if position is None:
         message = f"The model has no column {shown(feature)}. Give one of: {listed(names, 20)}."
         raise GBDTError("unknown_column", message, feature[:200])
-    position = names.index(feature)
     column = model.schema.columns[position]
     cells = summary.grid(model.forest, position, column, model.background, points)
     raw = summary.scores_along(model.forest, model.predictor, position, model.background, cells)
@@ -81,12 +82,12 @@ def dependence(
     return JsonResponse(
         {
             "model_id": served.id,
-            "feature": feature,
+            "feature": column.name,
             "type": column.type,
             "method": "cover" if model.background is None else "rows",
             "classes": model.schema.target.classes,
             "grid": [decode(column, cell) for cell in cells],
-            "predictions": linked(model, raw).mean(axis=1).tolist(),
-            "raw": (means if model.forest.n_outputs > 1 else means[:, 0]).tolist(),
+            "predictions": linked(model, raw).mean(axis=1),
+            "raw": means if model.forest.n_outputs > 1 else means[:, 0],
         }
     )

@@ -1,17 +1,14 @@
 """What most routes need: the service, a model, and a model's document."""
 
-import hashlib
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Path, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from app.cache import Served
-from app.responses import JsonResponse, to_json
+from app.responses import JsonResponse
 from app.routes.schemas import ModelDocument
 from app.service import Service
-from app.store.records import Record, Submission, new_id
-from gbdt_core.model import Model
+from app.store.records import Record
 
 ModelId = Annotated[str, Path(description="A model's id, or an alias.")]
 IdempotencyKey = Annotated[
@@ -60,13 +57,3 @@ def document(record: Record) -> dict[str, Any]:
 
 def located(record: Record, status: int) -> Response:
     return JsonResponse(document(record), status, {"Location": f"/models/{record.id}"})
-
-
-async def created(request: Request, model: Model, *, name: str | None, tags: list[str]) -> Response:
-    """Store a finished model, and answer with it."""
-    service = await _current_service(request)
-    digest = hashlib.sha256(to_json([model.report.provenance, name, tags])).hexdigest()
-    key = request.headers.get("idempotency-key") or None
-    submission = Submission(new_id(), name, tags, key, digest)
-    record = await run_in_threadpool(service.store.records.add_finished, submission, model)
-    return located(record, 201)

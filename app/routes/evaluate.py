@@ -40,7 +40,7 @@ class Evaluation(BaseModel):
 )
 async def evaluate(served: ServedModel, request: Request, service: CurrentService) -> Response:
     """Metrics on a table that holds the model's target column."""
-    upload = await receive(request, EvaluateOptions, service.settings.limits)
+    upload = await receive(request, EvaluateOptions, service.limits)
     against = upload.options.against
     other = None if against is None else await service.cache.get(against)
 
@@ -50,4 +50,4 @@ async def evaluate(served: ServedModel, request: Request, service: CurrentServic
             result["against"] = {"model_id": other.id, **result["against"]}
         return JsonResponse({"model_id": served.id, **result})
 
-    return await upload.run(answer, heavy=True)
+    return await upload.run(answer)

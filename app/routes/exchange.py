@@ -1,13 +1,16 @@
 """Take a model out, or bring one in."""
 
+import hashlib
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from app.routes.common import CurrentService, ServedModel, created
+from app.responses import to_json
+from app.routes.common import CurrentService, IdempotencyKey, ServedModel, located
 from app.routes.schemas import Label, Labels, ModelDocument
+from app.store.records import Submission, new_id
 from gbdt_core.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
 from gbdt_core.formats.foreign import Names
 
@@ -38,10 +41,16 @@ def export_model(served: ServedModel, format: ExportFormat = "json") -> Response
     openapi_extra={"requestBody": {"required": True, "content": _FILE}},
 )
 async def import_model(
-    request: Request, options: Annotated[ImportOptions, Query()], service: CurrentService
+    request: Request,
+    options: Annotated[ImportOptions, Query()],
+    service: CurrentService,
+    key: IdempotencyKey = None,
 ) -> Response:
     """The file is the body, whatever its Content-Type: `curl --data-binary @model.txt`."""
     names = Names(options.target, options.feature_names, options.classes)
-    data, limits = await request.body(), service.settings.limits
-    model = await run_in_threadpool(read_model, data, options.format, names, limits)
-    return await created(request, model, name=options.name, tags=options.tags)
+    data = await request.body()
+    model = await run_in_threadpool(read_model, data, options.format, names, service.limits)
+    digest = hashlib.sha256(to_json([model.report.provenance, options.name, options.tags]))
+    submission = Submission(new_id(), options.name, options.tags, key, digest.hexdigest())
+    record = await run_in_threadpool(service.store.records.add_finished, submission, model)
+    return located(record, 201)

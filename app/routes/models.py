@@ -102,7 +102,7 @@ async def _accept(
         await run_in_threadpool(store.queue.check_room)
     try:
         with store.files.new_work_folder(model_id) as folder:
-            options = await spool(request, TrainRequest, folder, service.settings.limits)
+            options = await spool(request, TrainRequest, folder, service.limits)
             check_engine(options, service.settings)
             return await run_in_threadpool(_submit, store, model_id, options, key), options
     finally:

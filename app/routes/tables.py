@@ -24,8 +24,7 @@ async def inspect_table(request: Request, service: CurrentService) -> Response:
     A column that training would refuse has an `error`. With `target`, the task is told too, and
     columns that give the target away.
     """
-    limits = service.settings.limits
-    upload = await receive(request, TableOptions, limits)
+    upload = await receive(request, TableOptions, service.limits)
     return await upload.run(
-        lambda: JsonResponse(inspect(upload.training_table(), upload.options, limits)), heavy=True
+        lambda: JsonResponse(inspect(upload.training_table(), upload.options, service.limits))
     )

@@ -112,7 +112,7 @@ def test_refusals_say_what_to_do(client, paths):
         f"{path}/explain?staged=true", json={"data": TABLE}, headers={"Accept": "text/csv"}
     )
     assert (response.status_code, "Ask for JSON" in response.text) == (422, True)
-    response = client.get(f"{path}/dependence?feature=Size")
+    response = client.get(f"{path}/dependence?feature=Sise")
     assert (response.status_code, '"size"' in response.json()["detail"]) == (422, True)
 
 

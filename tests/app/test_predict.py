@@ -115,7 +115,7 @@ def test_many_clients_predict_while_two_models_train(server, client, wave):
 
 @pytest.mark.parametrize("last", ['{"x": 1, "x": 2}', '{"x" : 1, "x"\n: 2}'])
 def test_a_repeated_key_among_many_records_is_refused(client, wave, last):
-    records = '{"x": 1, "at": "12:30"}, ' * 200
+    records = '{"x": 1}, ' * 10_000
     response = client.post(f"/models/{wave}/predict", content=f"[{records}{last}]")
     assert refusal(response, 422)["code"] == "repeated_column"
 
@@ -126,3 +126,15 @@ def test_a_row_alone_reads_as_it_does_in_a_batch(client, train):
     model = train(**QUICK | {"data": data})["id"]
     rows = [{"code": code, "x": x} for code in ("2", 2, "new", None) for x in (7, "7.5", None)]
     assert [predictions(client, model, row)[0] for row in rows] == predictions(client, model, rows)
+
+
+@pytest.mark.parametrize(("n_classes", "n_rounds"), [(2, 1), (2, 20), (3, 1), (3, 20)])
+def test_very_many_contributions_equal_those_of_a_few_rows(client, train, n_classes, n_rounds):
+    data = WAVE | {"y": [f"c{x // 7 % n_classes}" for x in X]}
+    model = train(data=data, target="y", n_estimators=n_rounds)["id"]
+    repeats = 400 // n_rounds
+    response = client.post(f"/models/{model}/predict", json={"data": {"x": WAVE["x"] * repeats}})
+    assert response.headers["transfer-encoding"] == "chunked"
+    few = predict(client, model)
+    per_row = {key: few[key] * repeats for key in ("predictions", "probabilities", "contributions")}
+    assert response.json() == few | per_row
