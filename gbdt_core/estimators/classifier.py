@@ -50,7 +50,7 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                     "y is continuous. Give labels or probabilities, or use GBDTRegressor.",
                 )
             return "binary"
-        return "binary" if len(set(y.tolist())) <= 2 else "multiclass"
+        return "binary" if len(_distinct(y)) <= 2 else "multiclass"
 
     def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
         super()._adopt(model, names, named, y)
@@ -67,8 +67,13 @@ def _holds_fractions(y: Array) -> bool:
     return y.dtype.kind == "f" and bool((np.floor(y) < y).any())
 
 
+def _distinct(y: Array) -> Array:
+    """NumPy would sort Python objects, which is slow, and fails if their types are mixed."""
+    return np.array(list(dict.fromkeys(y)), object) if y.dtype == object else np.unique(y)
+
+
 def _as_spelt_in(y: Any, classes: Sequence[Any]) -> Array:
     """The model's classes as the caller's own values: 1.0 for 1, or " a" for "a"."""
     levels = Levels.of_classes(classes)
-    spelt = {levels.position(text_of(label)): label for label in np.unique(y)}
+    spelt = {levels.position(text_of(label)): label for label in _distinct(y)}
     return np.array([spelt[position] for position in range(len(classes))], y.dtype)

@@ -14,6 +14,7 @@ from gbdt_core.arrays import Bools, Floats, Ints
 # Python values as from JSON or a spreadsheet, a Polars column, or numbers with NaN for missing.
 Cells: TypeAlias = Sequence[Any] | pl.Series | Floats
 
+FEW_ROWS = 200  # below this, Python is done before Polars has started
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
 SCALAR_TYPES = (str, *NUMBER_TYPES, np.bool_, date, time, timedelta, np.datetime64, type(None))
 
@@ -83,7 +84,7 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
 
 
 def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
-    if cells.dtype in (pl.Categorical, pl.Enum):  # coded already, but perhaps with gaps
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum):  # coded already, but perhaps with gaps
         given = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         a_row_of = np.full(given.max(initial=0) + 2, -1)
         a_row_of[given] = np.arange(len(given))

@@ -28,8 +28,9 @@ class _Sample:
         self.rows = np.random.default_rng(0).choice(len(y), min(len(y), SAMPLE_ROWS), replace=False)
         self.has_classes = has_classes
         self.y = y[self.rows] if has_classes else _ranks(y[self.rows])
-        self.n_targets = len(np.unique(self.y))
+        self.n_classes = len(np.unique(self.y)) if has_classes else 0
         self.by_chance = self._steps(self.y).sum()
+        self.glance_by_chance = self._steps(self.y[:GLANCE_ROWS]).sum()
 
     def gives_away(self, values: Floats, is_category: bool) -> bool:
         if len(self.y) < FEWEST_ROWS or self.by_chance < 10:
@@ -38,12 +39,12 @@ class _Sample:
             return self._settles_target(values[self.rows])
         glance = self._sorted_steps(values[self.rows[:GLANCE_ROWS]]).sum()
         if self.has_classes:  # sorted by the column, the rows fall into one run for each class
-            most = self.n_targets - 1 + 0.01 * self.by_chance
+            most = self.n_classes - 1 + 0.01 * self.by_chance
             return bool(
                 glance <= most < 0.5 * self.by_chance
                 and self._sorted_steps(values[self.rows]).sum() <= most
             )
-        if glance > 0.5 * self._steps(self.y[:GLANCE_ROWS]).sum():
+        if glance > 0.5 * self.glance_by_chance:
             return False
         ranks = _ranks(values[self.rows])
         return bool(abs(ranks @ self.y) > 0.9999 * np.sqrt((ranks @ ranks) * (self.y @ self.y)))

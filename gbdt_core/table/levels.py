@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import count
 from math import nan
 from typing import Self
 
@@ -25,8 +26,8 @@ def find_levels(cells: Cells) -> tuple[tuple[str, ...], Floats]:
         del names["NA"]
     if all(name.lower() in TRUTH for name in names):
         names = _merge_booleans(sorted(names))
-    levels = tuple(sorted(set(names.values())))
-    position = {level: float(i) for i, level in enumerate(levels)}
+    levels = tuple(sorted(dict.fromkeys(names.values())))  # often in order already, unlike a set
+    position = dict(zip(levels, count(0.0), strict=False))
     return levels, np.array([position[names[t]] if t in names else nan for t in texts])[codes]
 
 

@@ -16,6 +16,7 @@ from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import GBDTError
 from gbdt_core.table import dates, numbers
 from gbdt_core.table.cells import (
+    FEW_ROWS,
     MISSING,
     SCALAR_TYPES,
     Cells,
@@ -31,7 +32,6 @@ from gbdt_core.table.raw import Table
 Quantity = Literal["number", "datetime"]
 CHOICES = {"decimal": numbers.MARKS, "date_order": dates.ORDERS}
 NO_ROWS: Ints = np.zeros(0, np.int64)
-_FEW_ROWS = 200  # below this, Python is done before Polars has started
 
 
 @dataclass
@@ -88,7 +88,7 @@ def _read_in_bulk(cells: Cells, kind: Quantity) -> tuple[Floats, Ints, str | Non
     if isinstance(cells, pl.Series):
         if kind == "datetime" and cells.dtype in (pl.Date, pl.Datetime):
             return dates.seconds(cells), NO_ROWS, None
-        if cells.dtype == pl.String and len(cells) > _FEW_ROWS:
+        if cells.dtype == pl.String and len(cells) > FEW_ROWS:
             if kind == "number":
                 values, rest, proved = numbers.plain_numbers(cells)
                 return values, np.flatnonzero(rest), proved

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.errors import GBDTError
-from gbdt_core.table.cells import Cells, shown, text_of
+from gbdt_core.table.cells import FEW_ROWS, Cells, shown, text_of
 
 
 def as_cells(name: str, column: Any) -> Cells:
@@ -25,7 +25,12 @@ def as_cells(name: str, column: Any) -> Cells:
         return np.asarray(array, np.float64)
     if array.dtype.kind in "mM":
         return _from_polars(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
-    return pl.Series(array) if array.dtype.kind in "iubU" else array.tolist()
+    return pl.Series(array) if array.dtype.kind in "iubU" else _from_objects(array.tolist())
+
+
+def _from_objects(cells: list[Any]) -> Cells:
+    is_long_text = len(cells) > FEW_ROWS and set(map(type, cells)) - {type(None)} == {str}
+    return pl.Series(cells, dtype=pl.String) if is_long_text else cells
 
 
 def _from_polars(column: pl.Series) -> Cells:
@@ -52,5 +57,7 @@ def _from_pandas(name: str, column: Any) -> Cells:
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return as_cells(name, column.to_numpy())
-    cells: list[Any] = column.to_numpy(object, na_value=None).tolist()
-    return pl.Series(cells, dtype=pl.String) if column.dtype.name in ("str", "string") else cells
+    is_arrow_text = column.dtype.type is str and getattr(column.dtype, "storage", "") == "pyarrow"
+    if is_arrow_text and len(column) > FEW_ROWS:
+        return pl.Series(column)  # with no Python object for each cell
+    return _from_objects(column.to_numpy(object, na_value=None).tolist())

@@ -1,5 +1,6 @@
 """What a model keeps of each typed column, and which columns are of no use."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -31,7 +32,7 @@ def summarise(table: Table, typed: Mapping[int, Typed]) -> dict[int, Column]:
 
 
 def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | None:
-    has_missing = bool(np.isnan(low))
+    has_missing = math.isnan(low)
     if has_missing and np.isnan(typed.values).all():
         typed.warn("empty_column", "has no values, so it is left out.")
         return None
@@ -51,7 +52,7 @@ def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | 
         _warn_of_lookalikes(typed)
         _warn_of_units(typed)
         return Column(typed.name, "category", typed.levels, has_missing=has_missing)
-    if not np.isfinite([low, high]).all():
+    if not (math.isfinite(low) and math.isfinite(high)):
         finite = typed.values[np.isfinite(typed.values)]
         if not len(finite):
             return Column(typed.name, typed.type, has_missing=has_missing)
