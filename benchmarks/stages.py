@@ -8,14 +8,13 @@ import numpy as np
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.run import Run
-from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
 from gbdt_core.compute.threads import Team
-from gbdt_core.grow.grower import Rules
-from gbdt_core.grow.histogram import build_histogram, tile_buffers
+from gbdt_core.grow.histogram import build_histogram
 from gbdt_core.grow.nodes import quantise, start_node
 from gbdt_core.grow.partition import partition
-from gbdt_core.grow.records import NODE
+from gbdt_core.grow.records import NODE, as_pairs
+from gbdt_core.grow.rules import DerivativeSums, Rules
 from gbdt_core.grow.split import find_split
 from gbdt_core.inputs import Input
 from gbdt_core.losses import Labels
@@ -29,30 +28,25 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     team, loss, settings = Team(1), SquaredError(), Settings(100, max_leaves=63)
     inputs = [Input(i) for i in range(n_columns)]
     data = bin_samples(inputs, Sample(x, Labels(y)), None, [0] * n_columns, 255, team)
-    predictor = Predictor(Run.local(data, loss, settings, team).finish(Monitor(None, None)))
+    run = LocalWorkspace(data, loss, settings, team).start_run()
+    predictor = Predictor(run.finish(Monitor(None, None)))
 
-    rules, pairs = Rules(settings, loss, n_rows, n_columns), np.empty((n_rows, 2), np.int64)
-    rules.start_tree(np.abs(y).sum(), n_rows)
-    quantise(-y, np.ones(n_rows), rules.array[0], pairs)
-    layout, histogram = (
-        data.rows.layout(0, 0, n_columns, team),
-        np.empty((data.rows.room(1), 2), int),
-    )
+    rules = Rules(settings, loss, n_rows, n_columns)
+    rules.start_tree(DerivativeSums(np.abs(y).sum(), n_rows, (y**2).sum()))
+    pairs = as_pairs(loss.at(y, np.zeros((1, n_rows)))[0][0])
+    quantise(pairs, rules.array[0])
+    layout, histogram = data.rows.layout(0, n_columns, team), np.empty((data.rows.n_cells, 2), int)
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
-    root, scratch, tile = np.zeros(1, NODE)[0], np.empty((3, 256)), tile_buffers(layout)
+    root = np.zeros(1, NODE)[0]
     gradient, hessian = pairs.sum(axis=0)
 
     def search() -> None:
         start_node(root, gradient, hessian, -np.inf, np.inf)
-        find_split(histogram, layout.features, 0, n_columns, 0, rules.array[0], scratch, root)
+        find_split(histogram, layout.features, 0, n_columns, 0, rules.array[0], root)
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
         "Bin": (lambda: data.bins.apply(x, team), x.size, "cell"),
-        "Histogram": (
-            lambda: build_histogram(layout, pairs, rows, *tile, histogram),
-            x.size,
-            "cell",
-        ),
+        "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
         "Split": (search, data.rows.n_cells, "bin"),
         "Partition": (
             lambda: partition(root, data.rows.columns[root["feature"]], rows, out),

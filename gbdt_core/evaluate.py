@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.arrays import Floats
+from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError
 from gbdt_core.links import answers, class_probabilities
 from gbdt_core.losses import Labels, Loss
 from gbdt_core.losses.choice import check_labels, make_loss
-from gbdt_core.metrics import class_log_losses, mean, measure, row_losses
+from gbdt_core.metrics import Judge, class_log_losses, row_losses
 from gbdt_core.model import Model
 from gbdt_core.params import Link, LossName
 from gbdt_core.table import Dataset, Encoded, Table, labelled
@@ -27,7 +28,9 @@ def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[s
     labels = Labels(data.y, data.weight)
     return {
         "n_rows": len(labels),
-        "metrics": measure(loss, model.link, bool(target.classes), labels, raw, model.threshold),
+        "metrics": Judge(loss, model.link, bool(target.classes), model.threshold).measure(
+            labels, raw
+        ),
         "thresholds": _thresholds(labels, model.link, raw) if target.task == "binary" else None,
         "against": _compare(model, data, raw, against, table) if against else None,
         "warnings": [asdict(notice) for notice in data.warnings],

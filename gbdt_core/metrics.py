@@ -9,7 +9,6 @@ import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.compute.sums import block_sums, block_weights, condense, totals
-from gbdt_core.compute.sums import mean as mean
 from gbdt_core.links import answers, class_probabilities, decide
 from gbdt_core.losses import Labels, Loss
 from gbdt_core.losses.moments import Moments
@@ -135,12 +134,6 @@ class Judge:
             name: None if isinstance(value, float) and not math.isfinite(value) else value
             for name, value in figures.items()
         }
-
-
-def measure(
-    loss: Loss, link: Link, has_classes: bool, labels: Labels, raw: Floats, threshold: float
-) -> dict[str, Any]:
-    return Judge(loss, link, has_classes, threshold).measure(labels, raw)
 
 
 def row_losses(loss: Loss, link: Link, y: Floats, raw: Floats) -> Floats:

@@ -82,9 +82,9 @@ class Model:
     ) -> Prediction:
         """Answer for rows that `schema.encode` has read."""
         self.check_options(n_rounds=n_rounds, interval=interval, threshold=threshold)
-        raw, parts = self.predictor.score(rows.values, n_rounds, contributions, n_threads)
-        if rows.offset is not None:
-            raw += rows.offset[:, None]
+        raw, parts = self.predictor.score(
+            rows.values, n_rounds, contributions, n_threads, rows.offset
+        )
         if parts is not None and self.forest.n_outputs == 1:
             parts = parts[:, 0]
         if self.labels is not None:
@@ -110,10 +110,7 @@ class Model:
                 f"n_rounds is {n_rounds}, but the model has {self.forest.n_rounds} rounds. "
                 "Ask for that many or fewer.",
             )
-        if threshold is not None and self.schema.target.task != "binary":
-            raise GBDTError(
-                "invalid_option", "threshold applies to binary models only. Leave it out."
-            )
+        check_threshold(threshold, self.schema)
         if interval is None:
             return
         if self.labels is not None or self.link == "sort":
@@ -132,3 +129,8 @@ class Model:
                 "invalid_option", "interval holds for the whole model only. Leave n_rounds out."
             )
         self.intervals.check_coverage(interval)
+
+
+def check_threshold(threshold: float | None, schema: Schema) -> None:
+    if threshold is not None and schema.target.task != "binary":
+        raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from gbdt_core.arrays import Floats
-from gbdt_core.grow.grower import Tree
+from gbdt_core.grow.rules import Tree
 
 
 class Workspace(Protocol):

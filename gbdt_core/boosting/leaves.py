@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.arrays import Floats, Leaves, Records
-from gbdt_core.grow.grower import Tree
+from gbdt_core.grow.rules import Tree
 from gbdt_core.losses.base import LeafRule
 
 

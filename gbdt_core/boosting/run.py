@@ -2,21 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
-
-import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.bins import Bins
 from gbdt_core.boosting.boost import Workspace, boost
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.workspace import Binned, LocalWorkspace
-from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
 from gbdt_core.grow.freeze import freeze
-from gbdt_core.grow.grower import Tree
+from gbdt_core.grow.rules import Tree
 from gbdt_core.inputs import Input
-from gbdt_core.losses import Loss
 from gbdt_core.settings import Settings
 
 
@@ -52,17 +46,9 @@ class Run:
         self, rows: Workspace, base: Floats, bins: Bins, inputs: Sequence[Input], settings: Settings
     ) -> None:
         self.settings, self.history = settings, History()
-        self.base, self._bins, self._inputs = base, bins, inputs
+        self._base, self._bins, self._inputs = base, bins, inputs
         self._rounds = boost(rows, base)
         self._trees: list[Tree] = []
-
-    @classmethod
-    def local(cls, data: Binned, loss: Loss, settings: Settings, team: Team) -> Self:
-        labels, base = data.labels, np.zeros(loss.n_outputs)
-        if settings.init == "mean":
-            base = loss.best_constant(labels.y, labels.weight, labels.offset)
-        rows = LocalWorkspace(data, loss, settings, team)
-        return cls(rows, base, data.bins, data.inputs, settings)
 
     def advance(self) -> None:
         trees, train_loss, validation_loss = next(self._rounds)
@@ -81,5 +67,5 @@ class Run:
                 return self.forest(history.kept_rounds(self.settings))
 
     def forest(self, n_rounds: int) -> Forest:
-        trees = self._trees[: n_rounds * len(self.base)]
-        return freeze(trees, self._bins, self._inputs, self.base)
+        trees = self._trees[: n_rounds * len(self._base)]
+        return freeze(trees, self._bins, self._inputs, self._base)

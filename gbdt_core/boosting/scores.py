@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Leaves
+from gbdt_core.arrays import Floats, Leaves, Records
+from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.compute.threads import Team
-from gbdt_core.losses import Labels, Loss
+from gbdt_core.grow.rules import DerivativeSums
+from gbdt_core.losses import DERIVATIVES, Labels, Loss
+
+_STRANDS = 16
+_STRIDE = 8  # blocks to a call: threads that came back for each would queue for the GIL
 
 
 class Scores:
@@ -23,12 +28,12 @@ class Scores:
         self.raw = np.repeat(base[:, None] - self.shift, len(labels), axis=1)
         if labels.offset is not None:
             self.raw += labels.offset
-        self.gradients, self.hessians = np.empty_like(self.raw), np.empty_like(self.raw)
-        # For each block: its weight, its loss, then each output's |gradients| and hessians.
-        self.block_sums = np.zeros((-(-len(labels) // BLOCK), 2 + 2 * len(base)))
+        self.derivatives = np.empty(self.raw.shape, DERIVATIVES)
+        # For each block: its weight, its loss, then each output's `DerivativeSums`.
+        self.block_sums = np.zeros((-(-len(labels) // BLOCK), 2 + 3 * len(base)))
 
     def derive(self) -> "Totals":
-        """Bring the gradients and hessians up to date with the scores."""
+        """Bring the derivatives up to date with the scores."""
         self._team.share(self._derive_blocks, len(self.block_sums), at_least=2)
         return Totals(self.block_sums)
 
@@ -37,13 +42,12 @@ class Scores:
         self._team.share(lambda a, b: _add(leaves[a:b], values, raw[a:b]), len(raw), 16 * BLOCK)
 
     def _derive_blocks(self, first: int, stop: int) -> None:
-        buffer = np.empty(BLOCK)
-        for block in range(first, stop):
-            start = block * BLOCK
-            losses = buffer[: len(self.y) - start]
-            self._loss.derive(self.y, self.raw, start, self.gradients, self.hessians, losses)
-            sums = self.block_sums[block]
-            _weigh_and_sum(self._weight, start, self.gradients, self.hessians, losses, sums)
+        buffer = np.empty(min(_STRIDE, stop - first) * BLOCK)
+        for block in range(first, stop, _STRIDE):
+            start, sums = block * BLOCK, self.block_sums[block:stop][:_STRIDE]
+            losses = buffer[: min(len(sums) * BLOCK, len(self.y) - start)]
+            self._loss.derive(self.y, self.raw, start, self.derivatives, losses)
+            _weigh_and_sum(self._weight, start, self.derivatives, losses, sums)
 
 
 class Totals:
@@ -51,9 +55,8 @@ class Totals:
         weight, loss, *self._sums = totals(block_sums)
         self.mean_loss = loss / weight
 
-    def of(self, output: int) -> tuple[float, float]:
-        """The sums of one output's absolute gradients and of its hessians."""
-        return self._sums[2 * output], self._sums[2 * output + 1]
+    def of(self, output: int) -> DerivativeSums:
+        return DerivativeSums(*self._sums[3 * output : 3 * output + 3])
 
 
 @kernel
@@ -64,32 +67,43 @@ def _add(leaves: Leaves, values: Floats, raw: Floats) -> None:
 
 @kernel
 def _weigh_and_sum(
-    weight: Floats, start: int, gradients: Floats, hessians: Floats, losses: Floats, sums: Floats
+    weight: Floats, start: int, derivatives: Records, losses: Floats, sums: Floats
 ) -> None:
-    stop = start + len(losses)
-    weight = weight[start:stop]
-    _multiply(losses, weight)
-    sums[0] = _absolute_sum(weight) if len(weight) else len(losses)
-    sums[1] = _absolute_sum(losses)
-    for output in range(len(gradients)):
-        for position, part in enumerate((gradients[output], hessians[output])):
-            _multiply(part[start:stop], weight)
-            sums[2 + 2 * output + position] = _absolute_sum(part[start:stop])
+    """Fill `sums[block]` for the rows from `start`. An empty `weight` stands for ones."""
+    for block in range(len(sums)):
+        first, mine = start + block * BLOCK, losses[block * BLOCK :][:BLOCK]
+        weights = weight[first:][: len(mine)]
+        for i in range(len(weights)):
+            mine[i] *= weights[i]
+        sums[block, 0] = sum(_sums(weights)[:2]) if len(weights) else len(mine)
+        sums[block, 1] = sum(_sums(mine)[:2])
+        for output in range(len(derivatives)):
+            both = derivatives[output][first:][: len(mine)].view(np.float64)
+            for i in range(len(weights)):
+                both[2 * i] *= weights[i]
+                both[2 * i + 1] *= weights[i]
+            for k, total in enumerate(_sums(both)):
+                sums[block, 2 + 3 * output + k] = total
 
 
 @kernel
-def _multiply(numbers: Floats, factors: Floats) -> None:
-    for i in range(len(factors)):
-        numbers[i] *= factors[i]
+def _sums(numbers: Floats) -> tuple[float, float, float]:
+    """Of the sizes at even places, of those at odd places, and of the squares at even places.
 
-
-@kernel
-def _absolute_sum(numbers: Floats) -> float:
-    """In four strands, so that one addition need not wait for the last."""
-    a = b = c = d = 0.0
-    for i in range(len(numbers) // 4):
-        a, b = a + abs(numbers[4 * i]), b + abs(numbers[4 * i + 1])
-        c, d = c + abs(numbers[4 * i + 2]), d + abs(numbers[4 * i + 3])
-    for x in numbers[len(numbers) // 4 * 4 :]:
-        a += abs(x)
-    return (a + b) + (c + d)
+    They are taken in strands, so that no addition waits for the last.
+    """
+    sizes, squares = on_stack(_STRANDS, np.float64), on_stack(_STRANDS, np.float64)
+    for k in range(_STRANDS):
+        sizes[k] = squares[k] = 0.0
+    n_whole = len(numbers) // _STRANDS
+    for i in range(n_whole):
+        for k in range(_STRANDS):
+            sizes[k] += abs(numbers[_STRANDS * i + k])
+            squares[k] += numbers[_STRANDS * i + k] ** 2
+    for k, number in enumerate(numbers[_STRANDS * n_whole :]):
+        sizes[k] += abs(number)
+        squares[k] += number**2
+    even = odd = squared = 0.0
+    for k in range(0, _STRANDS, 2):
+        even, odd, squared = even + sizes[k], odd + sizes[k + 1], squared + squares[k]
+    return even, odd, squared

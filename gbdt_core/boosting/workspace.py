@@ -8,12 +8,14 @@ import numpy as np
 from gbdt_core.arrays import Bytes, Floats, Ints, Leaves
 from gbdt_core.bins import Bins
 from gbdt_core.boosting.leaves import refit_leaves
+from gbdt_core.boosting.run import Run
 from gbdt_core.boosting.scores import Scores, Totals
 from gbdt_core.compute.threads import Team
 from gbdt_core.errors import GBDTError
-from gbdt_core.grow.grower import BinnedRows, Grower, Tree
-from gbdt_core.grow.layout import describe_features
+from gbdt_core.grow.grower import Grower
+from gbdt_core.grow.layout import BinnedRows, describe_features
 from gbdt_core.grow.partition import route
+from gbdt_core.grow.rules import Tree
 from gbdt_core.inputs import Input
 from gbdt_core.losses import Labels, Loss
 from gbdt_core.settings import Settings
@@ -63,6 +65,17 @@ class LocalWorkspace:
         self._data, self._loss, self._settings, self._team = data, loss, settings, team
         self._grower = Grower(data.rows, settings, loss, team)
 
+    def start_run(self) -> Run:
+        data, labels, base = self._data, self._data.labels, np.zeros(self._loss.n_outputs)
+        if self._settings.init == "mean":
+            base = self._loss.best_constant(labels.y, labels.weight, labels.offset)
+        return Run(self, base, data.bins, data.inputs, self._settings)
+
+    def final_scores(self) -> Floats:
+        """The training rows' raw scores [row, output]. No round may follow."""
+        self._scores.raw += self._scores.shift
+        return self._scores.raw.T
+
     def start_from(self, base: Floats) -> None:
         labels, loss = self._data.labels, self._loss
         self._scores = Scores(labels, loss, base, self._team)
@@ -78,8 +91,7 @@ class LocalWorkspace:
         return figure(self._totals.mean_loss), held_out
 
     def grow_tree(self, output: int) -> Tree:
-        gradients, hessians = self._scores.gradients[output], self._scores.hessians[output]
-        return self._grower.grow(gradients, hessians, self._totals.of(output))
+        return self._grower.grow(self._scores.derivatives[output], self._totals.of(output))
 
     def set_leaves(self, tree: Tree, output: int) -> None:
         if rule := self._loss.leaf_rule(output):

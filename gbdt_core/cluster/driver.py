@@ -34,7 +34,6 @@ class Growth:
         self._n_nodes = 1
         self._histograms: dict[int, Ints] = {}  # of each leaf
         self._tried: dict[int, tuple[int, Ints]] = {}  # a leaf's smaller child, and its histogram
-        self._scratch = np.empty((3, 256))
 
     def grow(self, ending: Ending | None, output: int) -> tuple[Records, Ints, Splits]:
         """The nodes, their tickets, and the splits that the workers have yet to make."""
@@ -65,7 +64,7 @@ class Growth:
 
     def _find_split(self, index: int, histogram: Ints) -> None:
         features, rules, node = self._features, self._rules[0], self._nodes[index]
-        find_split(histogram, features, 0, len(features), index, rules, self._scratch, node)
+        find_split(histogram, features, 0, len(features), index, rules, node)
         self._histograms[index] = histogram
 
     def _smaller_child(self, index: int) -> int | None:

@@ -16,10 +16,12 @@ from gbdt_core.cluster.share import Receipt, Recipe, load_share
 from gbdt_core.cluster.survey import Located
 from gbdt_core.compute.sums import condense
 from gbdt_core.compute.threads import Team
-from gbdt_core.grow.grower import BinnedRows, Tree
-from gbdt_core.grow.histogram import build_histogram, tile_buffers
+from gbdt_core.grow.histogram import build_histogram
+from gbdt_core.grow.layout import BinnedRows
 from gbdt_core.grow.nodes import quantise, sample_rows
 from gbdt_core.grow.partition import mark_leaves, route, split_span
+from gbdt_core.grow.records import as_pairs
+from gbdt_core.grow.rules import Tree
 from gbdt_core.losses.moments import Moments
 from gbdt_core.metrics import Judge, Tally
 from gbdt_core.provenance import digest_blocks
@@ -56,9 +58,7 @@ class Shard:
         }
         self._columns, n_rows = self._shares[TRAIN].columns, len(self._shares[TRAIN].labels)
         self._rows = BinnedRows(features, self._columns)
-        self._layout = self._rows.layout(0, 0, len(features), _ALONE)
-        self._tiles = tile_buffers(self._layout)
-        self._pairs = np.empty((n_rows, 2), np.int64)
+        self._layout = self._rows.layout(0, len(features), _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
 
@@ -102,7 +102,8 @@ class Shard:
         """The root's histogram, with the root's sums in one more cell."""
         self._end_tree(ending)
         scores, position = self._scores[TRAIN], self._shares[TRAIN].start
-        quantise(scores.gradients[output], scores.hessians[output], rules[0], self._pairs)
+        self._pairs = as_pairs(scores.derivatives[output])
+        quantise(self._pairs, rules[0])
         self._n_sampled = sample_rows(0, position, rules[0], self._order[0])
         self._spans = np.zeros((4 * rules[0]["max_leaves"], 3), np.int64)
         self._spans[0, 2] = self._n_sampled
@@ -130,13 +131,9 @@ class Shard:
     def _histograms(self, tickets: Sequence[int]) -> Ints:
         n_cells = self._rows.n_cells
         histograms = np.empty((len(tickets), n_cells + 1, 2), np.int64)
-        room = np.empty((self._rows.room(1), 2), np.int64)
         for histogram, (side, start, stop) in zip(histograms, self._spans[tickets], strict=True):
             rows = self._order[side, start:stop]
-            histogram[n_cells] = build_histogram(
-                self._layout, self._pairs, rows, *self._tiles, room
-            )
-            histogram[:n_cells] = room[:n_cells]
+            histogram[n_cells] = build_histogram(self._layout, self._pairs, rows, histogram)
         return histograms
 
     def _partition(self, splits: Splits) -> None:

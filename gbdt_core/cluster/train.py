@@ -26,11 +26,11 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.losses import choose_loss
 from gbdt_core.losses.base import AveragedLoss
 from gbdt_core.metrics import Judge
-from gbdt_core.model import BACKGROUND_ROWS, Model
+from gbdt_core.model import BACKGROUND_ROWS, Model, check_threshold
 from gbdt_core.table import Dataset, Schema, TableOptions
 from gbdt_core.training.assembly import HELD_OUT_ROWS, Findings, assemble, judge_of, pick_rows
 from gbdt_core.training.cautions import cautions
-from gbdt_core.training.options import TrainOptions, check_threshold
+from gbdt_core.training.options import TrainOptions
 from gbdt_core.training.plain import BY_TABLE, check_size, chosen_settings, plain_settings
 from gbdt_core.training.problem import HeldOutScores, Outcome, Problem, raw_scores
 
@@ -53,7 +53,7 @@ def train_on_cluster(
     table, survey = survey_table(crew, pieces, Sieve(options), options, limits)
     typing = infer_schema(survey, options, limits)
     schema, settings = typing.schema, plain_settings(params, table.n_rows)
-    check_threshold(options, schema)
+    check_threshold(options.threshold, schema)
     tables = [replace(table, sieve=Sieve(options, schema.notation))]
     if validation is not None:
         sieve = Sieve(TableOptions(weight=schema.weight), schema.notation)

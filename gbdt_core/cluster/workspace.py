@@ -17,8 +17,9 @@ from gbdt_core.cluster.shard import TRAIN, VALIDATION, Ending, Shard
 from gbdt_core.cluster.share import Receipt, Recipe
 from gbdt_core.cluster.survey import Located
 from gbdt_core.compute.sums import BLOCK, totals
-from gbdt_core.grow.grower import Rules, Tree, check_histogram_memory
+from gbdt_core.grow.grower import check_histogram_memory
 from gbdt_core.grow.layout import describe_features
+from gbdt_core.grow.rules import Rules, Tree
 from gbdt_core.losses.moments import Moments
 from gbdt_core.metrics import Judge
 from gbdt_core.provenance import join_digests
@@ -57,7 +58,7 @@ class ClusterWorkspace:
         return train_loss, figure(held_out[0].mean_loss) if held_out else None
 
     def grow_tree(self, output: int) -> Tree:
-        self._rules.start_tree(*self._totals.of(output))
+        self._rules.start_tree(self._totals.of(output))
         growth = partial(Growth, self._crew, self._features, self._rules.array)
         nodes, self._tickets, self._last_splits = self._insist(
             lambda: growth().grow(self._ending, output)

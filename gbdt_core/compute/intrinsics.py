@@ -12,6 +12,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_PAIR = ir.VectorType(_I64, 2)
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,19 +29,34 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [index])
 
 
+def _sixteen_bytes(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Where the `index`-th 16 bytes of a C-ordered array start."""
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _PAIR.as_pointer()), [index])
+
+
 @_intrinsic
 def add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
     """`cells[index] += (first, second)` for int64 cells [n, 2], as one 128-bit addition."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(_I64, 2)
-        data = context.make_array(cells)(context, builder, arguments[0]).data
-        cell = builder.gep(builder.bitcast(data, vector.as_pointer()), [arguments[1]])
-        pair = builder.insert_element(vector(ir.Undefined), arguments[2], _I32(0))
+        cell = _sixteen_bytes(context, builder, cells, *arguments[:2])
+        pair = builder.insert_element(_PAIR(ir.Undefined), arguments[2], _I32(0))
         pair = builder.insert_element(pair, arguments[3], _I32(1))
         builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
 
     return types.void(cells, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def copy_16_bytes(_: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
+    """Copy the `index`-th 16 bytes of one array to the `place`-th of another, in one move."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        taken = builder.load(_sixteen_bytes(context, builder, source, *arguments[:2]), align=4)
+        builder.store(taken, _sixteen_bytes(context, builder, target, *arguments[2:]), align=4)
+
+    return types.void(source, types.int64, target, types.int64), generate
 
 
 @_intrinsic
@@ -57,6 +73,28 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         )
 
     return types.void(array, index), generate
+
+
+@_intrinsic
+def on_stack(_: Any, size: Any, dtype: Any) -> Any:
+    """An empty array of a constant `size`, which lasts until the calling kernel returns."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    array_type = types.Array(dtype.instance_type, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = context.get_data_type(array_type.dtype)
+        with builder.goto_entry_block():
+            data = builder.alloca(item, size.literal_value)
+            data.align = 64
+        array, step = context.make_array(array_type)(context, builder), context.get_abi_sizeof(item)
+        shape, strides = [_I64(size.literal_value)], [_I64(step)]
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=step, meminfo=None
+        )
+        return array._getvalue()
+
+    return array_type(size, dtype), generate
 
 
 @_intrinsic

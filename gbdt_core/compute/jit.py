@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Compile a serial function of arrays and scalars that releases the GIL.
 
-    Kernels cannot allocate: their caller hands them every buffer. That lets us turn reference
-    counting off, whose atomic updates would make threads fight over the arrays they share.
+    Kernels cannot allocate: a buffer is handed to them, or is `on_stack`. That lets us turn
+    reference counting off, whose atomic updates make threads fight over the arrays they share.
     """
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_core.arrays import Bytes, Floats, Ints, Leaves, Records, Rows
+from gbdt_core.arrays import Bytes, Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import atomic_increment, atomic_read, yield_cpu
 from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.histogram import (
@@ -38,6 +38,7 @@ class Shared(NamedTuple):
     histograms: Ints  # [slot, cell, 2]: one for every leaf
     proposals: Records  # [thread, place]: the best splits on each thread's features
     barrier: Ints
+    pairs: Ints  # [row, 2]: derivatives when a tree starts, and then in fixed point
 
 
 class Own(NamedTuple):
@@ -46,24 +47,23 @@ class Own(NamedTuple):
     first_feature: int
     stop_feature: int
     layout: Layout
-    pairs: Ints  # [row, 2]
     leaves: Leaves  # [row]: the result; empty where another thread notes the same rows' leaves
     nodes: Records
     spans: Ints
     order: Rows
-    tile_words: Rows
-    tile_pairs: Ints
-    scratch: Floats
 
 
 @kernel
-def grow_tree(shared: Shared, own: Own, gradients: Floats, hessians: Floats) -> int:
+def grow_tree(shared: Shared, own: Own) -> int:
     """Grow `own.nodes`, note every row's leaf, and return the number of nodes."""
     rules, nodes = shared.rules[0], own.nodes
-    start, stop = own.first_row, own.first_row + own.order.shape[1]
-    quantise(gradients[start:stop], hessians[start:stop], rules, own.pairs[start:stop])
+    n_rows, n_threads = len(shared.pairs), len(shared.proposals)
+    start, stop = n_rows * own.thread // n_threads, n_rows * (own.thread + 1) // n_threads
+    quantise(shared.pairs[start:stop], rules)
+    if not len(shared.parts):
+        _wait_for_all(shared)
     zero: Any = np.int64(0)  # typed, or Numba would compile each callee again for the literal
-    n_sampled = sample_rows(start, zero, rules, own.order[0])
+    n_sampled = sample_rows(own.first_row, zero, rules, own.order[0])
     set_span(own.spans, zero, zero, zero, n_sampled)
     gradient, hessian = _sum_rows(shared, own, zero, zero)
     start_node(nodes[0], gradient, hessian, -rules["max_step"], rules["max_step"])
@@ -101,9 +101,7 @@ def _grow_by_level(shared: Shared, own: Own) -> int:
     n_nodes = 1
     for level in range(1, rules["max_depth"] + 1):
         mine = proposals[own.thread, 0]
-        find_shared_split(
-            shared.histograms, features, first, stop, nodes[:n_nodes], rules, own.scratch, mine
-        )
+        find_shared_split(shared.histograms, features, first, stop, nodes[:n_nodes], rules, mine)
         _wait_for_all(shared)
         best = proposals[_best_thread(proposals, 0)][0]
         if best["gain"] == 0:
@@ -149,7 +147,7 @@ def _sum_rows(shared: Shared, own: Own, index: int, slot: int) -> tuple[int, int
     """Fill this thread's features of a node's histogram, and return the node's sums."""
     rows = own.order[own.spans[index, 0]][own.spans[index, 1] : own.spans[index, 2]]
     target = shared.parts[own.thread] if len(shared.parts) else shared.histograms[slot]
-    g, h = build_histogram(own.layout, own.pairs, rows, own.tile_words, own.tile_pairs, target)
+    g, h = build_histogram(own.layout, shared.pairs, rows, target)
     if len(shared.parts):
         shared.totals[own.thread, 0], shared.totals[own.thread, 1] = g, h
         _wait_for_all(shared)
@@ -169,7 +167,7 @@ def _find_splits(shared: Shared, own: Own, start: int, stop: int, turn: int) -> 
         node = own.nodes[index]
         histogram = shared.histograms[node["slot"]]
         first, last = own.first_feature, own.stop_feature
-        find_split(histogram, shared.features, first, last, index, rules, own.scratch, node)
+        find_split(histogram, shared.features, first, last, index, rules, node)
         proposals[own.thread, place + index] = node
     _wait_for_all(shared)
     for index in range(start, stop):

@@ -9,7 +9,7 @@ from gbdt_core.bins import Bins
 from gbdt_core.compute.search import MISSING
 from gbdt_core.forest import NODE, Forest
 from gbdt_core.grow import records
-from gbdt_core.grow.grower import Tree
+from gbdt_core.grow.rules import Tree
 from gbdt_core.inputs import Input
 
 

@@ -55,6 +55,16 @@ def gain_of(gradient: float, weight: float, monotone: float, parent: Parent) -> 
 
 
 @kernel
+def may_beat(gradient: float, weight: float, bar: float, parent: Parent) -> bool:
+    """False only if `gain_of` is at most `bar`. It ignores the rules, and needs no division."""
+    _, before = _step_and_score(parent.gradient, parent.weight, parent)
+    needed = before + bar - _NOISE * (abs(before) + bar)
+    left, right = weight + parent.l2, (parent.weight + parent.l2) - weight
+    rest = parent.gradient - gradient
+    return not gradient * gradient * right + rest * rest * left <= needed * left * right
+
+
+@kernel
 def checked_gain(g: int, h: int, monotone: float, rules: np.void, node: np.void) -> float:
     """The same for a fixed-point pair, and 0 too if a side has too few rows."""
     if min(count_of(h, rules), count_of(node["hessian"] - h, rules)) < rules["min_rows"]:

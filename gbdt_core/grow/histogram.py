@@ -3,23 +3,16 @@
 import numpy as np
 
 from gbdt_core.arrays import Ints, Records, Rows
-from gbdt_core.compute.intrinsics import add_pair, prefetch
+from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack, prefetch
 from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.layout import QUAD, WORD, Layout
 
-TILE = 2048
-_LOOK_AHEAD = 32
-
-
-def tile_buffers(layout: Layout) -> tuple[Rows, Ints]:
-    """Room for one tile. The padding spreads its words over the cache's sets."""
-    return np.empty((layout.words.shape[1], TILE + 16), np.uint32), np.empty((TILE, 2), np.int64)
+_TILE = 2048  # rows
+_TILE_INTEGERS, _TILE_WORDS = 2 * _TILE, QUAD * _TILE
 
 
 @kernel
-def build_histogram(
-    layout: Layout, pairs: Ints, rows: Rows, tile_words: Rows, tile_pairs: Ints, histogram: Ints
-) -> tuple[int, int]:
+def build_histogram(layout: Layout, pairs: Ints, rows: Rows, histogram: Ints) -> tuple[int, int]:
     """Sum `pairs[rows]` into the layout's cells of `histogram[cell]`, and return their total.
 
     Rows are gathered a tile at a time and then added a word at a time, so that the cells being
@@ -29,13 +22,19 @@ def build_histogram(
     integers = histogram.reshape(-1)[first:stop]
     for i in range(len(integers)):
         integers[i] = 0
+    tile_pairs, tile_words = on_stack(_TILE_INTEGERS, np.int64), on_stack(_TILE_WORDS, np.uint32)
+    n_quads = layout.words.shape[1] // QUAD
     gradient = hessian = 0
-    for start in range(0, len(rows), TILE):
-        size = min(TILE, len(rows) - start)
-        g, h = _gather_tile(layout.words, pairs, rows[start:], size, tile_words, tile_pairs)
+    for start in range(0, len(rows), _TILE):
+        tile = rows[start : start + _TILE]
+        g, h = _gather_pairs(pairs, tile, tile_pairs)
         gradient, hessian = gradient + g, hessian + h
-        for word in range(len(layout.word_cells)):
-            _add_word(tile_words[word][:size], tile_pairs, layout.word_cells[word], histogram)
+        for word in range(-(-len(layout.dense_cells) // WORD)):
+            if word % QUAD == 0:
+                for i in range(len(tile)):
+                    copy_16_bytes(layout.words, tile[i] * n_quads + word // QUAD, tile_words, i)
+            cells = layout.dense_cells[WORD * word :][:WORD]
+            _add_word(tile_words[word % QUAD :], tile_pairs, len(tile), cells, histogram)
     if len(layout.sparse_starts):
         _add_sparse(layout.sparse_starts, layout.sparse_cells, pairs, rows, histogram)
         _fill_common_bins(layout.features, gradient, hessian, histogram)
@@ -43,32 +42,29 @@ def build_histogram(
 
 
 @kernel
-def _gather_tile(
-    words: Rows, pairs: Ints, rows: Rows, size: int, tile_words: Rows, tile_pairs: Ints
-) -> tuple[int, int]:
+def _gather_pairs(pairs: Ints, rows: Rows, tile_pairs: Ints) -> tuple[int, int]:
     gradient = hessian = 0
-    for i in range(size):
-        ahead = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
-        prefetch(words, ahead)
-        prefetch(pairs, ahead)
-        row = rows[i]
-        g, h = pairs[row, 0], pairs[row, 1]
-        tile_pairs[i, 0], tile_pairs[i, 1] = g, h
-        gradient, hessian = gradient + g, hessian + h
-        for quad in range(words.shape[1] // QUAD):
-            for k in range(QUAD):
-                word = np.uint64(QUAD * quad + k)
-                tile_words[word, i] = words[row, word]
+    for i in range(len(rows)):
+        copy_16_bytes(pairs, rows[i], tile_pairs, i)
+    for i in range(len(rows)):
+        gradient, hessian = gradient + tile_pairs[2 * i], hessian + tile_pairs[2 * i + 1]
     return gradient, hessian
 
 
 @kernel
-def _add_word(words: Rows, pairs: Ints, first_cells: Ints, histogram: Ints) -> None:
-    firsts = (first_cells[0], first_cells[1], first_cells[2], first_cells[3])
-    for i in range(len(words)):
-        word, g, h = words[i], pairs[i, 0], pairs[i, 1]
-        for byte in range(WORD):
-            add_pair(histogram, firsts[byte] + ((word >> (8 * byte)) & 255), g, h)
+def _add_word(quads: Rows, pairs: Ints, n_rows: int, first_cells: Ints, histogram: Ints) -> None:
+    """Add to the features in the first word of each quad. The last word may hold fewer than 4."""
+    if len(first_cells) == WORD:
+        firsts = (first_cells[0], first_cells[1], first_cells[2], first_cells[3])
+        for i in range(n_rows):
+            word, g, h = quads[QUAD * i], pairs[2 * i], pairs[2 * i + 1]
+            for byte in range(WORD):
+                add_pair(histogram, firsts[byte] + ((word >> (8 * byte)) & 255), g, h)
+    else:
+        for byte, first in enumerate(first_cells):
+            for i in range(n_rows):
+                cell = first + ((quads[QUAD * i] >> (8 * byte)) & 255)
+                add_pair(histogram, cell, pairs[2 * i], pairs[2 * i + 1])
 
 
 @kernel

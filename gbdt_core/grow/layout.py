@@ -12,7 +12,7 @@ from gbdt_core.compute.threads import Team
 from gbdt_core.grow.records import FEATURE
 
 WORD = 4  # dense features travel four to a 32-bit word; their histograms fit the first cache
-QUAD = 4  # a row is padded to whole quads of words, so that it seldom straddles two cache lines
+QUAD = 4  # a row is padded to whole quads of words, each of which is copied in one move
 _SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
 _SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in dense cells
 
@@ -22,9 +22,23 @@ class Layout(NamedTuple):
 
     features: Records
     words: Rows  # [row, word]: the dense features' bins
-    word_cells: Ints  # [word, byte]: the first histogram cell of each
+    dense_cells: Ints  # the first histogram cell of each
     sparse_starts: Ints  # [row], into `sparse_cells`; empty if no feature is sparse
     sparse_cells: Rows  # the histogram cells of the sparse features' uncommon bins
+
+
+class BinnedRows:
+    """Bins [feature, row], with the layouts that fits on them have asked for so far."""
+
+    def __init__(self, features: Records, columns: Bytes) -> None:
+        self.features, self.columns = features, columns
+        self.n_cells = int(features["n_bins"].sum())
+        self._layouts: dict[tuple[int, int], Layout] = {}
+
+    def layout(self, first: int, stop: int, team: Team) -> Layout:
+        if (key := (first, stop)) not in self._layouts:
+            self._layouts[key] = lay_out(self.features[first:stop], self.columns[first:stop], team)
+        return self._layouts[key]
 
 
 def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
@@ -37,15 +51,12 @@ def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
     return features
 
 
-def lay_out(features: Records, columns: Bytes, spare_cell: int, team: Team) -> Layout:
-    """The bytes that pad the last word count into the cells from `spare_cell`, `WORD` at most."""
+def lay_out(features: Records, columns: Bytes, team: Team) -> Layout:
     features, n_rows = features.copy(), columns.shape[1]
     features["common_bin"] = _common_bins(columns)
     dense = np.flatnonzero(features["common_bin"] < 0)
     sparse = np.flatnonzero(features["common_bin"] >= 0)
 
-    spares = spare_cell + np.arange(-len(dense) % WORD)
-    word_cells = np.append(features["first_cell"][dense], spares).reshape(-1, WORD)
     rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
     team.share(lambda start, stop: _transpose(columns, dense, start, stop, rows), n_rows, 50_000)
 
@@ -55,7 +66,7 @@ def lay_out(features: Records, columns: Bytes, spare_cell: int, team: Team) -> L
     np.cumsum(starts, out=starts)
     cells = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
     _list_sparse_cells(columns, features, starts.copy(), cells)
-    return Layout(features, rows.view(np.uint32), word_cells, starts, cells)
+    return Layout(features, rows.view(np.uint32), features["first_cell"][dense], starts, cells)
 
 
 def _aligned_zeros(n_rows: int, width: int) -> Bytes:

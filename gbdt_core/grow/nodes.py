@@ -9,12 +9,15 @@ from gbdt_core.grow.records import count_of, draw, weight_of
 
 
 @kernel
-def quantise(gradients: Floats, hessians: Floats, rules: np.void, pairs: Ints) -> None:
+def quantise(pairs: Ints, rules: np.void) -> None:
+    """Turn the bytes of derivatives into fixed-point `pairs[row, 2]`, in place."""
     gradient_scale, hessian_scale = rules["gradient_scale"], rules["hessian_scale"]
     count_bits = rules["count_bits"]
-    for row in range(len(gradients)):
-        pairs[row, 0] = int(gradients[row] * gradient_scale)
-        pairs[row, 1] = max(int(hessians[row] * hessian_scale + 0.5), 1) << count_bits | 1
+    for row in range(len(pairs)):
+        gradient = np.int64(pairs[row, 0]).view(np.float64)
+        hessian = np.int64(pairs[row, 1]).view(np.float64)
+        pairs[row, 0] = int(gradient * gradient_scale)
+        pairs[row, 1] = max(int(hessian * hessian_scale + 0.5), 1) << count_bits | 1
 
 
 @kernel

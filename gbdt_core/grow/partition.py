@@ -7,6 +7,7 @@ children take the same places on the other side.
 import numpy as np
 
 from gbdt_core.arrays import Bytes, Ints, Leaves, Records, Rows
+from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 
 
@@ -17,13 +18,15 @@ def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
     A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
     are exact, so it does no harm that the right side comes out reversed.
     """
-    left_bins, one = node["left_bins"], np.uint64(1)
+    goes_left, one = on_stack(256, np.uint8), np.uint64(1)
+    for word in range(4):
+        for bit in range(64):
+            goes_left[64 * word + bit] = (node["left_bins"][word] >> np.uint64(bit)) & one
     front, back = np.uint64(0), np.uint64(len(rows) - 1)
     for row in rows:
-        b = np.uint64(column[row])
-        goes_left = (left_bins[b >> np.uint64(6)] >> (b & np.uint64(63))) & one
+        step = np.uint64(goes_left[column[row]])
         out[front] = out[back] = row
-        front, back = front + goes_left, back + goes_left - one
+        front, back = front + step, back + step - one
     return int(np.int64(front))
 
 

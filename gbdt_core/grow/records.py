@@ -13,6 +13,7 @@ import math
 
 import numpy as np
 
+from gbdt_core.arrays import Ints, Records
 from gbdt_core.compute.jit import kernel
 
 FEATURE = np.dtype(
@@ -61,6 +62,7 @@ RULES = np.dtype(
         ("l2", "f8"),
         ("min_hessian", "f8"),
         ("max_step", "f8"),
+        ("noise", "f8"),  # what a split that is chosen blindly gains, on average
     ]
 )
 
@@ -68,6 +70,11 @@ RULES = np.dtype(
 def scale_for(total: float, bits: int) -> float:
     """The power of two that brings `total` just under `2 ** bits`."""
     return math.ldexp(1.0, min(bits - math.frexp(total)[1], 900))
+
+
+def as_pairs(derivatives: Records) -> Ints:
+    """The same memory as integers [row, 2], for `quantise` to overwrite."""
+    return derivatives.view(np.int64).reshape(-1, 2)
 
 
 @kernel
@@ -78,7 +85,19 @@ def count_of(hessian: int, rules: np.void) -> int:
 @kernel
 def weight_of(hessian: int, rules: np.void) -> float:
     """The hessian without the count."""
-    return float(hessian >> rules["count_bits"])
+    return to_float(np.uint64(hessian) >> np.uint64(rules["count_bits"]))
+
+
+@kernel
+def to_float(integer: int | np.uint64) -> float:
+    """`float(integer)` in steps that vectorise on CPUs with no such instruction for 64 bits.
+
+    Each half goes into the mantissa of a large power of two, which is then taken away.
+    """
+    bits = np.uint64(integer)
+    high = np.uint64((bits >> np.uint64(32)) ^ np.uint64(0x4530000080000000)).view(np.float64)
+    low = np.uint64((bits & np.uint64(0xFFFFFFFF)) | np.uint64(0x4330000000000000)).view(np.float64)
+    return float((high - (2.0**84 + 2.0**63 + 2.0**52)) + low)
 
 
 @kernel

@@ -6,10 +6,12 @@ Such trees have few parameters, so they overfit little. Only number features are
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints, Records
+from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.search import MISSING
 from gbdt_core.grow.gain import checked_gain
-from gbdt_core.grow.split import choose_feature, set_threshold, threshold_gains
+from gbdt_core.grow.split import choose_feature
+from gbdt_core.grow.thresholds import set_threshold, threshold_gains
 
 
 @kernel
@@ -20,7 +22,6 @@ def find_shared_split(
     stop: int,
     nodes: Records,
     rules: np.void,
-    scratch: Floats,
     best: np.void,
 ) -> None:
     """Write into `best` the threshold on features `first:stop` that gains most over all leaves."""
@@ -36,14 +37,14 @@ def find_shared_split(
         for node in nodes:
             has_missing |= node["left"] == 0 and histograms[node["slot"], start + MISSING, 1] != 0
         for missing_left in range(1 + has_missing):
-            gains = scratch[2][: n_bins - 1]
+            gains = on_stack(256, np.float64)[: n_bins - 1]
             for b in range(len(gains)):
                 gains[b] = 0.0
             for node in nodes:
                 if node["left"] == 0:
                     cells = histograms[node["slot"]][start : start + n_bins]
                     _add_gains(
-                        cells, missing_left, features[f]["monotone"], luck, rules, scratch, node
+                        cells, missing_left, features[f]["monotone"], luck, rules, node, gains
                     )
             for b in range(len(gains)):
                 if gains[b] > best["gain"]:
@@ -58,12 +59,12 @@ def _add_gains(
     monotone: float,
     luck: float,
     rules: np.void,
-    scratch: Floats,
     node: np.void,
+    totals: Floats,
 ) -> None:
-    """Add one leaf's gains to the level's, which are `scratch[2]`, by bin."""
-    first, step, n = threshold_gains(cells, missing_left, monotone, luck, rules, scratch, node)
-    gains, totals = scratch[0], scratch[2]
+    """Add one leaf's gains to the level's `totals[bin]`."""
+    gains = on_stack(256, np.float64)
+    first, step, n = threshold_gains(cells, missing_left, monotone, luck, 0.0, rules, node, gains)
     for i in range(n):
         totals[np.uint64(first + i * step)] += gains[i]
     if missing_left:

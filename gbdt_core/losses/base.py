@@ -6,16 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Records
 from gbdt_core.losses.moments import Moments
 from gbdt_core.params import Link, LossName
 
+DERIVATIVES = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
 # The best constant for some rows, from their residuals and weights.
 LeafRule = Callable[[Floats, Floats | None], float]
 
 
 class Loss(ABC):
-    """Raw scores, gradients and hessians are [output, row]."""
+    """Raw scores and derivatives are [output, row]."""
 
     name: LossName
     link: Link = "identity"
@@ -30,16 +31,8 @@ class Loss(ABC):
         """The base value [output] with the least loss."""
 
     @abstractmethod
-    def derive(
-        self,
-        y: Floats,
-        raw: Floats,
-        start: int,
-        gradients: Floats,
-        hessians: Floats,
-        losses: Floats,
-    ) -> None:
-        """Write the derivatives of the `len(losses)` rows from `start`, and their `losses`."""
+    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
+        """Write `out` the derivatives of the `len(losses)` rows from `start`, and their losses."""
 
     def leaf_rule(self, output: int) -> LeafRule | None:
         """How to set leaves where a Newton step will not do."""
@@ -53,13 +46,15 @@ class Loss(ABC):
     def figure(self, mean_loss: float) -> float:
         return mean_loss
 
+    def at(self, y: Floats, raw: Floats) -> tuple[Records, Floats]:
+        """The derivatives and the loss of each row."""
+        derivatives, losses = np.empty(raw.shape, DERIVATIVES), np.empty(len(y))
+        y, raw = np.require(y, float, ["C", "W"]), np.ascontiguousarray(raw)
+        self.derive(y, raw, 0, derivatives, losses)
+        return derivatives, losses
+
     def per_row(self, y: Floats, raw: Floats) -> Floats:
-        """The loss of each row."""
-        raw, losses = np.ascontiguousarray(raw), np.empty(len(y))
-        self.derive(
-            np.require(y, float, ["C", "W"]), raw, 0, np.empty_like(raw), np.empty_like(raw), losses
-        )
-        return losses
+        return self.at(y, raw)[1]
 
 
 class AveragedLoss(Loss):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Records
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
 from gbdt_core.losses.base import AveragedLoss
@@ -38,16 +38,8 @@ class Logistic(AveragedLoss):
                 base -= np.clip((np.average(p, weights=weight) - share) / slope, -1, 1)
         return base
 
-    def derive(
-        self,
-        y: Floats,
-        raw: Floats,
-        start: int,
-        gradients: Floats,
-        hessians: Floats,
-        losses: Floats,
-    ) -> None:
-        _logistic(y[start:], raw[0, start:], gradients[0, start:], hessians[0, start:], losses)
+    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
+        _logistic(y[start:], raw[0, start:], out[0, start:], losses)
 
 
 class Softmax(AveragedLoss):
@@ -67,39 +59,26 @@ class Softmax(AveragedLoss):
     def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
         return self.constant_for(Moments.of(y, weight, self.n_outputs))
 
-    def derive(
-        self,
-        y: Floats,
-        raw: Floats,
-        start: int,
-        gradients: Floats,
-        hessians: Floats,
-        losses: Floats,
-    ) -> None:
-        _softmax(y[start:], raw, start, gradients, hessians, losses, np.empty(len(losses)))
+    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
+        _softmax(y[start:], raw, start, out, losses, np.empty(len(losses)))
 
 
 @kernel
-def _logistic(y: Floats, raw: Floats, gradients: Floats, hessians: Floats, losses: Floats) -> None:
+def _logistic(y: Floats, raw: Floats, out: Records, losses: Floats) -> None:
+    odds = losses  # of the less likely class; three short loops run faster than one long one
     for i in range(len(losses)):
-        gradients[i] = _exp_of_negative(-abs(raw[i]))
+        odds[i] = _exp_of_negative(-abs(raw[i]))
     for i in range(len(losses)):
-        losses[i] = _log_of_one_plus(gradients[i]) + max(raw[i], 0.0) - y[i] * raw[i]
+        unlikely = odds[i] / (1 + odds[i])
+        out[i]["gradient"] = (1 - y[i]) - unlikely if raw[i] > 0 else unlikely - y[i]
+        out[i]["hessian"] = unlikely * (1 - unlikely)
     for i in range(len(losses)):
-        unlikely = gradients[i] / (1 + gradients[i])
-        gradients[i] = (1 - y[i]) - unlikely if raw[i] > 0 else unlikely - y[i]
-        hessians[i] = unlikely * (1 - unlikely)
+        losses[i] = _log_of_one_plus(odds[i]) + max(raw[i], 0.0) - y[i] * raw[i]
 
 
 @kernel
 def _softmax(
-    y: Floats,
-    raw: Floats,
-    start: int,
-    gradients: Floats,
-    hessians: Floats,
-    losses: Floats,
-    totals: Floats,
+    y: Floats, raw: Floats, start: int, out: Records, losses: Floats, totals: Floats
 ) -> None:
     n_classes, highest = len(raw), losses
     for i in range(len(losses)):
@@ -109,16 +88,17 @@ def _softmax(
         for i in range(len(losses)):
             highest[i] = max(highest[i], scores[i])
     for k in range(n_classes):
-        scores, odds = raw[k][start:], gradients[k][start:]
+        scores, cells = raw[k][start:], out[k][start:]
         for i in range(len(losses)):
-            odds[i] = _exp_of_negative(scores[i] - highest[i])
-            totals[i] += odds[i]
+            odds = _exp_of_negative(scores[i] - highest[i])
+            cells[i]["gradient"] = cells[i]["hessian"] = odds  # with no gaps, the stores vectorise
+            totals[i] += odds
     damping = n_classes / (n_classes - 1)  # all classes step at once (Friedman 2001)
     for k in range(n_classes):
-        gradient, hessian = gradients[k][start:], hessians[k][start:]
+        cells = out[k][start:]
         for i in range(len(losses)):
-            p = gradient[i] / totals[i]
-            gradient[i], hessian[i] = p - (y[i] == k), damping * p * (1 - p)
+            p = cells[i]["gradient"] / totals[i]
+            cells[i]["gradient"], cells[i]["hessian"] = p - (y[i] == k), damping * p * (1 - p)
     for i in range(len(losses)):
         losses[i] = np.log(totals[i]) + highest[i] - raw[int(y[i]), start + i]
 

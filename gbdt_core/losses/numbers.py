@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.losses.base import AveragedLoss, LeafRule, Loss
 from gbdt_core.losses.moments import Moments
@@ -32,26 +32,18 @@ class SquaredError(AveragedLoss):
     def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
         return self.constant_for(Moments.of(y if offset is None else y - offset, weight))
 
-    def derive(
-        self,
-        y: Floats,
-        raw: Floats,
-        start: int,
-        gradients: Floats,
-        hessians: Floats,
-        losses: Floats,
-    ) -> None:
-        _squared(y[start:], raw[0, start:], gradients[0, start:], hessians[0, start:], losses)
+    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
+        _squared(y[start:], raw[0, start:], out[0, start:], losses)
 
     def figure(self, mean_loss: float) -> float:
         return math.sqrt(mean_loss)
 
 
 @kernel
-def _squared(y: Floats, raw: Floats, gradients: Floats, hessians: Floats, losses: Floats) -> None:
+def _squared(y: Floats, raw: Floats, out: Records, losses: Floats) -> None:
     for i in range(len(losses)):
         error = raw[i] - y[i]
-        gradients[i], hessians[i], losses[i] = error, 1.0, error * error
+        out[i]["gradient"], out[i]["hessian"], losses[i] = error, 1.0, error * error
 
 
 class _Elementwise(Loss):
@@ -61,17 +53,9 @@ class _Elementwise(Loss):
     def terms(self, y: Floats, raw: Floats) -> tuple[Floats, Floats | float, Floats]:
         """Gradients, hessians and losses, each [output, row]."""
 
-    def derive(
-        self,
-        y: Floats,
-        raw: Floats,
-        start: int,
-        gradients: Floats,
-        hessians: Floats,
-        losses: Floats,
-    ) -> None:
+    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
         rows = slice(start, start + len(losses))
-        gradients[:, rows], hessians[:, rows], each = self.terms(y[rows], raw[:, rows])
+        out["gradient"][:, rows], out["hessian"][:, rows], each = self.terms(y[rows], raw[:, rows])
         each.mean(axis=0, out=losses)
 
 

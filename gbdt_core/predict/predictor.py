@@ -40,12 +40,15 @@ class Predictor:
         n_rounds: int | None = None,
         contributions: bool = False,
         n_threads: int = 1,
+        offset: Floats | None = None,
     ) -> tuple[Floats, Floats | None]:
         """Raw scores [row, output], and if asked for each tree's part [row, output, round]."""
         n_rounds = self._n_rounds if n_rounds is None else min(n_rounds, self._n_rounds)
         parts = np.empty((len(values), self._n_outputs, n_rounds)) if contributions else _NO_PARTS
         raw = self._run(values, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
         raw += self._forest.base
+        if offset is not None:
+            raw += offset[:, None]
         return raw, parts if contributions else None
 
     def leaves(self, values: Floats) -> NDArray[np.int32]:

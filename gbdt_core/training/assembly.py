@@ -14,10 +14,7 @@ from gbdt_core.model import Model, Report
 from gbdt_core.provenance import VERSION, fingerprint
 from gbdt_core.table import Schema
 from gbdt_core.training.options import TrainOptions
-from gbdt_core.training.problem import (
-    HeldOutScores,
-    Outcome,
-)
+from gbdt_core.training.problem import HeldOutScores, Outcome
 from gbdt_core.training.spread import fit_intervals
 
 HELD_OUT_ROWS = 20_000  # intervals are learnt from this many at most

@@ -37,7 +37,7 @@ def make_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
 
 
 def describe_folds(data: Dataset, folds: list[Fold]) -> str:
-    count = "1 fold" if len(folds) == 1 else f"{len(folds)} folds"
+    count = "one hold-out" if len(folds) == 1 else f"{len(folds)} folds"
     if data.time is not None:
         return f"{count} of later rows"
     return f"{count}, {'stratified' if data.group is None else 'by group'}"

@@ -2,9 +2,8 @@
 
 from pydantic import Field
 
-from gbdt_core.errors import GBDTError
 from gbdt_core.params import Params, Probability
-from gbdt_core.table import Schema, TableOptions
+from gbdt_core.table import TableOptions
 
 
 class TrainOptions(TableOptions):
@@ -13,8 +12,3 @@ class TrainOptions(TableOptions):
     threshold: Probability | None = Field(
         None, description="The probability above which a binary model answers the positive class."
     )
-
-
-def check_threshold(options: TrainOptions, schema: Schema) -> None:
-    if options.threshold and schema.target.task != "binary":
-        raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")

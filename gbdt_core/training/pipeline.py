@@ -13,14 +13,14 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.losses import Labels, choose_loss
 from gbdt_core.losses.choice import check_labels
 from gbdt_core.metrics import Judge
-from gbdt_core.model import BACKGROUND_ROWS, Model
+from gbdt_core.model import BACKGROUND_ROWS, Model, check_threshold
 from gbdt_core.params import Params
 from gbdt_core.provenance import data_sha256
 from gbdt_core.table import Table, as_table, labelled, prepare
 from gbdt_core.training.assembly import HELD_OUT_ROWS, Findings, assemble, judge_of, pick_rows
 from gbdt_core.training.auto import train_auto
 from gbdt_core.training.cautions import cautions
-from gbdt_core.training.options import TrainOptions, check_threshold
+from gbdt_core.training.options import TrainOptions
 from gbdt_core.training.plain import train_plain
 from gbdt_core.training.problem import (
     Outcome,
@@ -67,7 +67,7 @@ def warm_up() -> None:
 
 def _pose(table: Table, options: TrainOptions, validation: Table | None, limits: Limits) -> Problem:
     data, params = prepare(table, options, limits), options.params
-    check_threshold(options, data.schema)
+    check_threshold(options.threshold, data.schema)
     if validation is not None and params.folds:
         raise GBDTError("invalid_option", "Give folds or a validation table, but not both.")
     held_out = None if validation is None else labelled(data.schema, validation)
@@ -104,7 +104,8 @@ def _examine(problem: Problem, options: TrainOptions, outcome: Outcome, team: Te
 
 def _metrics(problem: Problem, outcome: Outcome, judge: Judge, team: Team) -> dict[str, Any]:
     data, loss, held_out = problem.data, problem.loss, outcome.held_out
-    raw = raw_scores(outcome.forest, data.values, data.offset, team.size)
+    if (raw := outcome.train_raw) is None:
+        raw = raw_scores(outcome.forest, data.values, data.offset, team.size)
     metrics = {"train": judge.measure(Labels(data.y, data.weight), raw), "validation": None}
     if held_out:
         labels = Labels(held_out.data.y, held_out.data.weight, held_out.data.offset).take(

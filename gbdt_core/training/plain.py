@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.run import Run
-from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.boosting.workspace import LocalWorkspace, bin_samples
 from gbdt_core.compute.threads import Team
 from gbdt_core.errors import GBDTError
+from gbdt_core.inputs import Input, derive
 from gbdt_core.limits import Limits
 from gbdt_core.params import MAX_LEAVES, Params
 from gbdt_core.settings import Settings
 from gbdt_core.training.folds import describe_folds, make_folds
 from gbdt_core.training.problem import HeldOutScores, Outcome, Problem, raw_scores
-from gbdt_core.training.trial import Bench, Trial, run_trials
+from gbdt_core.training.trial import Trial, make_bench, run_trials
 
 BY_TABLE = "validation table"
 
@@ -62,36 +63,40 @@ def train_plain(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
         )
     settings = plain_settings(params, len(data.y))
     check_size(settings, len(data.y), problem.loss.n_outputs, problem.limits)
-    chosen, sample = chosen_settings(settings, params), problem.own_sample(data)
+    chosen = chosen_settings(settings, params)
     trial = held_out = None
     if params.folds:
         monitor.begin("cross-validating", until=1 - 1 / params.folds)
-        trial, held_out = _cross_validate(problem, sample, settings, params.folds, team, monitor)
+        trial, held_out = _cross_validate(problem, settings, params.folds, team, monitor)
         settings = replace(settings, n_estimators=trial.n_rounds)
 
     monitor.begin("training", until=1)
     watched = problem.own_sample(validation) if validation else None
-    inputs = problem.own_inputs()
+    inputs, sample = problem.own_inputs(), problem.own_sample(data)
     binned = bin_samples(inputs, sample, watched, problem.directions, settings.max_bins, team)
-    run = Run.local(binned, problem.loss, settings, team)
+    rows = LocalWorkspace(binned, problem.loss, settings, team)
+    run = rows.start_run()
     forest = run.finish(monitor)
+    train_raw = rows.final_scores() if forest.n_rounds == len(run.history) else None
     if validation:
         raw = raw_scores(forest, validation.values, validation.offset, team.size)
         held_out = HeldOutScores(BY_TABLE, validation, np.arange(len(raw)), raw)
     if trial:
         run.history.validation = trial.history.validation[: len(run.history)]
-    return Outcome(forest, run.history, chosen, held_out)
+    return Outcome(forest, run.history, chosen, held_out, train_raw)
 
 
 def _cross_validate(
-    problem: Problem, sample: Sample, settings: Settings, n_folds: int, team: Team, monitor: Monitor
+    problem: Problem, settings: Settings, n_folds: int, team: Team, monitor: Monitor
 ) -> tuple[Trial, HeldOutScores]:
-    data, inputs = problem.data, problem.own_inputs()
-    folds, benches = make_folds(data, n_folds, settings.random_state), []
-    for fold in folds:
-        train, held_out = sample.take(fold.train), sample.take(fold.held_out)
-        binned = bin_samples(inputs, train, held_out, problem.directions, settings.max_bins, team)
-        benches.append(Bench(binned, data.values[fold.held_out], held_out.labels.offset))
+    data = problem.data
+    folds = make_folds(data, n_folds, settings.random_state)
+    benches = [make_bench(problem, f, data, _own_inputs, settings.max_bins, team) for f in folds]
     [trial] = run_trials(benches, problem.loss, [settings], team.size, monitor)
     rows = np.concatenate([fold.held_out for fold in folds])
     return trial, HeldOutScores(describe_folds(data, folds), data, rows, trial.held_out_scores())
+
+
+def _own_inputs(problem: Problem, rows: Ints) -> tuple[list[Input], Floats]:
+    inputs = problem.own_inputs()
+    return inputs, derive(inputs, problem.data.values[rows])

@@ -75,11 +75,11 @@ class Outcome:
     history: History
     chosen: dict[str, Any]
     held_out: HeldOutScores | None
+    train_raw: Floats | None = None  # the forest's scores of the training rows, if already known
 
 
 def raw_scores(forest: Forest, values: Floats, offset: Floats | None, n_threads: int) -> Floats:
-    raw, _ = Predictor(forest).score(values, n_threads=n_threads)
-    return raw if offset is None else raw + offset[:, None]
+    return Predictor(forest).score(values, n_threads=n_threads, offset=offset)[0]
 
 
 def monotone_directions(params: Params, schema: Schema) -> tuple[int, ...]:

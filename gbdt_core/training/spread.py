@@ -4,8 +4,7 @@ import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.run import Run
-from gbdt_core.boosting.workspace import Sample, bin_samples
+from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
 from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
 from gbdt_core.inputs import Input
@@ -17,15 +16,14 @@ from gbdt_core.params import Link
 from gbdt_core.settings import Settings
 from gbdt_core.training.problem import HeldOutScores, raw_scores
 
-_MAX_ROWS = 20_000
 _SETTINGS = Settings(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
 
 
 def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
     """Each half of the rows is measured by a fit on the other, so that no ratio is flattered."""
     data = held_out.data
-    picked = np.random.default_rng(0).permutation(len(held_out.rows))[:_MAX_ROWS]
-    rows, predictions = held_out.rows[picked], answers(link, held_out.raw[picked])
+    shuffled = np.random.default_rng(0).permutation(len(held_out.rows))
+    rows, predictions = held_out.rows[shuffled], answers(link, held_out.raw[shuffled])
     values = np.column_stack([data.values[rows], predictions])
     errors = np.abs(predictions - data.y[rows])
     # The floor keeps a run of exact predictions from promising a width of zero.
@@ -37,7 +35,7 @@ def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
         sample = Sample(values[on][:, [item.source for item in inputs]], Labels(sizes[on]))
         free, team = [0] * values.shape[1], Team(1)
         binned = bin_samples(inputs, sample, None, free, _SETTINGS.max_bins, team)
-        run = Run.local(binned, Tweedie("gamma", 2.0), _SETTINGS, team)
+        run = LocalWorkspace(binned, Tweedie("gamma", 2.0), _SETTINGS, team).start_run()
         return run.finish(Monitor(None, None))
 
     everything = np.arange(len(rows))

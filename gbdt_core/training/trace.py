@@ -6,10 +6,10 @@ import numpy as np
 
 from gbdt_core.arrays import Floats
 from gbdt_core.bins import number_feature
+from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.forest import Forest
 from gbdt_core.links import answers, class_probabilities
-from gbdt_core.metrics import mean
 from gbdt_core.predict import Predictor
 from gbdt_core.training.problem import Problem
 
@@ -46,8 +46,7 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
     predictor, thresholds = Predictor(forest), _thresholds(problem)
 
     def predict(n_rounds: int) -> Floats:
-        raw, _ = predictor.score(data.values, n_rounds)
-        raw += 0 if labels.offset is None else labels.offset[:, None]
+        raw, _ = predictor.score(data.values, n_rounds, offset=labels.offset)
         return class_probabilities(link, raw)[:, 1] if link == "logit" else answers(link, raw)
 
     rounds, predictions = [], predict(0)

@@ -7,15 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.boosting.run import History, Run
-from gbdt_core.boosting.workspace import Binned
+from gbdt_core.boosting.workspace import Binned, LocalWorkspace, Sample, bin_samples
 from gbdt_core.compute.threads import Team
+from gbdt_core.inputs import Input, derive
 from gbdt_core.losses import Loss
 from gbdt_core.settings import Settings
-from gbdt_core.training.problem import raw_scores
+from gbdt_core.table import Dataset
+from gbdt_core.training.folds import Fold
+from gbdt_core.training.problem import Problem, raw_scores
 
+# Gives the inputs for a fit on some rows, and those rows as a matrix [row, input].
+InputMaker = Callable[[Problem, Ints], tuple[list[Input], Floats]]
 _STRIDE = 20  # rounds that a run makes before the folds are compared
 
 
@@ -28,12 +33,24 @@ class Bench:
     offset: Floats | None
 
 
+def make_bench(
+    problem: Problem, fold: Fold, judge: Dataset, make_inputs: InputMaker, max_bins: int, team: Team
+) -> Bench:
+    """Inputs and bins are learnt from the fold's training rows. The held-out ones are `judge`'s."""
+    inputs, matrix = make_inputs(problem, fold.train)
+    train = Sample(matrix, problem.labels_of(problem.data).take(fold.train))
+    values, labels = judge.values[fold.held_out], problem.labels_of(judge).take(fold.held_out)
+    held_out = Sample(derive(inputs, values), labels) if len(values) else None
+    binned = bin_samples(inputs, train, held_out, problem.directions, max_bins, team)
+    return Bench(binned, values, labels.offset)
+
+
 class Trial:
     def __init__(
         self, benches: Sequence[Bench], loss: Loss, settings: Settings, team: Callable[[], Team]
     ) -> None:
         self.settings, self.history, self._benches = settings, History(), benches
-        self.runs = [Run.local(bench.data, loss, settings, team()) for bench in benches]
+        self.runs = [LocalWorkspace(b.data, loss, settings, team()).start_run() for b in benches]
 
     @property
     def is_over(self) -> bool:
@@ -60,9 +77,15 @@ class Trial:
             if not self.is_over:
                 self.history.record(*losses)
 
-    def held_out_scores(self, n_rounds: int | None = None) -> Floats:
+    def held_out_scores(self) -> Floats:
         """Raw scores [row, output] of the folds' held-out rows, fold after fold."""
-        n_rounds = self.n_rounds if n_rounds is None else n_rounds
+        return self._held_out_scores(self.n_rounds)
+
+    def held_out_base(self) -> Floats:
+        """The part of those scores that no tree gave."""
+        return self._held_out_scores(0)
+
+    def _held_out_scores(self, n_rounds: int) -> Floats:
         return np.concatenate(
             [
                 raw_scores(run.forest(n_rounds), bench.values, bench.offset, n_threads=1)

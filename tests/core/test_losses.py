@@ -26,9 +26,8 @@ LOSSES = {
 
 
 def derive(loss, y, raw):
-    gradients, hessians, losses = np.empty_like(raw), np.empty_like(raw), np.empty(len(y))
-    loss.derive(y, raw, 0, gradients, hessians, losses)
-    return gradients, hessians, losses
+    derivatives, losses = loss.at(y, raw)
+    return derivatives["gradient"], derivatives["hessian"], losses
 
 
 @pytest.mark.parametrize("name", LOSSES)

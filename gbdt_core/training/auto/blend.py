@@ -49,12 +49,11 @@ def calibrate(raw: Floats, centre: Floats, loss: Loss, labels: Labels) -> Calibr
         return none
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     weight = weight * (loss.per_row(labels.y, centre.T) < _HOPELESS)
-    gradients, hessians = np.empty_like(raw.T, order="C"), np.empty_like(raw.T, order="C")
-    trees, losses = (raw - centre).T, np.empty(len(labels))
+    trees = (raw - centre).T
     scale, shift, totals = 1.0, none.shift, []
     for step in range(12):  # Newton steps, on the scale and the shifts in turn
-        scores = np.ascontiguousarray(centre.T + shift[:, None] + scale * trees)
-        loss.derive(labels.y, scores, 0, gradients, hessians, losses)
+        derivatives, losses = loss.at(labels.y, centre.T + shift[:, None] + scale * trees)
+        gradients, hessians = derivatives["gradient"], derivatives["hessian"]
         totals.append((weight * losses).sum())
         if step % 2:
             shift = shift - (weight * gradients).sum(axis=1) / ((weight * hessians).sum(axis=1) + 1)

@@ -6,6 +6,7 @@ from typing import Any
 from gbdt_core.bins import LEVELS_PER_FEATURE
 from gbdt_core.params import Params
 from gbdt_core.settings import Settings
+from gbdt_core.training.auto.effort import effort_of
 from gbdt_core.training.auto.statistics import MANY_LEVELS
 from gbdt_core.training.plain import given_settings
 from gbdt_core.training.problem import Problem
@@ -16,7 +17,6 @@ _MAX_TREES = 10_000  # of one candidate, over all outputs: many classes get fewe
 PILOT_RATE = 0.2
 _PILOT_PATIENCE = 20
 _RATES = (0.015, 0.15)
-_ROUNDS_AIMED_AT = {"balanced": 0.6, "best": 0.9}  # as a share of the most allowed
 
 
 def candidates(problem: Problem) -> dict[str, Settings]:
@@ -59,7 +59,7 @@ def candidates(problem: Problem) -> dict[str, Settings]:
         "random thresholds": replace(common, max_leaves=48, n_thresholds=1),
         "small leaf-wise": replace(common, max_leaves=6, min_samples_leaf=few_rows),
     }
-    n_kinds = {"fast": 1, "balanced": 4, "best": len(kinds)}[params.effort or "balanced"]
+    n_kinds = effort_of(params).n_kinds
     kinds = dict(list(kinds.items())[:n_kinds])
     # A statistic is blurred by whatever else moves the target. Sets of levels overfit more
     # easily, but they are chosen after the other columns have had their say.
@@ -97,6 +97,6 @@ def as_pilot(settings: Settings) -> Settings:
 
 def after_pilot(settings: Settings, pilot_rounds: int, params: Params) -> Settings:
     """Rate times rounds stays roughly constant, so take the lowest rate that the rounds allow."""
-    aim = _ROUNDS_AIMED_AT[params.effort or "balanced"] * settings.n_estimators
+    aim = effort_of(params).rounds_aimed_at * settings.n_estimators
     rate = min(max(PILOT_RATE * pilot_rounds / aim, _RATES[0]), _RATES[1])
     return replace(settings, learning_rate=float(f"{rate:.2g}"))

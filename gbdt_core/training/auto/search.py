@@ -10,7 +10,6 @@ from gbdt_core.boosting.progress import Monitor
 from gbdt_core.compute.threads import Team
 from gbdt_core.forest import Forest
 from gbdt_core.settings import Settings
-from gbdt_core.training.auto.benches import Judging, make_bench, plan_judging
 from gbdt_core.training.auto.blend import (
     MAX_PARTS,
     Calibration,
@@ -19,10 +18,13 @@ from gbdt_core.training.auto.blend import (
     interleave,
 )
 from gbdt_core.training.auto.candidates import MAX_ROUNDS, after_pilot, as_pilot, candidates
+from gbdt_core.training.auto.effort import DEFAULT_EFFORT, effort_of
+from gbdt_core.training.auto.judging import Judging, plan_judging
+from gbdt_core.training.auto.statistics import learn_inputs
 from gbdt_core.training.folds import Fold
 from gbdt_core.training.plain import check_size, chosen_settings
 from gbdt_core.training.problem import HeldOutScores, Outcome, Problem
-from gbdt_core.training.trial import Trial, run_trials
+from gbdt_core.training.trial import Trial, make_bench, run_trials
 
 _WITHIN_REACH = 1.04  # a pilot further than this behind the best one is dropped
 
@@ -35,7 +37,7 @@ def train_auto(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
     scores = np.array([trial.held_out_scores() for trial in trials.values()])
     weights = blend_weights(scores, loss, labels)
     raw = (weights[:, None, None] * scores).sum(axis=0)
-    centre = next(iter(trials.values())).held_out_scores(n_rounds=0)
+    centre = next(iter(trials.values())).held_out_base()
     calibration = calibrate(raw, centre, loss, labels)
     raw = centre + calibration.shift + calibration.scale * (raw - centre)
 
@@ -56,7 +58,10 @@ def _search(problem: Problem, judging: Judging, team: Team, monitor: Monitor) ->
     for settings in kinds.values():
         check_size(settings, n_rows, loss.n_outputs, problem.limits)
     max_bins = next(iter(kinds.values())).max_bins
-    benches = [make_bench(problem, fold, judging.data, max_bins, team) for fold in judging.folds]
+    benches = [
+        make_bench(problem, fold, judging.data, learn_inputs, max_bins, team)
+        for fold in judging.folds
+    ]
 
     def run(settings: dict[str, Settings]) -> dict[str, Trial]:
         trials = run_trials(benches, loss, list(settings.values()), team.size, monitor)
@@ -64,7 +69,7 @@ def _search(problem: Problem, judging: Judging, team: Team, monitor: Monitor) ->
 
     # Refitting on all rows takes about as long as one and a half folds.
     share = 1 if problem.validation else len(benches) / (len(benches) + 1.5)
-    if params.learning_rate or params.effort == "fast":
+    if params.learning_rate or not effort_of(params).rounds_aimed_at:
         monitor.begin("searching", until=share)
         return run(kinds)
     monitor.begin("piloting", until=share / 4, deadline=share)
@@ -94,7 +99,7 @@ def _final_forests(
             replace(t.settings, n_estimators=min(round(t.n_rounds * growth), most)) for t in trials
         ]
         everything = Fold(np.arange(n_rows), np.arange(0))
-        bench = make_bench(problem, everything, data, settings[0].max_bins, team)
+        bench = make_bench(problem, everything, data, learn_inputs, settings[0].max_bins, team)
         refits = run_trials([bench], problem.loss, settings, team.size, monitor)
         if all(refit.is_over for refit in refits):
             trials = refits
@@ -118,7 +123,7 @@ def _choices(
     chosen = chosen_settings(next(iter(kept.values())).settings, problem.params)
     chosen["n_estimators"] = sum(forest.n_rounds for forest in forests)
     if not problem.params.effort:
-        chosen["effort"] = "balanced"
+        chosen["effort"] = DEFAULT_EFFORT
     chosen["blend"] = blend
     if calibration.scale != 1:
         chosen["calibration"] = {"scale": calibration.scale, "shift": calibration.shift.tolist()}

@@ -52,7 +52,7 @@ def _derivatives(problem: Problem, labels: Labels) -> list[tuple[Floats, Floats]
     scores = Scores(labels, problem.loss, base, Team(1))
     scores.derive()
     outputs = np.sort(np.argsort(-base, kind="stable")[:_MAX_OUTPUTS])
-    return [(scores.gradients[k], scores.hessians[k]) for k in outputs]
+    return [(each["gradient"], each["hessian"]) for each in scores.derivatives[outputs]]
 
 
 def _statistics(

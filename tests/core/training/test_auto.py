@@ -106,6 +106,13 @@ def test_a_time_limit_returns_a_model_and_says_so():
     assert 1 <= model.forest.n_rounds < 20
 
 
+def test_the_best_effort_judges_on_every_row():
+    seen = auto(*mixed(200), effort="best").report
+    assert seen.metrics["validation"]["n_rows"] == 200
+    assert seen.metrics["validation"]["r2"] > 0.5
+    assert "effort" not in seen.chosen
+
+
 def test_progress_rises_to_the_end():
     seen = []
     auto(*mixed(300), progress=seen.append)

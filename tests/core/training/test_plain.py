@@ -180,3 +180,14 @@ def test_one_class_and_too_many_trees_are_refused():
         fit({"x": X}, ["a"] * 200)
     with pytest.raises(LimitError, match="max_trees"):
         fit({"x": X}, Y, n_estimators=10**6)
+
+
+@pytest.mark.parametrize("stopping", [None, 2])
+def test_training_figures_are_those_of_the_models_predictions(stopping):
+    (columns, y), options = mixed(400), {"learning_rate": 0.9, "early_stopping_rounds": stopping}
+    model = fit(
+        columns, y + 1000, validation=(mixed(200, 1)[0], mixed(200, 1)[1] + 1000), **options
+    )
+    assert (model.forest.n_rounds < 18) == bool(stopping)
+    error = np.abs(predict(model, columns) - y - 1000).mean()
+    assert model.report.metrics["train"]["mae"] == pytest.approx(error)
