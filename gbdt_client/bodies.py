@@ -8,8 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-# A file's path; a pandas or Polars frame; a record, a list of records or a dict of columns; or a
-# matrix in the model's order.
+from gbdt_client.errors import ServiceError
+
+# A file's path; a data frame; a record, a list of records or a dict of columns; or a matrix in the
+# model's order.
 Table: TypeAlias = Any
 
 
@@ -52,12 +54,18 @@ def _text(value: object) -> str:
 
 
 def _is_plain(table: Table) -> bool:
-    return not (isinstance(table, str | PathLike) or hasattr(table, "columns"))
+    return not (isinstance(table, str | PathLike) or hasattr(type(table), "columns"))
 
 
 def _as_document(table: Table) -> dict[str, Any]:
     if hasattr(table, "to_dict"):  # a row of a pandas frame
         table = table.to_dict()
+    if isinstance(table, bytes) or not hasattr(table, "__len__"):
+        detail = (
+            f"A {type(table).__name__} is not a table. Give a file's path, a data frame, records, "
+            "a dict of columns or a matrix."
+        )
+        raise ServiceError({"code": "invalid_table", "detail": detail})
     is_named = isinstance(table, Mapping) or (len(table) > 0 and isinstance(table[0], Mapping))
     return {"data" if is_named else "X": table}
 
@@ -79,25 +87,6 @@ def _as_file(table: Table) -> tuple[str, IO[bytes]]:
         return Path(table).name, Path(table).open("rb")
     if _is_plain(table):
         return "table.json", io.BytesIO(_to_json(_as_document(table)))
-    return "table.parquet", _to_parquet(table)
+    from gbdt_client.frames import to_parquet  # only who has a frame waits for Polars to load
 
-
-def _to_parquet(frame: Any) -> IO[bytes]:
-    """Parquet keeps every type and bit. Going through Polars spares pandas users pyarrow."""
-    import polars as pl
-
-    from gbdt_core.table import as_table
-    from gbdt_core.table.cells import text_of
-
-    def of_one_type(cells: Any) -> Any:
-        """Left to find a common type, Polars would drop or change some cells."""
-        if not isinstance(cells, list | tuple):
-            return cells
-        kinds = set(map(type, cells)) - {type(None)}
-        return cells if len(kinds) <= 1 or kinds == {int, float} else list(map(text_of, cells))
-
-    table, file = as_table(frame), io.BytesIO()
-    columns = {name: of_one_type(table.column(i)) for i, name in enumerate(table.names)}
-    pl.DataFrame(columns, strict=False).write_parquet(file)
-    file.seek(0)
-    return file
+    return "table.parquet", to_parquet(table)

@@ -71,6 +71,9 @@ class Client:
         **options: Any,
     ) -> ModelInfo:
         """Train on a file or a frame. An interrupt while waiting cancels the training."""
+        if not isinstance(target, str | None):
+            detail = "target is the name of a column of the table. With a matrix, give y."
+            raise ServiceError({"code": "invalid_option", "detail": detail})
         options |= {"target": target, "wait": False}
         with table_body({"file": data, "validation": validation}, options) as body:
             model = cast(ModelInfo, self._json("POST", "/models", **body))
@@ -114,7 +117,11 @@ class Client:
     def explain(self, model: Model, data: Table, **options: Any) -> Explanations:
         return cast(Explanations, self._post_table(f"{_at(model)}/explain", data, options))
 
-    def evaluate(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
+    def evaluate(
+        self, model: Model, data: Table, *, against: Model | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """Metrics on a labelled table, and the paired difference from the model `against`."""
+        options |= {"against": against and _id(against)}
         return cast(dict[str, Any], self._post_table(f"{_at(model)}/evaluate", data, options))
 
     def importance(self, model: Model) -> list[dict[str, Any]]:

@@ -54,6 +54,9 @@ class Estimator(Keywords):
 
         Dask frames or arrays are fitted on the cluster of the current `distributed.Client`.
         """
+        if validation is not None and len(validation) not in (2, 3):
+            message = "validation must be (X, y) or (X, y, sample_weight). Give one such tuple."
+            raise GBDTError("invalid_option", message)
         on_cluster = is_partitioned(X)
         features = header_of(X) if on_cluster else to_table(X)
         names = features.names

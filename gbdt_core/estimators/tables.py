@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.estimators.numeric import NumericEncoder
 from gbdt_core.table import Encoded, Schema, Table, as_table
+from gbdt_core.table.frames import is_frame
 
 Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -86,7 +87,7 @@ def _has_names(X: Data) -> bool:
     if type(X) is np.ndarray:
         return X.dtype.names is not None
     first = X[0] if isinstance(X, list) and X else None
-    return hasattr(X, "columns") or type(X) is dict or isinstance(first, Mapping)
+    return is_frame(X) or type(X) is dict or isinstance(first, Mapping)
 
 
 def _to_matrix(X: Data) -> Array:

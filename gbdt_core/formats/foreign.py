@@ -30,7 +30,7 @@ class Names:
 
 
 @dataclass(frozen=True)
-class Levels:
+class CodedLevels:
     """A category's levels, and the rising integer codes by which its splits list them."""
 
     names: tuple[str, ...]
@@ -51,7 +51,7 @@ class ForeignModel:
 
     library: str
     features: Sequence[str]
-    levels: dict[int, Levels]  # by feature, for the categories
+    levels: dict[int, CodedLevels]  # by feature, for the categories
     link: Link
     base: Floats
     trees: Sequence[ForeignTree]  # round by round

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from gbdt_core.arrays import Floats, Ints, Records
 from gbdt_core.errors import malformed
 from gbdt_core.forest import NODE
-from gbdt_core.formats.foreign import ForeignModel, ForeignTree, Levels
+from gbdt_core.formats.foreign import CodedLevels, ForeignModel, ForeignTree
 from gbdt_core.formats.refusals import (
     check_count,
     check_levels,
@@ -175,7 +175,7 @@ def _category_sets(section: Section, indices: Floats) -> list[Ints]:
 
 def _levels(
     header: Section, tail: str, trees: Sequence[ForeignTree], n_features: int
-) -> dict[int, Levels]:
+) -> dict[int, CodedLevels]:
     infos = header["feature_infos"].split(" ")
     if len(infos) != n_features:
         raise malformed("feature_infos does not match feature_names")
@@ -190,7 +190,7 @@ def _levels(
     check_levels(sum(map(len, codes.values())))
     if frame_levels := _frame_levels(tail):
         return _match_frame_levels(frame_levels, codes, _declared_categories(tail))
-    return {i: Levels(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
+    return {i: CodedLevels(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
 
 
 def _frame_levels(tail: str) -> list[list[Any]]:
@@ -218,7 +218,7 @@ def _declared_categories(tail: str) -> set[int]:
 
 def _match_frame_levels(
     frame_levels: list[list[Any]], codes: dict[int, Ints], declared: set[int]
-) -> dict[int, Levels]:
+) -> dict[int, CodedLevels]:
     features = sorted(declared | codes.keys())
     lists = dict(zip(features, frame_levels, strict=False))
     if len(features) != len(frame_levels) or any((codes[i] >= len(lists[i])).any() for i in codes):
@@ -227,4 +227,6 @@ def _match_frame_levels(
             "Its file does not say which levels belong to which column. Delete its last line, "
             "pandas_categorical, and send each level's position in place of its name.",
         )
-    return {i: Levels(tuple(map(text_of, each)), np.arange(len(each))) for i, each in lists.items()}
+    return {
+        i: CodedLevels(tuple(map(text_of, each)), np.arange(len(each))) for i, each in lists.items()
+    }

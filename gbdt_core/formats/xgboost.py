@@ -8,7 +8,7 @@ import numpy as np
 from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import Notice, malformed
 from gbdt_core.forest import NODE
-from gbdt_core.formats.foreign import ForeignModel, ForeignTree, Levels
+from gbdt_core.formats.foreign import CodedLevels, ForeignModel, ForeignTree
 from gbdt_core.formats.refusals import check_count, check_levels, check_size, unsupported
 from gbdt_core.formats.xgboost_file import Attributes, Booster, Encoding, Ensemble, Tree, parse
 from gbdt_core.limits import Limits
@@ -165,7 +165,7 @@ def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
 
 def _levels(
     types: list[str], encodings: list[Encoding], trees: Sequence[ForeignTree]
-) -> dict[int, Levels]:
+) -> dict[int, CodedLevels]:
     highest = {i: 0 for i, kind in enumerate(types) if kind == "c"}
     for tree in trees:
         for node, codes in tree.listed.items():
@@ -175,7 +175,7 @@ def _levels(
     counts = {i: len(names[i]) if i in names else top + SPARE_CODES for i, top in highest.items()}
     check_levels(sum(counts.values()))
     return {
-        i: Levels(names.get(i) or tuple(map(str, range(count))), np.arange(count))
+        i: CodedLevels(names.get(i) or tuple(map(str, range(count))), np.arange(count))
         for i, count in counts.items()
     }
 

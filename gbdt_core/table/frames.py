@@ -30,20 +30,29 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
         if x and isinstance(x[0], dict):
             return from_records(x, limits)
         return from_rows(x, names, limits)
+    if isinstance(x, pl.LazyFrame):
+        x = x.collect()
     if isinstance(x, pl.DataFrame):
         return from_columns(x.columns, x.get_columns())
     if isinstance(x, Mapping):
         if x and all(isinstance(cell, SCALAR_TYPES) for cell in x.values()):
             return from_records([dict(x)], limits)
         return from_columns([str(name) for name in x], list(x.values()))
-    if hasattr(x, "columns") and hasattr(x, "iloc"):
+    if is_frame(x) and hasattr(x, "iloc"):
         columns = _pandas_columns(x)
         if names is None and list(x.columns) == list(range(len(columns))):
             table = from_columns(_numbered(len(columns)), columns)
             table.n_unnamed = len(columns)
             return table
         return from_columns(names or [str(name) for name in x.columns], columns)
+    if is_frame(x) and hasattr(x, "__arrow_c_stream__"):
+        return as_table(pl.DataFrame(x))
     return _from_array(np.asarray(x), names)
+
+
+def is_frame(x: object) -> bool:
+    """The class is asked, since a lazy frame would do work to answer."""
+    return hasattr(type(x), "columns")
 
 
 def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:

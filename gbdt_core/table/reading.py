@@ -209,5 +209,5 @@ def check_complete(table: Table, position: int, role: str, values: Floats) -> No
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         state = "missing" if np.isnan(values[row]) else "infinite"
-        problem = f"the {role} is {state}. Give it a value, or remove the row."
+        problem = f"the {role} is {state}. Give it a value, or remove all such rows."
         raise table.cell_error(f"invalid_{role}", position, row, problem)

@@ -53,6 +53,8 @@ def _from_pandas(name: str, column: Any) -> Cells:
             pl.Categorical(pl.Categories.random())
         )
         return coded.gather(column.array.codes)  # a missing cell's code is -1
+    if column.dtype.name.startswith("period"):
+        column = column.dt.start_time
     if getattr(column.dtype, "tz", None) is not None:
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from app.routes.schemas import ModelDocument
@@ -44,7 +45,8 @@ def test_every_kind_of_table_gives_the_same_model_and_answers(api, csv, model):
     assert np.corrcoef(expected, HOMES["price"])[0, 1] > 0.95
     frame = pd.DataFrame(HOMES).astype({"sold": "datetime64[s]", "post code": "category"})
     arrays = {name: frame[name].to_numpy() for name in frame}
-    for table in (frame, pl.DataFrame(HOMES), HOMES, arrays, frame.to_dict("records")):
+    frames = (frame, pl.DataFrame(HOMES), pl.LazyFrame(HOMES), pa.table(HOMES))
+    for table in (*frames, HOMES, arrays, frame.to_dict("records")):
         again = api.train(table, "price", n_estimators=20, progress=False)
         assert again["provenance"]["fingerprint"] == model["provenance"]["fingerprint"]
         assert api.predict(model["id"], table)["predictions"] == expected
@@ -125,6 +127,7 @@ def test_explain_evaluate_and_files(api, csv, model, tmp_path):
 
 def test_aliases(api, csv, model):
     newer = api.train(csv, "price", n_estimators=2, progress=False)
+    assert api.evaluate(newer, csv, against=model)["against"]["model_id"] == model["id"]
     api.set_alias("client.homes", model)
     api.set_alias("client.homes", newer)
     assert api.predict("client.homes", csv)["model_id"] == newer["id"]
@@ -149,6 +152,20 @@ def test_errors_carry_the_services_message(api, model, tmp_path):
     with pytest.raises(ServiceError):
         api.score_to_file("absent", HOMES, tmp_path / "kept.csv")
     assert (tmp_path / "kept.csv").read_text() == "as it was"
+
+
+@pytest.mark.parametrize(
+    ("data", "target", "said"),
+    [
+        (b"a,y\n1,2\n", "y", "bytes is not a table"),
+        (iter([{"a": 1, "y": 2}]), "y", "iterator is not a table"),
+        (pd.DataFrame([[1, 2]], columns=["y", "y"]), "y", "appears twice"),
+        (pd.DataFrame({"a": [1, 2]}), pd.Series([3, 4]), "name of a column"),
+    ],
+)
+def test_what_cannot_be_sent_is_refused(api, data, target, said):
+    with pytest.raises(ServiceError, match=said):
+        api.train(data, target)
 
 
 def test_a_bar_shows_while_waiting_and_an_interrupt_cancels(api, csv, capsys, monkeypatch):

@@ -86,6 +86,8 @@ def test_a_validation_set_stops_early_and_is_measured(numbers):
     assert model.n_rounds_ < 100
     loss = log_loss(y[200:], model.predict_proba(X[200:]), sample_weight=weight)
     assert model.metrics_["validation"]["log_loss"] == pytest.approx(loss)
+    with pytest.raises(GBDTError, match="one such tuple"):
+        model.fit(X, y, validation=[(X, y)])
 
 
 def test_intervals_and_offsets(numbers):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.metrics import r2_score
 
@@ -20,7 +21,9 @@ def test_pandas_polars_and_plain_columns_give_one_model(sales):
     for table in (typed, pd.DataFrame(as_text), X, pd.DataFrame(as_text).to_numpy()):
         assert (GBDTRegressor(n_estimators=60).fit(table, y).predict(table) == expected).all()
         assert (model.predict(table) == expected).all()
-    assert (model.predict(typed[["sold", "area", "city"]].assign(extra=1)) == expected).all()
+    shuffled = typed[["sold", "area", "city"]]
+    for table in (shuffled.assign(extra=1), pa.table(shuffled), pl.LazyFrame(X).select(*shuffled)):
+        assert (model.predict(table) == expected).all()
 
 
 def test_what_the_service_would_warn_of_is_a_python_warning(sales):

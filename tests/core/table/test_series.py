@@ -34,3 +34,8 @@ def test_text_reads_the_same_whatever_holds_it(holder, repeats):
 def test_objects_of_several_types_are_not_taken_for_text():
     data = learn({"size": pd.Series([1.234, "2,5", None] * 100, dtype=object)})
     np.testing.assert_array_equal(data.values[:3, 0], [1.234, 2.5, np.nan])
+
+
+def test_a_period_is_the_date_of_its_start():
+    months = pd.Series(pd.PeriodIndex(["1970-01", "1970-02", None], freq="M"))
+    np.testing.assert_array_equal(learn({"month": months}).values[:, 0], [0, 31 * 86_400, np.nan])
