@@ -12,7 +12,7 @@ from gbdt_core.table.cells import Cells, text_of
 
 
 def to_parquet(frame: Any) -> IO[bytes]:
-    """Going through Polars spares pandas users pyarrow."""
+    """The frame is read as the estimators read it, so both give the same model."""
     try:
         table = as_table(frame)
     except GBDTError as error:

@@ -67,7 +67,7 @@ def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
     ensemble = booster.gbtree.model if booster.gbtree else booster.model
     if ensemble is None:
         raise malformed("it has no trees")
-    weights = booster.weight_drop or [1.0] * len(ensemble.trees)
+    weights = ensemble.weight_drop or booster.weight_drop or [1.0] * len(ensemble.trees)
     if not len(ensemble.trees) == len(ensemble.tree_info) == len(weights):
         raise malformed("tree_info or weight_drop does not match the trees")
     if any(tree.tree_param.size_leaf_vector > 1 for tree in ensemble.trees):

@@ -48,6 +48,7 @@ class Ensemble(BaseModel):
     tree_info: Indices = []  # each tree's output
     iteration_indptr: Indices = []
     cats: Categories = Categories()
+    weight_drop: Numbers = []  # each tree's weight under dropout, since XGBoost 3.3
 
 
 class InnerBooster(BaseModel):
@@ -57,7 +58,8 @@ class InnerBooster(BaseModel):
 class Booster(BaseModel):
     name: str
     model: Ensemble | None = None
-    gbtree: InnerBooster | None = None  # where dart keeps its trees
+    # Where earlier releases keep the trees of dart, and their weights.
+    gbtree: InnerBooster | None = None
     weight_drop: Numbers = []
 
 

@@ -11,6 +11,7 @@ from gbdt_core.formats.xgboost import LINKS
 from tests.core.formats.peers import answers, effects, mixed_table, named_table, probes, target_for
 
 X, SIGNAL = mixed_table()
+pytestmark = pytest.mark.filterwarnings("ignore:.*booster=(dart|gblinear).* is deprecated")
 
 
 def matrix(table, **more):
@@ -74,6 +75,23 @@ def test_predictions_and_shap_are_xgboosts(objective):
 def test_other_ways_of_training(params):
     booster, rows = fit(**params), awkward_rows(fit())
     assert_allclose(answers(imported(booster), rows), booster.predict(matrix(rows)), 0, 1e-5)
+
+
+@pytest.mark.parametrize("merged", [False, True], ids=["before 3.3", "since 3.3"])
+def test_dropout_weights_are_found_in_either_layout(merged):
+    booster = fit(booster="dart", rate_drop=0.5)
+    file = json.loads(booster.save_raw("json"))
+    saved = file["learner"]["gradient_booster"]
+    model = saved.get("gbtree", saved)["model"]
+    weights = {"weight_drop": saved.get("weight_drop") or model.pop("weight_drop")}
+    assert min(weights["weight_drop"]) < 0.9
+    file["learner"]["gradient_booster"] = (
+        {"name": "gbtree", "model": model | weights}
+        if merged
+        else {"name": "dart", "gbtree": {"model": model}} | weights
+    )
+    ours = answers(read_model(json.dumps(file).encode(), "xgboost"), X)
+    assert_allclose(ours, booster.predict(matrix(X)), 0, 1e-5)
 
 
 def test_nodes_that_pruning_left_behind_are_dropped():
