@@ -4,7 +4,8 @@ Turning a float into text takes many times longer than finding it. But every con
 value of some leaf, so each leaf is turned into text once, and that text is copied.
 """
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def are_many(n_contributions: int, forest: Forest) -> bool:
 
 def streamed(answer: dict[str, Any], model: Model, values: Floats) -> Response:
     """`answer`, and as its last key the contributions to these encoded rows."""
-    pieces = _pieces(to_json(answer), model, values)
+    pieces = _pieces(to_json(answer), model, values, _node_texts(model.forest))
     return StreamingResponse(pieces, media_type=JsonResponse.media_type)
 
 
@@ -38,8 +39,11 @@ def warm_up() -> None:
     _joined(np.zeros(2, _TEXT), np.zeros(2, np.int64), np.arange(2))
 
 
-def _pieces(answer: bytes, model: Model, values: Floats) -> Iterator[memoryview]:
-    forest, texts = model.forest, _node_texts(model.forest)
+async def _pieces(
+    answer: bytes, model: Model, values: Floats, texts: Texts
+) -> AsyncIterator[memoryview]:
+    """On the event loop: a piece is written in less time than a thread takes to hand it over."""
+    forest = model.forest
     lengths, step = np.strings.str_len(texts), _PIECE // forest.n_trees + 1
     yield memoryview(answer[:-1] + b',"contributions":[')
     for start in range(0, len(values), step):
@@ -48,6 +52,7 @@ def _pieces(answer: bytes, model: Model, values: Floats) -> Iterator[memoryview]
         by_output = nodes.reshape(len(rows), -1, forest.n_outputs).swapaxes(1, 2)
         piece = _joined(texts, lengths, by_output.ravel())
         yield piece if start + step < len(values) else piece[:-1]  # less the last comma
+        await asyncio.sleep(0)
     yield memoryview(b"]}")
 
 

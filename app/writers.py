@@ -126,9 +126,7 @@ def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
     if FORMATS[media_type] == "jsonl":
         return frame.write_ndjson()
     separator = "," if "csv" in media_type else "\t"
-    is_text = (pl.String, pl.Categorical, pl.Enum)
-    columns = [_inert(c.cast(pl.String)) if c.dtype in is_text else c for c in frame.get_columns()]
-    safe = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    safe = pl.DataFrame({str(at): _inert(column) for at, column in enumerate(frame.get_columns())})
     text = safe.write_csv(include_header=False, separator=separator)
     if not is_first:
         return text
@@ -138,6 +136,9 @@ def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
 
 def _inert(cells: pl.Series) -> pl.Series:
     """An apostrophe in front makes a spreadsheet show a formula as the text it is."""
+    if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
+        return cells
+    cells = cells.cast(pl.String)
     runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)).fill_null(False)
     return ("'" + cells).zip_with(runs, cells) if runs.any() else cells
 

@@ -18,8 +18,8 @@ import pandas as pd
 import polars as pl
 import psutil
 
+from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile
-from app.readers.options import FileOptions
 from benchmarks.report import machine, publish, table
 from benchmarks.servers import ours
 from gbdt_core.bins import Bins

@@ -22,7 +22,7 @@ def check_engine(options: JobOptions, settings: Settings) -> None:
     if options.engine == "local":
         message = "Only a cluster reads a source. Set engine to dask, or upload the table."
         raise GBDTError("conflicting_option", message)
-    if not (settings.dask_scheduler and find_spec("distributed") and find_spec("pyarrow")):
+    if not (settings.dask_scheduler and find_spec("distributed")):
         raise GBDTError(
             "no_cluster",
             "This service has no Dask cluster. Upload the table with engine=local, or have the "

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from app.readers.file_options import FileOptions
 from app.readers.layout import SAMPLE_ROWS, Row, find_header, no_rows
-from app.readers.options import FileOptions
 from app.readers.splitting import Splitter, lines_of, records
 from app.readers.text import decoding, read_blocks, undecodable
 from gbdt_core.errors import GBDTError

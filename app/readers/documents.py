@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from app.readers import records
+import numpy as np
+
+from app.readers import uniform
 from app.readers.parsing import check_nesting, check_values, count_containers, parse_json
 from app.readers.text import count, decoding
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
+from gbdt_core.table import Table, as_table
 from gbdt_core.table.cells import shown
 from gbdt_core.table.frames import from_columns, from_records, from_rows
 
@@ -26,7 +28,7 @@ def parse_document(body: bytes, encoding: str | None, limits: Limits) -> dict[st
             body = body.decode(encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}").encode()
     if len(body) > limits.max_json_values:
         check_values(count_containers(body) + count(body, b","), limits)
-    if len(body) > records.MIN_BYTES and (found := records.parse_records(body, limits)):
+    if len(body) > uniform.MIN_BYTES and (found := uniform.parse_uniform(body, limits)):
         return found
     document = parse_json(body, limits)
     if isinstance(document, list):
@@ -40,7 +42,7 @@ def parse_document(body: bytes, encoding: str | None, limits: Limits) -> dict[st
 
 def split_document(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys that hold the table, and the others."""
-    if len(document) == 1 and (document.get("data") or document.get("X")):
+    if len(document) == 1 and document.get("data", document.get("X")) is not None:
         return document, {}
     table = {key: value for key in TABLE_KEYS if (value := document.get(key)) is not None}
     return table, {key: value for key, value in document.items() if key not in TABLE_KEYS}
@@ -53,7 +55,9 @@ def document_table(parts: dict[str, Any], target: str | None, limits: Limits) ->
     data, names = parts.get("data", parts.get("X")), parts.get("feature_names")
     if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
         raise GBDTError("invalid_table", "feature_names must be a list of strings.")
-    if type(data) is list and data and type(data[0]) is not dict:
+    if isinstance(data, np.ndarray):
+        table = as_table(data, names)
+    elif type(data) is list and data and type(data[0]) is not dict:
         table = from_rows(data, names, limits)
     elif names is not None and data:
         raise GBDTError("invalid_table", f"feature_names goes with a matrix only. {_FORMS}")

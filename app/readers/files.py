@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from app.readers.delimited import read_delimited
+from app.readers.file_options import FileOptions
 from app.readers.formats import Format
-from app.readers.layout import no_rows, tidied
+from app.readers.layout import no_rows
 from app.readers.lines import read_lines
-from app.readers.options import FileOptions
 from app.readers.parquet import read_parquet
 from app.readers.splitting import text_series
 from app.readers.text import BLOCK_BYTES
+from app.readers.tidying import tidied
 from app.readers.workbook import read_workbook
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table, TableOptions
@@ -118,9 +119,9 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 
 
 def check_cell_lengths(table: Table, limits: Limits) -> None:
-    for name, cells in zip(table.names, table.cells, strict=True):
-        if isinstance(cells, pl.Series):
-            is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    for position, name in enumerate(table.names):
+        if isinstance(cells := table.column(position), pl.Series):
+            is_text = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
             lengths = (
                 cells.cast(pl.String).str.len_chars().fill_null(0) if is_text else pl.Series([0])
             )

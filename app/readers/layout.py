@@ -1,25 +1,18 @@
-"""Where the table stands in a file made for people: its header, and the rows that are not data."""
+"""Where the header stands in a file made for people."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.table import Table
-from gbdt_core.table.cells import distinct_texts, is_blank, shown, text_of
+from gbdt_core.table.cells import shown, text_of
 from gbdt_core.table.dates import parse_date
 from gbdt_core.table.numbers import parse_number
 from gbdt_core.table.raw import repeated_name
-from gbdt_core.table.reading import read
 
 SAMPLE_ROWS = 100
 Row = tuple[int, Sequence[Any]]  # a line number, and the cells of the row that starts there
-
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totaal|totale|合计|总计|合計", re.I)
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ def find_header(sample: Sequence[Row], is_first: bool) -> Header:
         raise no_rows()
     at = 0 if is_first else _header_position([texts for _, texts in rows])
     line, names = rows[at]
-    if not is_first and all(_is_value(name) for name in names) and not all(map(str.isdigit, names)):
+    if not is_first and all(is_value(name) for name in names) and not all(map(str.isdigit, names)):
         message = (
             f"Line {line} holds values, such as {shown(names[0])}, where the column names should "
             f"be. Add a header line; or if these are the names, set skip_rows to {line - 1}."
@@ -74,13 +67,13 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
         return 0
     # Taking data for the header would lose a row silently, so doubt favours the row above.
     above, n_names = len(filled[at - 1]), len(filled[at])
-    has_values = any(_is_value(text) for text in rows[at])
+    has_values = any(is_value(text) for text in rows[at])
     if rows[at - 1][0].startswith("#") or above == 1:
         is_header = not has_values or n_names > 2 or at > 1
     else:
-        has_values_below = any(_is_value(text) for text in rows[at + 1])
+        has_values_below = any(is_value(text) for text in rows[at + 1])
         is_header = not has_values and (has_values_below or 2 * above <= n_names)
-    return at if is_header and not all(map(_is_value, filter(None, rows[at]))) else at - 1
+    return at if is_header and not all(map(is_value, filter(None, rows[at]))) else at - 1
 
 
 def _fitted(names: list[str], rows: Sequence[Sequence[str]]) -> list[str]:
@@ -94,7 +87,7 @@ def _fitted(names: list[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return (names + [""] * width)[:width]
 
 
-def _is_value(text: str) -> bool:
+def is_value(text: str) -> bool:
     return any(value == value for value in (*parse_number(text), *parse_date(text)))
 
 
@@ -108,43 +101,3 @@ def no_rows() -> GBDTError:
         "The table has no rows. It needs a header line and a line for each row. "
         "curl -d strips a file's line ends: send it with --data-binary @FILE.",
     )
-
-
-def tidied(table: Table) -> Table:
-    """A training file less its unnamed empty columns and its row of totals."""
-    warnings, kept = list(table.warnings), []
-    for position, name in enumerate(table.names):
-        if name == unnamed(position):
-            if is_blank(table.column(position)).all():
-                continue
-            message = (
-                f"Column {position + 1} has no name, so it is called {shown(name)}. "
-                "If it only numbers the rows, leave it out with ignore."
-            )
-            warnings.append(Notice("unnamed_column", name, message))
-        kept.append(position)
-    names, cells = [table.names[p] for p in kept], [table.column(p) for p in kept]
-    table = replace(table, names=names, cells=cells, warnings=warnings).without_empty_rows()
-    if table.n_rows > 2 and _ends_with_totals(table):
-        message = f"Row {table.row_number(table.n_rows - 1)} holds totals, so it is left out."
-        warnings.append(Notice("totals_skipped", None, message))
-        return table.take(slice(0, -1))
-    return table
-
-
-def _ends_with_totals(table: Table) -> bool:
-    """Whether the last row is labelled so, as no other is, and one of its cells is a sum."""
-    last = [text_of(cells[table.n_rows - 1]) for cells in table.cells]
-    label = next(position for position, text in enumerate(last) if text)
-    if not _TOTAL.fullmatch(last[label]):
-        return False
-    _, codes = distinct_texts(table.column(label))
-    if np.count_nonzero(codes == codes[-1]) > 1:
-        return False
-    for position in range(label + 1, len(last)):
-        if last[position] and _is_value(last[position]):
-            values = read(table, position, "number", {}).values
-            values = np.where(np.isfinite(values), values / len(values), 0)
-            if values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3, atol=0):
-                return True
-    return False

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from app.readers.options import FileOptions
+from app.readers.file_options import FileOptions
 from app.readers.parsing import check_nesting, check_values, count_containers, parse_json
 from app.readers.text import count, decoding, read_blocks
 from gbdt_core.errors import GBDTError

@@ -1,6 +1,5 @@
 """A request's options, gathered from its query, its form and its JSON."""
 
-import codecs
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,54 +8,16 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import jiter
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from app.readers.body import Body
+from app.readers.file_options import FileOptions
 from app.readers.suggestions import unknown_option
 from gbdt_core.errors import GBDTError
 from gbdt_core.table.cells import shown
-from gbdt_core.table.options import NotationOptions
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 Pairs = Iterable[tuple[str, str]]
-
-_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
-_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
-
-
-class FileOptions(NotationOptions):
-    """How a file was saved. Every route that takes a table takes these."""
-
-    encoding: str | None = Field(default=None, description="Of a text file that is not UTF-8.")
-    delimiter: str | None = Field(default=None, description="One character, or `tab`.")
-    skip_rows: int | None = Field(
-        default=None, ge=0, le=1_000_000, description="The number of lines above the header."
-    )
-    sheet: str | None = Field(
-        default=None,
-        coerce_numbers_to_str=True,
-        description="A workbook's sheet: its name, or its position from 1.",
-    )
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known(cls, name: str | None) -> str | None:
-        try:
-            if name is None or (
-                codecs.lookup(name).name not in _NOT_FOR_FILES and "a".encode(name)
-            ):
-                return name
-        except (LookupError, ValueError):
-            pass
-        raise ValueError('give an encoding such as "cp1252", "utf-16" or "gb18030"')
-
-    @field_validator("delimiter")
-    @classmethod
-    def _is_one_character(cls, text: str | None) -> str | None:
-        mark = None if text is None else _DELIMITERS.get(text, text)
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise ValueError('give one ASCII character, or "tab"')
-        return mark
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from starlette.requests import Request
 
 from app.readers.body import TABLE, VALIDATION, save_body
 from app.readers.documents import document_table, parse_document, split_document, validation_table
+from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile, check_cell_lengths
 from app.readers.formats import Format
-from app.readers.options import FileOptions, OptionsT, encoding_of, gather, text_options
+from app.readers.options import OptionsT, encoding_of, gather, text_options
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table, TableOptions

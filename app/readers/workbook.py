@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from app.readers.file_options import FileOptions
 from app.readers.layout import SAMPLE_ROWS, find_header, no_rows
-from app.readers.options import FileOptions
 from gbdt_core.errors import GBDTError, Notice, UnreadableError
 from gbdt_core.limits import Limits
 from gbdt_core.table import Table

@@ -138,3 +138,22 @@ def test_very_many_contributions_equal_those_of_a_few_rows(client, train, n_clas
     few = predict(client, model)
     per_row = {key: few[key] * repeats for key in ("predictions", "probabilities", "contributions")}
     assert response.json() == few | per_row
+
+
+def test_a_large_table_of_floats_reads_alike_in_every_json_form(client, train):
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    x[:, 1] = x[:, 1].round()
+    y, names = (x[:, 0] + x[:, 1]).tolist(), ["a", "code"]
+    forms = [
+        {"X": x.tolist(), "feature_names": names},
+        {"data": [dict(zip(names, row, strict=True)) for row in x.tolist()]},
+        {"data": dict(zip(names, x.T.tolist(), strict=True))},
+    ]
+    models = [train(**form, y=y, n_estimators=3, types={"code": "category"}) for form in forms[:1]]
+    models += [train(**form, y=y, n_estimators=3) for form in forms]
+    assert len({model["provenance"]["fingerprint"] for model in models[1:]}) == 1
+    for model in models[:2]:
+        path = f"/models/{model['id']}/predict?keep=code"
+        answers = [client.post(path, json=form).json() for form in forms]
+        assert answers[0]["kept"] == {"code": x[:, 1].tolist()}
+        assert answers[0] == answers[1] == answers[2]

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.readers import splitting, text
+from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile
 from app.readers.formats import identify
-from app.readers.options import FileOptions
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.table import TableOptions, as_table, prepare
@@ -209,6 +209,29 @@ def test_damaged_files_are_unreadable(spooled):
     ):
         with pytest.raises(UnreadableError):
             spooled(content).whole()
+
+
+def test_any_damaged_byte_of_a_parquet_file_is_read_or_refused_quietly(spooled, capfd):
+    pl.DataFrame({"a": range(50), "b": ["x", "y"] * 25}).write_parquet(file := io.BytesIO())
+    whole, n_refused = file.getvalue(), 0
+    for at in range(5, len(whole), 3):
+        try:
+            spooled(whole[:at] + bytes([whole[at] ^ 0x7F]) + whole[at + 1 :]).whole()
+        except GBDTError:
+            n_refused += 1
+    assert n_refused > 50
+    assert not capfd.readouterr().err
+
+
+def test_parquet_row_groups_join_with_their_types(spooled):
+    frame = pl.DataFrame(
+        {"text": ["a", None, "c"], "nested": [["a"], None, ["b"]], "n": [1, 2, None]}
+    ).with_columns(level=pl.col("text").cast(pl.Categorical))
+    frame.write_parquet(file := io.BytesIO(), row_group_size=1)
+    table = spooled(file.getvalue()).whole()
+    columns = dict(zip(table.names, map(as_list, table.cells), strict=True))
+    assert (columns, list(table.row_numbers)) == (frame.to_dict(as_series=False), [1, 2, 3])
+    assert [table.cells[p].dtype for p in (0, 3)] == [pl.String, pl.Categorical]
 
 
 @pytest.mark.parametrize(

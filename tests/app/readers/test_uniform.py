@@ -1,4 +1,4 @@
-"""The decoder for many like records, against the parser that reads any JSON."""
+"""The decoder for many like rows, against the parser that reads any JSON."""
 
 import json
 
@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.readers.parsing import parse_json
-from app.readers.records import parse_records
+from app.readers.uniform import parse_uniform
 from gbdt_core.limits import DEFAULT_LIMITS
+from gbdt_core.table.cells import as_list
 from gbdt_core.table.frames import from_records
 
 CELLS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
@@ -17,12 +18,12 @@ TWO = '{"a": 1, "b": "12:30"}, {"b": null, "a": 2.0}'
 
 def content(table):
     """Through `repr`, since to Python 1 equals both 1.0 and true."""
-    return repr((table.names, [list(cells) for cells in table.cells]))
+    return repr((table.names, [list(as_list(table.column(p))) for p in range(len(table.names))]))
 
 
 @pytest.mark.parametrize("body", [f"[{TWO}]", f'{{"keep": ["b"], "data": [{TWO}], "n_rounds": 1}}'])
 def test_like_records_are_taken(body):
-    document, expected = parse_records(body.encode(), DEFAULT_LIMITS), json.loads(body)
+    document, expected = parse_uniform(body.encode(), DEFAULT_LIMITS), json.loads(body)
     assert content(document.pop("data")) == "(['a', 'b'], [[1, 2.0], ['12:30', None]])"
     assert document == ({"keep": ["b"], "n_rounds": 1} if "keep" in expected else {})
 
@@ -44,7 +45,29 @@ def test_like_records_are_taken(body):
     ],
 )
 def test_all_else_is_left_to_the_parser(rest):
-    assert parse_records(f'{{"data": [{TWO}{rest}'.encode(), DEFAULT_LIMITS) is None
+    assert parse_uniform(f'{{"data": [{TWO}{rest}'.encode(), DEFAULT_LIMITS) is None
+
+
+def test_rows_of_floats_become_an_array():
+    document = parse_uniform(b'{"X": [[1.5, 2.0], [3, -4e2]], "y": [0, 1]}', DEFAULT_LIMITS)
+    assert repr((document["X"].tolist(), document["y"])) == "([[1.5, 2.0], [3.0, -400.0]], [0, 1])"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "[1.5]]",
+        "[1.5, 2, 3]]",
+        "[1.5, true]]",
+        '[1.5, "2"]]',
+        "[1.5, null]]",
+        "7]",
+        '[1, 2]], "X": []',
+    ],
+)
+def test_any_other_matrix_is_left_to_the_parser(rest):
+    body = f'{{"X": [[1.5, 2.0], [1.5, 2.0], {rest}}}'
+    assert parse_uniform(body.encode(), DEFAULT_LIMITS) is None
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -52,6 +75,8 @@ def test_all_else_is_left_to_the_parser(rest):
 def test_whatever_is_taken_is_read_as_the_parser_reads_it(data, keys, escaped):
     rows = data.draw(st.lists(st.fixed_dictionaries(dict.fromkeys(keys, CELLS)), min_size=2))
     body = json.dumps(rows, ensure_ascii=escaped).encode()
-    if document := parse_records(body, DEFAULT_LIMITS):
+    if document := parse_uniform(body, DEFAULT_LIMITS):
         expected = from_records(parse_json(body, DEFAULT_LIMITS), DEFAULT_LIMITS)
+        if document["data"].matrix is not None:  # a column of floats, where 2 and 2.0 are one
+            expected.cells = [list(map(float, cells)) for cells in expected.cells]
         assert content(document["data"]) == content(expected)
