@@ -63,7 +63,7 @@ def as_problem(error: Exception) -> Problem:
             "out_of_memory",
             "The service ran out of memory. Send a smaller table, or give the service more.",
         )
-    if _is_disk_full(error):
+    if is_disk_full(error):
         return Problem(
             507,
             "disk_full",
@@ -86,7 +86,7 @@ def invalid_options(errors: Sequence[Any], remedy: str) -> Problem:
     return Problem(422, "invalid_option", f"{'; '.join(faults)}. {remedy}")
 
 
-def _is_disk_full(error: Exception) -> bool:
+def is_disk_full(error: Exception) -> bool:
     if isinstance(error, DBAPIError):
         sqlite = getattr(error.orig, "sqlite_errorname", None)
         postgres = getattr(error.orig, "sqlstate", None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.errors import Problem, as_problem
+from app.errors import Problem, as_problem, is_disk_full
 from app.jobs.process import TrainerDiedError, TrainerProcess
 from app.jobs.trainer import Failed, Rounds, Trained
 from app.logs import log, log_fault, request_id
@@ -145,9 +145,9 @@ class Runner(threading.Thread):
                 held = queue.finish(lease, result.description, result.checksum)
                 return "ready" if held else "cancelled"
             except (OSError, SQLAlchemyError) as error:
-                if (problem := as_problem(error)).status != 507:
+                if not is_disk_full(error):
                     raise
-                result = Failed(problem.document())
+                result = Failed(as_problem(error).document())
         lease.draft.unlink(missing_ok=True)  # on a full disk, this makes room for the record
         return "failed" if queue.fail(lease, result.error) else "cancelled"
 

@@ -14,9 +14,9 @@ from app.jobs.engines import run_job
 from app.kernels import warm_training
 from app.logs import log_fault, request_id
 from app.settings import Settings
+from app.store.description import describe
 from app.store.files import write_draft
 from app.store.queue import Lease
-from app.store.records import describe
 from gbdt_core.training import Progress
 
 _REPORT_SECONDS = 0.1

@@ -15,7 +15,7 @@ from app.responses import JsonResponse
 from app.routes.common import CurrentService, ModelId, served_model
 from app.routes.scoring import CHUNK_VALUES, Keep, Scored, answer_columns, check_answer_size, scored
 from app.service import Service
-from app.store.records import base_value
+from app.store.description import base_value
 from app.writers import TABLE_CONTENT, answer_frame, table_media_type, table_response
 from gbdt_core.errors import Notice
 from gbdt_core.model import Model, Prediction

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+from sqlalchemy.exc import DBAPIError
 
-from app.errors import Problem
+from app.errors import Problem, is_disk_full
 from app.logs import request_id
 from app.store.database import Database, timestamp
+from app.store.description import describe
 from app.store.files import Files, write_draft
 from app.store.tables import aliases, models, tags
 from gbdt_core.model import Model
@@ -53,38 +55,6 @@ class Record:
             return self.checksum
         remedy = "Wait until it is ready." if self.status in ACTIVE else "Train it again."
         raise Problem(409, "model_not_ready", f"Model {self.id} is {self.status}. {remedy}")
-
-
-def base_value(model: Model) -> float | list[float]:
-    values: list[float] = model.forest.base.tolist()
-    return values[0] if len(values) == 1 else values
-
-
-def describe(model: Model) -> dict[str, Any]:
-    """The part of a model's document that is learnt."""
-    forest, report, target = model.forest, model.report, model.schema.target
-    return {
-        "mode": report.mode,
-        "task": target.task,
-        "target": target.name,
-        "classes": target.classes,
-        "features": model.schema.describe(),
-        "offset": model.schema.offset,
-        "params": report.params,
-        "chosen": report.chosen,
-        "n_rows": report.n_rows,
-        "n_rounds": forest.n_rounds,
-        "n_trees": forest.n_trees,
-        "base_value": base_value(model),
-        "link": model.link,
-        "threshold": model.threshold if target.task == "binary" else None,
-        "quantiles": model.quantiles,
-        "has_intervals": model.intervals is not None,
-        "has_trace": report.trace is not None,
-        "metrics": report.metrics,
-        "provenance": report.provenance,
-        "warnings": report.warnings,
-    }
 
 
 class Records:
@@ -131,19 +101,17 @@ class Records:
             self.tidy(submission.id)
 
     def delete(self, reference: str) -> None:
-        with self._database.writing(changes_names=True) as connection:
-            model_id = find(connection, reference).id
-            query = select(aliases.c.alias).where(aliases.c.model_id == model_id)
-            if alias := connection.scalars(query).first():
-                raise Problem(
-                    409,
-                    "model_in_use",
-                    f'The alias "{alias}" points at model {model_id}. '
-                    "Move or delete the alias first.",
-                )
-            connection.execute(delete(models).where(models.c.id == model_id))
-        self._files.model_path(model_id).unlink(missing_ok=True)
-        self._files.remove_work_folder(model_id)
+        """The record goes first, so that none is left without its file, if the disk allows."""
+        with self._database.reading() as connection:
+            model_id = _unused(connection, reference)
+        try:
+            self._delete_record(model_id)
+        except DBAPIError as error:
+            if not is_disk_full(error):
+                raise
+            self._remove_files(model_id)  # even a delete has to be written somewhere
+            self._delete_record(model_id)
+        self._remove_files(model_id)
 
     def tidy(self, model_id: str) -> None:
         """Remove what work on a model has left behind, unless that work goes on.
@@ -157,6 +125,14 @@ class Records:
             return
         if status != "ready":
             self._files.model_path(model_id).unlink(missing_ok=True)
+        self._files.remove_work_folder(model_id)
+
+    def _delete_record(self, model_id: str) -> None:
+        with self._database.writing(changes_names=True) as connection:
+            connection.execute(delete(models).where(models.c.id == _unused(connection, model_id)))
+
+    def _remove_files(self, model_id: str) -> None:
+        self._files.model_path(model_id).unlink(missing_ok=True)
         self._files.remove_work_folder(model_id)
 
 
@@ -223,6 +199,15 @@ def add(
     if labels:
         connection.execute(insert(tags), [{"model_id": submission.id, "tag": t} for t in labels])
     return find(connection, submission.id)
+
+
+def _unused(connection: Connection, reference: str) -> str:
+    """The id of a model that no alias points at."""
+    model_id = find(connection, reference).id
+    if alias := connection.scalar(select(aliases.c.alias).where(aliases.c.model_id == model_id)):
+        detail = f'The alias "{alias}" points at model {model_id}. Move or delete the alias first.'
+        raise Problem(409, "model_in_use", detail)
+    return model_id
 
 
 def _first(connection: Connection, condition: ColumnElement[bool]) -> Record | None:

@@ -1,12 +1,14 @@
 """The store's promises, on SQLite and on PostgreSQL."""
 
 import os
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy.exc import OperationalError
 
 from app.errors import Problem
 from app.settings import Settings
@@ -27,6 +29,24 @@ def store(request, tmp_path):
 def submit(store):
     with store.files.new_work_folder(model_id := new_id()):
         return store.queue.submit(Submission(model_id, None, ["tag"], None, ""), {}).id
+
+
+def test_a_delete_on_a_full_disk_makes_its_own_room(store, monkeypatch):
+    path = store.files.model_path(model_id := submit(store))
+    path.write_bytes(b"a model")
+    full = sqlite3.OperationalError()
+    full.sqlite_errorname = "SQLITE_FULL"
+    writing = store.database.writing
+
+    def writing_if_room(**options):
+        if path.exists():
+            raise OperationalError(None, None, full)
+        return writing(**options)
+
+    monkeypatch.setattr(store.database, "writing", writing_if_room)
+    store.records.delete(model_id)
+    with pytest.raises(Problem, match="No model"):
+        store.records.get(model_id)
 
 
 def test_migrations_build_the_declared_tables(store):
