@@ -243,11 +243,20 @@ def test_watch_the_worked_example(visit, client):
     assert client.get("/models", params={"name": "Watch it learn"}).json()["items"] == []
 
 
-def test_watch_a_table_of_ones_own(visit, houses):
+def test_the_list_follows_models_that_come_and_go(visit, client, houses):
+    page = visit()
+    settled(page)
+    path = trained(client, houses, target="price", name="came later")
+    expect(page.get_by_role("link", name="came later")).to_be_visible()
+    client.delete(f"/{path}").raise_for_status()
+    expect(page.get_by_role("link", name="came later")).to_have_count(0)
+
+
+def test_watch_a_table_of_ones_own(visit, houses, tmp_path):
     page = visit("learn", refusals=[422])
     settled(page)
-    page.locator("input[type=file]").set_input_files(houses)
-    expect(page.get_by_label("Table, as CSV")).to_have_value(houses.read_text())
+    pl.read_csv(houses).write_parquet(tmp_path / "houses.parquet")
+    page.locator("input[type=file]").set_input_files(tmp_path / "houses.parquet")
     page.get_by_role("button", name="Boost").click()
     for column in (MARKUP, "city", "sold"):
         page.get_by_label("Plot against").select_option(column)

@@ -15,9 +15,10 @@ const STARTS = [
 const BEST_CANDIDATES = 8;
 
 export async function learn() {
-  const text = h("textarea", { value: EXAMPLE, rows: 11, required: true, spellcheck: false });
-  const onchange = async ({ target: { files } }) =>
-    files[0] && (text.value = await files[0].text());
+  const text = h("textarea", { value: EXAMPLE, rows: 11, spellcheck: false });
+  const picker = h("input", { type: "file" });
+  text.oninput = () => (picker.value = "");
+  picker.onchange = () => (text.value = picker.files.length ? "" : EXAMPLE);
   const target = h("input", { placeholder: "the last column" });
   const numeric = (value, more) => h("input", { type: "number", value, required: true, ...more });
   const rounds = numeric(6, { min: 1, max: 200 });
@@ -31,7 +32,7 @@ export async function learn() {
       learning_rate: rate.value,
       max_depth: depth.value,
     };
-    const file = new File([text.value], "table.csv", { type: "text/csv" });
+    const file = picker.files[0] ?? new File([text.value], "table.csv", { type: "text/csv" });
     return steps(await boost(file, target.value, { ...params, init: init.value }));
   };
   const form = action(
@@ -46,10 +47,7 @@ export async function learn() {
       field("Start from", init),
     ),
     field("Table, as CSV", text),
-    field(
-      "Or take it from a file",
-      h("input", { type: "file", accept: ".csv,.tsv,.txt", onchange }),
-    ),
+    field("Or a file: CSV, JSON Lines, Parquet or xlsx", picker),
     field("Column to predict", target),
     h("button.primary", "Boost"),
   );

@@ -1,12 +1,49 @@
 // The list of models.
 
 import { ask } from "../api.js";
-import { action, h, table } from "../dom.js";
+import { action, fill, h, table } from "../dom.js";
 import { metric, number, title } from "../format.js";
 
+const REFRESH_MILLISECONDS = 2000;
+
 export async function models(signal) {
-  const first = await ask("models?limit=50", { signal });
-  if (!first.items.length) {
+  const page = h("div.stack");
+  let limit = 50;
+  let shown = null;
+  async function refresh() {
+    const { items, next_cursor: more } = await newest(limit, signal);
+    // Drawing again would take the keyboard's focus away, so only when a row has changed.
+    const state = JSON.stringify([items.map(({ id, status }) => [id, status]), Boolean(more)]);
+    if (state !== shown) fill(page, listing(items, more && showMore));
+    shown = state;
+  }
+  async function showMore() {
+    limit += 50;
+    await refresh();
+  }
+  async function keepFresh() {
+    if (signal.aborted) return;
+    // The list stays as it is while the service is away.
+    if (!document.hidden) await refresh().catch(() => {});
+    setTimeout(keepFresh, REFRESH_MILLISECONDS);
+  }
+  await refresh();
+  setTimeout(keepFresh, REFRESH_MILLISECONDS);
+  return page;
+}
+
+async function newest(limit, signal) {
+  let page = await ask("models?limit=50", { signal });
+  const items = [...page.items];
+  while (items.length < limit && page.next_cursor) {
+    page = await ask(`models?limit=50&cursor=${page.next_cursor}`, { signal });
+    items.push(...page.items);
+  }
+  return { ...page, items };
+}
+
+function listing(items, showMore) {
+  if (!items.length) {
     return h(
       "section.card.empty",
       h("h1", "No models yet"),
@@ -14,22 +51,16 @@ export async function models(signal) {
       h("div.row", trainLink(), h("a.button", { href: "#/learn" }, "See how boosting works")),
     );
   }
-  return [h("div.row.spread", h("h1", "Models"), trainLink()), listing(first)];
+  const head = ["Model", "Status", "Task", "Rows", "Validation", "Created"];
+  const outcome = h("div.stack");
+  return [
+    h("div.row.spread", h("h1", "Models"), trainLink()),
+    h("section.card", table(head, items.map(row))),
+    showMore && [action(outcome, showMore, "Loading…", h("button", "Show more")), outcome],
+  ];
 }
 
 const trainLink = () => h("a.button.primary", { href: "#/train" }, "Train a model");
-
-function listing({ items, next_cursor: cursor }) {
-  const head = ["Model", "Status", "Task", "Rows", "Validation", "Created"];
-  const list = h("section.card", table(head, items.map(row)));
-  const more = async (signal) => {
-    const page = await ask(`models?${new URLSearchParams({ limit: 50, cursor })}`, { signal });
-    return listing({ ...page, items: [...items, ...page.items] });
-  };
-  const target = h("div.stack", list);
-  if (cursor) target.append(action(target, more, "Loading…", h("button", "Show more")));
-  return target;
-}
 
 function row(model) {
   const figures = model.metrics?.validation;
