@@ -29,14 +29,14 @@ class Command(argparse.ArgumentParser):
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
     """`run`, and its keyword arguments. What is passed on to the service is under `options`."""
-    given = vars(_parser().parse_args(words))
+    given = vars(grammar().parse_args(words))
     passed_on = [key for key in given if key.startswith("option ")]
     if passed_on:
         given["options"] = {key.removeprefix("option "): given.pop(key) for key in passed_on}
     return given
 
 
-def _parser() -> argparse.ArgumentParser:
+def grammar() -> argparse.ArgumentParser:
     parser = Command(prog="gbdt", description="Gradient-boosted trees as a web service.")
     parser.add_argument("--version", action="version", version=version("gbdt-service"))
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -59,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     _add_serve(add("serve", commands.serve))
+    add("inspect", commands.inspect, "--target price").add_argument("file", help=_TABLE)
     _add_train(add("train", commands.train, "--ignore id --max-depth 3 --monotone area:1"))
     _add_scoring(add("predict", commands.predict, "--keep id --interval 0.9"))
     _add_scoring(add("explain", commands.explain, "--keep id --top 3"))

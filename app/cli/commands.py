@@ -33,6 +33,18 @@ def serve(**flags: Any) -> None:
     serve(settings)
 
 
+def inspect(client: Client, file: str, options: Options = _NONE) -> None:
+    """show how training would read each column of a table"""
+    found = client.inspect(file, params=options)
+    keys = "name", "type", "role", "n_missing", "n_distinct"
+    rows = [[*map(c.get, keys), ", ".join(map(str, c["samples"]))[:50]] for c in found["columns"]]
+    _print_table(["COLUMN", "TYPE", "ROLE", "MISSING", "DISTINCT", "FIRST VALUES"], rows)
+    for error in filter(None, (column["error"] for column in found["columns"])):
+        _remark(f"Error: {error['message']}")
+    for warning in found["warnings"]:
+        _remark(f"Warning: {warning['message']}")
+
+
 def train(client: Client, file: str | None = None, options: Options = _NONE, **given: Any) -> None:
     """train a model on a table, and print its id"""
     _announce(client.train(file, progress=sys.stderr.isatty(), params=options, **given))
@@ -62,13 +74,11 @@ def models(client: Client, **filters: str) -> None:
     aliases = defaultdict(list)
     for each in client.aliases():
         aliases[each["model_id"]].append(each["alias"])
-    rows = [["ID", "CREATED", "STATUS", "TASK", "TARGET", "NAME", "ALIASES"]]
+    rows = []
     for m in client.models(**filters):
         cells = m["id"], m["created_at"][:19], m["status"], m["task"], m["target"], m["name"]
-        rows.append([printable(cell or "-") for cell in (*cells, ",".join(aliases[m["id"]]))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        rows.append([*cells, ",".join(aliases[m["id"]])])
+    _print_table(["ID", "CREATED", "STATUS", "TASK", "TARGET", "NAME", "ALIASES"], rows)
 
 
 def show(client: Client, model: str) -> None:
@@ -104,6 +114,13 @@ def import_model(
 def printable(text: object) -> str:
     """A column's name may hold control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _print_table(header: list[str], rows: list[list[Any]]) -> None:
+    lines = [header, *(["-" if c in (None, "") else printable(c) for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _announce(model: ModelInfo) -> None:

@@ -26,6 +26,9 @@ def gbdt(server, tmp_path, monkeypatch, capfd):
 
 
 def test_from_a_file_to_a_released_model(gbdt, client):
+    *_, city, price = map(str.split, gbdt("inspect homes.csv --target price").out.splitlines())
+    assert (city[:5], price[2]) == (["city", "category", "feature", "0", "2"], "target")
+
     trained = gbdt(
         "train --n-estimators 9 homes.csv --target price --ignore id --trace --folds=2 "
         "--monotone area:1 --tags cli --tags b --name homes"
@@ -66,7 +69,7 @@ def test_from_a_file_to_a_released_model(gbdt, client):
         ("train homes.csv --target \x1b[2J", r"\\x1b\[2J"),
         ("train absent.csv --target price", "absent.csv"),
         ("predict nothing homes.csv", "nothing"),
-        ("import homes.csv --format lightgbm", "malformed"),
+        ("import homes.csv --format lightgbm", "LightGBM"),
         ("models --url nonsense", "GBDT_URL"),
         ("models --url http://127.0.0.1:port", "GBDT_URL"),
     ],
