@@ -1,6 +1,6 @@
 """Prediction over HTTP, beside a plain FastAPI route and MLServer, both around LightGBM.
 
-    python -m benchmarks.serving [--mlserver PATH] [--seconds 1] [--repeats 3]
+    python -m benchmarks.serving [--mlserver PATH] [--seconds 1] [--repeats 9]
 
 Needs wrk. MLServer pins an old FastAPI, so give the `mlserver` command of an environment of its
 own, which holds mlserver and mlserver-lightgbm. All servers run at once and take turns.
@@ -70,17 +70,20 @@ class Wrk:
         return Figures(*figures)
 
     def compare(self, title: str, calls: Mapping[str, Call], connections: int, figure: str) -> None:
-        """Prints each call's median over the repeats, its range, and its ratio to the first."""
+        """Prints each call's median over the rounds, its range, and its median ratio to the first.
+
+        A ratio is taken within a round, so that a slow spell of the machine hits both sides.
+        """
         rounds = [
             {name: getattr(self.run(call, connections), figure) for name, call in calls.items()}
             for _ in range(self.repeats)
         ]
         print(f"\n{title}")
-        medians = {name: statistics.median(each[name] for each in rounds) for name in calls}
-        for name, median in medians.items():
+        for name in calls:
+            median = statistics.median(each[name] for each in rounds)
             low, *_, high = sorted(each[name] for each in rounds * 2)
-            ratio = median / next(iter(medians.values()))
-            print(f"  {name:<40}{median:>10,.0f}  ({low:,.0f} to {high:,.0f})  {ratio:.2f}x")
+            ratio = statistics.median(each[name] / next(iter(each.values())) for each in rounds)
+            print(f"  {name:<40}{median:>10,.0f}  ({low:,.0f} to {high:,.0f})  {ratio:.3f}x")
 
 
 def plain_route(folder: Path) -> AbstractContextManager[Running]:
@@ -127,7 +130,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mlserver")
     parser.add_argument("--seconds", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     arguments = parser.parse_args()
     random = np.random.default_rng(0)
     x = random.normal(size=(50_000, len(NAMES))).round(4)
@@ -149,9 +152,9 @@ def main() -> None:
         wrk.compare("One row with contributions, median microseconds", calls, 1, "median_us")
 
         calls = {
+            "ours": row,
             "plain route": Call(f"{plain}/matrix", row.body),
             "plain route, not async": Call(f"{plain}/matrix-in-thread", row.body),
-            "ours": row,
         }
         (folder / "two").mkdir()
         two = stack.enter_context(
@@ -163,14 +166,14 @@ def main() -> None:
             tensor = {"name": "x", "shape": [1, len(NAMES)], "datatype": "FP64", "data": one[0]}
             calls["MLServer"] = Call(f"{peer}/v2/models/trees/infer", {"inputs": [tensor]})
         wrk.compare("One row as a matrix, requests a second", calls, 32, "per_second")
-        calls = {"plain route": Call(f"{plain}/records", records(one)), "ours": record}
+        calls = {"ours": record, "plain route": Call(f"{plain}/records", records(one))}
         wrk.compare("One row as a record, requests a second", calls, 32, "per_second")
 
         for form, body in (("matrix", {"X": many}), ("records", records(many))):
             calls = {
+                "plain route": Call(f"{plain}/{form}", body),
                 "ours": Call(f"{url}?contributions=none", body),
                 "ours, with a million contributions": Call(url, body),
-                "plain route": Call(f"{plain}/{form}", body),
             }
             wrk.compare(f"10,000 rows as {form}, median microseconds", calls, 1, "median_us")
 
