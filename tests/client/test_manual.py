@@ -19,7 +19,7 @@ def test_the_examples_in_the_manual_run(server, tmp_path, monkeypatch, capsys):
     for language, code in blocks:
         if language == "sh":
             subprocess.run(["sh", "-e", "-c", code], check=True, capture_output=True)
-        elif "dask" not in code:
+        else:
             exec(code, {})
     assert "['Chinstrap']" in capsys.readouterr().out
     for scored in (pl.read_csv("scored.csv"), pl.read_parquet("scored.parquet")):
