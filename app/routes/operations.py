@@ -18,12 +18,14 @@ class Health(BaseModel):
 
 
 @router.get("/health", response_model=Health, openapi_extra={"security": []})
+@router.head("/health", include_in_schema=False)
 async def health() -> Response:
     """200 while the process lives."""
     return JsonResponse({"status": "ok"})
 
 
 @router.get("/ready", response_model=Health, openapi_extra={"security": []})
+@router.head("/ready", include_in_schema=False)
 def ready(service: CurrentService) -> Response:
     """200 once the kernels are warm and the store answers, and 503 otherwise."""
     if service.is_draining:

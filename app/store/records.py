@@ -104,14 +104,15 @@ class Records:
         """The record goes first, so that none is left without its file, if the disk allows."""
         with self._database.reading() as connection:
             model_id = _unused(connection, reference)
-        try:
-            self._delete_record(model_id)
-        except DBAPIError as error:
-            if not is_disk_full(error):
-                raise
-            self._remove_files(model_id)  # even a delete has to be written somewhere
-            self._delete_record(model_id)
+        is_deleted = self._delete_record(model_id)
         self._remove_files(model_id)
+        if not is_deleted and not self._delete_record(model_id):
+            raise Problem(
+                507,
+                "disk_full",
+                f"The file of model {model_id} is removed, but the disk is too full to record "
+                "that. Delete a larger model or free some space, then delete this one again.",
+            )
 
     def tidy(self, model_id: str) -> None:
         """Remove what work on a model has left behind, unless that work goes on.
@@ -127,9 +128,17 @@ class Records:
             self._files.model_path(model_id).unlink(missing_ok=True)
         self._files.remove_work_folder(model_id)
 
-    def _delete_record(self, model_id: str) -> None:
-        with self._database.writing(changes_names=True) as connection:
-            connection.execute(delete(models).where(models.c.id == _unused(connection, model_id)))
+    def _delete_record(self, model_id: str) -> bool:
+        """False if there is no room to write that."""
+        try:
+            with self._database.writing(changes_names=True) as connection:
+                _unused(connection, model_id)
+                connection.execute(delete(models).where(models.c.id == model_id))
+        except DBAPIError as error:
+            if not is_disk_full(error):
+                raise
+            return False
+        return True
 
     def _remove_files(self, model_id: str) -> None:
         self._files.model_path(model_id).unlink(missing_ok=True)

@@ -92,7 +92,7 @@ export function plot(description, datasets, { x, y, xAxis, yAxis }) {
   });
 }
 
-const NOTE_WIDTH = 60;
+const NOTE_WIDTH = 72;
 
 const caption = ({ label, detail }) => (detail ? `${label} ${detail}` : label);
 
