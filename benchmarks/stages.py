@@ -1,12 +1,15 @@
 """Each stage of the booster alone, on one thread."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 
+import numba
 import numpy as np
 
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
+from gbdt_core.arrays import Ints, Records
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
 from gbdt_core.compute.threads import Team
@@ -21,6 +24,15 @@ from gbdt_core.losses import Labels
 from gbdt_core.losses.numbers import SquaredError
 from gbdt_core.predict import Predictor
 from gbdt_core.settings import Settings
+
+_SEARCHES = 100  # in one call, since one takes less time than a call from Python
+
+
+@numba.njit  # type: ignore[untyped-decorator]
+def _search(histogram: Ints, features: Records, rules: Records, nodes: Records) -> None:
+    for _ in range(_SEARCHES):
+        nodes[0]["gain"] = 0
+        find_split(histogram, features, 0, len(features), 0, rules[0], nodes[0])
 
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
@@ -37,17 +49,15 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     quantise(pairs, rules.array[0])
     layout, histogram = data.rows.layout(0, n_columns, team), np.empty((data.rows.n_cells, 2), int)
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
-    root = np.zeros(1, NODE)[0]
-    gradient, hessian = pairs.sum(axis=0)
-
-    def search() -> None:
-        start_node(root, gradient, hessian, -np.inf, np.inf)
-        find_split(histogram, layout.features, 0, n_columns, 0, rules.array[0], root)
+    nodes = np.zeros(1, NODE)
+    root = nodes[0]
+    start_node(root, *pairs.sum(axis=0), -np.inf, np.inf)
+    search = partial(_search, histogram, layout.features, rules.array, nodes)
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
         "Bin": (lambda: data.bins.apply(x, team), x.size, "cell"),
         "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
-        "Split": (search, data.rows.n_cells, "bin"),
+        "Split": (search, _SEARCHES * data.rows.n_cells, "bin"),
         "Partition": (
             lambda: partition(root, data.rows.columns[root["feature"]], rows, out),
             n_rows,
@@ -57,6 +67,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     }
     lines = []
     for name, (call, count, unit) in work.items():
+        call()
         seconds = race({name: lambda: [call() for _ in range(10)]}, repeats=3)[name]  # noqa: B023
         lines.append([name, f"{median(seconds) / 10 / count * 1e9:.2f} ns per {unit}"])
     publish("performance.md", "stages", table(["Stage", "Time"], lines))

@@ -122,7 +122,8 @@ def _footers(root: str, paths: Sequence[str]) -> list[_Footer]:
 def _kind(dtype: pl.DataType) -> str:
     if dtype.is_numeric():
         return "numbers"
-    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else str(dtype.base_type())
+    is_text = isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+    return "text" if is_text else str(dtype.base_type())
 
 
 def _check_alike(first: _Footer, other: _Footer) -> None:

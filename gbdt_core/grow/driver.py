@@ -13,11 +13,7 @@ import numpy as np
 from gbdt_core.arrays import Bytes, Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import atomic_increment, atomic_read, yield_cpu
 from gbdt_core.compute.jit import kernel
-from gbdt_core.grow.histogram import (
-    build_histogram,
-    merge_histograms,
-    subtract_histogram,
-)
+from gbdt_core.grow.histogram import build_histogram, merge_histograms, subtract_histogram
 from gbdt_core.grow.layout import Layout
 from gbdt_core.grow.nodes import add_children, best_leaf, quantise, sample_rows, start_node
 from gbdt_core.grow.partition import mark_leaves, route, set_span, split_span
@@ -25,7 +21,7 @@ from gbdt_core.grow.records import count_of
 from gbdt_core.grow.split import can_split, find_split
 from gbdt_core.grow.symmetric import adopt_shared_split, find_shared_split
 
-ARRIVALS, ABANDONED = 0, 1
+ARRIVALS, ABANDONED, BARRIER_SIZE = 8, 9, 18  # padded, so as to share no cache line
 _SPINS = 2_000  # before a waiting thread starts to give its CPU away
 
 
@@ -47,7 +43,7 @@ class Own(NamedTuple):
     first_feature: int
     stop_feature: int
     layout: Layout
-    leaves: Leaves  # [row]: the result; empty where another thread notes the same rows' leaves
+    leaves: Leaves  # [row]: the result; empty where another thread looks after the same rows
     nodes: Records
     spans: Ints
     order: Rows
@@ -57,9 +53,8 @@ class Own(NamedTuple):
 def grow_tree(shared: Shared, own: Own) -> int:
     """Grow `own.nodes`, note every row's leaf, and return the number of nodes."""
     rules, nodes = shared.rules[0], own.nodes
-    n_rows, n_threads = len(shared.pairs), len(shared.proposals)
-    start, stop = n_rows * own.thread // n_threads, n_rows * (own.thread + 1) // n_threads
-    quantise(shared.pairs[start:stop], rules)
+    if len(own.leaves):
+        quantise(shared.pairs[own.first_row :][: own.order.shape[1]], rules)
     if not len(shared.parts):
         _wait_for_all(shared)
     zero: Any = np.int64(0)  # typed, or Numba would compile each callee again for the literal

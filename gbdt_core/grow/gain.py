@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdt_core.arrays import Ints
 from gbdt_core.compute.jit import kernel
 from gbdt_core.grow.records import count_of, weight_of
 
 _NOISE = 1e-13  # a gain below this share of the parent's score is rounding error
+_HALF = 2.0**32  # what one counts for in the upper half of an int64
 
 
 class Parent(NamedTuple):
@@ -55,13 +57,24 @@ def gain_of(gradient: float, weight: float, monotone: float, parent: Parent) -> 
 
 
 @kernel
-def may_beat(gradient: float, weight: float, bar: float, parent: Parent) -> bool:
-    """False only if `gain_of` is at most `bar`. It ignores the rules, and needs no division."""
+def may_beat(pairs: Ints, bar: float, rules: np.void, parent: Parent) -> bool:
+    """False only if none of some left sides' `pairs` (g, h, g, h, ...) gains more than `bar`.
+
+    With T the weight of both sides and p the left one's share of it, their scores add up to at most
+    (G² + (g − pG)² / p(1 − p)) / T. This is tested without division, in float32, on the integers'
+    upper halves. `doubt` and `slack` cover what that loses, so the answer errs toward True.
+    """
     _, before = _step_and_score(parent.gradient, parent.weight, parent)
-    needed = before + bar - _NOISE * (abs(before) + bar)
-    left, right = weight + parent.l2, (parent.weight + parent.l2) - weight
-    rest = parent.gradient - gradient
-    return not gradient * gradient * right + rest * rest * left <= needed * left * right
+    total, f32 = parent.weight + 2 * parent.l2, np.float32
+    needed = f32(max((bar + before) * total - parent.gradient**2, 0.0) / _HALF**2 * (1 - 1e-5))
+    per_unit, least = f32(_HALF / (1 << rules["count_bits"]) / total), f32(parent.l2 / total)
+    gradient, doubt = f32(parent.gradient / _HALF), per_unit + f32(1e-6)
+    slack, whole, found = f32(1) + abs(gradient) * doubt, f32(1) - doubt, False
+    for i in range(len(pairs) // 2):
+        share = f32(np.int32(pairs[2 * i + 1] >> 32)) * per_unit + least
+        excess = abs(f32(np.int32(pairs[2 * i] >> 32)) - share * gradient) + slack
+        found |= not excess * excess <= needed * share * (whole - share)
+    return found
 
 
 @kernel

@@ -10,7 +10,7 @@ from gbdt_core.arrays import Ints, Leaves, Records
 from gbdt_core.bins import OTHER
 from gbdt_core.compute.threads import Team
 from gbdt_core.errors import LimitError
-from gbdt_core.grow.driver import ABANDONED, Own, Shared, grow_tree
+from gbdt_core.grow.driver import ABANDONED, BARRIER_SIZE, Own, Shared, grow_tree
 from gbdt_core.grow.layout import WORD, BinnedRows
 from gbdt_core.grow.records import NODE, as_pairs
 from gbdt_core.grow.rules import DerivativeSums, Rules, Tree
@@ -42,7 +42,7 @@ class Grower:
             totals=np.empty((n_shards, 2), np.int64),
             histograms=np.empty((0, n_cells, 2), np.int64),
             proposals=np.zeros((n_threads, 4), NODE),
-            barrier=np.zeros(2, np.int64),
+            barrier=np.zeros(BARRIER_SIZE, np.int64),
             pairs=np.empty((0, 2), np.int64),
         )
         # A feature costs by its bins to search, and by the rows of an average split to sum.

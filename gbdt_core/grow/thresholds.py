@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.arrays import Floats, Ints
-from gbdt_core.compute.intrinsics import on_stack
+from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.search import MISSING
 from gbdt_core.grow.gain import checked_gain, gain_of, may_beat, parent_of
@@ -52,41 +52,45 @@ def threshold_gains(
     Returns `first`, `step` and how many they are: none, if none can beat `bar`. Thresholds that
     leave a side too few rows are left out. Running sums are taken first, so the rest vectorises.
     """
-    gs, hs = on_stack(256, np.int64), on_stack(256, np.int64)
-    g, h = cells[MISSING, 0] * missing_left, cells[MISSING, 1] * missing_left
-    flat, n = cells.reshape(-1)[2:], len(cells) - 2
-    for i in range(n):
-        g, h = g + flat[2 * i], h + flat[2 * i + 1]
-        gs[i], hs[i] = g, h
+    running, n = on_stack(512, np.int64), len(cells) - 2
+    _accumulate(cells, missing_left, running)
     step = max(1, -(-n // rules["n_thresholds"]))
     skipped = int(luck * step)
     if step > 1:
         n = -((skipped - n) // step)
         for i in range(n):
-            gs[i], hs[i] = gs[np.uint64(skipped + i * step)], hs[np.uint64(skipped + i * step)]
-    start = _first_with(rules["min_rows"], hs[:n], rules)
-    stop = _first_with(count_of(node["hessian"], rules) - rules["min_rows"] + 1, hs[:n], rules)
-    gs, hs = gs[start:stop], hs[start:stop]
+            copy_16_bytes(running, skipped + i * step, running, i)
+    most_rows = count_of(node["hessian"], rules) - rules["min_rows"]
+    start = _first_with(rules["min_rows"], running, n, rules)
+    running = running[2 * start : 2 * _first_with(most_rows + 1, running, n, rules)]
 
-    parent, is_promising = parent_of(node, rules), bar == 0
-    if not is_promising:
-        for i in range(len(gs)):
-            is_promising |= may_beat(to_float(gs[i]), weight_of(hs[i], rules), bar, parent)
-    n = len(gs) if is_promising else 0
+    parent = parent_of(node, rules)
+    n = len(running) // 2 if bar == 0 or may_beat(running, bar, rules, parent) else 0
     for i in range(n):
-        gains[i] = gain_of(to_float(gs[i]), weight_of(hs[i], rules), monotone, parent)
+        gradient, weight = to_float(running[2 * i]), weight_of(running[2 * i + 1], rules)
+        gains[i] = gain_of(gradient, weight, monotone, parent)
     return 1 + skipped + start * step, step, n
 
 
 @kernel
-def _first_with(n_rows: int, running: Ints, rules: np.void) -> int:
-    """The first of some running hessians that counts `n_rows`, by bisection without branches."""
-    first, size = 0, len(running)
+def _accumulate(cells: Ints, missing_left: int, running: Ints) -> None:
+    """Write end to end the pair that goes left of each threshold."""
+    total, between = on_stack(2, np.int64), cells.reshape(-1)[2:]
+    total[0], total[1] = cells[MISSING, 0] * missing_left, cells[MISSING, 1] * missing_left
+    for i in range(len(cells) - 2):
+        add_pair(total, 0, between[2 * i], between[2 * i + 1])
+        copy_16_bytes(total, 0, running, i)
+
+
+@kernel
+def _first_with(n_rows: int, running: Ints, size: int, rules: np.void) -> int:
+    """The first of `size` running pairs that counts `n_rows`, by bisection without branches."""
+    first = 0
     while size > 1:
         half = size // 2
-        first += half * (count_of(running[np.uint64(first + half - 1)], rules) < n_rows)
+        first += half * (count_of(running[np.uint64(2 * (first + half) - 1)], rules) < n_rows)
         size -= half
-    return first + (size == 1 and count_of(running[first], rules) < n_rows)
+    return first + (size == 1 and count_of(running[2 * first + 1], rules) < n_rows)
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gbdt_core.grow.gain import Parent, gain_of, may_beat
+from gbdt_core.grow.records import RULES
 from tests.core.grow.growing import binned, gain, grow
 
 
@@ -49,11 +50,21 @@ def test_a_symmetric_tree_equals_greedy_search_by_level(seed):
     assert tree.values[leaves] == pytest.approx(twin, abs=1e-9)
 
 
-def test_the_quick_screen_never_drops_a_threshold_that_would_win():
-    random, n_dropped = np.random.default_rng(0), 0
-    for g, total, share, l2, bound in random.random((2000, 5)):
-        parent = Parent(total - 0.5, 1.0, l2 * (l2 > 0.5), 0.0, -3 * bound, 3 * bound)
-        found = gain_of(g - 0.5, share, 0.0, parent)
-        assert not found or may_beat(g - 0.5, share, np.nextafter(found, 0), parent)
-        n_dropped += not may_beat(g - 0.5, share, 2 * found, parent)
-    assert n_dropped > 1000
+def test_the_quick_screen_drops_hopeless_thresholds_and_never_one_that_would_win():
+    random, rules, n_dropped = np.random.default_rng(0), np.zeros(1, RULES)[0], 0
+    rules["count_bits"] = 14
+    for _ in range(10_000):
+        is_extreme = random.random() < 0.7
+        sizes = 2.0 ** -(random.random(6) * (45 if is_extreme else 3))
+        left, right = (sizes[:2] * random.choice([-1, 1], 2) * 2**60).astype(int).tolist()
+        weight, rest = (sizes[2:4] * 2**46).astype(int).tolist()
+        if is_extreme and random.random() < 0.5:  # both sides take almost the same step
+            right = int(np.clip(left / weight * rest * (1 + sizes[5]), -(2**60), 2**60))
+        l2 = random.choice([0, sizes[4] * 2**46, 1e40 if is_extreme else 0])
+        bound = random.choice([np.inf, sizes[5] * 2**20])
+        parent = Parent(float(left + right), float(weight + rest), l2, 0.0, -bound, bound)
+        pair = np.array([left, weight << 14 | 9999])
+        found = gain_of(float(left), float(weight), 0.0, parent)
+        assert not found or may_beat(pair, np.nextafter(found, 0), rules, parent)
+        n_dropped += not may_beat(pair, 1.01 * found, rules, parent)
+    assert n_dropped > 2000
