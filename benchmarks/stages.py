@@ -51,7 +51,8 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
     root = nodes[0]
-    start_node(root, *pairs.sum(axis=0), -np.inf, np.inf)
+    gradient, hessian = pairs.sum(axis=0)
+    start_node(root, gradient, hessian, -np.inf, np.inf)
     search = partial(_search, histogram, layout.features, rules.array, nodes)
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
