@@ -41,7 +41,8 @@ class Result:
     def cell(self, name: str, unit: float = 1) -> str:
         times = self.seconds[name]
         spread = (max(times) - min(times)) / 2 / median(times)
-        return f"{median(times) / unit:.3g} ±{spread:.0%}"
+        rounded = float(f"{median(times) / unit:.3g}")
+        return f"{rounded:,g} ±{spread:.0%}"
 
 
 def _split(x: Array, y: Array) -> real.Split:
@@ -78,7 +79,7 @@ def training() -> None:
     for work, split, task, leaves in _workloads():
         models = at_equal_settings(task, leaves)
         fits = {name: partial(model.fit, split.x, split.y) for name, model in models.items()}
-        result = Result(work, race(fits, repeats={10_000: 7, 10**6: 2}.get(len(split.y), 3)))
+        result = Result(work, race(fits, repeats={10_000: 15, 10**6: 3}.get(len(split.y), 5)))
         loss = [real.held_out_loss(models[name], split, task) for name in (OURS, "LightGBM")]
         ratios = f"**{result.least_speed_up:.1f}×**", f"{loss[0] / loss[1]:.3f}"
         results.append(result)
