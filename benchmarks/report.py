@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_name
+
 from gbdt_core.compute.threads import available_threads
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -27,7 +29,7 @@ def race(entrants: Mapping[str, Callable[[], object]], repeats: int) -> dict[str
 def machine(packages: Iterable[str]) -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cpu = named[1] if named else platform.processor()
+    cpu = f"{named[1] if named else platform.processor()} ({get_host_cpu_name()})"
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
     return f"{available_threads()} cores of {cpu}; Python {platform.python_version()}, {versions}."
 
