@@ -36,14 +36,15 @@ def test_class_figures_equal_scikit_learns(cuts):
     task = "binary" if len(cuts) == 1 else "multiclass"
     result, y, answers = judged(lambda signal: np.digitize(signal, cuts), task=task, n_estimators=3)
     p, decided, figures = answers.probabilities, answers.predictions.astype(int), result["metrics"]
-    scores = p[:, 1] if task == "binary" else p
+    scores, classes = (p[:, 1], [1]) if task == "binary" else (p, range(3))
+    briers = [metrics.brier_score_loss(y == k, p[:, k], sample_weight=WEIGHT) for k in classes]
     assert figures.pop("confusion_matrix") == metrics.confusion_matrix(y, decided).tolist()
     assert figures == pytest.approx(
         {
             "log_loss": metrics.log_loss(y, p, sample_weight=WEIGHT),
             "accuracy": metrics.accuracy_score(y, decided, sample_weight=WEIGHT),
             "auc": metrics.roc_auc_score(y, scores, sample_weight=WEIGHT, multi_class="ovr"),
-            "brier": metrics.brier_score_loss(y, scores, sample_weight=WEIGHT),
+            "brier": sum(briers),
         }
     )
 
