@@ -1,0 +1,54 @@
+"""Freeze pickled estimators that every later release must load.
+
+At a release, run: python -m tests.core.estimators.releases
+"""
+
+import json
+import pickle
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+
+from gbdt_core import GBDTClassifier, GBDTRegressor
+
+FROZEN = Path(__file__).with_name("frozen")
+
+X = {
+    "size": [None if i % 11 == 0 else i * 37 % 50 / 4 for i in range(60)],
+    "shop": ["abcde"[i * 7 % 5] for i in range(60)],
+    "day": [f"2024-{i % 12 + 1:02}-{i % 27 + 1:02}" for i in range(60)],
+}
+MATRIX = [[i * 37 % 50 / 4, i % 12] for i in range(60)]
+AMOUNT = [i * 37 % 50 / 8 + i * 7 % 5 + i % 12 / 3 + 0.5 for i in range(60)]
+METHODS = ("predict", "predict_proba", "predict_interval", "shap_values")
+
+
+def fitted_estimators():
+    """Each with its file name and the rows that it was fitted on."""
+    automatic = GBDTRegressor(effort="fast", learning_rate=0.9, max_leaves=4, time="day")
+    yield "regressor.pkl", automatic.fit(X, AMOUNT), X
+    plain = GBDTRegressor(n_estimators=3, max_leaves=4, folds=2, loss="poisson")
+    yield "regressor.joblib", plain.fit(MATRIX, AMOUNT), MATRIX
+    binary = GBDTClassifier(n_estimators=3, max_leaves=4, positive_class="no", threshold=0.4)
+    yield "classifier.pkl", binary.fit(X, ["yes" if y > 7 else "no" for y in AMOUNT]), X
+    multiclass = GBDTClassifier(n_estimators=2, max_leaves=4)
+    yield "classifier.joblib", multiclass.fit(MATRIX, [y // 5 for y in AMOUNT]), MATRIX
+
+
+def freeze(folder):
+    folder.mkdir(parents=True)
+    cases = {}
+    for name, estimator, rows in fitted_estimators():
+        if name.endswith(".joblib"):
+            joblib.dump(estimator, folder / name)
+        else:
+            (folder / name).write_bytes(pickle.dumps(estimator))
+        few = {key: cells[:6] for key, cells in rows.items()} if rows is X else rows[:6]
+        answers = {m: getattr(estimator, m)(few).tolist() for m in METHODS if hasattr(estimator, m)}
+        cases[name] = {"X": few, "params": estimator.get_params(), "answers": answers}
+    (folder / "answers.json").write_text(json.dumps(cases) + "\n")
+
+
+if __name__ == "__main__":
+    freeze(FROZEN / version("gbdt-service"))

@@ -1,0 +1,28 @@
+import json
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+
+from tests.core.estimators.releases import FROZEN
+
+PICKLES = sorted([*FROZEN.glob("*/*.pkl"), *FROZEN.glob("*/*.joblib")])
+
+
+def test_both_estimators_are_frozen():
+    assert {path.stem for path in PICKLES} >= {"classifier", "regressor"}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_an_earlier_releases_pickle_predicts_the_same(path):
+    case = json.loads(path.with_name("answers.json").read_text())[path.name]
+    estimator = joblib.load(path) if path.suffix == ".joblib" else pickle.loads(path.read_bytes())
+    assert estimator.get_params().items() >= case["params"].items()
+    for method, expected in case["answers"].items():
+        answer = getattr(estimator, method)(case["X"])
+        if answer.dtype.kind == "f":  # exp may differ in its last bit between CPUs
+            np.testing.assert_allclose(answer, expected, rtol=1e-12, atol=1e-14)
+        else:
+            assert answer.tolist() == expected
