@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from starlette.responses import Response, StreamingResponse
 
 from app.responses import JsonResponse, to_json
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.jit import kernel
-from gbdt_core.forest import Forest
 from gbdt_core.model import Model
+from gbdt_core.model.forest import Forest
 
 Texts = NDArray[np.bytes_]
 

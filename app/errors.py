@@ -9,8 +9,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from app.readers import MediaTypeError
-from gbdt_core.cluster.errors import ClusterError
-from gbdt_core.errors import GBDTError, LimitError, UnreadableError
+from gbdt_core.errors import ClusterError, GBDTError, LimitError, UnreadableError
 
 RETRY_SOON = {"Retry-After": "5"}
 

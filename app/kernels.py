@@ -6,7 +6,8 @@ from numba.core.event import Listener, install_listener
 
 from app import contributions
 from app.logs import log
-from gbdt_core import explain, predict, training
+from gbdt_core import training
+from gbdt_core.model import explain, predict
 
 
 def warm_serving() -> None:

@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from app.readers.formats import FORMATS, MEDIA_TYPES
+from gbdt_core.data import Encoded, Table
+from gbdt_core.data.cells import Cells, as_list, shown, text_of
 from gbdt_core.errors import GBDTError
-from gbdt_core.table import Encoded, Table
-from gbdt_core.table.cells import Cells, as_list, shown, text_of
 
 TABLE_CONTENT = {
     MEDIA_TYPES["csv"][0]: {"schema": {"type": "string"}},

@@ -25,11 +25,11 @@ import psutil
 from benchmarks import servers
 from benchmarks.report import machine, publish, table
 from benchmarks.synthetic import dense
-from gbdt_core.cluster.crew import Crew
-from gbdt_core.cluster.parquet import parquet_pieces
-from gbdt_core.cluster.train import train_on_cluster
+from gbdt_core.backends.dask.cluster import Cluster
+from gbdt_core.backends.dask.parquet import parquet_pieces
+from gbdt_core.backends.dask.train import train_on_cluster
+from gbdt_core.data import as_table
 from gbdt_core.params import Params
-from gbdt_core.table import as_table
 from gbdt_core.training import TrainOptions, train, warm_up
 
 COLUMNS, FILES, LEAVES = 28, 10, 63
@@ -129,7 +129,7 @@ def with_xgboost(folder: Path) -> Result:
 def traffic_per_tree(folder: Path) -> list[float]:
     """Round trips, then the bytes to and from one worker."""
     seen = []
-    with two_workers() as (client, _), Crew(client) as crew:
+    with two_workers() as (client, _), Cluster(client) as crew:
         pieces = parquet_pieces(crew, str(folder), "part-0.parquet")
         train_on_cluster(
             crew, pieces, OPTIONS, progress=lambda _: seen.append(astuple(crew.traffic))

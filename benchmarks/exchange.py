@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from benchmarks.report import machine, publish, race, table
 from benchmarks.synthetic import dense
 from gbdt_core import GBDTRegressor
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
 
 N_TREES, N_LEAVES, N_COLUMNS, N_LEVELS = 100, 63, 28, 50

@@ -11,11 +11,11 @@ import xgboost
 
 from benchmarks.report import machine, publish, race, table
 from benchmarks.synthetic import dense
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
-from gbdt_core.explain import shap_values
-from gbdt_core.formats.exchange import read_model
 from gbdt_core.model import Model
+from gbdt_core.model.explain import shap_values
+from gbdt_core.model.formats.exchange import read_model
 
 N_TREES, N_LEAVES, N_COLUMNS = 100, 63, 28
 

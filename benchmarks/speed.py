@@ -18,7 +18,7 @@ from benchmarks.memory import peak_megabytes
 from benchmarks.peers import OURS, at_equal_settings, catboost_model, ours
 from benchmarks.report import DOCS, machine, publish, race, table
 from benchmarks.synthetic import Array, Task, dense, mostly_zeros
-from gbdt_core import predict
+from gbdt_core.model import predict
 from gbdt_core.training import warm_up
 
 PAGE = "performance.md"

@@ -9,21 +9,21 @@ import numpy as np
 
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
-from gbdt_core.arrays import Ints, Records
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
-from gbdt_core.compute.threads import Team
-from gbdt_core.grow.histogram import build_histogram
-from gbdt_core.grow.nodes import quantise, start_node
-from gbdt_core.grow.partition import partition
-from gbdt_core.grow.records import NODE, as_pairs
-from gbdt_core.grow.rules import DerivativeSums, Rules
-from gbdt_core.grow.split import find_split
+from gbdt_core.compute.arrays import Ints, Records
+from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.inputs import Input
-from gbdt_core.losses import Labels
-from gbdt_core.losses.numbers import SquaredError
-from gbdt_core.predict import Predictor
-from gbdt_core.settings import Settings
+from gbdt_core.model.predict import Predictor
+from gbdt_core.objectives import Labels
+from gbdt_core.objectives.numbers import SquaredError
+from gbdt_core.params import BoostingParams
+from gbdt_core.tree.histogram import build_histogram
+from gbdt_core.tree.nodes import quantise, start_node
+from gbdt_core.tree.partition import partition
+from gbdt_core.tree.records import NODE, as_pairs
+from gbdt_core.tree.rules import DerivativeSums, Rules
+from gbdt_core.tree.split import find_split
 
 _SEARCHES = 100  # in one call, since one takes less time than a call from Python
 
@@ -37,17 +37,17 @@ def _search(histogram: Ints, features: Records, rules: Records, nodes: Records) 
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     x, y = dense(n_rows, n_columns, "regression")
-    team, loss, settings = Team(1), SquaredError(), Settings(100, max_leaves=63)
+    pool, loss, settings = ThreadPool(1), SquaredError(), BoostingParams(100, max_leaves=63)
     inputs = [Input(i) for i in range(n_columns)]
-    data = bin_samples(inputs, Sample(x, Labels(y)), None, [0] * n_columns, 255, team)
-    run = LocalWorkspace(data, loss, settings, team).start_run()
+    data = bin_samples(inputs, Sample(x, Labels(y)), None, [0] * n_columns, 255, pool)
+    run = LocalWorkspace(data, loss, settings, pool).start_run()
     predictor = Predictor(run.finish(Monitor(None, None)))
 
     rules = Rules(settings, loss, n_rows, n_columns)
     rules.start_tree(DerivativeSums(np.abs(y).sum(), n_rows, (y**2).sum()))
     pairs = as_pairs(loss.at(y, np.zeros((1, n_rows)))[0][0])
     quantise(pairs, rules.array[0])
-    layout, histogram = data.rows.layout(0, n_columns, team), np.empty((data.rows.n_cells, 2), int)
+    layout, histogram = data.rows.layout(0, n_columns, pool), np.empty((data.rows.n_cells, 2), int)
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
     root = nodes[0]
@@ -56,7 +56,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     search = partial(_search, histogram, layout.features, rules.array, nodes)
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
-        "Bin": (lambda: data.bins.apply(x, team), x.size, "cell"),
+        "Bin": (lambda: data.bins.apply(x, pool), x.size, "cell"),
         "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
         "Split": (search, _SEARCHES * data.rows.n_cells, "bin"),
         "Partition": (

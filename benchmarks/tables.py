@@ -22,10 +22,10 @@ from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile
 from benchmarks.report import machine, publish, table
 from benchmarks.servers import ours
-from gbdt_core.bins import Bins
-from gbdt_core.compute.threads import Team, available_threads
+from gbdt_core.compute.threads import ThreadPool, available_threads
+from gbdt_core.data import TableOptions, prepare
 from gbdt_core.limits import DEFAULT_LIMITS
-from gbdt_core.table import TableOptions, prepare
+from gbdt_core.tree.bins import Bins
 
 ROWS = 50_000  # files repeat this many different rows
 
@@ -68,9 +68,9 @@ def read_type_and_bin(path: Path) -> None:
     file = SpooledFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
     raw = file.for_training(options)
     data = prepare(raw, options)
-    with Team(available_threads()) as team:
+    with ThreadPool(available_threads()) as pool:
         n_levels = [len(column.levels) for column in data.schema.columns]
-        Bins.fit(data.values, n_levels, 255, team).apply(data.values, team)
+        Bins.fit(data.values, n_levels, 255, pool).apply(data.values, pool)
 
 
 def watch(work: Callable[[], object], process: psutil.Process) -> tuple[float, float]:

@@ -6,9 +6,9 @@ from typing import IO, Any
 import polars as pl
 
 from gbdt_client.errors import ServiceError
+from gbdt_core.data import as_table
+from gbdt_core.data.cells import Cells, text_of
 from gbdt_core.errors import GBDTError
-from gbdt_core.table import as_table
-from gbdt_core.table.cells import Cells, text_of
 
 
 def to_parquet(frame: Any) -> IO[bytes]:

@@ -27,6 +27,10 @@ class LimitError(GBDTError):
     """Input past a stated limit of size."""
 
 
+class ClusterError(GBDTError):
+    """The cluster failed, through no fault of the request."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """One entry of a model's or an answer's `warnings`."""

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Records
+from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.jit import kernel
 
 Kind = Literal["value", "category", "lookup", "hour", "weekday", "day", "month", "day_of_year"]

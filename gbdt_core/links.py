@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.params import Link
 
 MAX_EXPONENT = 700.0  # keeps exp() finite

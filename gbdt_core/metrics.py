@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import block_sums, block_weights, condense, totals
 from gbdt_core.links import answers, class_probabilities, decide
-from gbdt_core.losses import Labels, Loss
-from gbdt_core.losses.moments import Moments
+from gbdt_core.objectives import Labels, Objective
+from gbdt_core.objectives.moments import Moments
 from gbdt_core.params import Link
 
 _TINY = 1e-15  # the least probability that log loss believes
@@ -63,7 +63,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Judge:
-    loss: Loss
+    loss: Objective
     link: Link
     has_classes: bool
     threshold: float
@@ -136,7 +136,7 @@ class Judge:
         }
 
 
-def row_losses(loss: Loss, link: Link, y: Floats, raw: Floats) -> Floats:
+def row_losses(loss: Objective, link: Link, y: Floats, raw: Floats) -> Floats:
     return loss.per_row(y, (np.sort(raw, axis=1) if link == "sort" else raw).T)
 
 
@@ -149,7 +149,7 @@ def class_log_losses(y: Floats, probabilities: Floats) -> Floats:
     return losses
 
 
-def _central(loss: Loss, predictions: Floats) -> Floats:
+def _central(loss: Objective, predictions: Floats) -> Floats:
     """Of several quantiles, the one nearest the median stands for the prediction."""
     if predictions.ndim == 1:
         return predictions

@@ -1,5 +1,6 @@
 """The `params` of a training request: what the user may say about the learning."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
@@ -76,3 +77,24 @@ class Params(BaseModel):
     @classmethod
     def _in_order(cls, quantiles: list[float] | None) -> list[float] | None:
         return quantiles and sorted(set(quantiles))
+
+
+@dataclass(frozen=True)
+class BoostingParams:
+    n_estimators: int
+    learning_rate: float = 0.1
+    max_leaves: int = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 0.0
+    subsample: float = 1.0
+    colsample: float = 1.0
+    max_bins: int = 255
+    init: Literal["mean", "zero"] = "mean"
+    early_stopping_rounds: int | None = None
+    random_state: int = 0
+    # Only automatic mode sets the rest.
+    symmetric: bool = False  # all the leaves of a level share one threshold
+    n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset
+    max_set_levels: int = 254  # a category feature with more levels is not split by sets
+    shrinkage: float = 0.0  # pulls a node toward its parent, as this many rows would

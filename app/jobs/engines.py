@@ -6,10 +6,10 @@ from pathlib import Path
 
 from app.jobs.request import JobOptions, read_job
 from app.settings import Settings
-from gbdt_core.cluster.scope import check_scope, path_under
+from gbdt_core.backends.dask.scope import check_scope, path_under
+from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
-from gbdt_core.table import Table
 from gbdt_core.training import Progress, train
 
 Listener = Callable[[Progress], None]
@@ -64,16 +64,16 @@ def _run_on_cluster(
             message = f"{name} names a table, but one was uploaded too. Give one of them."
             raise GBDTError("conflicting_option", message)
 
-    from gbdt_core.cluster.crew import connect
-    from gbdt_core.cluster.parquet import parquet_pieces
-    from gbdt_core.cluster.pieces import Piece, table_pieces
-    from gbdt_core.cluster.train import train_on_cluster
+    from gbdt_core.backends.dask.cluster import connect
+    from gbdt_core.backends.dask.parquet import parquet_pieces
+    from gbdt_core.backends.dask.pieces import Piece, table_pieces
+    from gbdt_core.backends.dask.train import train_on_cluster
 
-    with connect(str(settings.dask_scheduler), settings.dask_timeout_seconds) as crew:
+    with connect(str(settings.dask_scheduler), settings.dask_timeout_seconds) as cluster:
 
         def pieces(source: str | None, upload: Table | None) -> list[Piece] | None:
             if source:
-                return parquet_pieces(crew, str(settings.source_root), source)
+                return parquet_pieces(cluster, str(settings.source_root), source)
             return None if upload is None else table_pieces(upload)
 
         rows, held_out = (
@@ -81,5 +81,5 @@ def _run_on_cluster(
             pieces(options.validation_source, validation),
         )
         return train_on_cluster(
-            crew, rows or [], options, held_out, limits=settings.limits, progress=progress
+            cluster, rows or [], options, held_out, limits=settings.limits, progress=progress
         )

@@ -7,8 +7,8 @@ from pydantic import Field, StringConstraints
 
 from app.errors import Problem
 from app.readers import load
+from gbdt_core.data import Table
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
 from gbdt_core.training import TrainOptions
 
 _OPTIONS = "train-options.json"

@@ -13,9 +13,9 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.readers.formats import FORMATS, UNTOLD, Format, empty_body, identify, unsupported
+from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
-from gbdt_core.table.cells import shown
 
 TABLE, VALIDATION = "table", "validation"  # the files' names in their folder
 _FIELDS = {"file": TABLE, "data": TABLE, "validation": VALIDATION}

@@ -1,4 +1,4 @@
-"""CSV and its kin, as text cells. `gbdt_core.table` gives them their types."""
+"""CSV and its kin, as text cells. `gbdt_core.data` gives them their types."""
 
 import csv
 import re
@@ -11,11 +11,11 @@ from app.readers.file_options import FileOptions
 from app.readers.layout import SAMPLE_ROWS, Row, find_header, no_rows
 from app.readers.splitting import Splitter, lines_of, records
 from app.readers.text import decoding, read_blocks, undecodable
+from gbdt_core.data import Table
+from gbdt_core.data.cells import listed
+from gbdt_core.data.table import Notation
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
-from gbdt_core.table.cells import listed
-from gbdt_core.table.raw import Notation
 
 DELIMITERS = "\t,;|"
 _HINT = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*\n', re.IGNORECASE)

@@ -8,11 +8,11 @@ import numpy as np
 from app.readers import uniform
 from app.readers.parsing import check_nesting, check_values, count_containers, parse_json
 from app.readers.text import count, decoding
+from gbdt_core.data import Table, as_table
+from gbdt_core.data.cells import shown
+from gbdt_core.data.table import from_columns, from_records, from_rows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table, as_table
-from gbdt_core.table.cells import shown
-from gbdt_core.table.frames import from_columns, from_records, from_rows
 
 TABLE_KEYS = ("data", "X", "y", "feature_names")
 _FORMS = (

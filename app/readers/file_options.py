@@ -4,7 +4,7 @@ import codecs
 
 from pydantic import Field, field_validator
 
-from gbdt_core.table.options import NotationOptions
+from gbdt_core.data.options import NotationOptions
 
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}

@@ -19,11 +19,11 @@ from app.readers.splitting import text_series
 from app.readers.text import BLOCK_BYTES
 from app.readers.tidying import tidied
 from app.readers.workbook import read_workbook
+from gbdt_core.data import Table, TableOptions
+from gbdt_core.data.cells import Cells, as_list, is_number, shown
+from gbdt_core.data.compact import Compactor
+from gbdt_core.data.table import fold
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table, TableOptions
-from gbdt_core.table.cells import Cells, as_list, is_number, shown
-from gbdt_core.table.compact import Compactor
-from gbdt_core.table.raw import fold
 
 
 @dataclass(frozen=True)

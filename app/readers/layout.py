@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gbdt_core.data.cells import shown, text_of
+from gbdt_core.data.dates import parse_date
+from gbdt_core.data.numbers import parse_number
+from gbdt_core.data.table import repeated_name
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.table.cells import shown, text_of
-from gbdt_core.table.dates import parse_date
-from gbdt_core.table.numbers import parse_number
-from gbdt_core.table.raw import repeated_name
 
 SAMPLE_ROWS = 100
 Row = tuple[int, Sequence[Any]]  # a line number, and the cells of the row that starts there

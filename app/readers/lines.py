@@ -10,10 +10,10 @@ import numpy as np
 from app.readers.file_options import FileOptions
 from app.readers.parsing import check_nesting, check_values, count_containers, parse_json
 from app.readers.text import count, decoding, read_blocks
+from gbdt_core.data import Table
+from gbdt_core.data.table import from_records
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
-from gbdt_core.table.frames import from_records
 
 
 def read_lines(path: Path, options: FileOptions, limits: Limits, whole: bool) -> Iterator[Table]:

@@ -13,8 +13,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from app.readers.body import Body
 from app.readers.file_options import FileOptions
 from app.readers.suggestions import unknown_option
+from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.table.cells import shown
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 Pairs = Iterable[tuple[str, str]]

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow.types import is_dictionary, is_nested
 
+from gbdt_core.data import Table
+from gbdt_core.data.table import from_columns
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
-from gbdt_core.table.frames import from_columns
 
 _CHUNK_CELLS = 2_000_000
 _DAMAGE = pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError

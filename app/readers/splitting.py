@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from app.readers.text import count
-from gbdt_core.arrays import Ints
+from gbdt_core.compute.arrays import Ints
+from gbdt_core.data.cells import Cells, listed
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table.cells import Cells, listed
 
 SMALL_BLOCK = 20_000  # bytes; Polars needs longer to start than this takes to split
 

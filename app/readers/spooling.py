@@ -18,9 +18,9 @@ from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile, check_cell_lengths
 from app.readers.formats import Format
 from app.readers.options import OptionsT, encoding_of, gather, text_options
+from gbdt_core.data import Table, TableOptions
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table, TableOptions
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import difflib
 import json
 from collections.abc import Collection
 
+from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.table.cells import shown
 
 # Other tools' words, by ours.
 _OTHER_WORDS = {

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from app.readers.layout import is_value, unnamed
+from gbdt_core.data import Table
+from gbdt_core.data.cells import distinct_texts, is_blank, shown, text_of
+from gbdt_core.data.parsing import read
 from gbdt_core.errors import Notice
-from gbdt_core.table import Table
-from gbdt_core.table.cells import distinct_texts, is_blank, shown, text_of
-from gbdt_core.table.reading import read
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totaal|totale|合计|总计|合計", re.I)
 

@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.data import as_table
 from gbdt_core.limits import Limits
-from gbdt_core.table import as_table
 
 MIN_BYTES = 2**16  # a smaller body is parsed in the time that it takes to build a decoder
 _CELL = float | int | str | bool | None

@@ -16,8 +16,8 @@ from app.readers.files import SpooledFile, check_cell_lengths
 from app.readers.formats import is_one_document
 from app.readers.options import OptionsT, encoding_of, gather, known_options
 from app.readers.suggestions import unknown_option
+from gbdt_core.data import Table, TableOptions
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table, TableOptions
 
 T = TypeVar("T")
 

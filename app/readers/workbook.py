@@ -13,10 +13,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from app.readers.file_options import FileOptions
 from app.readers.layout import SAMPLE_ROWS, find_header, no_rows
+from gbdt_core.data import Table
+from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import GBDTError, Notice, UnreadableError
 from gbdt_core.limits import Limits
-from gbdt_core.table import Table
-from gbdt_core.table.cells import listed, shown
 
 _CELL_BYTES = 32  # what the parser takes for each cell of a sheet's rectangle, filled or not
 _PLACE = re.compile(

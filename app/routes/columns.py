@@ -8,13 +8,8 @@ from pydantic import BaseModel, Field
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ServedModel
 from app.routes.schemas import ClassLabel
-from app.routes.scoring import linked
-from gbdt_core.errors import GBDTError
-from gbdt_core.explain import summary
-from gbdt_core.explain.rules import decode
-from gbdt_core.table import Table
-from gbdt_core.table.cells import listed, shown
-from gbdt_core.table.kinds import ColumnType
+from gbdt_core.data.schema import ColumnType
+from gbdt_core.model import explain
 
 router = APIRouter(tags=["Explanations"])
 
@@ -55,10 +50,7 @@ class Dependence(BaseModel):
 @router.get("/models/{model_id}/importance", response_model=Importance)
 def importance(served: ServedModel, service: CurrentService) -> Response:
     """Each column's mean |SHAP|, and the gain and number of its splits."""
-    model = served.model
-    ranked = summary.importance(
-        model.forest, model.schema.columns, model.background, service.threads
-    )
+    ranked = explain.importance(served.model, service.threads)
     return JsonResponse({"model_id": served.id, "importance": ranked})
 
 
@@ -69,25 +61,6 @@ def dependence(
     points: Annotated[int, Query(ge=2, le=256, description="The most values to try.")] = 30,
 ) -> Response:
     """Partial dependence: the mean answer when one column is set to each of some values."""
-    model = served.model
-    names = [column.name for column in model.schema.columns]
-    [position] = Table(names, 0).locate([feature])
-    if position is None:
-        message = f"The model has no column {shown(feature)}. Give one of: {listed(names, 20)}."
-        raise GBDTError("unknown_column", message, feature[:200])
-    column = model.schema.columns[position]
-    cells = summary.grid(model.forest, position, column, model.background, points)
-    raw = summary.scores_along(model.forest, model.predictor, position, model.background, cells)
-    means = raw.mean(axis=1)
     return JsonResponse(
-        {
-            "model_id": served.id,
-            "feature": column.name,
-            "type": column.type,
-            "method": "cover" if model.background is None else "rows",
-            "classes": model.schema.target.classes,
-            "grid": [decode(column, cell) for cell in cells],
-            "predictions": linked(model, raw).mean(axis=1),
-            "raw": means if model.forest.n_outputs > 1 else means[:, 0],
-        }
+        {"model_id": served.id, **explain.dependence(served.model, feature, points)}
     )

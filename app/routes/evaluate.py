@@ -9,7 +9,7 @@ from app.readers import receive, table_request
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ServedModel
 from gbdt_core.errors import Notice
-from gbdt_core.evaluate import evaluate as judge
+from gbdt_core.model.evaluate import evaluate as judge
 
 router = APIRouter(tags=["Predictions"])
 

@@ -11,8 +11,8 @@ from app.responses import to_json
 from app.routes.common import CurrentService, IdempotencyKey, ServedModel, located
 from app.routes.schemas import Label, Labels, ModelDocument
 from app.store.records import Submission, new_id
-from gbdt_core.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
-from gbdt_core.formats.foreign import Names
+from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.model.formats.foreign import Names
 
 router = APIRouter(tags=["Exchange"])
 

@@ -15,20 +15,16 @@ from app.routes.scoring import (
     CHUNK_VALUES,
     Keep,
     Scored,
-    answer_columns,
     check_answer_size,
-    linked,
     scored,
 )
 from app.service import Service
 from app.writers import TABLE_CONTENT, answer_frame, table_media_type, table_response
-from gbdt_core.arrays import Floats, Ints
 from gbdt_core.errors import GBDTError, LimitError
-from gbdt_core.explain import expected_value, shap_values
-from gbdt_core.explain.rules import Rules, decode
 from gbdt_core.limits import Limits
-from gbdt_core.model import Model, Prediction
-from gbdt_core.table import Encoded
+from gbdt_core.model import Model
+from gbdt_core.model.explain import explain_rows
+from gbdt_core.model.explain.rules import Rules
 
 router = APIRouter(tags=["Explanations"])
 
@@ -87,23 +83,22 @@ async def explain(served: ServedModel, request: Request, service: CurrentService
 
 def _json_answer(served: Served, upload: Upload[ExplainOptions], service: Service) -> Response:
     model, options, table = served.model, upload.options, upload.table()
-    rows, columns = model.schema.encode(table), model.schema.columns
+    rows, columns = model.encode(table), model.schema.columns
     _check_size(model, options, len(rows.values), service.limits)
-    result = model.predict(rows, n_threads=service.threads)
-    effects = shap_values(model.forest, rows.values, service.threads)
-    expected, several = expected_value(model.forest), model.forest.n_outputs > 1
-    answer = scored(served, table, rows, result, options.keep) | {
+    result = explain_rows(model, rows, service.threads)
+    expected, several = result.expected_value, model.forest.n_outputs > 1
+    answer = scored(served, table, rows, result.prediction, options.keep) | {
         "features": [column.name for column in columns],
         "expected_value": expected if several else expected[0],
-        "values": effects if several else effects[:, 0],
+        "values": result.effects if several else result.effects[:, 0],
     }
     if options.top:
-        answer["reasons"] = _reasons(model, rows, *_largest(model, result, effects, options.top))
+        answer["reasons"] = result.reasons(options.top)
     if options.paths:
         answer["leaves"] = leaves = model.predictor.leaves(rows.values)
         answer["paths"] = Rules(model.forest, columns).paths(rows.values, leaves)
     if options.staged:
-        answer["staged"] = _staged(model, rows)
+        answer["staged"] = model.staged_predict(rows)
     return JsonResponse(answer)
 
 
@@ -123,49 +118,19 @@ def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limi
             )
 
 
-def _largest(model: Model, result: Prediction, effects: Floats, top: int) -> tuple[Floats, Ints]:
-    """The effects [row, column] on the output that speaks for a row, and their `top` columns."""
-    if model.link == "softmax":
-        own = effects[np.arange(len(effects)), result.raw.argmax(axis=1)]
-    else:
-        own = effects[:, model.forest.n_outputs // 2]
-    return own, np.argsort(-np.abs(own), axis=1, kind="stable")[:, :top]
-
-
-def _reasons(model: Model, rows: Encoded, effects: Floats, largest: Ints) -> list[list[object]]:
-    columns = model.schema.columns
-    return [
-        [
-            {"feature": columns[j].name, "value": decode(columns[j], cells[j]), "effect": own[j]}
-            for j in positions
-        ]
-        for cells, own, positions in zip(rows.values, effects, largest, strict=True)
-    ]
-
-
-def _staged(model: Model, rows: Encoded) -> Floats:
-    _, parts = model.predictor.score(rows.values, contributions=True)
-    assert parts is not None
-    raw = parts.cumsum(axis=2).transpose(0, 2, 1) + model.forest.base
-    if rows.offset is not None:
-        raw += rows.offset[:, None, None]
-    return linked(model, raw)
-
-
 def _frames(model: Model, upload: Upload[ExplainOptions], threads: int) -> Iterator[pl.DataFrame]:
     options, names = upload.options, [column.name for column in model.schema.columns]
     if options.paths or options.staged:
         raise GBDTError("invalid_option", "paths and staged do not fit a table. Ask for JSON.")
-    expected = expected_value(model.forest)
-    outputs = model.quantiles or model.schema.target.classes or ()
-    suffixes = [f"[{output}]" for output in outputs] if len(expected) > 1 else [""]
-    for table in upload.chunks(max(1, CHUNK_VALUES // len(expected) // (len(names) + 1))):
-        rows = model.schema.encode(table)
-        result = model.predict(rows, n_threads=threads)
-        effects = shap_values(model.forest, rows.values, threads)
-        columns = answer_columns(model, result)
+    n_outputs = model.forest.n_outputs
+    suffixes = [f"[{output}]" for output in model.output_names] if n_outputs > 1 else [""]
+    for table in upload.chunks(max(1, CHUNK_VALUES // n_outputs // (len(names) + 1))):
+        rows = model.encode(table)
+        result = explain_rows(model, rows, threads)
+        expected, effects = result.expected_value, result.effects
+        columns = model.table_columns(result.prediction)
         if options.top:
-            largest = np.array(names, object)[_largest(model, result, effects, options.top)[1]]
+            largest = np.array(names, object)[result.largest(options.top)]
             columns |= ((f"reason_{k}", each) for k, each in enumerate(largest.T, start=1))
         for k, suffix in enumerate(suffixes):
             columns[f"expected_value{suffix}"] = np.full(len(effects), expected[k])

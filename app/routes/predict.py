@@ -13,13 +13,12 @@ from app.cache import Served
 from app.readers import Upload, receive, table_request
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ModelId, served_model
-from app.routes.scoring import CHUNK_VALUES, Keep, Scored, answer_columns, check_answer_size, scored
+from app.routes.scoring import CHUNK_VALUES, Keep, Scored, check_answer_size, scored
 from app.service import Service
-from app.store.description import base_value
 from app.writers import TABLE_CONTENT, answer_frame, table_media_type, table_response
+from gbdt_core.data import Encoded
 from gbdt_core.errors import Notice
 from gbdt_core.model import Model, Prediction
-from gbdt_core.table import Encoded
 
 router = APIRouter(tags=["Predictions"])
 
@@ -76,7 +75,7 @@ async def predict(model_id: ModelId, request: Request, service: CurrentService) 
 
 def _json_answer(served: Served, upload: Upload[PredictOptions], service: Service) -> Response:
     model, options, table = served.model, upload.options, upload.table()
-    rows, forest = model.schema.encode(table), model.forest
+    rows, forest = model.encode(table), model.forest
     n_scores = len(rows.values) * forest.n_outputs
     n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
     n_parts = _n_contributions(n_scores * min(n_rounds, forest.n_rounds), options, rows)
@@ -84,7 +83,7 @@ def _json_answer(served: Served, upload: Upload[PredictOptions], service: Servic
     streams = options.n_rounds is None and contributions.are_many(n_parts or 0, forest)
     result = _predict(model, options, rows, n_parts is not None and not streams, service.threads)
     answer = scored(served, table, rows, result, options.keep)
-    answer["base_value"] = base_value(model)
+    answer["base_value"] = model.base_value
     if result.intervals is not None:
         answer["intervals"] = result.intervals
     if streams:
@@ -110,9 +109,9 @@ def _frames(model: Model, upload: Upload[PredictOptions], threads: int) -> Itera
     with_parts = options.contributions == "trees"
     per_row = max(model.forest.n_outputs, model.forest.n_trees * with_parts)
     for table in upload.chunks(max_rows=max(1, CHUNK_VALUES // per_row)):
-        rows = model.schema.encode(table)
+        rows = model.encode(table)
         result = _predict(model, options, rows, with_parts, threads)
-        yield answer_frame(table, rows, answer_columns(model, result), options.keep)
+        yield answer_frame(table, rows, model.table_columns(result), options.keep)
 
 
 def _predict(

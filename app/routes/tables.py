@@ -5,8 +5,8 @@ from fastapi import APIRouter, Request, Response
 from app.readers import receive, table_request
 from app.responses import JsonResponse
 from app.routes.common import CurrentService
-from gbdt_core.table import TableOptions
-from gbdt_core.table.inspection import Inspection, inspect
+from gbdt_core.data import TableOptions
+from gbdt_core.data.inspection import Inspection, inspect
 
 router = APIRouter(tags=["Tables"])
 

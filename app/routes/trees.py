@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from app.errors import Problem
 from app.responses import JsonResponse
 from app.routes.common import ServedModel
-from gbdt_core.explain import svg
-from gbdt_core.explain.rules import Rules
+from gbdt_core.model.explain import svg
+from gbdt_core.model.explain.rules import Rules
 
 router = APIRouter(tags=["Trees"])
 

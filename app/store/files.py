@@ -15,8 +15,8 @@ from sqlalchemy import URL
 
 from app.errors import Problem
 from gbdt_core.errors import GBDTError
-from gbdt_core.formats.stored import from_stored, to_stored
 from gbdt_core.model import Model
+from gbdt_core.model.formats.stored import from_stored, to_stored
 
 _LOCK = ".lock"
 

@@ -11,7 +11,6 @@ from sqlalchemy.exc import DBAPIError
 from app.errors import Problem, is_disk_full
 from app.logs import request_id
 from app.store.database import Database, timestamp
-from app.store.description import describe
 from app.store.files import Files, write_draft
 from app.store.tables import aliases, models, tags
 from gbdt_core.model import Model
@@ -96,7 +95,7 @@ class Records:
                     if earlier := find_earlier(connection, submission):
                         return earlier
                     self._files.publish(folder / "draft", submission.id)
-                    return add(connection, submission, "ready", describe(model), checksum)
+                    return add(connection, submission, "ready", model.describe(), checksum)
         finally:
             self.tidy(submission.id)
 

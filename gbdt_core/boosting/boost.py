@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from gbdt_core.arrays import Floats
-from gbdt_core.grow.rules import Tree
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.tree.rules import Tree
 
 
 class Workspace(Protocol):

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gbdt_core.arrays import Floats
-from gbdt_core.bins import Bins
 from gbdt_core.boosting.boost import Workspace, boost
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.forest import Forest
-from gbdt_core.grow.freeze import freeze
-from gbdt_core.grow.rules import Tree
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.inputs import Input
-from gbdt_core.settings import Settings
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.freeze import freeze
+from gbdt_core.params import BoostingParams
+from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.rules import Tree
 
 
 @dataclass
@@ -32,18 +32,23 @@ class History:
             if not self.best_rounds or validation < self.validation[self.best_rounds - 1]:
                 self.best_rounds = len(self)
 
-    def is_over(self, settings: Settings) -> bool:
+    def is_over(self, settings: BoostingParams) -> bool:
         patience = settings.early_stopping_rounds if self.validation else None
         stalled = patience is not None and len(self) - self.best_rounds >= patience
         return stalled or len(self) >= settings.n_estimators
 
-    def kept_rounds(self, settings: Settings) -> int:
+    def kept_rounds(self, settings: BoostingParams) -> int:
         return self.best_rounds if settings.early_stopping_rounds and self.validation else len(self)
 
 
 class Run:
     def __init__(
-        self, rows: Workspace, base: Floats, bins: Bins, inputs: Sequence[Input], settings: Settings
+        self,
+        rows: Workspace,
+        base: Floats,
+        bins: Bins,
+        inputs: Sequence[Input],
+        settings: BoostingParams,
     ) -> None:
         self.settings, self.history = settings, History()
         self._base, self._bins, self._inputs = base, bins, inputs

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Leaves, Records
+from gbdt_core.compute.arrays import Floats, Leaves, Records
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import BLOCK, totals
-from gbdt_core.compute.threads import Team
-from gbdt_core.grow.rules import DerivativeSums
-from gbdt_core.losses import DERIVATIVES, Labels, Loss
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.objectives import DERIVATIVES, Labels, Objective
+from gbdt_core.tree.rules import DerivativeSums
 
 _STRANDS = 16
 _STRIDE = 8  # blocks to a call: threads that came back for each would queue for the GIL
 
 
 class Scores:
-    def __init__(self, labels: Labels, loss: Loss, base: Floats, team: Team) -> None:
-        self._loss, self._team = loss, team
+    def __init__(self, labels: Labels, loss: Objective, base: Floats, pool: ThreadPool) -> None:
+        self._loss, self._team = loss, pool
         # Where a shift changes nothing, the base is taken off the target instead of being added
         # to the scores. A target far from zero then keeps all its digits.
         self.shift = float(base[0]) if loss.link in ("identity", "sort") else 0.0

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Bytes, Floats, Ints, Leaves
-from gbdt_core.bins import Bins
-from gbdt_core.boosting.leaves import refit_leaves
 from gbdt_core.boosting.run import Run
 from gbdt_core.boosting.scores import Scores, Totals
-from gbdt_core.compute.threads import Team
+from gbdt_core.compute.arrays import Bytes, Floats, Ints, Leaves
+from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.errors import GBDTError
-from gbdt_core.grow.grower import Grower
-from gbdt_core.grow.layout import BinnedRows, describe_features
-from gbdt_core.grow.partition import route
-from gbdt_core.grow.rules import Tree
 from gbdt_core.inputs import Input
-from gbdt_core.losses import Labels, Loss
-from gbdt_core.settings import Settings
+from gbdt_core.objectives import Labels, Objective
+from gbdt_core.params import BoostingParams
+from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.grower import Grower
+from gbdt_core.tree.histogram import BinnedRows, describe_features
+from gbdt_core.tree.leaves import refit_leaves
+from gbdt_core.tree.partition import route
+from gbdt_core.tree.rules import Tree
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,23 @@ def bin_samples(
     validation: Sample | None,
     directions: Sequence[int],
     max_bins: int,
-    team: Team,
+    pool: ThreadPool,
 ) -> Binned:
     """`directions` holds the monotone constraint, or 0, of each source column."""
     n_levels = [item.n_levels if item.kind == "category" else 0 for item in inputs]
-    bins = Bins.fit(train.values, n_levels, max_bins, team)
+    bins = Bins.fit(train.values, n_levels, max_bins, pool)
     features = describe_features(bins, [directions[item.source] for item in inputs])
-    rows = BinnedRows(features, bins.apply(train.values, team))
-    held_out = (bins.apply(validation.values, team), validation.labels) if validation else None
+    rows = BinnedRows(features, bins.apply(train.values, pool))
+    held_out = (bins.apply(validation.values, pool), validation.labels) if validation else None
     return Binned(inputs, bins, rows, train.labels, held_out)
 
 
 class LocalWorkspace:
-    def __init__(self, data: Binned, loss: Loss, settings: Settings, team: Team) -> None:
-        self._data, self._loss, self._settings, self._team = data, loss, settings, team
-        self._grower = Grower(data.rows, settings, loss, team)
+    def __init__(
+        self, data: Binned, loss: Objective, settings: BoostingParams, pool: ThreadPool
+    ) -> None:
+        self._data, self._loss, self._settings, self._team = data, loss, settings, pool
+        self._grower = Grower(data.rows, settings, loss, pool)
 
     def start_run(self) -> Run:
         data, labels, base = self._data, self._data.labels, np.zeros(self._loss.n_outputs)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 
 BLOCK = 8192
 

@@ -17,7 +17,7 @@ def available_threads() -> int:
     return int(joblib.cpu_count())
 
 
-class Team:
+class ThreadPool:
     """The calling thread and `size - 1` others, which start when first needed."""
 
     def __init__(self, size: int) -> None:

@@ -12,8 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 from tqdm import tqdm
 
-from gbdt_core import explain
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.keywords import Keywords
 from gbdt_core.estimators.partitioned import (
@@ -32,11 +31,11 @@ from gbdt_core.estimators.tables import (
     warn,
     with_outcomes,
 )
-from gbdt_core.explain.summary import split_totals
-from gbdt_core.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
-from gbdt_core.formats.foreign import Names
-from gbdt_core.formats.stored import from_stored, to_stored
-from gbdt_core.model import Model, Prediction
+from gbdt_core.model import Model, Prediction, explain
+from gbdt_core.model.explain.summary import split_totals
+from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.model.formats.foreign import Names
+from gbdt_core.model.formats.stored import from_stored, to_stored
 from gbdt_core.params import Params
 from gbdt_core.training import Progress, train
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.data.cells import text_of
+from gbdt_core.data.levels import Levels
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.links import class_probabilities, decide
 from gbdt_core.model import Model
-from gbdt_core.table.cells import text_of
-from gbdt_core.table.levels import Levels
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -6,9 +6,9 @@ takes longer than scoring the cells.
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.jit import kernel
-from gbdt_core.table import Column, Schema
+from gbdt_core.data import Column, Schema
 
 _MOST_CODES = 100_000
 _FLOAT64 = np.dtype(np.float64)

@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from gbdt_core.data import Table, as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.tables import Array, Data, to_table, with_outcomes
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
-from gbdt_core.table import Table, as_table
 from gbdt_core.training import Progress, TrainOptions
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -29,7 +29,7 @@ def some_labels(y: Data) -> Array:
     """All distinct values of `y` if they are few enough to be classes; else enough to show that."""
     import dask
 
-    from gbdt_core.cluster.frames import partitions_of
+    from gbdt_core.backends.dask.frames import partitions_of
 
     _check_all_partitioned([y])
     found = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
@@ -45,11 +45,11 @@ def train_partitioned(
     """`data` and `validation` are `(X, y)` or `(X, y, sample_weight)`."""
     import distributed
 
-    from gbdt_core.cluster.crew import Crew
-    from gbdt_core.cluster.frames import frame_pieces
-    from gbdt_core.cluster.pieces import Piece, table_pieces
-    from gbdt_core.cluster.scope import check_scope
-    from gbdt_core.cluster.train import train_on_cluster
+    from gbdt_core.backends.dask.cluster import Cluster
+    from gbdt_core.backends.dask.frames import frame_pieces
+    from gbdt_core.backends.dask.pieces import Piece, table_pieces
+    from gbdt_core.backends.dask.scope import check_scope
+    from gbdt_core.backends.dask.train import train_on_cluster
 
     check_scope(options)
     try:
@@ -68,8 +68,8 @@ def train_partitioned(
 
     rows = pieces(data, None)
     held_out = None if validation is None else pieces(validation, header_of(data[0]).names)
-    with Crew(client) as crew:
-        return train_on_cluster(crew, rows, options, held_out, progress=progress)
+    with Cluster(client) as cluster:
+        return train_on_cluster(cluster, rows, options, held_out, progress=progress)
 
 
 def by_partition(method: Method) -> Method:
@@ -81,7 +81,7 @@ def by_partition(method: Method) -> Method:
             return method(self, X, *arguments, **keywords)
         import dask.array
 
-        from gbdt_core.cluster.frames import partitions_of
+        from gbdt_core.backends.dask.frames import partitions_of
 
         self._fitted()
         empty = method(self, {name: [] for name in self._reader.names}, *arguments, **keywords)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sklearn.base import RegressorMixin
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data

@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
+from gbdt_core.data import Encoded, Schema, Table, as_table
+from gbdt_core.data.encoding import Encoder
+from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.estimators.numeric import NumericEncoder
-from gbdt_core.table import Encoded, Schema, Table, as_table
-from gbdt_core.table.frames import is_frame
 
 Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -61,7 +62,7 @@ class Reader:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in schema.columns], np.int64)
-        self._schema, self._owner = schema, owner
+        self._schema, self._encoder, self._owner = schema, Encoder(schema), owner
 
     @cached_property
     def numeric(self) -> NumericEncoder:
@@ -78,7 +79,7 @@ class Reader:
                     f"X has {X.shape[1]} features, but {self._owner} is expecting "
                     f"{len(self.names)} features as input. Pass the columns it was fitted on.",
                 )
-        rows = self._schema.encode(to_table(X, self.names))
+        rows = self._encoder.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Schema
 from gbdt_core.errors import Notice
 from gbdt_core.links import answers
-from gbdt_core.losses import Loss
 from gbdt_core.metrics import Judge
-from gbdt_core.model import Model, Report
-from gbdt_core.provenance import VERSION, fingerprint
-from gbdt_core.table import Schema
+from gbdt_core.model.model import Model, Report
+from gbdt_core.model.provenance import VERSION, fingerprint
+from gbdt_core.objectives import Objective
 from gbdt_core.training.options import TrainOptions
 from gbdt_core.training.problem import HeldOutScores, Outcome
 from gbdt_core.training.spread import fit_intervals
@@ -35,7 +35,7 @@ class Findings:
     trace: list[dict[str, Any]] | None = None
 
 
-def judge_of(options: TrainOptions, schema: Schema, loss: Loss) -> Judge:
+def judge_of(options: TrainOptions, schema: Schema, loss: Objective) -> Judge:
     return Judge(loss, loss.link, bool(schema.target.classes), options.threshold or 0.5)
 
 
@@ -44,7 +44,7 @@ def pick_rows(n_rows: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
-def assemble(options: TrainOptions, loss: Loss, outcome: Outcome, findings: Findings) -> Model:
+def assemble(options: TrainOptions, loss: Objective, outcome: Outcome, findings: Findings) -> Model:
     params, schema, history = options.params, findings.schema, outcome.history
     predicts_one_number = schema.target.classes is None and loss.n_outputs == 1
     held_out = findings.held_out if predicts_one_number else None
@@ -85,7 +85,7 @@ def assemble(options: TrainOptions, loss: Loss, outcome: Outcome, findings: Find
     )
 
 
-def _shown_rows(held_out: HeldOutScores, loss: Loss) -> dict[str, list[float]]:
+def _shown_rows(held_out: HeldOutScores, loss: Objective) -> dict[str, list[float]]:
     picked = np.random.default_rng(0).permutation(len(held_out.rows))[:_SHOWN_ROWS]
     return {
         "actual": held_out.data.y[held_out.rows[picked]].tolist(),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import Problem
 

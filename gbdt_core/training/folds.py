@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Dataset
 from gbdt_core.errors import GBDTError
-from gbdt_core.table import Dataset
 
 
 @dataclass(frozen=True)

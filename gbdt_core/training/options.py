@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from gbdt_core.data import TableOptions
 from gbdt_core.params import Params, Probability
-from gbdt_core.table import TableOptions
 
 
 class TrainOptions(TableOptions):

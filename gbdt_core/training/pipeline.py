@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.boosting.progress import Monitor, Progress
-from gbdt_core.compute.threads import Team, available_threads
+from gbdt_core.compute.threads import ThreadPool, available_threads
+from gbdt_core.data import Table, as_table, labelled, prepare
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.losses import Labels, choose_loss
-from gbdt_core.losses.choice import check_labels
 from gbdt_core.metrics import Judge
-from gbdt_core.model import BACKGROUND_ROWS, Model, check_threshold
+from gbdt_core.model.model import BACKGROUND_ROWS, Model, check_threshold
+from gbdt_core.model.provenance import data_sha256
+from gbdt_core.objectives import Labels, choose_loss
+from gbdt_core.objectives.choice import check_labels
 from gbdt_core.params import Params
-from gbdt_core.provenance import data_sha256
-from gbdt_core.table import Table, as_table, labelled, prepare
 from gbdt_core.training.assembly import HELD_OUT_ROWS, Findings, assemble, judge_of, pick_rows
 from gbdt_core.training.auto import train_auto
 from gbdt_core.training.cautions import cautions
@@ -48,10 +48,10 @@ def train(
     """The same table and options give the same model on any number of threads."""
     monitor = Monitor(progress, options.params.time_limit)
     problem = _pose(table, options, validation, limits)
-    with Team(n_threads or available_threads()) as team:
+    with ThreadPool(n_threads or available_threads()) as pool:
         mode = train_auto if options.params.n_estimators is None else train_plain
-        outcome = mode(problem, team, monitor)
-        findings = _examine(problem, options, outcome, team)
+        outcome = mode(problem, pool, monitor)
+        findings = _examine(problem, options, outcome, pool)
     if monitor.cut_short:
         findings.warnings.append(_OUT_OF_TIME)
     return assemble(options, problem.loss, outcome, findings)
@@ -81,7 +81,9 @@ def _pose(table: Table, options: TrainOptions, validation: Table | None, limits:
     return problem
 
 
-def _examine(problem: Problem, options: TrainOptions, outcome: Outcome, team: Team) -> Findings:
+def _examine(
+    problem: Problem, options: TrainOptions, outcome: Outcome, pool: ThreadPool
+) -> Findings:
     data, held_out = problem.data, outcome.held_out
     if held_out:
         picked = pick_rows(len(held_out.rows), HELD_OUT_ROWS)
@@ -89,8 +91,8 @@ def _examine(problem: Problem, options: TrainOptions, outcome: Outcome, team: Te
     return Findings(
         data.schema,
         len(data.y),
-        _metrics(problem, outcome, judge_of(options, data.schema, problem.loss), team),
-        data_sha256(data, team),
+        _metrics(problem, outcome, judge_of(options, data.schema, problem.loss), pool),
+        data_sha256(data, pool),
         [
             *data.warnings,
             *(problem.validation.warnings if problem.validation else ()),
@@ -102,10 +104,10 @@ def _examine(problem: Problem, options: TrainOptions, outcome: Outcome, team: Te
     )
 
 
-def _metrics(problem: Problem, outcome: Outcome, judge: Judge, team: Team) -> dict[str, Any]:
+def _metrics(problem: Problem, outcome: Outcome, judge: Judge, pool: ThreadPool) -> dict[str, Any]:
     data, loss, held_out = problem.data, problem.loss, outcome.held_out
     if (raw := outcome.train_raw) is None:
-        raw = raw_scores(outcome.forest, data.values, data.offset, team.size)
+        raw = raw_scores(outcome.forest, data.values, data.offset, pool.size)
     metrics = {"train": judge.measure(Labels(data.y, data.weight), raw), "validation": None}
     if held_out:
         labels = Labels(held_out.data.y, held_out.data.weight, held_out.data.offset).take(

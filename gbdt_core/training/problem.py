@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.run import History
 from gbdt_core.boosting.workspace import Sample
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Dataset, Schema
 from gbdt_core.errors import GBDTError
-from gbdt_core.forest import Forest
 from gbdt_core.inputs import CALENDAR_PARTS, Input, derive
 from gbdt_core.limits import Limits
-from gbdt_core.losses import Labels, Loss
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.predict import Predictor
+from gbdt_core.objectives import Labels, Objective
 from gbdt_core.params import Params
-from gbdt_core.predict import Predictor
-from gbdt_core.table import Dataset, Schema
 
 
 @dataclass(frozen=True)
 class Problem:
     data: Dataset
     validation: Dataset | None
-    loss: Loss
+    loss: Objective
     params: Params
     limits: Limits
     directions: tuple[int, ...]  # each column's monotone constraint, or 0

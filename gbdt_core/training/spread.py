@@ -2,21 +2,20 @@
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
-from gbdt_core.compute.threads import Team
-from gbdt_core.forest import Forest
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.inputs import Input
-from gbdt_core.intervals import Intervals
 from gbdt_core.links import answers
-from gbdt_core.losses import Labels
-from gbdt_core.losses.numbers import Tweedie
-from gbdt_core.params import Link
-from gbdt_core.settings import Settings
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.intervals import Intervals
+from gbdt_core.objectives import Labels
+from gbdt_core.objectives.numbers import Tweedie
+from gbdt_core.params import BoostingParams, Link
 from gbdt_core.training.problem import HeldOutScores, raw_scores
 
-_SETTINGS = Settings(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
+_SETTINGS = BoostingParams(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
 
 
 def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
@@ -33,9 +32,9 @@ def fit_intervals(held_out: HeldOutScores, link: Link) -> Intervals:
 
     def fit(on: Ints) -> Forest:
         sample = Sample(values[on][:, [item.source for item in inputs]], Labels(sizes[on]))
-        free, team = [0] * values.shape[1], Team(1)
-        binned = bin_samples(inputs, sample, None, free, _SETTINGS.max_bins, team)
-        run = LocalWorkspace(binned, Tweedie("gamma", 2.0), _SETTINGS, team).start_run()
+        free, pool = [0] * values.shape[1], ThreadPool(1)
+        binned = bin_samples(inputs, sample, None, free, _SETTINGS.max_bins, pool)
+        run = LocalWorkspace(binned, Tweedie("gamma", 2.0), _SETTINGS, pool).start_run()
         return run.finish(Monitor(None, None))
 
     everything = np.arange(len(rows))

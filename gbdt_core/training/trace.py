@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
-from gbdt_core.bins import number_feature
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError, LimitError
-from gbdt_core.forest import Forest
 from gbdt_core.links import answers, class_probabilities
-from gbdt_core.predict import Predictor
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.predict import Predictor
 from gbdt_core.training.problem import Problem
+from gbdt_core.tree.bins import number_feature
 
 MAX_ROWS = 1_000
 MAX_ENTRIES = 200_000  # rows and candidate splits, over all rounds

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.boosting.run import History, Run
 from gbdt_core.boosting.workspace import Binned, LocalWorkspace, Sample, bin_samples
-from gbdt_core.compute.threads import Team
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Dataset
 from gbdt_core.inputs import Input, derive
-from gbdt_core.losses import Loss
-from gbdt_core.settings import Settings
-from gbdt_core.table import Dataset
+from gbdt_core.objectives import Objective
+from gbdt_core.params import BoostingParams
 from gbdt_core.training.folds import Fold
 from gbdt_core.training.problem import Problem, raw_scores
 
@@ -34,23 +34,32 @@ class Bench:
 
 
 def make_bench(
-    problem: Problem, fold: Fold, judge: Dataset, make_inputs: InputMaker, max_bins: int, team: Team
+    problem: Problem,
+    fold: Fold,
+    judge: Dataset,
+    make_inputs: InputMaker,
+    max_bins: int,
+    pool: ThreadPool,
 ) -> Bench:
     """Inputs and bins are learnt from the fold's training rows. The held-out ones are `judge`'s."""
     inputs, matrix = make_inputs(problem, fold.train)
     train = Sample(matrix, problem.labels_of(problem.data).take(fold.train))
     values, labels = judge.values[fold.held_out], problem.labels_of(judge).take(fold.held_out)
     held_out = Sample(derive(inputs, values), labels) if len(values) else None
-    binned = bin_samples(inputs, train, held_out, problem.directions, max_bins, team)
+    binned = bin_samples(inputs, train, held_out, problem.directions, max_bins, pool)
     return Bench(binned, values, labels.offset)
 
 
 class Trial:
     def __init__(
-        self, benches: Sequence[Bench], loss: Loss, settings: Settings, team: Callable[[], Team]
+        self,
+        benches: Sequence[Bench],
+        loss: Objective,
+        settings: BoostingParams,
+        pool: Callable[[], ThreadPool],
     ) -> None:
         self.settings, self.history, self._benches = settings, History(), benches
-        self.runs = [LocalWorkspace(b.data, loss, settings, team()).start_run() for b in benches]
+        self.runs = [LocalWorkspace(b.data, loss, settings, pool()).start_run() for b in benches]
 
     @property
     def is_over(self) -> bool:
@@ -96,16 +105,16 @@ class Trial:
 
 def run_trials(
     benches: Sequence[Bench],
-    loss: Loss,
-    candidates: Sequence[Settings],
+    loss: Objective,
+    candidates: Sequence[BoostingParams],
     n_threads: int,
     monitor: Monitor,
 ) -> list[Trial]:
     """Threads go to separate runs first, where none waits for another, and then within runs."""
-    team_size = max(1, n_threads // (len(benches) * len(candidates)))
-    with ExitStack() as teams:
+    pool_size = max(1, n_threads // (len(benches) * len(candidates)))
+    with ExitStack() as pools:
         trials = [
-            Trial(benches, loss, settings, lambda: teams.enter_context(Team(team_size)))
+            Trial(benches, loss, settings, lambda: pools.enter_context(ThreadPool(pool_size)))
             for settings in candidates
         ]
         _advance_together(trials, n_threads, monitor)

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.core.cluster.tables import frame
+from tests.core.backends.dask.tables import frame
 from tests.servers import Server
 
 TABLE = frame(20_000).drop("kind", "sold")

@@ -6,7 +6,7 @@ import xgboost
 from numpy.testing import assert_allclose
 
 from gbdt_core import GBDTClassifier, GBDTRegressor
-from tests.core.formats.peers import mixed_table
+from tests.core.model.formats.peers import mixed_table
 
 X, SIGNAL = mixed_table()
 ROWS = {"X": np.where(np.isnan(X), None, X).tolist()}

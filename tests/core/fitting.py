@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gbdt_core.data import as_table
 from gbdt_core.params import Params
-from gbdt_core.table import as_table
 from gbdt_core.training import TrainOptions, train
 
 X = np.arange(1.0, 201)
@@ -21,7 +21,7 @@ def fit(columns, y, *, validation=None, n_threads=1, progress=None, **options):
 
 
 def answer(model, columns, **options):
-    return model.predict(model.schema.encode(as_table(columns)), **options)
+    return model.predict(model.encode(as_table(columns)), **options)
 
 
 def predict(model, columns):

@@ -5,8 +5,8 @@ from scipy.special import log_softmax
 from sklearn import metrics
 from sklearn.ensemble import GradientBoostingRegressor
 
-from gbdt_core.losses.classes import Logistic, Softmax
-from gbdt_core.losses.numbers import AbsoluteError, Huber, Quantile, SquaredError, Tweedie
+from gbdt_core.objectives.classes import Logistic, Softmax
+from gbdt_core.objectives.numbers import AbsoluteError, Huber, Quantile, SquaredError, Tweedie
 from tests.core.fitting import X, Y, answer, fit, mixed, predict, warning_codes
 
 RANDOM = np.random.default_rng(0)

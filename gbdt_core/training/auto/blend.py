@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
-from gbdt_core.forest import Forest
-from gbdt_core.losses import Labels, Loss
+from gbdt_core.model.forest import Forest
+from gbdt_core.objectives import Labels, Objective
 
 MAX_PARTS = 3
 _PICKS = 8
 _HOPELESS = 20.0  # the log loss of a row whose class its fold never saw
 
 
-def blend_weights(scores: Floats, loss: Loss, labels: Labels) -> Floats:
+def blend_weights(scores: Floats, loss: Objective, labels: Labels) -> Floats:
     """Pick candidates one by one, with replacement, each to improve the average so far.
 
     Coarse, non-negative weights overfit little (Caruana et al. 2004) and keep monotone constraints.
@@ -39,7 +39,7 @@ class Calibration:
     shift: Floats
 
 
-def calibrate(raw: Floats, centre: Floats, loss: Loss, labels: Labels) -> Calibration:
+def calibrate(raw: Floats, centre: Floats, loss: Objective, labels: Labels) -> Calibration:
     """The scale and shift with the least held-out log loss, if they beat none by more than chance.
 
     `centre` is the part of `raw` that no tree gave.

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from gbdt_core.bins import LEVELS_PER_FEATURE
-from gbdt_core.params import Params
-from gbdt_core.settings import Settings
+from gbdt_core.params import BoostingParams, Params
 from gbdt_core.training.auto.effort import effort_of
 from gbdt_core.training.auto.statistics import MANY_LEVELS
 from gbdt_core.training.plain import given_settings
 from gbdt_core.training.problem import Problem
+from gbdt_core.tree.bins import LEVELS_PER_FEATURE
 
 MAX_ROUNDS = 1_000  # of one candidate
 _MAX_TREES = 10_000  # of one candidate, over all outputs: many classes get fewer, larger steps
@@ -19,10 +18,10 @@ _PILOT_PATIENCE = 20
 _RATES = (0.015, 0.15)
 
 
-def candidates(problem: Problem) -> dict[str, Settings]:
+def candidates(problem: Problem) -> dict[str, BoostingParams]:
     """Each at the rate of a quick fit. Whatever the user gave holds for all of them."""
     params, n_rows, n_outputs = problem.params, len(problem.data.y), problem.loss.n_outputs
-    common = Settings(
+    common = BoostingParams(
         n_estimators=max(50, min(MAX_ROUNDS, _MAX_TREES // n_outputs)),
         learning_rate=0.1,
         early_stopping_rounds=60,
@@ -71,11 +70,11 @@ def candidates(problem: Problem) -> dict[str, Settings]:
     return {name: _as_given(settings, params) for name, settings in kinds.items()}
 
 
-def _symmetric(settings: Settings, depth: int) -> Settings:
+def _symmetric(settings: BoostingParams, depth: int) -> BoostingParams:
     return replace(settings, symmetric=True, max_depth=depth, max_leaves=2**depth)
 
 
-def _as_given(settings: Settings, params: Params) -> Settings:
+def _as_given(settings: BoostingParams, params: Params) -> BoostingParams:
     """A given size is an upper bound. Only the leaf-wise kinds that are large grow to meet it."""
     given: dict[str, Any] = given_settings(params)
     if settings.symmetric or settings.max_leaves < 16:
@@ -84,7 +83,7 @@ def _as_given(settings: Settings, params: Params) -> Settings:
     return replace(settings, **given)
 
 
-def as_pilot(settings: Settings) -> Settings:
+def as_pilot(settings: BoostingParams) -> BoostingParams:
     """A short run at a high rate, which shows how much there is to learn."""
     rounds = round(0.4 * settings.n_estimators)
     return replace(
@@ -95,7 +94,7 @@ def as_pilot(settings: Settings) -> Settings:
     )
 
 
-def after_pilot(settings: Settings, pilot_rounds: int, params: Params) -> Settings:
+def after_pilot(settings: BoostingParams, pilot_rounds: int, params: Params) -> BoostingParams:
     """Rate times rounds stays roughly constant, so take the lowest rate that the rounds allow."""
     aim = effort_of(params).rounds_aimed_at * settings.n_estimators
     rate = min(max(PILOT_RATE * pilot_rounds / aim, _RATES[0]), _RATES[1])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdt_core.arrays import Ints
-from gbdt_core.table import Dataset
+from gbdt_core.compute.arrays import Ints
+from gbdt_core.data import Dataset
 from gbdt_core.training.auto.effort import effort_of
 from gbdt_core.training.folds import Fold, describe_folds, make_folds
 from gbdt_core.training.plain import BY_TABLE

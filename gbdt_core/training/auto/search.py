@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.arrays import Floats
 from gbdt_core.boosting.progress import Monitor
-from gbdt_core.compute.threads import Team
-from gbdt_core.forest import Forest
-from gbdt_core.settings import Settings
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.model.forest import Forest
+from gbdt_core.params import BoostingParams
 from gbdt_core.training.auto.blend import (
     MAX_PARTS,
     Calibration,
@@ -29,9 +29,9 @@ from gbdt_core.training.trial import Trial, make_bench, run_trials
 _WITHIN_REACH = 1.04  # a pilot further than this behind the best one is dropped
 
 
-def train_auto(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
+def train_auto(problem: Problem, pool: ThreadPool, monitor: Monitor) -> Outcome:
     judging, loss = plan_judging(problem), problem.loss
-    trials = _search(problem, judging, team, monitor)
+    trials = _search(problem, judging, pool, monitor)
 
     labels = problem.labels_of(judging.data).take(judging.rows)
     scores = np.array([trial.held_out_scores() for trial in trials.values()])
@@ -43,7 +43,7 @@ def train_auto(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
 
     ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     kept = {name: trials[name] for name in np.array(list(trials))[ranked].tolist()}
-    forests = _final_forests(problem, judging, list(kept.values()), team, monitor)
+    forests = _final_forests(problem, judging, list(kept.values()), pool, monitor)
     return Outcome(
         interleave(forests, weights[ranked], calibration),
         next(iter(kept.values())).history,
@@ -52,19 +52,21 @@ def train_auto(problem: Problem, team: Team, monitor: Monitor) -> Outcome:
     )
 
 
-def _search(problem: Problem, judging: Judging, team: Team, monitor: Monitor) -> dict[str, Trial]:
+def _search(
+    problem: Problem, judging: Judging, pool: ThreadPool, monitor: Monitor
+) -> dict[str, Trial]:
     params, loss, n_rows = problem.params, problem.loss, len(problem.data.y)
     kinds = candidates(problem)
     for settings in kinds.values():
         check_size(settings, n_rows, loss.n_outputs, problem.limits)
     max_bins = next(iter(kinds.values())).max_bins
     benches = [
-        make_bench(problem, fold, judging.data, learn_inputs, max_bins, team)
+        make_bench(problem, fold, judging.data, learn_inputs, max_bins, pool)
         for fold in judging.folds
     ]
 
-    def run(settings: dict[str, Settings]) -> dict[str, Trial]:
-        trials = run_trials(benches, loss, list(settings.values()), team.size, monitor)
+    def run(settings: dict[str, BoostingParams]) -> dict[str, Trial]:
+        trials = run_trials(benches, loss, list(settings.values()), pool.size, monitor)
         return dict(zip(settings, trials, strict=True))
 
     # Refitting on all rows takes about as long as one and a half folds.
@@ -86,7 +88,7 @@ def _search(problem: Problem, judging: Judging, team: Team, monitor: Monitor) ->
 
 
 def _final_forests(
-    problem: Problem, judging: Judging, trials: list[Trial], team: Team, monitor: Monitor
+    problem: Problem, judging: Judging, trials: list[Trial], pool: ThreadPool, monitor: Monitor
 ) -> list[Forest]:
     """Refit on all rows. The first fold's forests serve if they saw them all, or time runs out."""
     data, n_rows = problem.data, len(problem.data.y)
@@ -99,8 +101,8 @@ def _final_forests(
             replace(t.settings, n_estimators=min(round(t.n_rounds * growth), most)) for t in trials
         ]
         everything = Fold(np.arange(n_rows), np.arange(0))
-        bench = make_bench(problem, everything, data, learn_inputs, settings[0].max_bins, team)
-        refits = run_trials([bench], problem.loss, settings, team.size, monitor)
+        bench = make_bench(problem, everything, data, learn_inputs, settings[0].max_bins, pool)
+        refits = run_trials([bench], problem.loss, settings, pool.size, monitor)
         if all(refit.is_over for refit in refits):
             trials = refits
     return [trial.runs[0].forest(trial.n_rounds) for trial in trials]

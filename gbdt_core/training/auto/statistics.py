@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gbdt_core.arrays import Floats, Ints
-from gbdt_core.bins import LEVELS_PER_FEATURE
 from gbdt_core.boosting.scores import Scores
-from gbdt_core.compute.threads import Team
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.inputs import Input, derive
-from gbdt_core.losses import Labels
+from gbdt_core.objectives import Labels
 from gbdt_core.training.folds import deal
 from gbdt_core.training.problem import Problem
+from gbdt_core.tree.bins import LEVELS_PER_FEATURE
 
 MANY_LEVELS = 10
 INNER_FOLDS = 10
@@ -49,7 +49,7 @@ def learn_inputs(problem: Problem, rows: Ints) -> tuple[list[Input], Floats]:
 def _derivatives(problem: Problem, labels: Labels) -> list[tuple[Floats, Floats]]:
     """Gradients and hessians at the best constant, which make one statistic fit every loss."""
     base = problem.loss.best_constant(labels.y, labels.weight, labels.offset)
-    scores = Scores(labels, problem.loss, base, Team(1))
+    scores = Scores(labels, problem.loss, base, ThreadPool(1))
     scores.derive()
     outputs = np.sort(np.argsort(-base, kind="stable")[:_MAX_OUTPUTS])
     return [(each["gradient"], each["hessian"]) for each in scores.derivatives[outputs]]

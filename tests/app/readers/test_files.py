@@ -18,10 +18,11 @@ from app.readers import splitting, text
 from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile
 from app.readers.formats import identify
+from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data.cells import as_list, text_of
+from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.table import TableOptions, as_table, prepare
-from gbdt_core.table.cells import as_list, text_of
 
 PLAIN = "city,zip,area,sold,y\nOslo,0150,1234.5,2024-01-31,1.5\nNîmes,150,80,2024-03-04,2.5\n"
 ROWS = [
@@ -70,7 +71,9 @@ def assert_same(file):
     data = prepare(file.for_training(OPTIONS), OPTIONS)
     assert sorted(data.schema.columns, key=str) == sorted(EXPECTED.schema.columns, key=str)
     assert data.y.tolist() == EXPECTED.y.tolist()
-    np.testing.assert_array_equal(EXPECTED.schema.encode(file.whole()).values[:2], EXPECTED.values)
+    np.testing.assert_array_equal(
+        Encoder(EXPECTED.schema).encode(file.whole()).values[:2], EXPECTED.values
+    )
     return [warning.code for warning in data.warnings]
 
 
@@ -295,7 +298,9 @@ def test_the_last_block_counts_like_the_first(spooled, early, late):
 def test_the_chunks_of_a_file_are_read_in_one_way(spooled):
     schema = prepare(as_table({"d": ["31/01/2024", "1/1/2024"], "y": [0.5, 1]}), OPTIONS).schema
     doubtful, month_first = "03/04/2024\n" * 200, "03/24/2024\n"
-    chunks = [schema.encode(c).values for c in spooled("d\n" + month_first + doubtful).chunks()]
+    chunks = [
+        Encoder(schema).encode(c).values for c in spooled("d\n" + month_first + doubtful).chunks()
+    ]
     assert len(chunks) > 1
     assert chunks[-1][-1, 0] == pd.Timestamp("2024-03-04").timestamp()
     with pytest.raises(GBDTError, match=r"row 202.*date_order"):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from app.readers.parsing import parse_json
 from app.readers.uniform import parse_uniform
+from gbdt_core.data.cells import as_list
+from gbdt_core.data.table import from_records
 from gbdt_core.limits import DEFAULT_LIMITS
-from gbdt_core.table.cells import as_list
-from gbdt_core.table.frames import from_records
 
 CELLS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
 TWO = '{"a": 1, "b": "12:30"}, {"b": null, "a": 2.0}'

@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 
 from gbdt_core.compute.sums import BLOCK, condense, mean
-from gbdt_core.losses.moments import Moments
+from gbdt_core.objectives.moments import Moments
 
 RANDOM = np.random.default_rng(0)
 

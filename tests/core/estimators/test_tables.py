@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 from gbdt_core import GBDTError, GBDTRegressor, GBDTWarning
-from gbdt_core.table import prepare
+from gbdt_core.data import prepare
 from tests.core.estimators.conftest import N_ROWS
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gbdt_core.data import TableOptions, as_table, prepare
 from gbdt_core.errors import GBDTError
-from gbdt_core.losses import Labels
-from gbdt_core.losses.classes import Logistic
-from gbdt_core.table import TableOptions, as_table, prepare
+from gbdt_core.objectives import Labels
+from gbdt_core.objectives.classes import Logistic
 from gbdt_core.training.auto.blend import calibrate
 from gbdt_core.training.folds import make_folds
 from tests.core.fitting import answer, fit, mixed, predict, warning_codes

@@ -1,0 +1,246 @@
+"""The workers of one training: an actor on each, called all at once, and replaced if one dies.
+
+Actors keep their state between calls, and a call goes straight to the worker. A task would pass
+through the scheduler, which takes several times as long as a small histogram.
+"""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import iadd
+from typing import Any, Self, TypeVar
+
+import distributed
+
+from gbdt_core.compute.arrays import Ints
+from gbdt_core.errors import ClusterError
+from gbdt_core.model.provenance import VERSION
+
+T = TypeVar("T")
+
+MAX_LOSSES = 4  # in a row, with no step forward between them
+RESTART_SECONDS = 10.0  # how long a lost worker is waited for, before the others take its rows
+_POLL_SECONDS = 0.5
+
+
+class WorkerLostError(Exception):
+    """What the cluster held is gone with it."""
+
+
+@dataclass
+class Traffic:
+    """Between this process and all workers together."""
+
+    round_trips: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+
+class Host:
+    """The actor. It works on one thread for each that its worker has."""
+
+    def __init__(self, n_threads: int, version: str) -> None:
+        if version != VERSION:
+            raise ImportError(f"a worker has version {VERSION}")
+        self._map = ThreadPoolExecutor(n_threads).map if n_threads > 1 else map
+        self._members: list[Any] = []
+
+    def serve(self, request: bytes) -> bytes:
+        """An error travels as an answer, so that any other failure means a lost worker."""
+        try:
+            method, arguments = pickle.loads(request)
+            return pickle.dumps(method(self, *arguments), protocol=5)
+        except MemoryError:
+            message = "A Dask worker ran out of memory. Add workers, or give them more."
+            return pickle.dumps(ClusterError("worker_out_of_memory", message))
+        except Exception as error:
+            return pickle.dumps(error)
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        return list(self._map(lambda job: job(), jobs))
+
+    def keep(self, jobs: Sequence[Callable[[], object]]) -> list[None]:
+        self._members = self.run(jobs)
+        return []
+
+    def call(self, method: Callable[..., T], arguments: Sequence[Any]) -> list[T]:
+        return list(self._map(lambda member: method(member, *arguments), self._members))
+
+    def add_up(self, method: Callable[..., Ints], arguments: Sequence[Any]) -> list[Ints]:
+        return [reduce(iadd, self.call(method, arguments))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Worker:
+    address: str
+    n_threads: int
+    future: Any
+    actor: Any
+
+
+class Cluster:
+    """`patience` is how many seconds to wait for a cluster that has no worker."""
+
+    def __init__(self, client: Any, patience: float = 30) -> None:
+        self._client, self._patience = client, patience
+        self._hired: list[_Worker] = []
+        self._keepers: list[_Worker] = []
+        self.traffic = Traffic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss()
+
+    @property
+    def n_threads(self) -> int:
+        return sum(worker.n_threads for worker in self._hired)
+
+    @property
+    def n_workers(self) -> int:
+        return len(self._hired)
+
+    def insist(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
+        """Take `step` until no worker dies under it. A new cluster first runs `restore`."""
+        n_before = 0
+        for _ in range(MAX_LOSSES):
+            try:
+                if not self._hired:
+                    self._hire(self._gather(n_before))
+                    restore()
+                return step()
+            except WorkerLostError:
+                n_before = self.n_workers
+                self._dismiss()
+                time.sleep(_POLL_SECONDS)  # for the scheduler to learn of it
+        raise ClusterError(
+            "workers_lost",
+            f"Workers were lost {MAX_LOSSES} times at the same step. They may be out of memory, or "
+            "out of this machine's reach. See their logs; add workers, or give them more memory.",
+        )
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of `jobs`, of which there are at most `n_threads`."""
+        return self._ask({worker: (Host.run, [mine]) for worker, mine in self._deal(jobs)})
+
+    def keep(self, jobs: Sequence[Callable[[], object]]) -> None:
+        """The same, but the results stay on the workers, for `call`."""
+        dealt = self._deal(jobs)
+        self._ask({worker: (Host.keep, [mine]) for worker, mine in dealt})
+        self._keepers = [worker for worker, _ in dealt]
+
+    def call(self, method: Callable[..., T], *arguments: Any) -> list[T]:
+        """Call a method of all that is kept."""
+        return self._ask(dict.fromkeys(self._keepers, (Host.call, [method, arguments])))
+
+    def add_up(self, method: Callable[..., Ints], *arguments: Any) -> Ints:
+        """The sum of those answers. Each worker adds up its own before it sends them."""
+        request = Host.add_up, [method, arguments]
+        sums: list[Ints] = self._ask(dict.fromkeys(self._keepers, request))
+        return reduce(iadd, sums)
+
+    def _deal(self, jobs: Sequence[T]) -> list[tuple[_Worker, Sequence[T]]]:
+        """Neighbouring jobs for each worker, in proportion to its threads."""
+        seats = accumulate((worker.n_threads for worker in self._hired), initial=0)
+        cuts = [seat * len(jobs) // self.n_threads for seat in seats]
+        shares = zip(self._hired, pairwise(cuts), strict=True)
+        return [(worker, jobs[start:stop]) for worker, (start, stop) in shares if start < stop]
+
+    def _ask(self, requests: dict[_Worker, tuple[Any, list[Any]]]) -> list[Any]:
+        self.traffic.round_trips += 1
+        pending = []
+        for worker, request in requests.items():
+            message = pickle.dumps(request, protocol=5)
+            self.traffic.bytes_sent += len(message)
+            try:
+                pending.append(worker.actor.serve(message))
+            except RuntimeError:  # the scheduler has already said that it is gone
+                raise WorkerLostError from None
+        answers = []
+        for reply in pending:
+            message = self._wait_for(reply, [worker.address for worker in requests])
+            self.traffic.bytes_received += len(message)
+            if isinstance(answer := pickle.loads(message), Exception):
+                raise answer
+            answers += answer
+        return answers
+
+    def _wait_for(self, future: Any, addresses: Sequence[str]) -> Any:
+        """A call to a dead worker may never end, so the scheduler is asked now and then."""
+        while True:
+            try:
+                return future.result(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                is_orphaned = any(worker.future.status != "finished" for worker in self._hired)
+                if is_orphaned or not self._workers().keys() >= set(addresses):
+                    raise WorkerLostError from None
+            except (OSError, CancelledError, distributed.KilledWorker):
+                raise WorkerLostError from None
+
+    def _workers(self) -> dict[str, int]:
+        """The threads of each worker."""
+        with suppress(OSError):
+            if self._client.status == "running":
+                return dict(self._client.nthreads())
+        raise ClusterError(
+            "scheduler_unreachable", "The Dask scheduler was lost. Restart it, then train again."
+        )
+
+    def _gather(self, n_hoped_for: int) -> dict[str, int]:
+        started = time.monotonic()
+        while True:
+            workers, waited = self._workers(), time.monotonic() - started
+            if workers and (len(workers) >= n_hoped_for or waited >= RESTART_SECONDS):
+                return workers
+            if not workers and waited > self._patience:
+                message = (
+                    f"The Dask cluster has had no worker for {self._patience:g} seconds. "
+                    "Start some, then train again."
+                )
+                raise ClusterError("no_workers", message)
+            time.sleep(_POLL_SECONDS)
+
+    def _hire(self, workers: dict[str, int]) -> None:
+        futures = {
+            address: self._client.submit(
+                Host, n_threads, VERSION, actor=True, pure=False, workers=[address]
+            )
+            for address, n_threads in sorted(workers.items())
+        }
+        for address, future in futures.items():
+            try:
+                with self._client.as_current():
+                    actor = self._wait_for(future, list(workers))
+            except (ImportError, RuntimeError) as error:  # the latter is the scheduler's
+                message = (
+                    f"The Dask cluster cannot train ({str(error)[:200]}). "
+                    f'Install "gbdt-service[dask]=={VERSION}" on the scheduler and every worker.'
+                )
+                raise ClusterError("unfit_worker", message) from None
+            self._hired.append(_Worker(address, workers[address], future, actor))
+
+    def _dismiss(self) -> None:
+        if self._hired and self._client.status == "running":
+            with suppress(OSError):
+                self._client.cancel([worker.future for worker in self._hired])
+        self._hired, self._keepers = [], []
+
+
+@contextmanager
+def connect(address: str, patience: float) -> Iterator[Cluster]:
+    try:
+        client = distributed.Client(address, timeout=patience, direct_to_workers=True)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            "scheduler_unreachable",
+            f"The Dask scheduler at {address} does not answer ({error}). "
+            "Start it or correct its address, or train on one machine.",
+        ) from None
+    with client, Cluster(client, patience) as cluster:
+        yield cluster

@@ -1,0 +1,41 @@
+"""What a cluster trains, and what it reads. These checks need no cluster."""
+
+import posixpath
+
+from gbdt_core.backends.dask.errors import outside_root
+from gbdt_core.errors import GBDTError
+from gbdt_core.training import TrainOptions
+
+MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
+_ONE_MACHINE_OPTIONS = ("offset", "group", "time", "trace")
+_ONE_MACHINE_PARAMS = ("monotone", "class_weight", "quantiles", "folds", "effort", "time_limit")
+
+
+def check_scope(options: TrainOptions) -> None:
+    params = options.params
+    refused = [name for name in _ONE_MACHINE_OPTIONS if getattr(options, name)]
+    refused += [name for name in _ONE_MACHINE_PARAMS if getattr(params, name)]
+    if params.loss not in (None, "squared_error", "log_loss"):
+        refused.append(f"loss={params.loss}")
+    if refused:
+        raise GBDTError(
+            "unsupported_on_cluster",
+            f"A cluster does not train with {', '.join(refused)}. "
+            "Leave that out, or train on one machine.",
+        )
+    if params.n_estimators is None:
+        raise GBDTError(
+            "unsupported_on_cluster",
+            "A cluster does not run automatic mode. Give n_estimators, or train on one machine.",
+        )
+
+
+def path_under(root: str, source: str) -> str:
+    """`source` as a path relative to `root`. It may be given that way, or start with `root`."""
+    prefix = root.rstrip("/") + "/"
+    path = (source + "/").removeprefix(prefix)
+    # fsspec takes "::" for a chain of file systems, and Windows a backslash for a slash.
+    is_foreign = path.startswith("/") or any(mark in path for mark in ("://", "::", "\\", "\0"))
+    if is_foreign or ".." in path.split("/"):
+        raise outside_root(source)
+    return posixpath.normpath(path)

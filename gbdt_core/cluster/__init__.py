@@ -1,4 +1,0 @@
-"""Plain boosting on a Dask cluster, to the same bits as on one machine.
-
-Only `crew`, `frames`, `parquet` and what imports them need the `dask` extra.
-"""

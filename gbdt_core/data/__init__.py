@@ -1,0 +1,20 @@
+"""Raw columns to numbers: one schema, settled at training, reads every later table."""
+
+from gbdt_core.data.dataset import Dataset, labelled, prepare
+from gbdt_core.data.encoding import Encoded
+from gbdt_core.data.options import TableOptions
+from gbdt_core.data.schema import Column, Schema, Target
+from gbdt_core.data.table import Table, as_table
+
+__all__ = [
+    "Column",
+    "Dataset",
+    "Encoded",
+    "Schema",
+    "Table",
+    "TableOptions",
+    "Target",
+    "as_table",
+    "labelled",
+    "prepare",
+]

@@ -1,0 +1,60 @@
+"""Converting a large text file's plain numbers and dates block by block, before inference.
+
+Only what inference would read in the same way is converted. Text takes twice the memory or more.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from gbdt_core.data.dates import bulk_dates
+from gbdt_core.data.numbers import has_codes, proves
+
+_MISSING = ["", "NA"]  # as quoting and R write it; other spellings are left to inference
+
+
+class Compactor:
+    def __init__(self) -> None:
+        self.plain: dict[int, pl.Expr] = {}  # by position: the reader of each column still plain
+        self.pointed: set[int] = set()  # those that have proved a decimal point
+
+    def choose(self, columns: Mapping[int, pl.Series]) -> None:
+        """Pick a reader for each column by its first block."""
+        for position, cells in columns.items():
+            column = pl.col(str(position))
+            dates = bulk_dates(column, cells.drop_nulls().first())
+            is_whole = (
+                cells.cast(pl.Int32, strict=False).null_count() == cells.null_count() < len(cells)
+            )
+            number = column.cast(pl.Int32 if is_whole else pl.Float64, strict=False)
+            self.plain[position] = number if dates is None else dates
+
+    def convert(self, columns: Mapping[int, pl.Series]) -> dict[int, pl.Series]:
+        """The block's columns that are plain. The others are not tried again."""
+        if not columns:
+            return {}
+        frame = pl.DataFrame({str(position): cells for position, cells in columns.items()})
+        converted = frame.select(**{str(p): reader for p, reader in self.plain.items()})
+        # A code starts with a zero, and not with "0.". Few cells do, so few need a closer look.
+        text = pl.all().str
+        padded = text.starts_with("0") & ~text.starts_with("0.") & (text.len_bytes() > 1)
+        may_have_codes = frame.select(padded.any()).row(0)
+        plain = {}
+        for position, values, is_suspect in zip(columns, converted, may_have_codes, strict=True):
+            cells = columns[position]
+            if not (is_suspect and has_codes(cells)) and self._is_plain(position, cells, values):
+                plain[position] = values
+        self.plain = {position: self.plain[position] for position in plain}
+        return plain
+
+    def _is_plain(self, position: int, cells: pl.Series, values: pl.Series) -> bool:
+        has_words = values.null_count() > cells.null_count()
+        if has_words and not cells.filter(values.is_null()).is_in(_MISSING).all():
+            return False
+        if position in self.pointed or values.dtype != pl.Float64:
+            return True
+        if cells.str.contains(".", literal=True).any():
+            if not proves(cells, "."):  # as 1.234 does not
+                return False
+            self.pointed.add(position)
+        return True

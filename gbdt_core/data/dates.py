@@ -1,0 +1,135 @@
+"""Dates as people write them, to seconds since 1970. A time with no zone is UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from math import nan
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.compute.arrays import Bools, Floats
+
+ORDERS = ("dmy", "mdy", "ymd")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+(?:Z|[-+][0-9:]+)?)?")
+_CLOCK = re.compile(
+    r"(?:t|,? | at )([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
+    r" ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])([0-9]{2}):?([0-9]{2})?)?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_FIRST = (
+    re.compile(r"(?P<y>[0-9]{4})([-/.])(?P<m>[0-9]{1,2})\2(?P<d>[0-9]{1,2})"),
+    re.compile(r"(?P<y>[0-9]{4})年(?P<m>[0-9]{1,2})月(?P<d>[0-9]{1,2})日"),
+    re.compile(r"(?P<y>(?:19|20)[0-9]{2})(?P<m>[0-9]{2})(?P<d>[0-9]{2})"),
+    re.compile(r"(?P<y>(?:19|20)[0-9]{2})[-/](?P<m>[0-9]{2})"),
+    re.compile(r"(?P<y>[0-9]{4})[- ](?P<m>[a-z]{3,9})[- ](?P<d>[0-9]{1,2})"),
+)
+_DAY, _YEAR = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<y>[0-9]{4}|[0-9]{2})"
+_NAMED_MONTH = (
+    re.compile(rf"{_DAY}\.?[-/ ]?(?P<m>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}"),
+    re.compile(rf"(?P<m>[a-z]{{3,9}})\.?[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}"),
+    re.compile(r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<y>[0-9]{4})"),
+)
+_ANY_ORDER = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
+_NO_DATE = (nan,) * len(ORDERS)
+
+_BULK = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:([T ])[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9:]{5})?)?"
+)
+
+
+def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
+    """The text's instant under each of `ORDERS`, or NaN where it has none.
+
+    Few write 24/03/15 for 15 March 2024, so that reading counts only with `year_first`.
+    """
+    if _ISO.fullmatch(text):
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            return _NO_DATE
+        return (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(),) * len(ORDERS)
+    if len(text) > 64:
+        return _NO_DATE
+    day, clock = _split_clock(_WEEKDAY.sub("", " ".join(text.lower().split())))
+    if clock is None:
+        return _NO_DATE
+    for pattern in (*_YEAR_FIRST, *_NAMED_MONTH):
+        if found := pattern.fullmatch(day):
+            instant = _instant(found["y"], found["m"], found.groupdict().get("d", "1"), clock)
+            return (instant,) * len(ORDERS)
+    found = _ANY_ORDER.fullmatch(day)
+    if found is None:
+        return _NO_DATE
+    a, separator, b, c = found.groups()
+    if separator == "." and len(c) == 2 and len(a + b) < 4:  # a version, such as 1.2.10
+        return _NO_DATE
+    may_lead = len(a) == len(c) == 2 and (year_first or separator == "-")
+    return (
+        _instant(c, b, a, clock),
+        _instant(c, a, b, clock),
+        _instant(a, b, c, clock) if may_lead else nan,
+    )
+
+
+def _split_clock(text: str) -> tuple[str, timedelta | None]:
+    """The day's text, and the time from its midnight in UTC; None if that is no time of day."""
+    found = _CLOCK.search(text)
+    if found is None:
+        return text, timedelta()
+    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = found.groups("0")
+    if int(hour) > (23 if half == "0" else 12) or int(minute) > 59 or int(second) > 59:
+        return text, None
+    clock = timedelta(
+        hours=int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p"),
+        minutes=int(minute),
+        seconds=int(second),
+        microseconds=int(fraction.ljust(6, "0")[:6]),
+    )
+    zone = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
+    return text[: found.start()], clock + zone if sign == "-" else clock - zone
+
+
+def _instant(year: str, month: str, day: str, clock: timedelta) -> float:
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+    try:
+        number = int(month) if month.isdigit() else _MONTHS[month]
+        return (datetime(century + int(year), number, int(day), tzinfo=UTC) + clock).timestamp()
+    except (KeyError, ValueError, OverflowError):
+        return nan
+
+
+def bulk_dates(column: pl.Expr, first: object) -> pl.Expr | None:
+    """Reads the cells that are ISO dates of the same shape as the `first`, at Polars' speed."""
+    if not isinstance(first, str) or (shape := _BULK.fullmatch(first)) is None:
+        return None
+    gap, fraction, zone = shape.groups("")
+    form = "%Y-%m-%d" + (gap and f"{gap}%H:%M:%S") + (fraction and "%.f")
+    form += zone if zone in ("", "Z") else "%:z"
+    moments = column.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    # Polars would take 24-03-15 for a day in the year 24.
+    return pl.when(column.str.len_bytes() == len(first)).then(moments.dt.replace_time_zone(None))
+
+
+def plain_dates(cells: pl.Series) -> tuple[Floats, Bools]:
+    """The values that `bulk_dates` reads, and the rows left for `parse_date`."""
+    reader = bulk_dates(pl.first(), cells.drop_nulls().first())
+    if reader is None:
+        return np.full(len(cells), nan), cells.is_not_null().to_numpy()
+    values = seconds(cells.to_frame().select(reader).to_series())
+    return values, np.isnan(values) & cells.is_not_null().to_numpy()
+
+
+def seconds(moments: pl.Series) -> Floats:
+    microseconds: Floats = moments.dt.epoch("us").cast(pl.Float64).to_numpy()
+    return microseconds / 1e6
+
+
+def iso_date(instant: float) -> str:
+    """Seconds since 1970 as ISO 8601, with no time if it is midnight."""
+    within_calendar = min(max(instant, -62_135_596_800), 253_402_300_799)
+    moment = _EPOCH + timedelta(seconds=within_calendar)
+    return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")

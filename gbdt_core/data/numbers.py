@@ -1,0 +1,99 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (3.50)."""
+
+import re
+from math import nan
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.compute.arrays import Bools, Floats
+from gbdt_core.data.cells import Cells
+
+MARKS = (".", ",")
+CODE = re.compile(r"^\s*0[0-9]+\s*$")
+
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_LOOKALIKES = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019\u202f\u2009", "--'  ")
+_CURRENCY = (
+    r"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\$|[¢£¥￥\u20a0-\u20bf]"
+    r"|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč)"
+)
+_WRITTEN = re.compile(
+    rf"(?P<before>[-+(]?) ?(?:{_CURRENCY} ?(?P<inside>[-+(]?))?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
+    rf" ?(?:(?P<percent>%)|{_CURRENCY})?(?P<after>[-)]?)"
+)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+
+
+def _digits(mark: str, separator: str) -> re.Pattern[str]:
+    # Groups of three, or of two above the first thousand as in India.
+    western = rf"[1-9][0-9]{{0,2}}(?:[{separator}' ][0-9]{{3}})+"
+    indian = rf"[1-9][0-9]?(?:[{separator}][0-9]{{2}})+[{separator}][0-9]{{3}}"
+    whole = f"[0-9]*|{western}|{indian}" if mark == "." else f"[0-9]*|{western}"
+    return re.compile(rf"({whole})(?:[{mark}]([0-9]*))?")
+
+
+_DIGITS = (_digits(".", ","), _digits(",", "."))
+_SEPARATORS = str.maketrans("", "", ".,' ")
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
+
+
+def parse_number(text: str) -> tuple[float, ...]:
+    """The text's value under each of `MARKS`, or NaN where it has none."""
+    written = _WRITTEN.fullmatch(text if text.isascii() else text.translate(_LOOKALIKES))
+    if written is None:
+        return (float(text),) * 2 if _INFINITY.fullmatch(text) else (nan, nan)
+    sign = _SIGNS.get(written["before"] + (written["inside"] or "") + written["after"])
+    if sign is None:
+        return nan, nan
+    # Moving the exponent rounds once, so 12.3% is the very float that 0.123 is.
+    exponent = int(written["exponent"] or 0) - (2 if written["percent"] else 0)
+    splits = (pattern.fullmatch(written["digits"]) for pattern in _DIGITS)
+    return tuple(
+        float(f"{sign}{split[1].translate(_SEPARATORS)}.{split[2] or 0}e{exponent}")
+        if split
+        else nan
+        for split in splits
+    )
+
+
+def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
+    """Read at Polars' speed the cells that need no thought; `parse_number` takes the others.
+
+    Gives the values, the rows that are still to be read, and the decimal mark if one is proved.
+    """
+    values, proved = cells.cast(pl.Float64, strict=False), None
+    if proves(cells, "."):
+        proved = "."
+    else:
+        pointed = cells.str.contains(".", literal=True)
+        if values.null_count() > cells.null_count() and proves(cells, ","):
+            values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            proved = ","
+        if pointed.any():
+            values = values.set(pointed.fill_null(False), None)
+    return values.to_numpy(), _unread(cells, values), proved
+
+
+def has_codes(cells: Cells) -> bool:
+    """Whether a leading zero shows that some digits are a code, such as a postal code."""
+    if isinstance(cells, pl.Series):
+        return cells.str.contains(CODE.pattern).any()
+    return any(isinstance(cell, str) and CODE.match(cell) for cell in cells)
+
+
+def proves(cells: pl.Series, mark: str) -> bool:
+    """Whether some cell has the mark where a thousands separator could not stand."""
+    proof = (
+        rf"^[-+]?(?:(?:0|[0-9]{{4,}})[{mark}][0-9]+|[0-9]*[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}}))$"
+    )
+    if cells.head(64).str.contains(proof).any():
+        return True
+    return cells.filter(cells.str.contains(mark, literal=True)).str.contains(proof).any()
+
+
+def _unread(cells: pl.Series, values: pl.Series) -> Bools:
+    if values.null_count() == cells.null_count():
+        return np.zeros(len(cells), bool)
+    return (values.is_null() & cells.is_not_null()).to_numpy()

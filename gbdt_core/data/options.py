@@ -1,0 +1,101 @@
+"""What the user may say about a training table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gbdt_core.data.cells import listed, shown
+from gbdt_core.data.schema import ColumnType, Label, Task
+from gbdt_core.data.table import Table
+from gbdt_core.errors import GBDTError
+
+
+class NotationOptions(BaseModel):
+    """How numbers and dates are written, for a table that does not show it."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="The order of day, month and year in dates such as 03/04/2024."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark in numbers such as 1,234."
+    )
+
+    @property
+    def notation(self) -> dict[str, str]:
+        """Those of the two that are given."""
+        given = {"decimal": self.decimal, "date_order": self.date_order}
+        return {option: choice for option, choice in given.items() if choice is not None}
+
+
+class TableOptions(NotationOptions):
+    """Which column plays which part."""
+
+    target: str | None = Field(default=None, description="The column to predict.")
+    task: Task | None = Field(default=None, description="Taken from the target if left out.")
+    positive_class: Label | None = Field(
+        default=None, description="The class that scores and explanations speak of."
+    )
+    columns: list[str] | None = Field(default=None, description="Learn from these columns only.")
+    ignore: list[str] | None = Field(default=None, description="Columns not to learn from.")
+    types: dict[str, ColumnType] | None = Field(
+        default=None, description="Types for the columns that should not be inferred."
+    )
+    weight: str | None = Field(default=None, description="A column of row weights.")
+    offset: str | None = Field(default=None, description="A column added to the raw score.")
+    group: str | None = Field(
+        default=None, description="Rows with the same value here are held out together."
+    )
+    time: str | None = Field(default=None, description="The latest rows by it are held out.")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The options' columns, by position in the table."""
+
+    special: dict[str, int]  # target, weight, offset, group and time, where given
+    features: list[int]
+    types: dict[int, ColumnType]
+
+
+def find_roles(table: Table, options: TableOptions) -> Roles:
+    named = options.model_dump(include={"target", "weight", "offset", "group", "time"})
+    named["target"] = table.target if options.target is None else options.target
+    special: dict[str, int] = {}
+    for role, name in named.items():
+        if name is not None:
+            [position] = table.require([name], f"named by {role}")
+            taken = [other for other in special if special[other] == position]
+            if taken and {role, taken[0]} != {"group", "time"}:
+                message = f"Column {shown(name)} is both {taken[0]} and {role}. Choose one."
+                raise GBDTError("invalid_option", message, name)
+            special[role] = position
+    if options.columns is not None and options.ignore is not None:
+        raise GBDTError("invalid_option", "Give columns or ignore, not both.")
+    left_out = {position for role, position in special.items() if role != "time"}
+    left_out.update(table.require(options.ignore or [], "named by ignore"))
+    wanted: Sequence[int] = range(len(table.names))
+    if options.columns is not None:
+        wanted = table.require(list(dict.fromkeys(options.columns)), "named by columns")
+    types = options.types or {}
+    declared = dict(zip(table.require(list(types), "named by types"), types.values(), strict=True))
+    return Roles(special, [position for position in wanted if position not in left_out], declared)
+
+
+def require_target(table: Table, roles: Roles) -> int:
+    if "target" not in roles.special:
+        message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
+        raise GBDTError("missing_target", message)
+    return roles.special["target"]
+
+
+def offered_names(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
+    """A schema's `offered`: empty where it would only repeat the columns in use."""
+    positions = range(table.n_unnamed) or roles.features
+    is_same = n_used == len(positions) and list(positions) == roles.features
+    if table.n_unnamed and not set(roles.features) <= set(positions):
+        positions = roles.features
+    return () if is_same else tuple(table.names[position] for position in positions)

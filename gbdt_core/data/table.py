@@ -1,0 +1,305 @@
+"""A table as it arrived: named columns of cells, not yet typed."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gbdt_core.compute.arrays import Bools, Floats, Ints
+from gbdt_core.data.cells import SCALAR_TYPES, Cells, as_cells, is_blank, listed, shown, take
+from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
+
+
+@dataclass
+class Notation:
+    """What is known of one file's `decimal` and `date_order`. Its chunks share this."""
+
+    given: dict[str, str] = field(default_factory=dict)
+    possible: dict[str, frozenset[str]] = field(default_factory=dict)  # by the cells seen so far
+    assumed: dict[str, str] = field(default_factory=dict)  # taken on trust for earlier cells
+    point_is_usual: bool = True  # not so in a file with semicolons
+
+    def narrow(self, option: str, fits: frozenset[str]) -> None:
+        self.possible[option] = self.possible.get(option, fits) & fits
+
+    def known(self) -> dict[str, str]:
+        proved = {option: min(fits) for option, fits in self.possible.items() if len(fits) == 1}
+        return self.assumed | proved | self.given
+
+
+@dataclass(eq=False)
+class Table:
+    names: Sequence[str]
+    n_rows: int
+    cells: Sequence[Cells] = ()  # the columns after those of `matrix`
+    matrix: Floats | None = None  # the first columns, if they came as one array
+    row_numbers: Ints | None = None  # as the user's file counts them; from 1 if None
+    n_unnamed: int = 0  # this many first columns are known by position only
+    is_flat: bool = False  # one list of values, which may be a column or a row
+    is_text: bool = False  # from a format with no types, where "1" may well be a number
+    target: str | None = None  # the column that came as `y`
+    records: Sequence[Mapping[str, Any]] | None = None  # kept to tell absent keys from nulls
+    notation: Notation = field(default_factory=Notation)
+    warnings: Sequence[Notice] = ()
+    counts: Ints | None = None  # where rows stand for several equal ones, for how many each
+
+    def column(self, position: int) -> Cells:
+        if self.matrix is None:
+            return self.cells[position]
+        width = self.matrix.shape[1]
+        return self.matrix[:, position] if position < width else self.cells[position - width]
+
+    def with_column(self, name: str, cells: Any) -> "Table":
+        """The table with one more column, from a list, an array or a pandas or Polars series."""
+        added = as_cells(name, cells)
+        if name in self.names:
+            raise repeated_name(name)
+        if len(added) != self.n_rows:
+            raise uneven_column(name, len(added), self.n_rows)
+        return replace(self, names=[*self.names, name], cells=[*self.cells, added])
+
+    def take(self, rows: Ints | slice) -> "Table":
+        numbers = np.arange(1, self.n_rows + 1) if self.row_numbers is None else self.row_numbers
+        return replace(
+            self,
+            n_rows=len(numbers[rows]),
+            cells=[take(cells, rows) for cells in self.cells],
+            matrix=None if self.matrix is None else self.matrix[rows],
+            row_numbers=numbers[rows],
+            counts=None if self.counts is None else self.counts[rows],
+            records=None if self.records is None else take(self.records, rows),  # type: ignore[arg-type]
+        )
+
+    def count(self, rows: Ints | Bools) -> int:
+        """How many rows those at these positions, or under this mask, stand for."""
+        if self.counts is not None:
+            return int(self.counts[rows].sum())
+        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+
+    def without_empty_rows(self) -> "Table":
+        if not self.names:
+            return self
+        empty = np.flatnonzero(is_blank(self.column(len(self.names) - 1)))
+        for position in range(len(self.names) - 1):
+            if not len(empty):
+                break
+            empty = empty[is_blank(take(self.column(position), empty))]
+        return self.take(np.delete(np.arange(self.n_rows), empty)) if len(empty) else self
+
+    def row_number(self, row: int) -> int:
+        return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
+
+    def locate(self, names: Sequence[str]) -> list[int | None]:
+        """Where each name stands: as written, else whatever its letter case and padding."""
+        exact = {name: position for position, name in enumerate(self.names)}
+        found = [exact.get(name) for name in names]
+        if None not in found:
+            return found
+        loose: dict[str, list[int]] = {}
+        for position in set(exact.values()).difference(found):
+            loose.setdefault(fold(self.names[position]), []).append(position)
+        for i, name in enumerate(names):
+            matches = loose.pop(fold(name), []) if found[i] is None else []
+            if len(matches) > 1:
+                rivals = listed([self.names[position] for position in sorted(matches)])
+                message = f"Column {shown(name)} could be any of {rivals}. Rename all but one."
+                raise GBDTError("ambiguous_column", message, name)
+            if matches:
+                found[i] = matches[0]
+        return found
+
+    def require(self, names: Sequence[str], purpose: str) -> list[int]:
+        """Where each name stands. `purpose` says who asks, as in "named by ignore"."""
+        found = self.locate(names)
+        absent = [name for name, position in zip(names, found, strict=True) if position is None]
+        if absent:
+            wanted = set(names)
+            others = [name for name in self.names if name not in wanted]
+            close = difflib.get_close_matches(absent[0][:100], [n[:100] for n in others], 1)
+            raise GBDTError(
+                "missing_column",
+                f"The table has no column {listed(absent, 10)}, {purpose}. "
+                + (f"Did you mean {shown(close[0])}? " if close else "")
+                + f"Its columns are {listed(self.names, 20) or 'none'}. Add the column or correct "
+                "the name; if a title was taken for the header, set skip_rows.",
+                absent[0],
+            )
+        return [position for position in found if position is not None]
+
+    def cell_error(self, code: str, position: int, row: int, problem: str) -> GBDTError:
+        """A refusal of one cell. `{}` at the start of `problem` stands for its value."""
+        name, number = self.names[position], self.row_number(row)
+        if problem.startswith("{}"):
+            problem = shown(self.column(position)[int(row)]) + problem[2:]
+        return GBDTError(code, f"Column {shown(name)}, row {number}: {problem}", name, number)
+
+
+def fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def repeated_name(name: str, row: int | None = None) -> GBDTError:
+    where = "" if row is None else f" in the header on line {row}"
+    message = f"The column name {shown(name)} appears twice{where}. Rename one of them."
+    return GBDTError("repeated_column", message, name, row)
+
+
+def uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
+    return GBDTError(
+        "ragged_table",
+        f"Column {shown(name)} has {length:,} values, but the table has {n_rows:,} rows. "
+        "Give every column one value for each row, with null where it is missing.",
+        name,
+    )
+
+
+def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
+    """A table from an array, a data frame, a dict of columns, a record, or records or rows.
+
+    Columns that come without `names` are called x0, x1, ... and a model reads them by position.
+    """
+    if isinstance(x, np.ndarray):
+        return _from_array(x, names)
+    if isinstance(x, Table):
+        return x
+    if isinstance(x, list | tuple):
+        if x and isinstance(x[0], dict):
+            return from_records(x, limits)
+        return from_rows(x, names, limits)
+    if isinstance(x, pl.LazyFrame):
+        x = x.collect()
+    if isinstance(x, pl.DataFrame):
+        return from_columns(x.columns, x.get_columns())
+    if isinstance(x, Mapping):
+        if x and all(isinstance(cell, SCALAR_TYPES) for cell in x.values()):
+            return from_records([dict(x)], limits)
+        return from_columns([str(name) for name in x], list(x.values()))
+    if is_frame(x) and hasattr(x, "iloc"):
+        columns = _pandas_columns(x)
+        if names is None and list(x.columns) == list(range(len(columns))):
+            table = from_columns(_numbered(len(columns)), columns)
+            table.n_unnamed = len(columns)
+            return table
+        return from_columns(names or [str(name) for name in x.columns], columns)
+    if is_frame(x) and hasattr(x, "__arrow_c_stream__"):
+        return as_table(pl.DataFrame(x))
+    return _from_array(np.asarray(x), names)
+
+
+def is_frame(x: object) -> bool:
+    """The class is asked, since a lazy frame would do work to answer."""
+    return hasattr(type(x), "columns")
+
+
+def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
+    cells = [as_cells(name, column) for name, column in zip(names, columns, strict=True)]
+    n_rows = len(cells[0]) if cells else 0
+    for name, column in zip(names, cells, strict=True):
+        if len(column) != n_rows:
+            raise uneven_column(name, len(column), n_rows)
+    return Table(_checked(names, len(cells)), n_rows, cells)
+
+
+def from_records(records: Sequence[Any], limits: Limits) -> Table:
+    if len(records) == 1 and isinstance(records[0], dict):
+        limits.check_shape(1, len(records[0]))
+        return Table(list(records[0]), 1, list(zip(records[0].values())), records=records)
+    _check_all(records, dict, "an object of column names and values")
+    names = list(records[0]) if records else []
+    limits.check_shape(len(records), len(names))
+    try:
+        columns = [list(map(itemgetter(name), records)) for name in names]
+        is_uniform = sum(map(len, records)) == len(names) * len(records)
+    except KeyError:
+        is_uniform = False
+    if not is_uniform:
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        limits.check_shape(len(records), len(names))
+        columns = [[record.get(name) for record in records] for name in names]
+    return Table(names, len(records), columns, records=records)
+
+
+def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) -> Table:
+    if rows and not isinstance(rows[0], list | tuple | np.ndarray):
+        if names is None or len(names) == 1:
+            limits.check_shape(len(rows), 1)
+            unnamed = int(names is None)
+            return Table(names or ["x0"], len(rows), [rows], n_unnamed=unnamed, is_flat=not names)
+        rows = [rows]
+    if len(rows) == 1 and type(rows[0]) is list:
+        limits.check_shape(1, width := len(rows[0]))
+        return Table(_checked(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width)
+    _check_all(rows, (list, tuple, np.ndarray), "a list of values")
+    width = len(rows[0]) if rows else len(names or ())
+    if len(set(map(len, rows))) > 1:
+        row = next(i for i, cells in enumerate(rows) if len(cells) != width)
+        raise GBDTError(
+            "ragged_row",
+            f"Row {row + 1} has {len(rows[row])} values, but the first row has {width}. "
+            "Give every row one value for each column, with null where it is missing.",
+            row=row + 1,
+        )
+    limits.check_shape(len(rows), width)
+    flat: list[Any] = []
+    for cells in rows:
+        flat.extend(cells)
+    columns = [flat[position::width] for position in range(width)]
+    return Table(_checked(names, width), len(rows), columns, n_unnamed=0 if names else width)
+
+
+def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Table:
+    if array.ndim == 1 and array.dtype.names:
+        return from_columns(array.dtype.names, [array[name] for name in array.dtype.names])
+    if array.ndim == 1:
+        return from_rows(array.tolist(), names, DEFAULT_LIMITS)
+    if array.ndim != 2:
+        message = f"A table has rows and columns, but this array has {array.ndim} dimensions."
+        raise GBDTError("invalid_table", message)
+    n_rows, width = array.shape
+    table = Table(_checked(names, width), n_rows, n_unnamed=0 if names else width)
+    if array.dtype.kind in "fiub":
+        table.matrix = np.asarray(array, np.float64)
+    else:
+        table.cells = [as_cells(name, array[:, j]) for j, name in enumerate(table.names)]
+    return table
+
+
+def _pandas_columns(frame: Any) -> list[Any]:
+    """One row of plain values is taken as JSON would give it: a series for each costs far more."""
+    if len(frame) == 1:
+        [row] = frame.to_numpy(object).tolist()
+        if set(map(type, row)) <= {str, int, float, bool}:
+            return list(zip(row))
+    return [column for _, column in frame.items()]
+
+
+def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) -> None:
+    if not all(issubclass(found, kind) for found in set(map(type, rows))):
+        row = next(i for i, cells in enumerate(rows) if not isinstance(cells, kind))
+        message = f"Row {row + 1} is {shown(rows[row])}. Make every row {wanted}."
+        raise GBDTError("invalid_table", message, row=row + 1)
+
+
+@lru_cache(maxsize=16)
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(width))
+
+
+def _checked(names: Sequence[str] | None, width: int) -> Sequence[str]:
+    if names is None:
+        return list(_numbered(width))
+    if len(names) != width:
+        message = f"There are {len(names)} column names for {width} columns. Give one for each."
+        raise GBDTError("invalid_table", message)
+    if len(set(names)) < width:
+        raise repeated_name(Counter(names).most_common(1)[0][0])
+    return names

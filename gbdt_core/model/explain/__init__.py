@@ -1,0 +1,19 @@
+"""Why a forest predicts what it does, told in the user's own columns."""
+
+import numpy as np
+
+from gbdt_core.inputs import Input
+from gbdt_core.model.explain.cover import expected_value
+from gbdt_core.model.explain.rows import explain_rows
+from gbdt_core.model.explain.shap import shap_values
+from gbdt_core.model.explain.summary import dependence, importance
+from gbdt_core.model.forest import Forest
+
+__all__ = ["dependence", "expected_value", "explain_rows", "importance", "shap_values", "warm_up"]
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache."""
+    forest = Forest.from_trees([Input(0)], np.zeros(1), [], np.zeros(0, np.uint8))
+    shap_values(forest, np.zeros((1, 1)))
+    expected_value(forest)

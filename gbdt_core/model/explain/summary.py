@@ -1,0 +1,131 @@
+"""What a column means to the model as a whole: its importance, and the partial dependence on it."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Column, Table
+from gbdt_core.data.cells import listed, shown
+from gbdt_core.errors import GBDTError
+from gbdt_core.model.explain.cover import mean_given
+from gbdt_core.model.explain.rules import decode
+from gbdt_core.model.explain.shap import shap_values
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.model import Model
+
+AT_ONCE = 8_000_000  # SHAP values held in memory
+
+
+def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
+    """List each column's splits, gain and mean |SHAP|, the most important column first."""
+    forest, columns, background = model.forest, model.schema.columns, model.background
+    counts, gains, shares = split_totals(forest, len(columns))
+    effects = None
+    if background is not None:
+        effects = np.zeros(len(columns))
+        for rows in np.array_split(background, 1 + background.size * forest.n_outputs // AT_ONCE):
+            effects += np.abs(shap_values(forest, rows, n_threads)).sum(axis=(0, 1))
+        effects /= len(background) * forest.n_outputs
+    return [
+        {
+            "feature": columns[j].name,
+            "mean_abs_shap": None if effects is None else float(effects[j]),
+            "gain": float(gains[j]),
+            "gain_share": float(shares[j]),
+            "n_splits": int(counts[j]),
+            "typical": decode(columns[j], _typical(j, columns[j], background)),
+        }
+        for j in np.argsort(-(gains if effects is None else effects), kind="stable").tolist()
+    ]
+
+
+def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
+    """Each column's number of splits, their gain, and its share of all gain."""
+    splits = forest.nodes[forest.nodes["input"] >= 0]
+    columns = np.array([item.source for item in forest.inputs], np.int64)[splits["input"]]
+    gains = np.bincount(columns, splits["gain"], n_columns).astype(np.float64)
+    return np.bincount(columns, minlength=n_columns), gains, gains / (gains.sum() or 1)
+
+
+def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
+    """Give the mean answer when the column `feature` is set to each of up to `n_points` values."""
+    names = [column.name for column in model.schema.columns]
+    [position] = Table(names, 0).locate([feature])
+    if position is None:
+        message = f"The model has no column {shown(feature)}. Give one of: {listed(names, 20)}."
+        raise GBDTError("unknown_column", message, feature[:200])
+    column = model.schema.columns[position]
+    cells = _grid(model.forest, position, column, model.background, n_points)
+    raw = _scores_along(model, position, cells)
+    means = raw.mean(axis=1)
+    return {
+        "feature": column.name,
+        "type": column.type,
+        "method": "cover" if model.background is None else "rows",
+        "classes": model.schema.target.classes,
+        "grid": [decode(column, cell) for cell in cells],
+        "predictions": model.inverse_link(raw).mean(axis=1),
+        "raw": means if model.forest.n_outputs > 1 else means[:, 0],
+    }
+
+
+def _scores_along(model: Model, position: int, cells: Floats) -> Floats:
+    """Score the background rows with one column set to each cell, as [cell, row, output].
+
+    With no background there is one row, whose other columns are unknown.
+    """
+    background, predictor = model.background, model.predictor
+    if background is None:
+        return mean_given(model.forest, position, cells)[:, None]
+    rows, scores = background.copy(), []
+    for cell in cells:
+        rows[:, position] = cell
+        scores.append(predictor.score(rows)[0])
+    return np.stack(scores)
+
+
+def _grid(
+    forest: Forest, position: int, column: Column, background: Floats | None, n_points: int
+) -> Floats:
+    """Up to `n_points` encoded cells that span a column, and then NaN if it had missing ones."""
+    seen = _seen(position, column, background)
+    if column.type == "category":
+        counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))
+        cells = np.sort(np.argsort(-counts, kind="stable")[:n_points]).astype(np.float64)
+    else:
+        seen = seen if len(seen) else _around_thresholds(forest, position)
+        cells = np.unique(seen)
+        if len(cells) > n_points:
+            cells = np.unique(np.quantile(seen, np.linspace(0, 1, n_points), method="nearest"))
+    return np.append(cells, np.nan) if column.has_missing or not len(cells) else cells
+
+
+def _typical(position: int, column: Column, background: Floats | None) -> float:
+    """The median, or the most frequent level."""
+    seen = _seen(position, column, background)
+    if not len(seen):
+        return np.nan
+    if column.type == "category":
+        return float(np.bincount(seen.astype(np.int64)).argmax())
+    return float(np.quantile(seen, 0.5, method="nearest"))
+
+
+def _seen(position: int, column: Column, background: Floats | None) -> Floats:
+    cells = np.zeros(0) if background is None else background[:, position]
+    if column.type == "category":
+        return cells[(cells >= 0) & (cells < len(column.levels))]
+    return cells[np.isfinite(cells)]
+
+
+def _around_thresholds(forest: Forest, position: int) -> Floats:
+    """A value between each two of a column's thresholds, and one beyond either end."""
+    inputs = [k for k, i in enumerate(forest.inputs) if (i.source, i.kind) == (position, "value")]
+    thresholds = np.unique(forest.nodes["threshold"][np.isin(forest.nodes["input"], inputs)])
+    thresholds = thresholds[np.abs(thresholds) < 1e300]
+    if not len(thresholds):
+        return np.zeros(1)
+    margin = np.ptp(thresholds) / 10 or abs(thresholds[0]) / 10 or 1.0
+    edges = np.concatenate([[thresholds[0] - margin], thresholds, [thresholds[-1] + margin]])
+    middles: Floats = (edges[:-1] + edges[1:]) / 2
+    return middles

@@ -1,0 +1,232 @@
+"""Read the text that LightGBM's `save_model` writes."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import DTypeLike
+
+from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.data.cells import text_of
+from gbdt_core.errors import malformed
+from gbdt_core.limits import Limits
+from gbdt_core.model.forest import NODE
+from gbdt_core.model.formats.foreign import CodedLevels, ForeignModel, ForeignTree
+from gbdt_core.model.formats.refusals import (
+    check_count,
+    check_levels,
+    check_size,
+    unsupported,
+    wrong_format,
+)
+from gbdt_core.params import Link
+
+LINKS: dict[str, Link] = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), "identity"),
+    **dict.fromkeys(("mape", "lambdarank", "rank_xendcg", "custom"), "identity"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "log"),
+    **dict.fromkeys(("binary", "cross_entropy"), "logit"),
+    "multiclass": "softmax",
+}
+IS_CATEGORY, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # bits of decision_type
+TINY = float(np.float32(1e-35))  # LightGBM reads anything this close to zero as zero
+
+
+class Section(dict[str, str]):
+    """A block of `key=value` lines."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(line.partition("=")[::2] for line in text.split("\n"))
+
+    def __missing__(self, key: str) -> str:
+        raise malformed(f"a line {key}= is absent")
+
+    def numbers(self, key: str, dtype: DTypeLike, count: int | None = None) -> Any:
+        numbers = _parse(self[key].split(), dtype, key)
+        if count not in (None, len(numbers)):
+            raise malformed(f"{key} has {len(numbers):,} entries in place of {count:,}")
+        return numbers
+
+    def integer(self, key: str) -> int:
+        return int(self.numbers(key, np.int64, 1)[0])
+
+
+def read_lightgbm(data: bytes, limits: Limits) -> ForeignModel:
+    try:
+        text = data.decode().replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        text = ""
+    body, ended, tail = text.partition("\nend of trees")
+    if not (text.startswith("tree\n") and ended):
+        raise wrong_format("the text that LightGBM's save_model writes")
+    check_size(limits, "max_trees", body.count("\nTree="), "trees")
+    head, *blocks = body.split("\nTree=")
+    header = Section(head)
+    features = header["feature_names"].split(" ")
+    check_size(limits, "max_columns", len(features), "columns")
+    if header.integer("max_feature_idx") != len(features) - 1:
+        raise malformed("max_feature_idx does not match feature_names")
+    n_outputs = header.integer("num_tree_per_iteration")
+    check_count("classes", n_outputs, limits.max_classes)
+    objective, link, scale = _objective(header)
+    if "average_output" in header and blocks:  # a random forest
+        scale *= n_outputs / len(blocks)
+    trees = [_tree(Section(block), scale) for block in blocks]
+    return ForeignModel(
+        library="lightgbm",
+        features=features,
+        levels=_levels(header, tail, trees, len(features)),
+        link=link,
+        base=np.zeros(n_outputs),  # the first round's leaves hold it
+        trees=trees,
+        listed_go_left=True,
+        params={"objective": objective},
+    )
+
+
+def _parse(words: Sequence[str], dtype: DTypeLike, key: str) -> Any:
+    convert = float if dtype is np.float64 else int
+    try:
+        return np.array([convert(word) for word in words], dtype)
+    except (ValueError, OverflowError):
+        raise malformed(f"{key} holds something other than numbers of its range") from None
+
+
+def _objective(header: Section) -> tuple[str, Link, float]:
+    """The objective's name, our link for it, and the factor that takes leaves to that scale."""
+    name, *settings = header.get("objective", "custom").split(" ")
+    if name not in LINKS:
+        raise unsupported(f'the objective "{name[:50]}"', f"These can be: {', '.join(LINKS)}.")
+    if "sqrt" in settings:
+        raise unsupported("reg_sqrt")
+    slopes = [word.removeprefix("sigmoid:") for word in settings if word.startswith("sigmoid:")]
+    return name, LINKS[name], math.prod(_parse(slopes, np.float64, "objective").tolist())
+
+
+def _tree(section: Section, scale: float) -> ForeignTree:
+    """Splits keep their numbers, and the leaves follow them."""
+    if section.get("is_linear", "0") != "0":
+        raise unsupported("linear_tree")
+    n_leaves = section.integer("num_leaves")
+    if n_leaves < 1:
+        raise malformed("a tree is empty")
+    n_splits = n_leaves - 1
+    values = section.numbers("leaf_value", np.float64, n_leaves)
+    nodes = np.zeros(n_splits + n_leaves, NODE)
+    splits, leaves = nodes[:n_splits], nodes[n_splits:]
+    leaves["input"] = -1
+    leaves["value"] = values * scale
+    if n_splits == 0:
+        return ForeignTree(nodes, {})
+    leaves["cover"] = section.numbers("leaf_count", np.float64, n_leaves)
+    splits["cover"] = section.numbers("internal_count", np.float64, n_splits)
+    splits["gain"] = section.numbers("split_gain", np.float64, n_splits)
+    splits["input"] = section.numbers("split_feature", np.int32, n_splits)
+    for side in ("left", "right"):
+        children = section.numbers(f"{side}_child", np.int32, n_splits)
+        if ((children >= n_splits) | (children < -n_leaves) | (splits["input"] < 0)).any():
+            raise malformed("a split's child or feature is out of range")
+        splits[side] = np.where(children < 0, n_splits + ~children, children)
+    kinds = section.numbers("decision_type", np.uint8, n_splits)
+    thresholds = section.numbers("threshold", np.float64, n_splits)
+    by_category = (kinds & IS_CATEGORY) > 0  # these send missing values right
+    splits[~by_category] = _number_splits(
+        splits[~by_category], kinds[~by_category], thresholds[~by_category]
+    )
+    sets = _category_sets(section, thresholds[by_category]) if by_category.any() else []
+    return ForeignTree(nodes, dict(zip(np.flatnonzero(by_category).tolist(), sets, strict=True)))
+
+
+def _number_splits(splits: Records, kinds: Ints, thresholds: Floats) -> Records:
+    """Turn `x <= threshold` into our `x < threshold`."""
+    if (kinds & ZERO_IS_MISSING).any():
+        raise unsupported("zero_as_missing")
+    # A column that had no NaN in training takes a later one for zero.
+    splits["missing_left"] = np.where(kinds & NAN_IS_MISSING, kinds & DEFAULT_LEFT, thresholds >= 0)
+    splits["threshold"] = np.select(
+        [(thresholds >= -TINY) & (thresholds < 0), (thresholds >= 0) & (thresholds < TINY)],
+        [-TINY, np.nextafter(TINY, 1)],
+        np.nextafter(thresholds, np.inf),
+    )
+    # Nothing lies above infinity, so `x <= inf` has to become `not x < -inf`.
+    mirror = thresholds == np.inf
+    splits["threshold"][mirror] = -np.inf
+    splits["missing_left"] ^= mirror
+    splits["left"][mirror], splits["right"][mirror] = (
+        splits["right"][mirror],
+        splits["left"][mirror],
+    )
+    return splits
+
+
+def _category_sets(section: Section, indices: Floats) -> list[Ints]:
+    """The codes that each category split sends left. Its threshold is the index of a bit set."""
+    bounds = section.numbers("cat_boundaries", np.uint32, len(indices) + 1)
+    words = section.numbers("cat_threshold", np.dtype("<u4"), int(bounds[-1]))
+    if (bounds[1:] < bounds[:-1]).any() or (np.sort(indices) != np.arange(len(indices))).any():
+        raise malformed("a set of categories is out of range")
+    sets = (words[bounds[i] : bounds[i + 1]].view(np.uint8) for i in indices.astype(int))
+    return [np.flatnonzero(np.unpackbits(bits, bitorder="little")) for bits in sets]
+
+
+def _levels(
+    header: Section, tail: str, trees: Sequence[ForeignTree], n_features: int
+) -> dict[int, CodedLevels]:
+    infos = header["feature_infos"].split(" ")
+    if len(infos) != n_features:
+        raise malformed("feature_infos does not match feature_names")
+    known: dict[int, list[Ints]] = defaultdict(list)
+    for i, info in enumerate(infos):
+        if info != "none" and not info.startswith("["):
+            known[i].append(_parse(info.split(":"), np.int64, "feature_infos"))
+    for tree in trees:
+        for node, listed in tree.listed.items():
+            known[int(tree.nodes["input"][node])].append(listed)
+    codes = {i: np.setdiff1d(np.concatenate(parts), [-1]) for i, parts in known.items()}
+    check_levels(sum(map(len, codes.values())))
+    if frame_levels := _frame_levels(tail):
+        return _match_frame_levels(frame_levels, codes, _declared_categories(tail))
+    return {i: CodedLevels(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
+
+
+def _frame_levels(tail: str) -> list[list[Any]]:
+    """The levels of each pandas category that the model was trained on, from left to right."""
+    _, found, line = tail.rpartition("\npandas_categorical:")
+    try:
+        lists = (orjson.loads(line) if found else None) or []
+    except orjson.JSONDecodeError:
+        raise malformed("pandas_categorical is not JSON") from None
+    if not (isinstance(lists, list) and all(isinstance(each, list) for each in lists)):
+        raise malformed("pandas_categorical is not a list of lists")
+    if any(isinstance(level, list | dict) for each in lists for level in each):
+        raise malformed("a level in pandas_categorical is not a plain value")
+    check_levels(sum(map(len, lists)))
+    return lists
+
+
+def _declared_categories(tail: str) -> set[int]:
+    """Also those that were constant in training, which feature_infos does not mark."""
+    found = re.search(r"^\[categorical_feature: ([0-9,]+)\]$", tail, re.MULTILINE)
+    return set(
+        _parse(found[1].split(","), np.int32, "categorical_feature").tolist() if found else ()
+    )
+
+
+def _match_frame_levels(
+    frame_levels: list[list[Any]], codes: dict[int, Ints], declared: set[int]
+) -> dict[int, CodedLevels]:
+    features = sorted(declared | codes.keys())
+    lists = dict(zip(features, frame_levels, strict=False))
+    if len(features) != len(frame_levels) or any((codes[i] >= len(lists[i])).any() for i in codes):
+        raise unsupported(
+            "ordered pandas categories, or pandas categories beside integer-coded ones,",
+            "Its file does not say which levels belong to which column. Delete its last line, "
+            "pandas_categorical, and send each level's position in place of its name.",
+        )
+    return {
+        i: CodedLevels(tuple(map(text_of, each)), np.arange(len(each))) for i, each in lists.items()
+    }

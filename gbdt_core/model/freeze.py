@@ -1,0 +1,50 @@
+"""Turn grown trees, which speak of bins, into a forest, which speaks of the user's values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bytes, Floats, Records
+from gbdt_core.inputs import Input
+from gbdt_core.model.forest import NODE, Forest
+from gbdt_core.tree import records
+from gbdt_core.tree.bins import MISSING, Bins
+from gbdt_core.tree.rules import Tree
+
+
+def freeze(trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats) -> Forest:
+    sizes = [len(tree.nodes) for tree in trees]
+    # Joined as bytes: NumPy would compare the record type field by field for every tree.
+    grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), records.NODE)
+    nodes = np.zeros(len(grown), NODE)
+    nodes["value"] = np.concatenate([np.zeros(0), *(tree.values for tree in trees)])
+    nodes["cover"] = grown["hessian"] & ((1 << trees[0].count_bits if trees else 1) - 1)
+    nodes["input"] = nodes["left"] = nodes["right"] = nodes["category_start"] = -1
+
+    at = np.flatnonzero(grown["left"])
+    splits = grown[at]
+    feature, last = splits["feature"], splits["bin"]
+    nodes["input"][at] = np.array([f.input for f in bins.features], int)[feature]
+    nodes["left"][at], nodes["right"][at] = splits["left"], splits["left"] + 1
+    nodes["gain"][at] = splits["gain"] * np.repeat([tree.gain_scale for tree in trees], sizes)[at]
+    nodes["missing_left"][at] = splits["left_bins"][:, 0] >> MISSING & 1
+    thresholds = np.where(last == MISSING, -np.inf, bins.edges[feature, last - 1])
+    nodes["threshold"][at] = np.where(bins.is_category[feature], 0.0, thresholds)
+    nodes["category_start"][at], category_bits = _category_sets(splits, bins)
+    return Forest(tuple(inputs), base, nodes, np.cumsum([0, *sizes]), category_bits)
+
+
+def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:
+    """Each split's first byte in the bits of all sets of levels. Equal sets are stored once."""
+    starts, bits = np.full(len(splits), -1), bytearray()
+    known: dict[tuple[int, bytes], int] = {}
+    for at in np.flatnonzero(bins.is_category[splits["feature"]]):
+        feature, left_bins = int(splits["feature"][at]), splits["left_bins"][at]
+        key = (feature, left_bins.tobytes())
+        if key not in known:
+            known[key] = len(bits)
+            goes_left = np.unpackbits(left_bins.view(np.uint8), bitorder="little")
+            levels = goes_left[bins.features[feature].level_bins]
+            bits += np.packbits(levels, bitorder="little").tobytes()
+        starts[at] = known[key]
+    return starts, np.array(bits, np.uint8)

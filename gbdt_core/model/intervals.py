@@ -1,0 +1,46 @@
+"""Conformal intervals: the prediction, give or take a multiple of the row's likely error."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.errors import GBDTError
+from gbdt_core.links import answers
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.predict import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    # Predicts the log of the absolute error from the columns and, after them, the prediction.
+    spread: Forest
+    ratios: Floats  # held-out errors over their predicted size, rising
+    never_negative: bool
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.spread)
+
+    def check_coverage(self, coverage: float) -> None:
+        if not 0 < self._rank(coverage) <= len(self.ratios):
+            most = math.floor(len(self.ratios) / (len(self.ratios) + 1) * 1e4) / 1e4
+            raise GBDTError(
+                "invalid_option",
+                f"interval is {coverage}, but {len(self.ratios):,} held-out rows support a "
+                f"coverage above 0 and up to {most}. Ask for less, or train on more rows.",
+            )
+
+    def around(
+        self, predictions: Floats, values: Floats, coverage: float, n_threads: int
+    ) -> Floats:
+        """[row, (low, high)]."""
+        raw, _ = self._predictor.score(np.column_stack([values, predictions]), n_threads=n_threads)
+        reach = answers("log", raw) * self.ratios[self._rank(coverage) - 1]
+        low = np.maximum(predictions - reach, 0 if self.never_negative else -np.inf)
+        return np.column_stack([low, predictions + reach])
+
+    def _rank(self, coverage: float) -> int:
+        return math.ceil((len(self.ratios) + 1) * coverage)

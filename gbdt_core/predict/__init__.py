@@ -1,5 +1,0 @@
-"""Score rows with a forest: a walk for a few rows, a replay for many. Both give the same bits."""
-
-from gbdt_core.predict.predictor import Predictor, warm_up
-
-__all__ = ["Predictor", "warm_up"]

@@ -1,0 +1,212 @@
+"""Turn numbers into one-byte bins. Training and prediction share this kernel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.matrix import flatten, gather
+from gbdt_core.compute.threads import ThreadPool
+
+MISSING = 0  # the bin of NaN; numbers get 1..255
+MAX_EDGES = 254
+
+
+def pad_edges(edges: Floats) -> Floats:
+    """Up to `MAX_EDGES` rising edges, filled up with NaN, which no number reaches."""
+    padded = np.full(256, np.nan)
+    padded[: len(edges)] = edges
+    return padded
+
+
+@kernel
+def find_bins(edges: Floats, numbers: Floats, bins: Bytes) -> None:
+    """Each number's bin: one more than the count of padded edges at or below it.
+
+    A binary search without branches. It takes two steps for all numbers before the next two, so
+    that no search waits for its own loads.
+    """
+    first, second, third = edges[63], edges[127], edges[191]
+    for i in range(len(numbers)):
+        x = numbers[i]
+        bins[i] = 64 * (np.uint8(x >= first) + np.uint8(x >= second) + np.uint8(x >= third))
+    for step in (np.uint64(16), np.uint64(4), np.uint64(1)):
+        lower = edges[step - np.uint64(1) :]
+        upper = edges[step + step - np.uint64(1) :]
+        for i in range(len(numbers)):
+            at = np.uint64(bins[i])
+            at += (step + step) * np.uint64(numbers[i] >= upper[at])
+            bins[i] = at + step * np.uint64(numbers[i] >= lower[at])
+    for i in range(len(numbers)):
+        bins[i] = MISSING if np.isnan(numbers[i]) else bins[i] + 1
+
+
+SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
+OTHER = 1  # in a category's feature, the bin of the levels that have none of their own
+LEVELS_PER_FEATURE = 254
+MAX_FEATURES_PER_CATEGORY = 32  # the levels beyond these are the rarest, and stay together
+_BLOCK = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A number with its `edges`, or a category with the bin of each level.
+
+    A category with many levels is spread over several features, commonest levels first.
+    """
+
+    input: int
+    n_bins: int
+    edges: Floats | None = None
+    level_bins: Bytes | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    features: tuple[Feature, ...]
+
+    @classmethod
+    def fit(cls, values: Floats, n_levels: Sequence[int], max_bins: int, pool: ThreadPool) -> Self:
+        """Choose bins for a matrix [row, input]. An input with no levels is a number."""
+        counts = {i: count_levels(values[:, i], n) for i, n in enumerate(n_levels) if n}
+        return cls.choose(values, sample_rows(len(values)), counts, max_bins, pool)
+
+    @classmethod
+    def choose(
+        cls,
+        values: Floats,
+        rows: Ints | slice,
+        level_counts: Mapping[int, Ints],
+        max_bins: int,
+        pool: ThreadPool,
+    ) -> Self:
+        """Categories go by the counts of their levels, and numbers by `values[rows]`."""
+        found: list[list[Feature]] = [[] for _ in values.T]
+
+        def fit_inputs(start: int, stop: int) -> None:
+            for i in range(start, stop):
+                if i in level_counts:
+                    found[i] = category_features(i, level_counts[i])
+                else:
+                    found[i] = [number_feature(i, values[:, i][rows], max_bins)]
+
+        pool.share(fit_inputs, len(found), at_least=1 + 50_000 // len(values))
+        return cls(tuple(feature for features in found for feature in features))
+
+    def apply(self, values: Floats, pool: ThreadPool) -> Bytes:
+        """The bins [feature, row] of a matrix [row, input]."""
+        columns = np.empty((len(self.features), len(values)), np.uint8)
+        cells, edges = flatten(values), self.edges
+        inputs = np.array([f.input if f.level_bins is None else -1 for f in self.features], int)
+
+        def bin_rows(start: int, stop: int) -> None:
+            _bin_numbers(*cells, inputs, edges, start, stop, np.empty(_BLOCK), columns)
+            for column, feature in zip(columns, self.features, strict=True):
+                if feature.level_bins is not None:
+                    levels = np.nan_to_num(values[start:stop, feature.input], nan=-1).astype(int)
+                    column[start:stop] = np.append(feature.level_bins, MISSING)[levels]
+
+        pool.share(bin_rows, len(values), at_least=4 * _BLOCK)
+        return columns
+
+    @cached_property
+    def edges(self) -> Floats:
+        """[feature, edge], padded. Edge `e` lies between the bins `e + 1` and `e + 2`."""
+        none = np.zeros(0)
+        rows = [pad_edges(none if f.edges is None else f.edges) for f in self.features]
+        return np.array(rows).reshape(-1, 256)
+
+    @cached_property
+    def is_category(self) -> Bools:
+        return np.array([f.level_bins is not None for f in self.features], np.bool_)
+
+
+def sample_rows(n_rows: int) -> Ints | slice:
+    """The rows that edges come from. They depend on the table's length alone."""
+    if n_rows <= SAMPLE_ROWS:
+        return slice(None)
+    starts = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
+    return np.random.default_rng(0).integers(starts[:-1], starts[1:])
+
+
+def count_levels(codes: Floats, n_levels: int) -> Ints:
+    return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_levels)
+
+
+def number_feature(index: int, sample: Floats, max_bins: int) -> Feature:
+    ordered = np.sort(sample)
+    finite = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
+    edges = np.empty(MAX_EDGES)
+    n_edges = _choose_edges(finite, max_bins, edges)
+    return Feature(index, n_edges + 2, edges=edges[:n_edges])
+
+
+def category_features(index: int, counts: Ints) -> list[Feature]:
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    commonest = commonest[: LEVELS_PER_FEATURE * MAX_FEATURES_PER_CATEGORY]
+    features = []
+    for start in range(0, len(commonest), LEVELS_PER_FEATURE):
+        levels = commonest[start : start + LEVELS_PER_FEATURE]
+        level_bins = np.where(counts > 0, OTHER, MISSING).astype(np.uint8)
+        level_bins[levels] = OTHER + 1 + np.arange(len(levels))
+        features.append(Feature(index, OTHER + 1 + len(levels), level_bins=level_bins))
+    return features
+
+
+@kernel
+def _choose_edges(ordered: Floats, max_bins: int, edges: Floats) -> int:
+    """Every midpoint if there is room for them, else quantiles. Returns how many.
+
+    A value that fills more than one bin counts as one. Half of the room that this frees, on a log
+    scale, goes to the other values: a column of mostly zeros is cut finely, yet scans quickly.
+    """
+    full = len(ordered) / max_bins
+    n_distinct, mass, start = 0, 0.0, 0
+    while start < len(ordered):
+        stop = _end_of_run(ordered, start)
+        n_distinct, mass, start = n_distinct + 1, mass + min(stop - start, full), stop
+    bins_per_mass = max_bins / np.sqrt(mass * len(ordered))
+    n_edges, last_bin, mass, start = 0, 0, 0.0, 0
+    while start < len(ordered):
+        stop = _end_of_run(ordered, start)
+        weight = min(stop - start, full)
+        this_bin = int((mass + weight / 2) * bins_per_mass)
+        if start and n_edges < max_bins - 1 and (n_distinct <= max_bins or this_bin > last_bin):
+            below, above = ordered[start - 1], ordered[start]
+            middle = below / 2 + above / 2
+            edges[n_edges] = middle if middle > below else above
+            n_edges += 1
+        last_bin, mass, start = this_bin, mass + weight, stop
+    return n_edges
+
+
+@kernel
+def _end_of_run(ordered: Floats, start: int) -> int:
+    stop = start + 1
+    while stop < len(ordered) and ordered[stop] == ordered[start]:
+        stop += 1
+    return stop
+
+
+@kernel
+def _bin_numbers(
+    cells: Floats,
+    row_step: int,
+    column_step: int,
+    inputs: Ints,
+    edges: Floats,
+    start: int,
+    stop: int,
+    buffer: Floats,
+    columns: Bytes,
+) -> None:
+    for first in range(start, stop, len(buffer)):
+        numbers = buffer[: stop - first]
+        for feature in range(len(inputs)):
+            if inputs[feature] >= 0:
+                gather(cells, first * row_step + inputs[feature] * column_step, row_step, numbers)
+                find_bins(edges[feature], numbers, columns[feature][first:])

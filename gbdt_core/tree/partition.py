@@ -1,0 +1,68 @@
+"""Send a node's rows to its children.
+
+Row numbers live in `order[2, place]`. A node's `spans[node]` is (side, start, stop) in it, and its
+children take the same places on the other side.
+"""
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
+from gbdt_core.compute.intrinsics import on_stack
+from gbdt_core.compute.jit import kernel
+
+
+@kernel
+def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
+    """Copy the rows that go left to the front of `out`, the rest to its back; count the former.
+
+    A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
+    are exact, so it does no harm that the right side comes out reversed.
+    """
+    goes_left, one = on_stack(256, np.uint8), np.uint64(1)
+    for word in range(4):
+        for bit in range(64):
+            goes_left[64 * word + bit] = (node["left_bins"][word] >> np.uint64(bit)) & one
+    front, back = np.uint64(0), np.uint64(len(rows) - 1)
+    for row in rows:
+        step = np.uint64(goes_left[column[row]])
+        out[front] = out[back] = row
+        front, back = front + step, back + step - one
+    return int(np.int64(front))
+
+
+@kernel
+def set_span(spans: Ints, index: int, side: int, start: int, stop: int) -> None:
+    spans[index, 0], spans[index, 1], spans[index, 2] = side, start, stop
+
+
+@kernel
+def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: Ints) -> None:
+    """Partition a node's rows, and mark its children's spans."""
+    node = nodes[index]
+    side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
+    rows, out = order[side][start:stop], order[1 - side][start:stop]
+    middle = start + partition(node, columns[node["feature"]], rows, out)
+    right = node["left"] + 1
+    set_span(spans, right - 1, 1 - side, start, middle)
+    set_span(spans, right, 1 - side, middle, stop)
+
+
+@kernel
+def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> None:
+    """Once every split is made, note the leaf of each row."""
+    for index in range(len(nodes)):
+        if nodes[index]["left"] == 0:
+            for row in order[spans[index, 0]][spans[index, 1] : spans[index, 2]]:
+                leaves[row] = index
+
+
+@kernel
+def route(
+    nodes: Records, columns: Bytes, start: int, order: Rows, spans: Ints, leaves: Leaves
+) -> None:
+    """Find the leaves of the rows `order[0, start:]`, which took no part in growing the tree."""
+    spans[0, 0], spans[0, 1], spans[0, 2] = 0, start, order.shape[1]
+    for index in range(len(nodes)):
+        if nodes[index]["left"]:
+            split_span(nodes, index, columns, order, spans)
+    mark_leaves(nodes, order, spans, leaves)

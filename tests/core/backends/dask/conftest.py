@@ -1,0 +1,14 @@
+import pytest
+
+from gbdt_core.backends.dask.cluster import connect
+
+
+@pytest.fixture
+def crew(cluster):
+    with connect(cluster.resize(1, 1).address, patience=30) as connected:
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def _nobody_restarts_workers(monkeypatch):
+    monkeypatch.setattr("gbdt_core.backends.dask.cluster.RESTART_SECONDS", 0)

@@ -1,0 +1,79 @@
+from functools import cache
+
+import pytest
+
+from gbdt_core.backends.dask.cluster import connect
+from gbdt_core.backends.dask.train import train_on_cluster
+from gbdt_core.data import as_table
+from gbdt_core.training import train
+from tests.core.backends.dask.tables import assert_same, frame, in_pieces, options_for
+
+TABLE, VALIDATION = frame(36_000), frame(18_000, seed=1)
+CASES = {
+    "regression": options_for("price", max_leaves=40),
+    "weighted and sampled": options_for("price", "w", subsample=0.6, colsample=0.5, init="zero"),
+    "multiclass": options_for("kind", "w", max_depth=4, subsample=0.8, l2_regularization=2),
+    "binary": options_for("sold", min_samples_leaf=3000, max_bins=20),
+    "stopped early": options_for(
+        "price", "w", n_estimators=60, learning_rate=1.6, early_stopping_rounds=2
+    ),
+}
+VALIDATED = ("multiclass", "stopped early")
+
+
+@cache
+def on_one_machine(case):
+    validation = as_table(VALIDATION) if case in VALIDATED else None
+    return train(as_table(TABLE), CASES[case], validation, n_threads=2)
+
+
+def on_cluster(crew, case, cuts=(20_000,), progress=None):
+    validation = in_pieces(VALIDATION, 5, 9_000) if case in VALIDATED else None
+    pieces = in_pieces(TABLE, *cuts)
+    return train_on_cluster(crew, pieces, CASES[case], validation, progress=progress)
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("threads", "cuts"),
+    [((1,), ()), ((1, 1), (1, 1, 8_192, 30_001)), ((1, 1, 2), (700, 900, 17_000))],
+    ids=["1 worker", "2 workers", "3 workers"],
+)
+def test_any_workers_and_pieces_give_the_one_machine_model(cluster, threads, cuts, case):
+    with connect(cluster.resize(*threads).address, patience=30) as crew:
+        assert_same(on_cluster(crew, case, cuts), on_one_machine(case))
+
+
+def test_the_early_stop_did_drop_rounds():
+    model = on_one_machine("stopped early")
+    assert model.forest.n_rounds < len(model.report.history["train"]) < 60
+    assert model.intervals is not None
+
+
+@pytest.mark.parametrize(("case", "trip"), [("regression", 40), ("multiclass", 41), ("binary", 3)])
+def test_a_killed_worker_costs_only_time(cluster, monkeypatch, case, trip):
+    """It dies in the middle of a tree, of a round of trees, or of the reading."""
+    with connect(cluster.resize(1, 1, 1).address, patience=30) as crew:
+        ask = crew._ask
+
+        def kill_then_ask(requests):
+            if crew.traffic.round_trips == trip:
+                cluster.kill_worker()
+            return ask(requests)
+
+        monkeypatch.setattr(crew, "_ask", kill_then_ask)
+        model = on_cluster(crew, case)
+        assert crew.n_workers == 2
+    assert_same(model, on_one_machine(case))
+
+
+def test_a_tree_takes_far_fewer_trips_than_it_has_leaves(crew):
+    trips = []
+    on_cluster(crew, "regression", progress=lambda _: trips.append(crew.traffic.round_trips))
+    assert (trips[-1] - trips[0]) / (len(trips) - 1) < 20
+
+
+def test_bin_edges_come_from_the_same_sample_of_a_long_table(crew):
+    table, options = frame(140_000).drop("shop"), options_for("price", "w", n_estimators=2)
+    model = train_on_cluster(crew, in_pieces(table, 50_000, 99_999), options)
+    assert_same(model, train(as_table(table), options))

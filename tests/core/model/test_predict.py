@@ -1,0 +1,82 @@
+"""The walk and the replay, beside a twin that follows the forest's definition."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gbdt_core.data import as_table
+from gbdt_core.errors import GBDTError
+from gbdt_core.inputs import derive
+from gbdt_core.model.predict import Predictor
+from tests.core.fitting import fit, mixed
+
+
+def twin_leaves(forest, values):
+    inputs = derive(forest.inputs, values)
+    leaves = np.zeros((len(values), forest.n_trees), int)
+    for t, at in enumerate(leaves.T):
+        for index, node in enumerate(forest.tree(t)):
+            if node["input"] >= 0:
+                x = inputs[:, node["input"]]
+                if forest.inputs[node["input"]].kind == "category":
+                    left = forest.left_levels(node)[np.nan_to_num(x).astype(int)]
+                else:
+                    left = x < node["threshold"]
+                left = np.where(np.isnan(x), node["missing_left"], left)
+                at[at == index] = np.where(left, node["left"], node["right"])[at == index]
+    return leaves
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"task": "multiclass"},
+        {"max_leaves": 256, "min_samples_leaf": 1, "n_estimators": 3},
+        {"max_leaves": 300, "min_samples_leaf": 1, "n_estimators": 3},
+        {"n_estimators": None, "effort": "fast"},
+    ],
+)
+def test_walk_and_replay_give_the_twins_bits(options):
+    columns, y = mixed(3000, n_levels=300)
+    model = fit(columns, y.round().clip(-1, 1) if "task" in options else y, **options)
+    forest, predictor = model.forest, model.predictor
+    values = model.encode(as_table(mixed(1100, seed=1, n_levels=320)[0])).values.copy()
+    values[:3, :2] = [[np.inf], [-np.inf], [np.nan]]
+    leaves = twin_leaves(forest, values)
+    parts = forest.nodes["value"][forest.tree_starts[:-1] + leaves]
+    parts = parts.reshape(1100, -1, forest.n_outputs).transpose(0, 2, 1)
+    for rows in (values, np.asfortranarray(values), values[:20]):
+        raw, found = predictor.score(rows, contributions=True)
+        assert (predictor.leaves(rows) == leaves[: len(rows)]).all()
+        assert (found == parts[: len(rows)]).all()
+        assert (raw == found.cumsum(axis=2)[:, :, -1] + forest.base).all()
+        assert (predictor.score(rows, 2)[0] == found[:, :, :2].sum(axis=2) + forest.base).all()
+
+
+def test_more_thresholds_than_a_byte_holds():
+    columns, y = mixed(2000)
+    forest = fit({"a": columns["a"]}, y, n_estimators=40).forest
+    nodes = forest.nodes.copy()
+    nodes["threshold"] = np.random.default_rng(0).normal(size=len(nodes))
+    forest, values = replace(forest, nodes=nodes), nodes["threshold"][:, None].copy()
+    assert (Predictor(forest).leaves(values) == twin_leaves(forest, values)).all()
+
+
+def test_threads_change_nothing():
+    model = fit(*mixed(500))
+    values = model.encode(as_table(mixed(20_000)[0])).values
+    assert (model.predictor.score(values, n_threads=3)[0] == model.predictor.score(values)[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("left", 0), ("right", 10**6), ("right", 1), ("input", 99), ("value", np.nan), ("cover", -1)],
+)
+def test_a_damaged_forest_is_refused(field, value):
+    forest = fit(*mixed(300)).forest
+    forest.validate(4)
+    forest.nodes[field][0] = value
+    with pytest.raises(GBDTError, match="malformed"):
+        forest.validate(4)
