@@ -19,20 +19,19 @@ from gbdt_core.objectives import Labels
 from gbdt_core.objectives.numbers import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.histogram import build_histogram
-from gbdt_core.tree.nodes import quantise, start_node
+from gbdt_core.tree.nodes import NODE, start_node
+from gbdt_core.tree.params import GradientSums, TreeParams, as_pairs, quantise
 from gbdt_core.tree.partition import partition
-from gbdt_core.tree.records import NODE, as_pairs
-from gbdt_core.tree.rules import DerivativeSums, Rules
 from gbdt_core.tree.split import find_split
 
 _SEARCHES = 100  # in one call, since one takes less time than a call from Python
 
 
 @numba.njit  # type: ignore[untyped-decorator]
-def _search(histogram: Ints, features: Records, rules: Records, nodes: Records) -> None:
+def _search(histogram: Ints, features: Records, tree_params: Records, nodes: Records) -> None:
     for _ in range(_SEARCHES):
         nodes[0]["gain"] = 0
-        find_split(histogram, features, 0, len(features), 0, rules[0], nodes[0])
+        find_split(histogram, features, 0, len(features), 0, tree_params[0], nodes[0])
 
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
@@ -43,22 +42,22 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     run = LocalWorkspace(data, loss, settings, pool).start_run()
     predictor = Predictor(run.finish(Monitor(None, None)))
 
-    rules = Rules(settings, loss, n_rows, n_columns)
-    rules.start_tree(DerivativeSums(np.abs(y).sum(), n_rows, (y**2).sum()))
+    tree_params = TreeParams(settings, loss, n_rows, n_columns)
+    tree_params.start_tree(GradientSums(np.abs(y).sum(), n_rows, (y**2).sum()))
     pairs = as_pairs(loss.at(y, np.zeros((1, n_rows)))[0][0])
-    quantise(pairs, rules.array[0])
-    layout, histogram = data.rows.layout(0, n_columns, pool), np.empty((data.rows.n_cells, 2), int)
+    quantise(pairs, tree_params.array[0])
+    layout, histogram = data.rows.layout(0, n_columns, pool), np.empty((data.rows.n_bins, 2), int)
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
     root = nodes[0]
     gradient, hessian = pairs.sum(axis=0)
     start_node(root, gradient, hessian, -np.inf, np.inf)
-    search = partial(_search, histogram, layout.features, rules.array, nodes)
+    search = partial(_search, histogram, layout.features, tree_params.array, nodes)
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
         "Bin": (lambda: data.bins.apply(x, pool), x.size, "cell"),
         "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
-        "Split": (search, _SEARCHES * data.rows.n_cells, "bin"),
+        "Split": (search, _SEARCHES * data.rows.n_bins, "bin"),
         "Partition": (
             lambda: partition(root, data.rows.columns[root["feature"]], rows, out),
             n_rows,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.sums import block_sums, block_weights, condense, totals
+from gbdt_core.compute.sums import block_sums, block_weights, compress_sums, totals
 from gbdt_core.links import answers, class_probabilities, decide
 from gbdt_core.objectives import Labels, Objective
 from gbdt_core.objectives.moments import Moments
@@ -105,7 +105,7 @@ class Judge:
         if self.loss.metric not in sums:
             sums[self.loss.metric] = block_sums(row_losses(self.loss, self.link, y, raw), weight)
         columns = np.column_stack([block_weights(len(y), weight), *sums.values()])
-        return Tally(tuple(sums), condense(columns), confusion)
+        return Tally(tuple(sums), compress_sums(columns), confusion)
 
     def _rankings(self, labels: Labels, raw: Floats, is_graded: bool) -> Iterator[Ranking]:
         if not self.has_classes:

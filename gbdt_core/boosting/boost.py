@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.tree.rules import Tree
+from gbdt_core.tree.nodes import Tree
 
 
 class Workspace(Protocol):

@@ -7,11 +7,11 @@ from gbdt_core.boosting.boost import Workspace, boost
 from gbdt_core.boosting.progress import Monitor
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.inputs import Input
+from gbdt_core.model.build import build_forest
 from gbdt_core.model.forest import Forest
-from gbdt_core.model.freeze import freeze
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import Bins
-from gbdt_core.tree.rules import Tree
+from gbdt_core.tree.nodes import Tree
 
 
 @dataclass
@@ -73,4 +73,4 @@ class Run:
 
     def forest(self, n_rounds: int) -> Forest:
         trees = self._trees[: n_rounds * len(self._base)]
-        return freeze(trees, self._bins, self._inputs, self._base)
+        return build_forest(trees, self._bins, self._inputs, self._base)

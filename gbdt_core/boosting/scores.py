@@ -8,7 +8,7 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.objectives import DERIVATIVES, Labels, Objective
-from gbdt_core.tree.rules import DerivativeSums
+from gbdt_core.tree.params import GradientSums
 
 _STRANDS = 16
 _STRIDE = 8  # blocks to a call: threads that came back for each would queue for the GIL
@@ -29,17 +29,19 @@ class Scores:
         if labels.offset is not None:
             self.raw += labels.offset
         self.derivatives = np.empty(self.raw.shape, DERIVATIVES)
-        # For each block: its weight, its loss, then each output's `DerivativeSums`.
+        # For each block: its weight, its loss, then each output's `GradientSums`.
         self.block_sums = np.zeros((-(-len(labels) // BLOCK), 2 + 3 * len(base)))
 
     def derive(self) -> "Totals":
         """Bring the derivatives up to date with the scores."""
-        self._team.share(self._derive_blocks, len(self.block_sums), at_least=2)
+        self._team.run_in_chunks(self._derive_blocks, len(self.block_sums), min_chunk=2)
         return Totals(self.block_sums)
 
     def add(self, output: int, leaves: Leaves, values: Floats) -> None:
         raw = self.raw[output]
-        self._team.share(lambda a, b: _add(leaves[a:b], values, raw[a:b]), len(raw), 16 * BLOCK)
+        self._team.run_in_chunks(
+            lambda a, b: _add(leaves[a:b], values, raw[a:b]), len(raw), 16 * BLOCK
+        )
 
     def _derive_blocks(self, first: int, stop: int) -> None:
         buffer = np.empty(min(_STRIDE, stop - first) * BLOCK)
@@ -55,8 +57,8 @@ class Totals:
         weight, loss, *self._sums = totals(block_sums)
         self.mean_loss = loss / weight
 
-    def of(self, output: int) -> DerivativeSums:
-        return DerivativeSums(*self._sums[3 * output : 3 * output + 3])
+    def of(self, output: int) -> GradientSums:
+        return GradientSums(*self._sums[3 * output : 3 * output + 3])
 
 
 @kernel

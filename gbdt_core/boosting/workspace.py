@@ -16,9 +16,8 @@ from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import Bins
 from gbdt_core.tree.grower import Grower
 from gbdt_core.tree.histogram import BinnedRows, describe_features
-from gbdt_core.tree.leaves import refit_leaves
-from gbdt_core.tree.partition import route
-from gbdt_core.tree.rules import Tree
+from gbdt_core.tree.nodes import Tree, refit_leaves
+from gbdt_core.tree.partition import find_leaves
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class HeldOut:
 
     def add_tree(self, tree: Tree, output: int) -> None:
         self._order[0], spans = self._rows, np.empty((len(tree.nodes), 3), np.int64)
-        route(tree.nodes, self._columns, 0, self._order, spans, self._leaves)
+        find_leaves(tree.nodes, self._columns, 0, self._order, spans, self._leaves)
         self.scores.add(output, self._leaves, tree.values)
 
 

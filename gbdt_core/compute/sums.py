@@ -33,7 +33,7 @@ def mean(values: Floats, weight: Floats | None = None) -> float:
     return _total(above.tolist()) / _total(below.tolist())
 
 
-def condense(sums: Floats) -> Floats:
+def compress_sums(sums: Floats) -> Floats:
     """A few rows that can stand in for `sums[block, column]`: each column's exact sum is kept."""
     kept = np.array([totals(sums)])
     while np.isfinite(kept).all() and any(rest := totals(np.vstack([sums, -kept]))):

@@ -38,9 +38,11 @@ class ThreadPool:
         for other in others:
             other.result()
 
-    def share(self, work: Callable[[int, int], object], n_items: int, at_least: int = 1) -> None:
-        """Cover `range(n_items)` with calls of `work(start, stop)`, each `at_least` items long."""
-        members = min(self.size, n_items // at_least)
+    def run_in_chunks(
+        self, work: Callable[[int, int], object], n_items: int, min_chunk: int = 1
+    ) -> None:
+        """Cover `range(n_items)` with calls of `work(start, stop)`, each `min_chunk` items long."""
+        members = min(self.size, n_items // min_chunk)
         if members <= 1:
             work(0, n_items)
         else:

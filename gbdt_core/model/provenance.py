@@ -47,7 +47,7 @@ def digest_blocks(arrays: Sequence[Floats | Ints | None], pool: ThreadPool) -> b
             rows = np.ascontiguousarray(part[block * BLOCK : (block + 1) * BLOCK])
             digests[block].update(rows.reshape(-1).data)
 
-    pool.share(digest, len(digests))
+    pool.run_in_chunks(digest, len(digests))
     return b"".join(each.digest() for each in digests)
 
 

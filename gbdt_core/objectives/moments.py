@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.sums import BLOCK, block_sums, block_weights, condense, totals
+from gbdt_core.compute.sums import BLOCK, block_sums, block_weights, compress_sums, totals
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Moments:
             cells = np.arange(len(y)) // BLOCK * n_outputs + y.astype(np.int64)
             by_class = np.bincount(cells, weight, len(weights) * n_outputs)
             sums = by_class.reshape(-1, n_outputs).astype(np.float64)
-        return cls(condense(np.column_stack([weights, sums])), y.min(), y.max())
+        return cls(compress_sums(np.column_stack([weights, sums])), y.min(), y.max())
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -13,40 +13,9 @@ from gbdt_core.compute.matrix import flatten, gather
 from gbdt_core.compute.threads import ThreadPool
 
 MISSING = 0  # the bin of NaN; numbers get 1..255
-MAX_EDGES = 254
-
-
-def pad_edges(edges: Floats) -> Floats:
-    """Up to `MAX_EDGES` rising edges, filled up with NaN, which no number reaches."""
-    padded = np.full(256, np.nan)
-    padded[: len(edges)] = edges
-    return padded
-
-
-@kernel
-def find_bins(edges: Floats, numbers: Floats, bins: Bytes) -> None:
-    """Each number's bin: one more than the count of padded edges at or below it.
-
-    A binary search without branches. It takes two steps for all numbers before the next two, so
-    that no search waits for its own loads.
-    """
-    first, second, third = edges[63], edges[127], edges[191]
-    for i in range(len(numbers)):
-        x = numbers[i]
-        bins[i] = 64 * (np.uint8(x >= first) + np.uint8(x >= second) + np.uint8(x >= third))
-    for step in (np.uint64(16), np.uint64(4), np.uint64(1)):
-        lower = edges[step - np.uint64(1) :]
-        upper = edges[step + step - np.uint64(1) :]
-        for i in range(len(numbers)):
-            at = np.uint64(bins[i])
-            at += (step + step) * np.uint64(numbers[i] >= upper[at])
-            bins[i] = at + step * np.uint64(numbers[i] >= lower[at])
-    for i in range(len(numbers)):
-        bins[i] = MISSING if np.isnan(numbers[i]) else bins[i] + 1
-
-
-SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 OTHER = 1  # in a category's feature, the bin of the levels that have none of their own
+MAX_EDGES = 254
+SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 LEVELS_PER_FEATURE = 254
 MAX_FEATURES_PER_CATEGORY = 32  # the levels beyond these are the rarest, and stay together
 _BLOCK = 512
@@ -94,7 +63,7 @@ class Bins:
                 else:
                     found[i] = [number_feature(i, values[:, i][rows], max_bins)]
 
-        pool.share(fit_inputs, len(found), at_least=1 + 50_000 // len(values))
+        pool.run_in_chunks(fit_inputs, len(found), min_chunk=1 + 50_000 // len(values))
         return cls(tuple(feature for features in found for feature in features))
 
     def apply(self, values: Floats, pool: ThreadPool) -> Bytes:
@@ -110,7 +79,7 @@ class Bins:
                     levels = np.nan_to_num(values[start:stop, feature.input], nan=-1).astype(int)
                     column[start:stop] = np.append(feature.level_bins, MISSING)[levels]
 
-        pool.share(bin_rows, len(values), at_least=4 * _BLOCK)
+        pool.run_in_chunks(bin_rows, len(values), min_chunk=4 * _BLOCK)
         return columns
 
     @cached_property
@@ -133,10 +102,6 @@ def sample_rows(n_rows: int) -> Ints | slice:
     return np.random.default_rng(0).integers(starts[:-1], starts[1:])
 
 
-def count_levels(codes: Floats, n_levels: int) -> Ints:
-    return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_levels)
-
-
 def number_feature(index: int, sample: Floats, max_bins: int) -> Feature:
     ordered = np.sort(sample)
     finite = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
@@ -155,6 +120,39 @@ def category_features(index: int, counts: Ints) -> list[Feature]:
         level_bins[levels] = OTHER + 1 + np.arange(len(levels))
         features.append(Feature(index, OTHER + 1 + len(levels), level_bins=level_bins))
     return features
+
+
+def pad_edges(edges: Floats) -> Floats:
+    """Up to `MAX_EDGES` rising edges, filled up with NaN, which no number reaches."""
+    padded = np.full(256, np.nan)
+    padded[: len(edges)] = edges
+    return padded
+
+
+@kernel
+def find_bins(edges: Floats, numbers: Floats, bins: Bytes) -> None:
+    """Each number's bin: one more than the count of padded edges at or below it.
+
+    A binary search without branches. It takes two steps for all numbers before the next two, so
+    that no search waits for its own loads.
+    """
+    first, second, third = edges[63], edges[127], edges[191]
+    for i in range(len(numbers)):
+        x = numbers[i]
+        bins[i] = 64 * (np.uint8(x >= first) + np.uint8(x >= second) + np.uint8(x >= third))
+    for step in (np.uint64(16), np.uint64(4), np.uint64(1)):
+        lower = edges[step - np.uint64(1) :]
+        upper = edges[step + step - np.uint64(1) :]
+        for i in range(len(numbers)):
+            at = np.uint64(bins[i])
+            at += (step + step) * np.uint64(numbers[i] >= upper[at])
+            bins[i] = at + step * np.uint64(numbers[i] >= lower[at])
+    for i in range(len(numbers)):
+        bins[i] = MISSING if np.isnan(numbers[i]) else bins[i] + 1
+
+
+def count_levels(codes: Floats, n_levels: int) -> Ints:
+    return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_levels)
 
 
 @kernel

@@ -10,12 +10,24 @@ from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack, pref
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.tree.bins import Bins
-from gbdt_core.tree.records import FEATURE
 
 WORD = 4  # dense features travel four to a 32-bit word; their histograms fit the first cache
 QUAD = 4  # a row is padded to whole quads of words, each of which is copied in one move
 _SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
 _SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in dense cells
+_TILE = 2048  # rows
+_TILE_INTEGERS, _TILE_WORDS = 2 * _TILE, QUAD * _TILE
+
+
+FEATURE = np.dtype(
+    [
+        ("first_bin", "i8"),  # where its bins start in a histogram
+        ("n_bins", "i8"),
+        ("common_bin", "i8"),  # of a sparse feature, the bin that is never counted; else -1
+        ("is_category", "i8"),
+        ("monotone", "f8"),
+    ]
+)
 
 
 class Layout(NamedTuple):
@@ -33,7 +45,7 @@ class BinnedRows:
 
     def __init__(self, features: Records, columns: Bytes) -> None:
         self.features, self.columns = features, columns
-        self.n_cells = int(features["n_bins"].sum())
+        self.n_bins = int(features["n_bins"].sum())
         self._layouts: dict[tuple[int, int], Layout] = {}
 
     def layout(self, first: int, stop: int, pool: ThreadPool) -> Layout:
@@ -46,68 +58,10 @@ def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
     """Give each feature its place in a histogram. `monotone` has a direction for each input."""
     features = np.zeros(len(bins.features), FEATURE)
     features["n_bins"] = [feature.n_bins for feature in bins.features]
-    features["first_cell"] = np.cumsum(features["n_bins"]) - features["n_bins"]
+    features["first_bin"] = np.cumsum(features["n_bins"]) - features["n_bins"]
     features["is_category"] = bins.is_category
     features["monotone"] = [monotone[feature.input] for feature in bins.features]
     return features
-
-
-def lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
-    features, n_rows = features.copy(), columns.shape[1]
-    features["common_bin"] = _common_bins(columns)
-    dense = np.flatnonzero(features["common_bin"] < 0)
-    sparse = np.flatnonzero(features["common_bin"] >= 0)
-
-    rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
-    pool.share(lambda start, stop: _transpose(columns, dense, start, stop, rows), n_rows, 50_000)
-
-    starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
-    for f in sparse:
-        starts[1:] += columns[f] != np.uint8(features["common_bin"][f])
-    np.cumsum(starts, out=starts)
-    cells = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
-    _list_sparse_cells(columns, features, starts.copy(), cells)
-    return Layout(features, rows.view(np.uint32), features["first_cell"][dense], starts, cells)
-
-
-def _aligned_zeros(n_rows: int, width: int) -> Bytes:
-    memory = np.zeros(n_rows * width + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: n_rows * width].reshape(n_rows, width)
-
-
-def _common_bins(columns: Bytes) -> Ints:
-    """The bin to skip for each feature, or -1. This choice changes speed, never a sum."""
-    sample = columns[:, :: 1 + columns.shape[1] // 500]
-    medians = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
-    shares = (sample == medians[:, None]).mean(axis=1)
-    sparse = shares >= _SPARSE_SHARE
-    pays = shares[sparse].sum() > _SPARSE_ROW_COST
-    return np.where(sparse & pays, medians.astype(np.int64), -1)
-
-
-@kernel
-def _transpose(columns: Bytes, chosen: Ints, start: int, stop: int, rows: Bytes) -> None:
-    for first in range(start, stop, 256):
-        block = rows[first : min(first + 256, stop)]
-        for position in range(len(chosen)):
-            column = columns[chosen[position]][first:]
-            for i in range(len(block)):
-                block[i, position] = column[i]
-
-
-@kernel
-def _list_sparse_cells(columns: Bytes, features: Records, ends: Ints, cells: Rows) -> None:
-    for f in range(len(features)):
-        common, first_cell = features[f]["common_bin"], features[f]["first_cell"]
-        if common >= 0:
-            for row in range(columns.shape[1]):
-                if columns[f, row] != common:
-                    cells[ends[row]] = first_cell + columns[f, row]
-                    ends[row] += 1
-
-
-_TILE = 2048  # rows
-_TILE_INTEGERS, _TILE_WORDS = 2 * _TILE, QUAD * _TILE
 
 
 @kernel
@@ -138,6 +92,35 @@ def build_histogram(layout: Layout, pairs: Ints, rows: Rows, histogram: Ints) ->
         _add_sparse(layout.sparse_starts, layout.sparse_cells, pairs, rows, histogram)
         _fill_common_bins(layout.features, gradient, hessian, histogram)
     return gradient, hessian
+
+
+@kernel
+def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
+    """Add up the shards' `parts[shard, cell]`, for some neighbouring features."""
+    start, stop = _span(features)
+    merged = histogram.reshape(-1)[start:stop]
+    for shard in range(len(parts)):
+        part = parts[shard].reshape(-1)[start:stop]
+        for i in range(len(merged)):
+            merged[i] = part[i] + merged[i] if shard else part[i]
+
+
+@kernel
+def subtract_histogram(parent: Ints, child: Ints, features: Records) -> None:
+    """Turn a parent's histogram into that of `child`'s sibling, for some neighbouring features."""
+    start, stop = _span(features)
+    remaining, taken = parent.reshape(-1)[start:stop], child.reshape(-1)[start:stop]
+    for i in range(len(remaining)):
+        remaining[i] -= taken[i]
+
+
+@kernel
+def _span(features: Records) -> tuple[int, int]:
+    """Where these features lie among a histogram's integers, two to a cell."""
+    if len(features) == 0:
+        return 0, 0
+    last = features[len(features) - 1]
+    return 2 * features[0]["first_bin"], 2 * (last["first_bin"] + last["n_bins"])
 
 
 @kernel
@@ -181,37 +164,64 @@ def _fill_common_bins(features: Records, gradient: int, hessian: int, histogram:
     """A sparse feature's common bin holds whatever its other bins do not."""
     for feature in features:
         if feature["common_bin"] >= 0:
-            cells = histogram[feature["first_cell"] :]
+            cells = histogram[feature["first_bin"] :]
             g, h = gradient, hessian
             for b in range(feature["n_bins"]):
                 g, h = g - cells[b, 0], h - cells[b, 1]
             add_pair(cells, feature["common_bin"], g, h)
 
 
-@kernel
-def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
-    """Add up the shards' `parts[shard, cell]`, for some neighbouring features."""
-    start, stop = _span(features)
-    merged = histogram.reshape(-1)[start:stop]
-    for shard in range(len(parts)):
-        part = parts[shard].reshape(-1)[start:stop]
-        for i in range(len(merged)):
-            merged[i] = part[i] + merged[i] if shard else part[i]
+def lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
+    features, n_rows = features.copy(), columns.shape[1]
+    features["common_bin"] = _common_bins(columns)
+    dense = np.flatnonzero(features["common_bin"] < 0)
+    sparse = np.flatnonzero(features["common_bin"] >= 0)
+
+    rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
+    pool.run_in_chunks(
+        lambda start, stop: _transpose(columns, dense, start, stop, rows), n_rows, 50_000
+    )
+
+    starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
+    for f in sparse:
+        starts[1:] += columns[f] != np.uint8(features["common_bin"][f])
+    np.cumsum(starts, out=starts)
+    cells = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
+    _list_sparse_cells(columns, features, starts.copy(), cells)
+    return Layout(features, rows.view(np.uint32), features["first_bin"][dense], starts, cells)
+
+
+def _aligned_zeros(n_rows: int, width: int) -> Bytes:
+    memory = np.zeros(n_rows * width + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: n_rows * width].reshape(n_rows, width)
+
+
+def _common_bins(columns: Bytes) -> Ints:
+    """The bin to skip for each feature, or -1. This choice changes speed, never a sum."""
+    sample = columns[:, :: 1 + columns.shape[1] // 500]
+    medians = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
+    shares = (sample == medians[:, None]).mean(axis=1)
+    sparse = shares >= _SPARSE_SHARE
+    pays = shares[sparse].sum() > _SPARSE_ROW_COST
+    return np.where(sparse & pays, medians.astype(np.int64), -1)
 
 
 @kernel
-def subtract_histogram(parent: Ints, child: Ints, features: Records) -> None:
-    """Turn a parent's histogram into that of `child`'s sibling, for some neighbouring features."""
-    start, stop = _span(features)
-    remaining, taken = parent.reshape(-1)[start:stop], child.reshape(-1)[start:stop]
-    for i in range(len(remaining)):
-        remaining[i] -= taken[i]
+def _transpose(columns: Bytes, chosen: Ints, start: int, stop: int, rows: Bytes) -> None:
+    for first in range(start, stop, 256):
+        block = rows[first : min(first + 256, stop)]
+        for position in range(len(chosen)):
+            column = columns[chosen[position]][first:]
+            for i in range(len(block)):
+                block[i, position] = column[i]
 
 
 @kernel
-def _span(features: Records) -> tuple[int, int]:
-    """Where these features lie among a histogram's integers, two to a cell."""
-    if len(features) == 0:
-        return 0, 0
-    last = features[len(features) - 1]
-    return 2 * features[0]["first_cell"], 2 * (last["first_cell"] + last["n_bins"])
+def _list_sparse_cells(columns: Bytes, features: Records, ends: Ints, cells: Rows) -> None:
+    for f in range(len(features)):
+        common, first_bin = features[f]["common_bin"], features[f]["first_bin"]
+        if common >= 0:
+            for row in range(columns.shape[1]):
+                if columns[f, row] != common:
+                    cells[ends[row]] = first_bin + columns[f, row]
+                    ends[row] += 1

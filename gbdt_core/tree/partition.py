@@ -9,30 +9,24 @@ import numpy as np
 from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
+from gbdt_core.tree.params import draw
 
 
 @kernel
-def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
-    """Copy the rows that go left to the front of `out`, the rest to its back; count the former.
+def subsample_rows(first: int, position: int, params: np.void, rows: Rows) -> int:
+    """Number `rows` from `first`, the sampled ones in front, and return how many those are.
 
-    A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
-    are exact, so it does no harm that the right side comes out reversed.
+    A row's lot depends only on its place in the whole table: `position` plus its number.
     """
-    goes_left, one = on_stack(256, np.uint8), np.uint64(1)
-    for word in range(4):
-        for bit in range(64):
-            goes_left[64 * word + bit] = (node["left_bins"][word] >> np.uint64(bit)) & one
-    front, back = np.uint64(0), np.uint64(len(rows) - 1)
-    for row in rows:
-        step = np.uint64(goes_left[column[row]])
-        out[front] = out[back] = row
-        front, back = front + step, back + step - one
-    return int(np.int64(front))
-
-
-@kernel
-def set_span(spans: Ints, index: int, side: int, start: int, stop: int) -> None:
-    spans[index, 0], spans[index, 1], spans[index, 2] = side, start, stop
+    if params["subsample"] == 1:
+        for i in range(len(rows)):
+            rows[i] = first + i
+        return len(rows)
+    key, share, n_sampled = params["key"], params["subsample"], 0
+    for i in range(len(rows)):
+        rows[np.uint64(n_sampled)] = rows[np.uint64(len(rows) - 1 - i + n_sampled)] = first + i
+        n_sampled += draw(key, position + first + i) < share
+    return n_sampled
 
 
 @kernel
@@ -57,7 +51,7 @@ def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> Non
 
 
 @kernel
-def route(
+def find_leaves(
     nodes: Records, columns: Bytes, start: int, order: Rows, spans: Ints, leaves: Leaves
 ) -> None:
     """Find the leaves of the rows `order[0, start:]`, which took no part in growing the tree."""
@@ -66,3 +60,27 @@ def route(
         if nodes[index]["left"]:
             split_span(nodes, index, columns, order, spans)
     mark_leaves(nodes, order, spans, leaves)
+
+
+@kernel
+def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
+    """Copy the rows that go left to the front of `out`, the rest to its back; count the former.
+
+    A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
+    are exact, so it does no harm that the right side comes out reversed.
+    """
+    goes_left, one = on_stack(256, np.uint8), np.uint64(1)
+    for word in range(4):
+        for bit in range(64):
+            goes_left[64 * word + bit] = (node["left_bins"][word] >> np.uint64(bit)) & one
+    front, back = np.uint64(0), np.uint64(len(rows) - 1)
+    for row in rows:
+        step = np.uint64(goes_left[column[row]])
+        out[front] = out[back] = row
+        front, back = front + step, back + step - one
+    return int(np.int64(front))
+
+
+@kernel
+def set_span(spans: Ints, index: int, side: int, start: int, stop: int) -> None:
+    spans[index, 0], spans[index, 1], spans[index, 2] = side, start, stop

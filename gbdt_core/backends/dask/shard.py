@@ -1,7 +1,7 @@
 """What one thread of a worker keeps: its rows, their scores, and its side of the growing tree.
 
 A leaf may be split here on trial, before the tree has a number for its children. So rows are kept
-by *ticket*: the root has 0, and the children of the tree's node `n` have `2n + 1` and `2n + 2`.
+by *span id*: the root has 0, and the children of the tree's node `n` have `2n + 1` and `2n + 2`.
 """
 
 from collections.abc import Sequence
@@ -14,16 +14,15 @@ from gbdt_core.backends.dask.survey import Located
 from gbdt_core.boosting.scores import Scores
 from gbdt_core.boosting.workspace import HeldOut
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
-from gbdt_core.compute.sums import condense
+from gbdt_core.compute.sums import compress_sums
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.metrics import Judge, Tally
 from gbdt_core.model.provenance import digest_blocks
 from gbdt_core.objectives.moments import Moments
 from gbdt_core.tree.histogram import BinnedRows, build_histogram
-from gbdt_core.tree.nodes import quantise, sample_rows
-from gbdt_core.tree.partition import mark_leaves, route, split_span
-from gbdt_core.tree.records import as_pairs
-from gbdt_core.tree.rules import Tree
+from gbdt_core.tree.nodes import Tree
+from gbdt_core.tree.params import as_pairs, quantise
+from gbdt_core.tree.partition import find_leaves, mark_leaves, split_span, subsample_rows
 
 TRAIN, VALIDATION = 0, 1
 _ALONE = ThreadPool(1)
@@ -31,7 +30,7 @@ _ALONE = ThreadPool(1)
 
 class Splits(NamedTuple):
     indices: Ints  # in the tree
-    tickets: Ints
+    span_ids: Ints
     nodes: Records
 
 
@@ -40,7 +39,7 @@ class Ending(NamedTuple):
 
     tree: Tree
     output: int
-    tickets: Ints  # of every node
+    span_ids: Ints  # of every node
     last_splits: Splits  # those that needed no histogram
 
 
@@ -95,21 +94,21 @@ class Shard:
         self._end_tree(ending)
         for scores in self._scores.values():
             scores.derive()
-        return {kind: condense(scores.block_sums) for kind, scores in self._scores.items()}
+        return {kind: compress_sums(scores.block_sums) for kind, scores in self._scores.items()}
 
-    def start_tree(self, ending: Ending | None, output: int, rules: Records) -> Ints:
+    def start_tree(self, ending: Ending | None, output: int, tree_params: Records) -> Ints:
         """The root's histogram, with the root's sums in one more cell."""
         self._end_tree(ending)
         scores, position = self._scores[TRAIN], self._shares[TRAIN].start
         self._pairs = as_pairs(scores.derivatives[output])
-        quantise(self._pairs, rules[0])
-        self._n_sampled = sample_rows(0, position, rules[0], self._order[0])
-        self._spans = np.zeros((4 * rules[0]["max_leaves"], 3), np.int64)
+        quantise(self._pairs, tree_params[0])
+        self._n_sampled = subsample_rows(0, position, tree_params[0], self._order[0])
+        self._spans = np.zeros((4 * tree_params[0]["max_leaves"], 3), np.int64)
         self._spans[0, 2] = self._n_sampled
         return self._histograms([0])
 
     def split(self, splits: Splits, summed: Sequence[int]) -> Ints:
-        """Make the splits, and give the histograms of the tickets `summed`."""
+        """Make the splits, and give the histograms of the span ids `summed`."""
         self._partition(splits)
         return self._histograms(summed)
 
@@ -127,19 +126,19 @@ class Shard:
         )
         return judge.measure_part(self._shares[kind].labels, raw, mean_target)
 
-    def _histograms(self, tickets: Sequence[int]) -> Ints:
-        n_cells = self._rows.n_cells
-        histograms = np.empty((len(tickets), n_cells + 1, 2), np.int64)
-        for histogram, (side, start, stop) in zip(histograms, self._spans[tickets], strict=True):
+    def _histograms(self, span_ids: Sequence[int]) -> Ints:
+        n_bins = self._rows.n_bins
+        histograms = np.empty((len(span_ids), n_bins + 1, 2), np.int64)
+        for histogram, (side, start, stop) in zip(histograms, self._spans[span_ids], strict=True):
             rows = self._order[side, start:stop]
-            histogram[n_cells] = build_histogram(self._layout, self._pairs, rows, histogram)
+            histogram[n_bins] = build_histogram(self._layout, self._pairs, rows, histogram)
         return histograms
 
     def _partition(self, splits: Splits) -> None:
         family = np.empty((3, 3), np.int64)  # the spans of a parent and its children
-        for place, (index, ticket) in enumerate(zip(splits.indices, splits.tickets, strict=True)):
+        for place, (index, span_id) in enumerate(zip(splits.indices, splits.span_ids, strict=True)):
             parent = splits.nodes[place : place + 1].copy()
-            parent["left"], family[0] = 1, self._spans[ticket]
+            parent["left"], family[0] = 1, self._spans[span_id]
             split_span(parent, 0, self._columns, self._order, family)
             self._spans[2 * index + 1 : 2 * index + 3] = family[1:]
 
@@ -148,9 +147,9 @@ class Shard:
         if ending is None:
             return
         self._partition(ending.last_splits)
-        nodes, spans = ending.tree.nodes, self._spans[ending.tickets]
+        nodes, spans = ending.tree.nodes, self._spans[ending.span_ids]
         mark_leaves(nodes, self._order, spans, self._leaves)
-        route(nodes, self._columns, self._n_sampled, self._order, spans, self._leaves)
+        find_leaves(nodes, self._columns, self._n_sampled, self._order, spans, self._leaves)
         self._scores[TRAIN].add(ending.output, self._leaves, ending.tree.values)
         if self._held_out:
             self._held_out.add_tree(ending.tree, ending.output)

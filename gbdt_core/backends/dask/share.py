@@ -14,7 +14,7 @@ from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.pieces import runs_of
 from gbdt_core.backends.dask.survey import Located
 from gbdt_core.compute.arrays import Bytes, Floats, Ints
-from gbdt_core.compute.sums import BLOCK, block_sums, condense
+from gbdt_core.compute.sums import BLOCK, block_sums, compress_sums
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table
 from gbdt_core.data.encoding import Encoder
@@ -111,7 +111,7 @@ def load_share(table: Located, recipe: Recipe, rows: range) -> Share:
         undigested = _digest_whole_blocks(undigested, values, receipt)
     receipt.digests += digest_blocks([undigested], pool)
     if weight is not None:
-        receipt.weight_sums = condense(block_sums(weight)[:, None])
+        receipt.weight_sums = compress_sums(block_sums(weight)[:, None])
     return Share(rows.start, columns, Labels(y, weight), receipt)
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.driver import Growth
 from gbdt_core.backends.dask.errors import mixed_notation, source_changed
+from gbdt_core.backends.dask.grower import ClusterGrower
 from gbdt_core.backends.dask.shard import TRAIN, VALIDATION, Ending, Shard
 from gbdt_core.backends.dask.share import Receipt, Recipe
 from gbdt_core.backends.dask.survey import Located
@@ -23,7 +23,8 @@ from gbdt_core.objectives.moments import Moments
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.grower import check_histogram_memory
 from gbdt_core.tree.histogram import describe_features
-from gbdt_core.tree.rules import Rules, Tree
+from gbdt_core.tree.nodes import Tree
+from gbdt_core.tree.params import TreeParams
 
 T = TypeVar("T")
 
@@ -46,8 +47,10 @@ class ClusterWorkspace:
             settings,
         )
         self._features = describe_features(recipe.bins, [0] * len(recipe.inputs))
-        self._rules = Rules(settings, recipe.loss, tables[TRAIN].n_rows, len(self._features))
-        check_histogram_memory(self._rules.max_leaves, int(self._features["n_bins"].sum()))
+        self._tree_params = TreeParams(
+            settings, recipe.loss, tables[TRAIN].n_rows, len(self._features)
+        )
+        check_histogram_memory(self._tree_params.max_leaves, int(self._features["n_bins"].sum()))
         self._trees: list[Tree] = []
         self._n_derived = 0  # the gradients are those after this many trees
         self._ending: Ending | None = None  # travels with the next request, to spare a trip
@@ -67,19 +70,19 @@ class ClusterWorkspace:
         return train_loss, figure(held_out[0].mean_loss) if held_out else None
 
     def grow_tree(self, output: int) -> Tree:
-        self._rules.start_tree(self._totals.of(output))
-        growth = partial(Growth, self._cluster, self._features, self._rules.array)
-        nodes, self._tickets, self._last_splits = self._insist(
+        self._tree_params.start_tree(self._totals.of(output))
+        growth = partial(ClusterGrower, self._cluster, self._features, self._tree_params.array)
+        nodes, self._span_ids, self._last_splits = self._insist(
             lambda: growth().grow(self._ending, output)
         )
-        return self._rules.finish_tree(nodes)
+        return Tree.from_nodes(nodes, self._tree_params)
 
     def set_leaves(self, tree: Tree, output: int) -> None:
         tree.values[:] *= self._settings.learning_rate
 
     def add_tree(self, tree: Tree, output: int) -> None:
         self._trees.append(tree)
-        self._ending = Ending(tree, output, self._tickets, self._last_splits)
+        self._ending = Ending(tree, output, self._span_ids, self._last_splits)
 
     def keep_trees(self, n_trees: int) -> None:
         """Go back to the scores after so many trees."""

@@ -73,7 +73,7 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
             effects[rows] = sums.transpose(2, 0, 1)
 
     with ThreadPool(n_threads) as pool:
-        pool.share(explain, n_rows, at_least=32)
+        pool.run_in_chunks(explain, n_rows, min_chunk=32)
     return effects
 
 

@@ -76,7 +76,7 @@ class Predictor:
             score_rows(0, n_rows)
         else:
             with ThreadPool(n_threads) as pool:
-                pool.share(score_rows, n_rows, _ROWS_PER_THREAD)
+                pool.run_in_chunks(score_rows, n_rows, _ROWS_PER_THREAD)
         return raw
 
 

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from gbdt_core.compute.sums import BLOCK, condense, mean
+from gbdt_core.compute.sums import BLOCK, compress_sums, mean
 from gbdt_core.objectives.moments import Moments
 
 RANDOM = np.random.default_rng(0)
@@ -10,7 +10,7 @@ RANDOM = np.random.default_rng(0)
 
 def test_condensed_sums_are_exact():
     sums = RANDOM.standard_normal((500, 3)) * 10.0 ** RANDOM.integers(-20, 20, (500, 3))
-    few = condense(sums)
+    few = compress_sums(sums)
     assert len(few) < 6
     for ours, theirs in zip(few.T, sums.T, strict=True):
         assert sum(map(Fraction, ours)) == sum(map(Fraction, theirs))

@@ -9,7 +9,7 @@ from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import Bins
 from gbdt_core.tree.grower import Grower
 from gbdt_core.tree.histogram import BinnedRows, describe_features
-from gbdt_core.tree.rules import DerivativeSums
+from gbdt_core.tree.params import GradientSums
 
 
 def binned(values, n_levels=None):
@@ -28,7 +28,7 @@ def records(gradients, hessians):
 
 
 def sums(gradients, hessians):
-    return DerivativeSums(np.abs(gradients).sum(), hessians.sum(), (gradients**2).sum())
+    return GradientSums(np.abs(gradients).sum(), hessians.sum(), (gradients**2).sum())
 
 
 def gain(g, h, rows, left, l2, min_rows):

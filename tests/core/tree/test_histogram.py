@@ -15,12 +15,12 @@ def test_histograms_equal_add_at(n_dense, n_sparse):
     layout = data.layout(0, values.shape[1], ThreadPool(1))
     assert (layout.features["common_bin"] >= 0).sum() == n_sparse
     pairs, rows = random.integers(-(2**40), 2**40, (6000, 2)), random.permutation(6000)[:5000]
-    parts, twins = np.ones((2, data.n_cells, 2), int), np.zeros((2, data.n_cells, 2), int)
+    parts, twins = np.ones((2, data.n_bins, 2), int), np.zeros((2, data.n_bins, 2), int)
     for part, twin, some in zip(
         parts, twins, np.split(rows.astype(np.uint32), [4500]), strict=True
     ):
         total = build_histogram(layout, pairs, some, part)
-        for first, column in zip(data.features["first_cell"], data.columns, strict=True):
+        for first, column in zip(data.features["first_bin"], data.columns, strict=True):
             np.add.at(twin, first + column[some].astype(int), pairs[some])
         assert list(total) == pairs[some].sum(axis=0).tolist()
     assert (parts == twins).all()

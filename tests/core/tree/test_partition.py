@@ -1,7 +1,7 @@
 import numpy as np
 
+from gbdt_core.tree.nodes import NODE
 from gbdt_core.tree.partition import partition
-from gbdt_core.tree.records import NODE
 
 
 def test_partition_equals_a_mask():

@@ -7,15 +7,17 @@ import numpy as np
 from gbdt_core.compute.arrays import Bytes, Floats, Records
 from gbdt_core.inputs import Input
 from gbdt_core.model.forest import NODE, Forest
-from gbdt_core.tree import records
 from gbdt_core.tree.bins import MISSING, Bins
-from gbdt_core.tree.rules import Tree
+from gbdt_core.tree.nodes import NODE as GROWN_NODE
+from gbdt_core.tree.nodes import Tree
 
 
-def freeze(trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats) -> Forest:
+def build_forest(
+    trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats
+) -> Forest:
     sizes = [len(tree.nodes) for tree in trees]
     # Joined as bytes: NumPy would compare the record type field by field for every tree.
-    grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), records.NODE)
+    grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), GROWN_NODE)
     nodes = np.zeros(len(grown), NODE)
     nodes["value"] = np.concatenate([np.zeros(0), *(tree.values for tree in trees)])
     nodes["cover"] = grown["hessian"] & ((1 << trees[0].count_bits if trees else 1) - 1)

@@ -14,8 +14,8 @@ from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.shard import Ending, Shard, Splits
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.tree.histogram import subtract_histogram
-from gbdt_core.tree.nodes import add_children, best_leaf, start_node
-from gbdt_core.tree.records import NODE, count_of
+from gbdt_core.tree.nodes import NODE, add_children, best_leaf, start_node
+from gbdt_core.tree.params import count_of
 from gbdt_core.tree.split import can_split, find_split
 
 # Of the splits still to be made, this share is expected to go to today's leaves, not to their
@@ -24,22 +24,24 @@ _FORESIGHT = 0.5
 _TRIP_BYTES = 128 << 20  # from all workers together
 
 
-class Growth:
+class ClusterGrower:
     """One tree's growing."""
 
-    def __init__(self, cluster: Cluster, features: Records, rules: Records) -> None:
-        self._cluster, self._features, self._rules = cluster, features, rules
-        self._nodes = np.zeros(2 * rules[0]["max_leaves"] - 1, NODE)
-        self._tickets = np.zeros(len(self._nodes), np.int64)
+    def __init__(self, cluster: Cluster, features: Records, tree_params: Records) -> None:
+        self._cluster, self._features, self._tree_params = cluster, features, tree_params
+        self._nodes = np.zeros(2 * tree_params[0]["max_leaves"] - 1, NODE)
+        self._span_ids = np.zeros(len(self._nodes), np.int64)
         self._n_nodes = 1
         self._histograms: dict[int, Ints] = {}  # of each leaf
         self._tried: dict[int, tuple[int, Ints]] = {}  # a leaf's smaller child, and its histogram
 
     def grow(self, ending: Ending | None, output: int) -> tuple[Records, Ints, Splits]:
-        """The nodes, their tickets, and the splits that the workers have yet to make."""
-        nodes, rules, untold = self._nodes, self._rules[0], []
-        [root] = self._cluster.add_up(Shard.start_tree, ending, output, self._rules)
-        start_node(nodes[0], root[-1, 0], root[-1, 1], -rules["max_step"], rules["max_step"])
+        """The nodes, their span_ids, and the splits that the workers have yet to make."""
+        nodes, tree_params, untold = self._nodes, self._tree_params[0], []
+        [root] = self._cluster.add_up(Shard.start_tree, ending, output, self._tree_params)
+        start_node(
+            nodes[0], root[-1, 0], root[-1, 1], -tree_params["max_step"], tree_params["max_step"]
+        )
         self._find_split(0, root)
         while self._n_splits_left and (index := best_leaf(nodes[: self._n_nodes])) >= 0:
             goes_on = self._n_splits_left > 1 and self._smaller_child(index) is not None
@@ -48,32 +50,35 @@ class Growth:
             if index not in self._tried:
                 untold.append(index)
             left = self._n_nodes
-            add_children(nodes, index, left, 0.0, rules)
-            self._tickets[left : left + 2] = 2 * index + 1, 2 * index + 2
+            add_children(nodes, index, left, 0.0, tree_params)
+            self._span_ids[left : left + 2] = 2 * index + 1, 2 * index + 2
             self._n_nodes += 2
             if goes_on:
                 (side, smaller), larger = self._tried.pop(index), self._histograms.pop(index)
                 subtract_histogram(larger, smaller, self._features)
                 self._find_split(left + side, smaller)
                 self._find_split(left + 1 - side, larger)
-        return nodes[: self._n_nodes], self._tickets[: self._n_nodes], self._splits(untold)
+        return nodes[: self._n_nodes], self._span_ids[: self._n_nodes], self._splits(untold)
 
     @property
     def _n_splits_left(self) -> int:
         return (len(self._nodes) - self._n_nodes) // 2
 
     def _find_split(self, index: int, histogram: Ints) -> None:
-        features, rules, node = self._features, self._rules[0], self._nodes[index]
-        find_split(histogram, features, 0, len(features), index, rules, node)
+        features, tree_params, node = self._features, self._tree_params[0], self._nodes[index]
+        find_split(histogram, features, 0, len(features), index, tree_params, node)
         self._histograms[index] = histogram
 
     def _smaller_child(self, index: int) -> int | None:
         """0 for the left and 1 for the right; None if neither could be split in turn."""
-        family, rules = self._nodes[[index] * 3], self._rules[0]
-        add_children(family, 0, 1, 0.0, rules)
-        if not (can_split(family[1], rules) or can_split(family[2], rules)):
+        family, tree_params = self._nodes[[index] * 3], self._tree_params[0]
+        add_children(family, 0, 1, 0.0, tree_params)
+        if not (can_split(family[1], tree_params) or can_split(family[2], tree_params)):
             return None
-        return int(count_of(family[2]["hessian"], rules) < count_of(family[1]["hessian"], rules))
+        return int(
+            count_of(family[2]["hessian"], tree_params)
+            < count_of(family[1]["hessian"], tree_params)
+        )
 
     def _try_best_leaves(self) -> None:
         nodes = self._nodes[: self._n_nodes]
@@ -89,4 +94,4 @@ class Growth:
             self._tried[index] = side, histogram
 
     def _splits(self, indices: list[int]) -> Splits:
-        return Splits(np.array(indices, np.int64), self._tickets[indices], self._nodes[indices])
+        return Splits(np.array(indices, np.int64), self._span_ids[indices], self._nodes[indices])
