@@ -1,1 +1,1 @@
-"""What every kernel stands on: the compiler, threads, and sums that do not depend on them."""
+"""Support for numeric code: compiling kernels, running them on threads, and reproducible sums."""

@@ -20,7 +20,7 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Where `array[index]` starts, for the first two arguments and a C-ordered array."""
+    """Return the address of `array[index]`, the first two arguments, for a C-ordered array."""
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], types.int64)
@@ -30,22 +30,22 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _sixteen_bytes(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    """Where the `index`-th 16 bytes of a C-ordered array start."""
+    """Return the address of the `index`-th 16 bytes of a C-ordered array."""
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, _PAIR.as_pointer()), [index])
 
 
 @_intrinsic
-def add_pair(_: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
-    """`cells[index] += (first, second)` for int64 cells [n, 2], as one 128-bit addition."""
+def add_pair(_: Any, pairs: Any, index: Any, first: Any, second: Any) -> Any:
+    """Do `pairs[index] += (first, second)` on int64 `pairs` [n, 2], as one 128-bit addition."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cell = _sixteen_bytes(context, builder, cells, *arguments[:2])
+        address = _sixteen_bytes(context, builder, pairs, *arguments[:2])
         pair = builder.insert_element(_PAIR(ir.Undefined), arguments[2], _I32(0))
         pair = builder.insert_element(pair, arguments[3], _I32(1))
-        builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
+        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
 
-    return types.void(cells, types.int64, types.int64, types.int64), generate
+    return types.void(pairs, types.int64, types.int64, types.int64), generate
 
 
 @_intrinsic
@@ -77,7 +77,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @_intrinsic
 def on_stack(_: Any, size: Any, dtype: Any) -> Any:
-    """An empty array of a constant `size`, which lasts until the calling kernel returns."""
+    """Return an uninitialised array of constant `size`, valid until the calling kernel returns."""
     if not isinstance(size, types.IntegerLiteral):
         return None
     array_type = types.Array(dtype.instance_type, 1, "C")
@@ -110,7 +110,7 @@ def atomic_increment(_: Any, counters: Any, index: Any) -> Any:
 
 @_intrinsic
 def atomic_read(_: Any, counters: Any, index: Any) -> Any:
-    """Read such a counter, and with it see all that its writers wrote before."""
+    """Read a counter that threads share, and see all that they wrote before incrementing it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
@@ -132,7 +132,7 @@ def yield_cpu(_: Any) -> Any:
 
 @_intrinsic
 def power_of_two(_: Any, exponent: Any) -> Any:
-    """`2.0 ** exponent` for an exponent within ±1022, in a form that vectorises."""
+    """Return `2.0 ** exponent` for an exponent within ±1022, in a form that vectorises."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         biased = builder.add(builder.sext(arguments[0], _I64), _I64(1023))

@@ -1,4 +1,4 @@
-"""How kernels are compiled: one set of options for all of them."""
+"""Compile kernels with Numba, with one set of options for all of them."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

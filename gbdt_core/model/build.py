@@ -1,4 +1,4 @@
-"""Turn grown trees, which speak of bins, into a forest, which speaks of the user's values."""
+"""Build a forest, which splits on the inputs' values, from grown trees, which split on bins."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,10 @@ from gbdt_core.tree.nodes import Tree
 def build_forest(
     trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats
 ) -> Forest:
+    """Return the forest of `trees` that were grown on `bins`, with base values `base` [output].
+
+    The trees come round by round, with one for each output in a round.
+    """
     sizes = [len(tree.nodes) for tree in trees]
     # Joined as bytes: NumPy would compare the record type field by field for every tree.
     grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), GROWN_NODE)
@@ -37,7 +41,10 @@ def build_forest(
 
 
 def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:
-    """Each split's first byte in the bits of all sets of levels. Equal sets are stored once."""
+    """Return where each split's set of levels starts, or -1, and the bits of all the sets.
+
+    The starts [split] are in bytes. Equal sets are stored once.
+    """
     starts, bits = np.full(len(splits), -1), bytearray()
     known: dict[tuple[int, bytes], int] = {}
     for at in np.flatnonzero(bins.is_category[splits["feature"]]):

@@ -1,1 +1,18 @@
-"""Growing one tree from gradients: histogram, best split, partition, and their driver."""
+"""Grow one regression tree from the rows' gradients and hessians.
+
+An *input* is a column of the matrix [row, input] that the trees learn from: a number, or the code
+of a category's level. A *feature* is an input as the split search sees it, in one byte for each
+row. An input has one feature, unless it is a category with more levels than a byte can hold. A
+*bin* is one value of that byte: a range of numbers, a level, or the missing values.
+
+The stages, in order:
+
+1. `bins` turns inputs into bins [feature, row], once for a whole fit.
+2. `params` holds the limits on a tree, and rounds its gradients to integers, whose sums are exact.
+3. `histogram` sums the gradients and hessians of a node's rows in every bin.
+4. `split` finds the node's best split in that histogram.
+5. `partition` sends the node's rows to its children.
+6. `nodes` records the splits, and gives the finished `Tree` its values.
+
+`grower` runs stages 2 to 6 for each tree, and is the place to start reading.
+"""

@@ -1,4 +1,8 @@
-"""Turn numbers into one-byte bins. Training and prediction share this kernel."""
+"""Turn inputs into features of one-byte bins.
+
+Numbers are cut at quantiles, and each level of a category gets a bin of its own. Prediction uses
+`find_bins` too, with a forest's thresholds as the edges.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,30 +22,35 @@ MAX_EDGES = 254
 SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 LEVELS_PER_FEATURE = 254
 MAX_FEATURES_PER_CATEGORY = 32  # the levels beyond these are the rarest, and stay together
-_BLOCK = 512
+_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A number with its `edges`, or a category with the bin of each level.
+    """How one input is binned: a number by its `edges`, a category by `level_bins` [level].
 
     A category with many levels is spread over several features, commonest levels first.
     """
 
-    input: int
-    n_bins: int
+    input: int  # the index of the input that it reads
+    n_bins: int  # including the bin of missing values
     edges: Floats | None = None
     level_bins: Bytes | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
+    """The fitted binning of all inputs, as their features in the inputs' order."""
+
     features: tuple[Feature, ...]
 
     @classmethod
     def fit(cls, values: Floats, n_levels: Sequence[int], max_bins: int, pool: ThreadPool) -> Self:
-        """Choose bins for a matrix [row, input]. An input with no levels is a number."""
-        counts = {i: count_levels(values[:, i], n) for i, n in enumerate(n_levels) if n}
+        """Choose the bins for a matrix [row, input].
+
+        `n_levels` [input] is 0 for a number, which gets at most `max_bins` bins and one for NaN.
+        """
+        counts = {i: _count_levels(values[:, i], n) for i, n in enumerate(n_levels) if n}
         return cls.choose(values, sample_rows(len(values)), counts, max_bins, pool)
 
     @classmethod
@@ -53,13 +62,17 @@ class Bins:
         max_bins: int,
         pool: ThreadPool,
     ) -> Self:
-        """Categories go by the counts of their levels, and numbers by `values[rows]`."""
+        """Choose the bins from counts and a sample, for callers that do not hold all rows.
+
+        `level_counts` maps each category's input to its row counts [level]. The other inputs are
+        numbers, whose edges come from `values[rows]`, a matrix [row, input].
+        """
         found: list[list[Feature]] = [[] for _ in values.T]
 
         def fit_inputs(start: int, stop: int) -> None:
             for i in range(start, stop):
                 if i in level_counts:
-                    found[i] = category_features(i, level_counts[i])
+                    found[i] = _category_features(i, level_counts[i])
                 else:
                     found[i] = [number_feature(i, values[:, i][rows], max_bins)]
 
@@ -67,35 +80,36 @@ class Bins:
         return cls(tuple(feature for features in found for feature in features))
 
     def apply(self, values: Floats, pool: ThreadPool) -> Bytes:
-        """The bins [feature, row] of a matrix [row, input]."""
+        """Return the bins [feature, row] of a matrix [row, input]."""
         columns = np.empty((len(self.features), len(values)), np.uint8)
-        cells, edges = flatten(values), self.edges
+        flat, edges = flatten(values), self.edges
         inputs = np.array([f.input if f.level_bins is None else -1 for f in self.features], int)
 
         def bin_rows(start: int, stop: int) -> None:
-            _bin_numbers(*cells, inputs, edges, start, stop, np.empty(_BLOCK), columns)
+            _bin_numbers(*flat, inputs, edges, start, stop, np.empty(_BLOCK_ROWS), columns)
             for column, feature in zip(columns, self.features, strict=True):
                 if feature.level_bins is not None:
                     levels = np.nan_to_num(values[start:stop, feature.input], nan=-1).astype(int)
                     column[start:stop] = np.append(feature.level_bins, MISSING)[levels]
 
-        pool.run_in_chunks(bin_rows, len(values), min_chunk=4 * _BLOCK)
+        pool.run_in_chunks(bin_rows, len(values), min_chunk=4 * _BLOCK_ROWS)
         return columns
 
     @cached_property
     def edges(self) -> Floats:
-        """[feature, edge], padded. Edge `e` lies between the bins `e + 1` and `e + 2`."""
+        """The padded edges [feature, 256]. Edge `e` lies between the bins `e + 1` and `e + 2`."""
         none = np.zeros(0)
         rows = [pad_edges(none if f.edges is None else f.edges) for f in self.features]
         return np.array(rows).reshape(-1, 256)
 
     @cached_property
     def is_category(self) -> Bools:
+        """Whether each feature is a category, as a mask [feature]."""
         return np.array([f.level_bins is not None for f in self.features], np.bool_)
 
 
 def sample_rows(n_rows: int) -> Ints | slice:
-    """The rows that edges come from. They depend on the table's length alone."""
+    """Return the rows to choose edges from, which depend only on the table's length."""
     if n_rows <= SAMPLE_ROWS:
         return slice(None)
     starts = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
@@ -103,6 +117,7 @@ def sample_rows(n_rows: int) -> Ints | slice:
 
 
 def number_feature(index: int, sample: Floats, max_bins: int) -> Feature:
+    """Return the feature of the numeric input `index`, with edges chosen from `sample` [row]."""
     ordered = np.sort(sample)
     finite = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
     edges = np.empty(MAX_EDGES)
@@ -110,7 +125,8 @@ def number_feature(index: int, sample: Floats, max_bins: int) -> Feature:
     return Feature(index, n_edges + 2, edges=edges[:n_edges])
 
 
-def category_features(index: int, counts: Ints) -> list[Feature]:
+def _category_features(index: int, counts: Ints) -> list[Feature]:
+    """Return the features of the category input `index`, given its row `counts` [level]."""
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     commonest = commonest[: LEVELS_PER_FEATURE * MAX_FEATURES_PER_CATEGORY]
     features = []
@@ -123,7 +139,7 @@ def category_features(index: int, counts: Ints) -> list[Feature]:
 
 
 def pad_edges(edges: Floats) -> Floats:
-    """Up to `MAX_EDGES` rising edges, filled up with NaN, which no number reaches."""
+    """Return up to `MAX_EDGES` rising edges padded to 256 with NaN, which no number reaches."""
     padded = np.full(256, np.nan)
     padded[: len(edges)] = edges
     return padded
@@ -131,10 +147,11 @@ def pad_edges(edges: Floats) -> Floats:
 
 @kernel
 def find_bins(edges: Floats, numbers: Floats, bins: Bytes) -> None:
-    """Each number's bin: one more than the count of padded edges at or below it.
+    """Write into `bins` [row] the bin of each of `numbers` [row], given padded `edges` [256].
 
-    A binary search without branches. It takes two steps for all numbers before the next two, so
-    that no search waits for its own loads.
+    A number's bin is one more than the count of edges at or below it. The binary search has no
+    branches. It takes two steps for all numbers before the next two, so that no search waits for
+    its own loads.
     """
     first, second, third = edges[63], edges[127], edges[191]
     for i in range(len(numbers)):
@@ -151,16 +168,17 @@ def find_bins(edges: Floats, numbers: Floats, bins: Bytes) -> None:
         bins[i] = MISSING if np.isnan(numbers[i]) else bins[i] + 1
 
 
-def count_levels(codes: Floats, n_levels: int) -> Ints:
+def _count_levels(codes: Floats, n_levels: int) -> Ints:
     return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_levels)
 
 
 @kernel
 def _choose_edges(ordered: Floats, max_bins: int, edges: Floats) -> int:
-    """Every midpoint if there is room for them, else quantiles. Returns how many.
+    """Write the `edges` for the sorted, finite values `ordered`, and return how many there are.
 
-    A value that fills more than one bin counts as one. Half of the room that this frees, on a log
-    scale, goes to the other values: a column of mostly zeros is cut finely, yet scans quickly.
+    They are all the midpoints if there is room for them, and otherwise quantiles. A value that
+    would fill more than one bin counts as one bin. Half of the room that this frees, on a log
+    scale, goes to the other values, so a column of mostly zeros is cut finely yet scans quickly.
     """
     full = len(ordered) / max_bins
     n_distinct, mass, start = 0, 0.0, 0
@@ -171,14 +189,14 @@ def _choose_edges(ordered: Floats, max_bins: int, edges: Floats) -> int:
     n_edges, last_bin, mass, start = 0, 0, 0.0, 0
     while start < len(ordered):
         stop = _end_of_run(ordered, start)
-        weight = min(stop - start, full)
-        this_bin = int((mass + weight / 2) * bins_per_mass)
+        run_mass = min(stop - start, full)
+        this_bin = int((mass + run_mass / 2) * bins_per_mass)
         if start and n_edges < max_bins - 1 and (n_distinct <= max_bins or this_bin > last_bin):
             below, above = ordered[start - 1], ordered[start]
             middle = below / 2 + above / 2
             edges[n_edges] = middle if middle > below else above
             n_edges += 1
-        last_bin, mass, start = this_bin, mass + weight, stop
+        last_bin, mass, start = this_bin, mass + run_mass, stop
     return n_edges
 
 
@@ -192,7 +210,7 @@ def _end_of_run(ordered: Floats, start: int) -> int:
 
 @kernel
 def _bin_numbers(
-    cells: Floats,
+    flat: Floats,
     row_step: int,
     column_step: int,
     inputs: Ints,
@@ -202,9 +220,13 @@ def _bin_numbers(
     buffer: Floats,
     columns: Bytes,
 ) -> None:
+    """Fill `columns[feature, start:stop]` from a flattened matrix, a block of rows at a time.
+
+    `inputs` [feature] holds each feature's input, or -1 for a category, which is skipped.
+    """
     for first in range(start, stop, len(buffer)):
         numbers = buffer[: stop - first]
         for feature in range(len(inputs)):
             if inputs[feature] >= 0:
-                gather(cells, first * row_step + inputs[feature] * column_step, row_step, numbers)
+                gather(flat, first * row_step + inputs[feature] * column_step, row_step, numbers)
                 find_bins(edges[feature], numbers, columns[feature][first:])

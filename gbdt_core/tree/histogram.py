@@ -1,4 +1,9 @@
-"""Lay binned rows out for the histogram kernel."""
+"""Build histograms: for every bin of every feature, the sums of gradients and hessians.
+
+A histogram is an int64 array [bin, 2] of fixed-point pairs (see `params`), with the bins of all
+features end to end. To fill it quickly, the binned data is first laid out row by row. A *sparse*
+feature, most of whose rows share one bin, lists only its other rows; the rest are *dense*.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,11 +16,11 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.tree.bins import Bins
 
-WORD = 4  # dense features travel four to a 32-bit word; their histograms fit the first cache
-QUAD = 4  # a row is padded to whole quads of words, each of which is copied in one move
+WORD = 4  # dense features in a 32-bit word; the histograms of four fit the first-level cache
+QUAD = 4  # words that are copied in one move; a row is padded to a multiple of this
 _SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
-_SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in dense cells
-_TILE = 2048  # rows
+_SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in additions to a dense feature
+_TILE = 2048  # rows that are gathered at a time
 _TILE_INTEGERS, _TILE_WORDS = 2 * _TILE, QUAD * _TILE
 
 
@@ -25,23 +30,26 @@ FEATURE = np.dtype(
         ("n_bins", "i8"),
         ("common_bin", "i8"),  # of a sparse feature, the bin that is never counted; else -1
         ("is_category", "i8"),
-        ("monotone", "f8"),
+        ("monotone", "f8"),  # 1 if the score may only rise with it, -1 if only fall; else 0
     ]
 )
 
 
 class Layout(NamedTuple):
-    """Some neighbouring features, row by row."""
+    """The bins of a range of features, stored row by row for `build_histogram`."""
 
     features: Records
     words: Rows  # [row, word]: the dense features' bins
-    dense_cells: Ints  # the first histogram cell of each
-    sparse_starts: Ints  # [row], into `sparse_cells`; empty if no feature is sparse
-    sparse_cells: Rows  # the histogram cells of the sparse features' uncommon bins
+    dense_first_bins: Ints  # [dense feature]: where its bins start in a histogram
+    sparse_starts: Ints  # [row + 1], into `sparse_bins`; empty if no feature is sparse
+    sparse_bins: Rows  # row by row, the sparse features' uncommon bins, as histogram indices
 
 
 class BinnedRows:
-    """Bins [feature, row], with the layouts that fits on them have asked for so far."""
+    """The training rows as bins [feature, row], with their `FEATURE` records [feature].
+
+    `n_bins` is the length of a histogram. Layouts are cached, so that several fits share them.
+    """
 
     def __init__(self, features: Records, columns: Bytes) -> None:
         self.features, self.columns = features, columns
@@ -49,13 +57,14 @@ class BinnedRows:
         self._layouts: dict[tuple[int, int], Layout] = {}
 
     def layout(self, first: int, stop: int, pool: ThreadPool) -> Layout:
+        """Return the layout of the features `first:stop`."""
         if (key := (first, stop)) not in self._layouts:
-            self._layouts[key] = lay_out(self.features[first:stop], self.columns[first:stop], pool)
+            self._layouts[key] = _lay_out(self.features[first:stop], self.columns[first:stop], pool)
         return self._layouts[key]
 
 
 def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
-    """Give each feature its place in a histogram. `monotone` has a direction for each input."""
+    """Return the `FEATURE` records [feature], given `monotone` directions [input] of -1, 0 or 1."""
     features = np.zeros(len(bins.features), FEATURE)
     features["n_bins"] = [feature.n_bins for feature in bins.features]
     features["first_bin"] = np.cumsum(features["n_bins"]) - features["n_bins"]
@@ -66,12 +75,13 @@ def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
 
 @kernel
 def build_histogram(layout: Layout, pairs: Ints, rows: Rows, histogram: Ints) -> tuple[int, int]:
-    """Sum `pairs[rows]` into the layout's cells of `histogram[cell]`, and return their total.
+    """Sum `pairs[rows]` into `histogram` [bin, 2], and return their total as a pair.
 
-    Rows are gathered a tile at a time and then added a word at a time, so that the cells being
-    added to stay in the nearest cache.
+    `pairs` is [row, 2]. Only the bins of the layout's features are written. Rows are gathered a
+    tile at a time and then added a word at a time, so that the bins being added to stay in the
+    first-level cache.
     """
-    first, stop = _span(layout.features)
+    first, stop = _integer_range(layout.features)
     integers = histogram.reshape(-1)[first:stop]
     for i in range(len(integers)):
         integers[i] = 0
@@ -82,41 +92,41 @@ def build_histogram(layout: Layout, pairs: Ints, rows: Rows, histogram: Ints) ->
         tile = rows[start : start + _TILE]
         g, h = _gather_pairs(pairs, tile, tile_pairs)
         gradient, hessian = gradient + g, hessian + h
-        for word in range(-(-len(layout.dense_cells) // WORD)):
+        for word in range(-(-len(layout.dense_first_bins) // WORD)):
             if word % QUAD == 0:
                 for i in range(len(tile)):
                     copy_16_bytes(layout.words, tile[i] * n_quads + word // QUAD, tile_words, i)
-            cells = layout.dense_cells[WORD * word :][:WORD]
-            _add_word(tile_words[word % QUAD :], tile_pairs, len(tile), cells, histogram)
+            first_bins = layout.dense_first_bins[WORD * word :][:WORD]
+            _add_word(tile_words[word % QUAD :], tile_pairs, len(tile), first_bins, histogram)
     if len(layout.sparse_starts):
-        _add_sparse(layout.sparse_starts, layout.sparse_cells, pairs, rows, histogram)
+        _add_sparse(layout.sparse_starts, layout.sparse_bins, pairs, rows, histogram)
         _fill_common_bins(layout.features, gradient, hessian, histogram)
     return gradient, hessian
 
 
 @kernel
-def merge_histograms(parts: Ints, features: Records, histogram: Ints) -> None:
-    """Add up the shards' `parts[shard, cell]`, for some neighbouring features."""
-    start, stop = _span(features)
+def merge_histograms(shards: Ints, features: Records, histogram: Ints) -> None:
+    """Write the sum of `shards` [shard, bin, 2] into `histogram`, for a range of `features`."""
+    start, stop = _integer_range(features)
     merged = histogram.reshape(-1)[start:stop]
-    for shard in range(len(parts)):
-        part = parts[shard].reshape(-1)[start:stop]
+    for shard in range(len(shards)):
+        shard_sums = shards[shard].reshape(-1)[start:stop]
         for i in range(len(merged)):
-            merged[i] = part[i] + merged[i] if shard else part[i]
+            merged[i] = shard_sums[i] + merged[i] if shard else shard_sums[i]
 
 
 @kernel
 def subtract_histogram(parent: Ints, child: Ints, features: Records) -> None:
-    """Turn a parent's histogram into that of `child`'s sibling, for some neighbouring features."""
-    start, stop = _span(features)
+    """Turn `parent` [bin, 2] into the histogram of `child`'s sibling, for a range of `features`."""
+    start, stop = _integer_range(features)
     remaining, taken = parent.reshape(-1)[start:stop], child.reshape(-1)[start:stop]
     for i in range(len(remaining)):
         remaining[i] -= taken[i]
 
 
 @kernel
-def _span(features: Records) -> tuple[int, int]:
-    """Where these features lie among a histogram's integers, two to a cell."""
+def _integer_range(features: Records) -> tuple[int, int]:
+    """Return where a range of features lies in a flattened histogram, at two integers a bin."""
     if len(features) == 0:
         return 0, 0
     last = features[len(features) - 1]
@@ -134,44 +144,44 @@ def _gather_pairs(pairs: Ints, rows: Rows, tile_pairs: Ints) -> tuple[int, int]:
 
 
 @kernel
-def _add_word(quads: Rows, pairs: Ints, n_rows: int, first_cells: Ints, histogram: Ints) -> None:
+def _add_word(quads: Rows, pairs: Ints, n_rows: int, first_bins: Ints, histogram: Ints) -> None:
     """Add to the features in the first word of each quad. The last word may hold fewer than 4."""
-    if len(first_cells) == WORD:
-        firsts = (first_cells[0], first_cells[1], first_cells[2], first_cells[3])
+    if len(first_bins) == WORD:
+        firsts = (first_bins[0], first_bins[1], first_bins[2], first_bins[3])
         for i in range(n_rows):
             word, g, h = quads[QUAD * i], pairs[2 * i], pairs[2 * i + 1]
             for byte in range(WORD):
                 add_pair(histogram, firsts[byte] + ((word >> (8 * byte)) & 255), g, h)
     else:
-        for byte, first in enumerate(first_cells):
+        for byte, first in enumerate(first_bins):
             for i in range(n_rows):
-                cell = first + ((quads[QUAD * i] >> (8 * byte)) & 255)
-                add_pair(histogram, cell, pairs[2 * i], pairs[2 * i + 1])
+                b = first + ((quads[QUAD * i] >> (8 * byte)) & 255)
+                add_pair(histogram, b, pairs[2 * i], pairs[2 * i + 1])
 
 
 @kernel
-def _add_sparse(starts: Ints, cells: Rows, pairs: Ints, rows: Rows, histogram: Ints) -> None:
+def _add_sparse(starts: Ints, bins: Rows, pairs: Ints, rows: Rows, histogram: Ints) -> None:
     for i in range(len(rows)):
-        prefetch(cells, starts[rows[min(i + 4, len(rows) - 1)]])
+        prefetch(bins, starts[rows[min(i + 4, len(rows) - 1)]])
         row = rows[i]
         g, h = pairs[row, 0], pairs[row, 1]
-        for cell in cells[starts[row] : starts[row + 1]]:
-            add_pair(histogram, np.int64(cell), g, h)
+        for b in bins[starts[row] : starts[row + 1]]:
+            add_pair(histogram, np.int64(b), g, h)
 
 
 @kernel
 def _fill_common_bins(features: Records, gradient: int, hessian: int, histogram: Ints) -> None:
-    """A sparse feature's common bin holds whatever its other bins do not."""
+    """Give each sparse feature's common bin the node's sums less those of its other bins."""
     for feature in features:
         if feature["common_bin"] >= 0:
-            cells = histogram[feature["first_bin"] :]
+            bins = histogram[feature["first_bin"] :]
             g, h = gradient, hessian
             for b in range(feature["n_bins"]):
-                g, h = g - cells[b, 0], h - cells[b, 1]
-            add_pair(cells, feature["common_bin"], g, h)
+                g, h = g - bins[b, 0], h - bins[b, 1]
+            add_pair(bins, feature["common_bin"], g, h)
 
 
-def lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
+def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
     features, n_rows = features.copy(), columns.shape[1]
     features["common_bin"] = _common_bins(columns)
     dense = np.flatnonzero(features["common_bin"] < 0)
@@ -186,9 +196,9 @@ def lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
     for f in sparse:
         starts[1:] += columns[f] != np.uint8(features["common_bin"][f])
     np.cumsum(starts, out=starts)
-    cells = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
-    _list_sparse_cells(columns, features, starts.copy(), cells)
-    return Layout(features, rows.view(np.uint32), features["first_bin"][dense], starts, cells)
+    bins = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
+    _list_sparse_bins(columns, features, starts.copy(), bins)
+    return Layout(features, rows.view(np.uint32), features["first_bin"][dense], starts, bins)
 
 
 def _aligned_zeros(n_rows: int, width: int) -> Bytes:
@@ -197,7 +207,7 @@ def _aligned_zeros(n_rows: int, width: int) -> Bytes:
 
 
 def _common_bins(columns: Bytes) -> Ints:
-    """The bin to skip for each feature, or -1. This choice changes speed, never a sum."""
+    """Return the bin to skip for each feature, or -1. This choice changes speed, never a sum."""
     sample = columns[:, :: 1 + columns.shape[1] // 500]
     medians = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
     shares = (sample == medians[:, None]).mean(axis=1)
@@ -217,11 +227,11 @@ def _transpose(columns: Bytes, chosen: Ints, start: int, stop: int, rows: Bytes)
 
 
 @kernel
-def _list_sparse_cells(columns: Bytes, features: Records, ends: Ints, cells: Rows) -> None:
+def _list_sparse_bins(columns: Bytes, features: Records, ends: Ints, bins: Rows) -> None:
     for f in range(len(features)):
         common, first_bin = features[f]["common_bin"], features[f]["first_bin"]
         if common >= 0:
             for row in range(columns.shape[1]):
                 if columns[f, row] != common:
-                    cells[ends[row]] = first_bin + columns[f, row]
+                    bins[ends[row]] = first_bin + columns[f, row]
                     ends[row] += 1

@@ -1,4 +1,4 @@
-"""The small steps of growing a tree: its rows and gradients, and the keeping of its nodes."""
+"""The tree itself: its nodes, how a split adds to them, and the values of its leaves."""
 
 from typing import NamedTuple, Self
 
@@ -8,22 +8,22 @@ from gbdt_core.compute.arrays import Floats, Leaves, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.objectives.base import LeafRule
 from gbdt_core.tree.params import TreeParams, count_of, hessian_of
-from gbdt_core.tree.split import parent_of, step_of
+from gbdt_core.tree.split import as_parent, newton_step
 
 NODE = np.dtype(
     [
-        ("gradient", "i8"),
-        ("hessian", "i8"),  # with the count
-        ("left_gradient", "i8"),
+        ("gradient", "i8"),  # the sum over its rows, in fixed point
+        ("hessian", "i8"),  # likewise, packed with the row count
+        ("left_gradient", "i8"),  # the same sums for the left side of its split
         ("left_hessian", "i8"),
         ("gain", "f8"),  # of the best split found; 0 if there is none
         ("left_bins", "u8", 4),  # one bit for each bin that the split sends left
         ("feature", "i4"),
-        ("bin", "i4"),  # of a number, the highest bin that goes left
-        ("left", "i4"),  # 0 in a leaf; the right child follows the left
+        ("bin", "i4"),  # the highest bin that goes left; 0 for a category
+        ("left", "i4"),  # the left child, or 0 in a leaf; the right child follows it
         ("depth", "i4"),
         ("slot", "i8"),  # which histogram is this node's
-        ("low", "f8"),  # monotone bounds on the step
+        ("low", "f8"),  # bounds on its value, from monotone constraints and `max_step`
         ("high", "f8"),
     ],
     align=True,
@@ -31,20 +31,22 @@ NODE = np.dtype(
 
 
 class Tree(NamedTuple):
-    """A tree as grown: in bins and fixed-point sums, with each node's value beside it."""
+    """A grown tree, whose splits are in bins and whose sums are in fixed point."""
 
-    nodes: Records
-    values: Floats
-    gain_scale: float
-    count_bits: int
+    nodes: Records  # [node] of `NODE`; the root is first, and children follow their parent
+    values: Floats  # [node], in units of the raw score
+    gain_scale: float  # turns a node's gain from fixed point into the gradients' own G²/H
+    count_bits: int  # how many low bits of a node's hessian count its rows
 
     @classmethod
     def from_nodes(cls, nodes: Records, params: TreeParams) -> Self:
+        """Copy the `nodes` [node] just grown under `params`, and give each its Newton step."""
         values = np.empty(len(nodes))
-        newton_steps(nodes, params.path_smoothing, params.array[0], values)
+        _node_values(nodes, params.path_smoothing, params.array[0], values)
         return cls(nodes.copy(), values, params.gain_scale, params.count_bits)
 
     def scaled(self, factor: float) -> "Tree":
+        """Return a tree with the same nodes, whose values are multiplied by `factor`."""
         return Tree(self.nodes, self.values * factor, self.gain_scale, self.count_bits)
 
 
@@ -56,6 +58,12 @@ def refit_leaves(
     weight: Floats | None,
     rule: LeafRule,
 ) -> None:
+    """Set a tree's values in place from residuals, for the losses that take no Newton step.
+
+    `leaves`, `residuals` and the sample `weight` are all [row]. A leaf gets `rule` of its rows, and
+    any other node the mean of its children by row count. The monotone constraints of `features`
+    [feature] are kept.
+    """
     values, lefts = tree.values, tree.nodes["left"].tolist()
     counts = np.bincount(leaves, minlength=len(values))
     groups = np.split(np.argsort(leaves, kind="stable"), np.cumsum(counts)[:-1])
@@ -68,18 +76,19 @@ def refit_leaves(
             rows = groups[index]
             values[index] = rule(residuals[rows], None if weight is None else weight[rows])
     if features["monotone"].any():
-        _restore_order(tree, features)
+        _enforce_monotone(tree, features)
 
 
 @kernel
 def start_node(node: np.void, gradient: int, hessian: int, low: float, high: float) -> None:
+    """Make `node` a leaf with these fixed-point sums, and a value bounded by `low` and `high`."""
     node["gradient"], node["hessian"], node["low"], node["high"] = gradient, hessian, low, high
     node["gain"] = node["left"] = node["depth"] = node["slot"] = 0
 
 
 @kernel
 def best_leaf(nodes: Records) -> int:
-    """The leaf whose split gains most, or -1."""
+    """Return the index of the leaf whose split gains most, or -1 if none gains."""
     best, best_gain = -1, 0.0
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0 and nodes[index]["gain"] > best_gain:
@@ -89,7 +98,11 @@ def best_leaf(nodes: Records) -> int:
 
 @kernel
 def add_children(nodes: Records, index: int, left: int, monotone: float, params: np.void) -> None:
-    """Carry out the split of `nodes[index]`. Both children start with its histogram's slot."""
+    """Split `nodes[index]` into the new leaves `nodes[left]` and `nodes[left + 1]`.
+
+    Both start with their parent's histogram slot. If `monotone`, the direction of the split's
+    feature, is not 0, they are bounded on either side of the midpoint of their Newton steps.
+    """
     parent = nodes[index]
     parent["left"] = left
     g, h = parent["left_gradient"], parent["left_hessian"]
@@ -99,35 +112,35 @@ def add_children(nodes: Records, index: int, left: int, monotone: float, params:
     for child in nodes[left : left + 2]:
         child["depth"], child["slot"] = parent["depth"] + 1, parent["slot"]
     if monotone and parent["bin"]:
-        middle = (_own_step(nodes[left], params) + _own_step(nodes[left + 1], params)) / 2
+        middle = (_node_step(nodes[left], params) + _node_step(nodes[left + 1], params)) / 2
         nodes[left + (monotone < 0)]["high"] = nodes[left + (monotone > 0)]["low"] = middle
 
 
 @kernel
-def newton_steps(nodes: Records, shrinkage: float, params: np.void, steps: Floats) -> None:
-    """Every node's step, in the loss's units.
+def _node_values(nodes: Records, path_smoothing: float, params: np.void, steps: Floats) -> None:
+    """Write every node's Newton step into `steps` [node], in units of the raw score.
 
-    With `shrinkage`, a node of n rows moves only n / (n + shrinkage) of the way from its parent.
+    A node of n rows moves only n / (n + path_smoothing) of the way from its parent's value.
     """
-    steps[0] = _own_step(nodes[0], params) if nodes[0]["hessian"] else 0.0
+    steps[0] = _node_step(nodes[0], params) if nodes[0]["hessian"] else 0.0
     for index in range(len(nodes)):
         left = nodes[index]["left"]
         for child in range(left, left + 2 if left else 0):
             node = nodes[child]
-            step, n_rows = _own_step(node, params), count_of(node["hessian"], params)
-            step += (steps[index] - step) * shrinkage / (n_rows + shrinkage)
+            step, n_rows = _node_step(node, params), count_of(node["hessian"], params)
+            step += (steps[index] - step) * path_smoothing / (n_rows + path_smoothing)
             steps[child] = min(max(step, node["low"]), node["high"])
     for index in range(len(nodes)):
         steps[index] *= params["hessian_scale"] / params["gradient_scale"]
 
 
 @kernel
-def _own_step(node: np.void, params: np.void) -> float:
-    weight = hessian_of(node["hessian"], params)
-    return step_of(float(node["gradient"]), weight, parent_of(node, params))
+def _node_step(node: np.void, params: np.void) -> float:
+    hessian = hessian_of(node["hessian"], params)
+    return newton_step(float(node["gradient"]), hessian, as_parent(node, params))
 
 
-def _restore_order(tree: Tree, features: Records) -> None:
+def _enforce_monotone(tree: Tree, features: Records) -> None:
     """Clip the new values so that, under a monotone split, one side never passes the other."""
     values = tree.values
     bounds = np.tile([-np.inf, np.inf], (len(values), 1))

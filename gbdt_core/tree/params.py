@@ -1,12 +1,13 @@
-"""The records that the growing kernels share, and the fixed-point form of gradients.
+"""The tree params that kernels read, and the fixed-point form of gradients.
 
-A row's gradient and hessian are rounded to a *pair* of int64: the gradient, and the hessian with
-the row count in its low bits. Sums of pairs are exact, so they do not depend on the order of rows.
+A row's gradient and hessian are rounded to a *pair* of int64: the gradient, and the hessian
+*packed* with the row count in its low bits. Sums of pairs are exact, so they do not depend on the
+order of rows, or on how rows are divided among threads and machines.
 
-The bit budget: each tree's scales make the *sum* of absolute gradients fill 61 bits, and the sum of
-hessians 61 bits less those of the row count. At 100 million rows an average gradient keeps 33 bits
-and an average hessian 6; at a million, 40 and 20. An outlier 10^9 times all other gradients
-together still leaves those 30 bits. A hessian never rounds below one unit.
+Each tree's scales make the sum of absolute gradients fill 61 bits, and the sum of hessians 61 bits
+less those of the row count. At 100 million rows an average gradient keeps 33 bits and an average
+hessian 6; at a million, 40 and 20. An outlier 10^9 times all other gradients together still leaves
+those 30 bits. A hessian never rounds below one unit.
 """
 
 import math
@@ -23,79 +24,85 @@ TREE_PARAMS = np.dtype(
     [
         ("max_leaves", "i8"),
         ("max_depth", "i8"),
-        ("min_rows", "i8"),
-        ("n_features_tried", "i8"),
+        ("min_rows", "i8"),  # in a leaf
+        ("n_features_tried", "i8"),  # for each split
         ("n_thresholds", "i8"),
         ("symmetric", "i8"),
         ("subsample", "f8"),
-        ("count_bits", "i8"),
+        ("count_bits", "i8"),  # how many low bits of a packed hessian count rows
         # The rest change with every tree, and are in its fixed-point units.
-        ("key", "u8"),
-        ("gradient_scale", "f8"),
+        ("seed", "u8"),
+        ("gradient_scale", "f8"),  # a gradient times this is in fixed point
         ("hessian_scale", "f8"),
         ("l2", "f8"),
         ("min_hessian", "f8"),
         ("max_step", "f8"),
-        ("noise", "f8"),  # what a split that is chosen blindly gains, on average
+        ("chance_gain", "f8"),  # the mean gain of a split that is chosen at random
     ]
 )
 
 
 class GradientSums(NamedTuple):
+    """The sums of |g|, h and g² over all training rows, which set a tree's fixed-point scales."""
+
     abs_gradients: float
     hessians: float
     squared_gradients: float
 
 
 class TreeParams:
-    """What the kernels must know of the settings, and of each tree's fixed-point units."""
+    """The limits on a fit's trees, and the fixed-point scales of the tree that is growing.
+
+    Kernels take `array[0]`, a `TREE_PARAMS` record, which `start_tree` fills before each tree.
+    """
 
     def __init__(
-        self, settings: BoostingParams, loss: Objective, n_rows: int, n_features: int
+        self, boosting_params: BoostingParams, objective: Objective, n_rows: int, n_features: int
     ) -> None:
-        self._settings, self._loss = settings, loss
-        self.max_leaves = max(2, min(settings.max_leaves, n_rows // settings.min_samples_leaf))
+        self._boosting_params, self._objective = boosting_params, objective
+        most_leaves = n_rows // boosting_params.min_samples_leaf
+        self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))
         self.count_bits = n_rows.bit_length()
-        self.path_smoothing = float(settings.shrinkage)
-        self._fixed = (
+        self.path_smoothing = float(boosting_params.shrinkage)
+        self._per_fit = (
             self.max_leaves,
-            settings.max_depth or self.max_leaves,
-            settings.min_samples_leaf,
-            math.ceil(settings.colsample * n_features),
-            settings.n_thresholds,
-            settings.symmetric,
-            settings.subsample,
+            boosting_params.max_depth or self.max_leaves,
+            boosting_params.min_samples_leaf,
+            math.ceil(boosting_params.colsample * n_features),
+            boosting_params.n_thresholds,
+            boosting_params.symmetric,
+            boosting_params.subsample,
             self.count_bits,
         )
-        self._random = np.random.PCG64(settings.random_state)
+        self._random = np.random.PCG64(boosting_params.random_state)
         self.array = np.zeros(1, TREE_PARAMS)
 
     def start_tree(self, sums: GradientSums) -> None:
-        """Draw the tree's random key, and scale it to its sums."""
-        gradient_scale = scale_for(sums.abs_gradients, 61)
-        hessian_scale = scale_for(sums.hessians, 61 - self.count_bits)
+        """Draw the next tree's random seed, and choose its scales from its gradients' `sums`."""
+        gradient_scale = _scale_for(sums.abs_gradients, 61)
+        hessian_scale = _scale_for(sums.hessians, 61 - self.count_bits)
         self.gain_scale = hessian_scale / gradient_scale / gradient_scale
-        noise = sums.squared_gradients * gradient_scale * gradient_scale
+        squares = sums.squared_gradients * gradient_scale * gradient_scale
         self.array[0] = (
-            *self._fixed,
+            *self._per_fit,
             self._random.random_raw(),
             gradient_scale,
             hessian_scale,
-            self._settings.l2_regularization * hessian_scale,
-            self._loss.min_hessian * hessian_scale,
-            self._loss.max_step * gradient_scale / hessian_scale,
-            noise / (sums.hessians * hessian_scale or 1.0),
+            self._boosting_params.l2_regularization * hessian_scale,
+            self._objective.min_hessian * hessian_scale,
+            self._objective.max_step * gradient_scale / hessian_scale,
+            squares / (sums.hessians * hessian_scale or 1.0),
         )
 
 
-def as_pairs(derivatives: Records) -> Ints:
-    """The same memory as integers [row, 2], for `quantise` to overwrite."""
-    return derivatives.view(np.int64).reshape(-1, 2)
+def as_pairs(gradients: Records) -> Ints:
+    """View (gradient, hessian) records [row] as int64 [row, 2], for `quantise` to overwrite."""
+    return gradients.view(np.int64).reshape(-1, 2)
 
 
 @kernel
 def quantise(pairs: Ints, params: np.void) -> None:
-    """Turn the bytes of derivatives into fixed-point `pairs[row, 2]`, in place."""
+    """Round the float64 gradients and hessians in `pairs` [row, 2] to fixed point, in place."""
     gradient_scale, hessian_scale = params["gradient_scale"], params["hessian_scale"]
     count_bits = params["count_bits"]
     for row in range(len(pairs)):
@@ -106,21 +113,22 @@ def quantise(pairs: Ints, params: np.void) -> None:
 
 
 @kernel
-def count_of(hessian: int, params: np.void) -> int:
-    return int(hessian & ((1 << params["count_bits"]) - 1))
+def count_of(packed: int, params: np.void) -> int:
+    """Return the number of rows in a packed sum of hessians."""
+    return int(packed & ((1 << params["count_bits"]) - 1))
 
 
 @kernel
-def hessian_of(hessian: int, params: np.void) -> float:
-    """The hessian without the count."""
-    return to_float(np.uint64(hessian) >> np.uint64(params["count_bits"]))
+def hessian_of(packed: int, params: np.void) -> float:
+    """Return a packed sum of hessians without its row count, in fixed-point units."""
+    return to_float(np.uint64(packed) >> np.uint64(params["count_bits"]))
 
 
 @kernel
 def to_float(integer: int | np.uint64) -> float:
-    """`float(integer)` in steps that vectorise on CPUs with no such instruction for 64 bits.
+    """Return `float(integer)`, in steps that vectorise on CPUs with no such 64-bit instruction.
 
-    Each half goes into the mantissa of a large power of two, which is then taken away.
+    Each half goes into the mantissa of a large power of two, which is then subtracted.
     """
     bits = np.uint64(integer)
     high = np.uint64((bits >> np.uint64(32)) ^ np.uint64(0x4530000080000000)).view(np.float64)
@@ -129,14 +137,14 @@ def to_float(integer: int | np.uint64) -> float:
 
 
 @kernel
-def draw(key: np.uint64, counter: int) -> float:
-    """A uniform number in [0, 1) that depends on its arguments alone (SplitMix64)."""
-    bits = key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+def random_uniform(seed: np.uint64, counter: int) -> float:
+    """Return a uniform number in [0, 1) that depends only on the arguments (SplitMix64)."""
+    bits = seed + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
 
 
-def scale_for(total: float, bits: int) -> float:
-    """The power of two that brings `total` just under `2 ** bits`."""
+def _scale_for(total: float, bits: int) -> float:
+    """Return the power of two that brings `total` just under `2 ** bits`."""
     return math.ldexp(1.0, min(bits - math.frexp(total)[1], 900))

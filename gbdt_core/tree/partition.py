@@ -1,7 +1,8 @@
-"""Send a node's rows to its children.
+"""Send a node's rows to its children, and find each row's leaf.
 
-Row numbers live in `order[2, place]`. A node's `spans[node]` is (side, start, stop) in it, and its
-children take the same places on the other side.
+Row numbers are kept in two buffers, `order` [2, row]. A node's rows are `order[side, start:stop]`,
+and its *span* `spans[node]` holds (side, start, stop). Its children take the same positions in the
+other buffer.
 """
 
 import numpy as np
@@ -9,29 +10,30 @@ import numpy as np
 from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
-from gbdt_core.tree.params import draw
+from gbdt_core.tree.params import random_uniform
 
 
 @kernel
 def subsample_rows(first: int, position: int, params: np.void, rows: Rows) -> int:
-    """Number `rows` from `first`, the sampled ones in front, and return how many those are.
+    """Fill `rows` with the row numbers from `first`, sampled ones in front, and count those.
 
-    A row's lot depends only on its place in the whole table: `position` plus its number.
+    Whether a row is sampled depends only on the tree's seed and the row's place in the whole table,
+    which is `position` plus its number.
     """
     if params["subsample"] == 1:
         for i in range(len(rows)):
             rows[i] = first + i
         return len(rows)
-    key, share, n_sampled = params["key"], params["subsample"], 0
+    seed, share, n_sampled = params["seed"], params["subsample"], 0
     for i in range(len(rows)):
         rows[np.uint64(n_sampled)] = rows[np.uint64(len(rows) - 1 - i + n_sampled)] = first + i
-        n_sampled += draw(key, position + first + i) < share
+        n_sampled += random_uniform(seed, position + first + i) < share
     return n_sampled
 
 
 @kernel
 def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: Ints) -> None:
-    """Partition a node's rows, and mark its children's spans."""
+    """Partition the rows of `nodes[index]` by bins [feature, row], and set its children's spans."""
     node = nodes[index]
     side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
     rows, out = order[side][start:stop], order[1 - side][start:stop]
@@ -43,7 +45,7 @@ def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: I
 
 @kernel
 def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> None:
-    """Once every split is made, note the leaf of each row."""
+    """Write into `leaves` [row] the index of each row's leaf, once every split has been made."""
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0:
             for row in order[spans[index, 0]][spans[index, 1] : spans[index, 2]]:
@@ -54,7 +56,11 @@ def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> Non
 def find_leaves(
     nodes: Records, columns: Bytes, start: int, order: Rows, spans: Ints, leaves: Leaves
 ) -> None:
-    """Find the leaves of the rows `order[0, start:]`, which took no part in growing the tree."""
+    """Send the rows `order[0, start:]` down a finished tree, and write their `leaves` [row].
+
+    This is for rows that took no part in growing it. `columns` holds their bins [feature, row].
+    `order` and `spans` [node, 3] are overwritten.
+    """
     spans[0, 0], spans[0, 1], spans[0, 2] = 0, start, order.shape[1]
     for index in range(len(nodes)):
         if nodes[index]["left"]:
@@ -64,10 +70,11 @@ def find_leaves(
 
 @kernel
 def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
-    """Copy the rows that go left to the front of `out`, the rest to its back; count the former.
+    """Copy `rows` into `out`, those that go left in front, and return how many go left.
 
-    A row is written to both ends and one end advances, so there is no branch to mispredict. Sums
-    are exact, so it does no harm that the right side comes out reversed.
+    `column` holds the bins [row] of the node's feature. A row is written to both ends of `out` and
+    one end advances, so there is no branch to mispredict. Sums are exact, so it does no harm that
+    the right side comes out reversed.
     """
     goes_left, one = on_stack(256, np.uint8), np.uint64(1)
     for word in range(4):
@@ -83,4 +90,5 @@ def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
 
 @kernel
 def set_span(spans: Ints, index: int, side: int, start: int, stop: int) -> None:
+    """Record that the rows of node `index` are `order[side, start:stop]`."""
     spans[index, 0], spans[index, 1], spans[index, 2] = side, start, stop

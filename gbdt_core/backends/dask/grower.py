@@ -18,80 +18,84 @@ from gbdt_core.tree.nodes import NODE, add_children, best_leaf, start_node
 from gbdt_core.tree.params import count_of
 from gbdt_core.tree.split import can_split, find_split
 
-# Of the splits still to be made, this share is expected to go to today's leaves, not to their
+# Of the splits still to be made, this share is expected to go to current leaves, not to their
 # descendants. A higher guess takes fewer trips, and sums more rows in vain.
-_FORESIGHT = 0.5
-_TRIP_BYTES = 128 << 20  # from all workers together
+_PREFETCH_SHARE = 0.5
+_TRIP_BYTES = 128 << 20  # the most that one round trip fetches from all workers together
 
 
 class ClusterGrower:
-    """One tree's growing."""
+    """Grows one tree on the client, from rows that stay on the workers.
 
-    def __init__(self, cluster: Cluster, features: Records, tree_params: Records) -> None:
-        self._cluster, self._features, self._tree_params = cluster, features, tree_params
-        self._nodes = np.zeros(2 * tree_params[0]["max_leaves"] - 1, NODE)
+    `features` [feature] are `FEATURE` records, and `params` holds one `TREE_PARAMS` record.
+    """
+
+    def __init__(self, cluster: Cluster, features: Records, params: Records) -> None:
+        self._cluster, self._features, self._params = cluster, features, params
+        self._nodes = np.zeros(2 * params[0]["max_leaves"] - 1, NODE)
         self._span_ids = np.zeros(len(self._nodes), np.int64)
         self._n_nodes = 1
         self._histograms: dict[int, Ints] = {}  # of each leaf
-        self._tried: dict[int, tuple[int, Ints]] = {}  # a leaf's smaller child, and its histogram
+        # For some leaves, the side of the smaller child and its histogram.
+        self._prefetched: dict[int, tuple[int, Ints]] = {}
 
     def grow(self, ending: Ending | None, output: int) -> tuple[Records, Ints, Splits]:
-        """The nodes, their span_ids, and the splits that the workers have yet to make."""
-        nodes, tree_params, untold = self._nodes, self._tree_params[0], []
-        [root] = self._cluster.add_up(Shard.start_tree, ending, output, self._tree_params)
-        start_node(
-            nodes[0], root[-1, 0], root[-1, 1], -tree_params["max_step"], tree_params["max_step"]
-        )
+        """Grow the tree for one `output`, once the workers have applied the last tree's `ending`.
+
+        Return the nodes [node], the ids [node] under which the workers keep their rows' spans, and
+        the splits that the workers have yet to make.
+        """
+        nodes, params, unsent = self._nodes, self._params[0], []
+        [root] = self._cluster.add_up(Shard.start_tree, ending, output, self._params)
+        start_node(nodes[0], root[-1, 0], root[-1, 1], -params["max_step"], params["max_step"])
         self._find_split(0, root)
         while self._n_splits_left and (index := best_leaf(nodes[: self._n_nodes])) >= 0:
-            goes_on = self._n_splits_left > 1 and self._smaller_child(index) is not None
-            if goes_on and index not in self._tried:
-                self._try_best_leaves()
-            if index not in self._tried:
-                untold.append(index)
+            may_split_again = self._n_splits_left > 1 and self._smaller_child(index) is not None
+            if may_split_again and index not in self._prefetched:
+                self._prefetch_best_leaves()
+            if index not in self._prefetched:
+                unsent.append(index)
             left = self._n_nodes
-            add_children(nodes, index, left, 0.0, tree_params)
+            add_children(nodes, index, left, 0.0, params)
             self._span_ids[left : left + 2] = 2 * index + 1, 2 * index + 2
             self._n_nodes += 2
-            if goes_on:
-                (side, smaller), larger = self._tried.pop(index), self._histograms.pop(index)
+            if may_split_again:
+                (side, smaller), larger = self._prefetched.pop(index), self._histograms.pop(index)
                 subtract_histogram(larger, smaller, self._features)
                 self._find_split(left + side, smaller)
                 self._find_split(left + 1 - side, larger)
-        return nodes[: self._n_nodes], self._span_ids[: self._n_nodes], self._splits(untold)
+        return nodes[: self._n_nodes], self._span_ids[: self._n_nodes], self._splits(unsent)
 
     @property
     def _n_splits_left(self) -> int:
         return (len(self._nodes) - self._n_nodes) // 2
 
     def _find_split(self, index: int, histogram: Ints) -> None:
-        features, tree_params, node = self._features, self._tree_params[0], self._nodes[index]
-        find_split(histogram, features, 0, len(features), index, tree_params, node)
+        features, params, node = self._features, self._params[0], self._nodes[index]
+        find_split(histogram, features, 0, len(features), index, params, node)
         self._histograms[index] = histogram
 
     def _smaller_child(self, index: int) -> int | None:
-        """0 for the left and 1 for the right; None if neither could be split in turn."""
-        family, tree_params = self._nodes[[index] * 3], self._tree_params[0]
-        add_children(family, 0, 1, 0.0, tree_params)
-        if not (can_split(family[1], tree_params) or can_split(family[2], tree_params)):
+        """Return 0 for the left child or 1 for the right, or None if neither could be split."""
+        family, params = self._nodes[[index] * 3], self._params[0]
+        add_children(family, 0, 1, 0.0, params)
+        if not (can_split(family[1], params) or can_split(family[2], params)):
             return None
-        return int(
-            count_of(family[2]["hessian"], tree_params)
-            < count_of(family[1]["hessian"], tree_params)
-        )
+        return int(count_of(family[2]["hessian"], params) < count_of(family[1]["hessian"], params))
 
-    def _try_best_leaves(self) -> None:
+    def _prefetch_best_leaves(self) -> None:
+        """Split the best leaves on the workers, and fetch their smaller children's histograms."""
         nodes = self._nodes[: self._n_nodes]
         gains = np.where(nodes["left"] == 0, nodes["gain"], 0.0)
-        n_likely = min(np.count_nonzero(gains), math.ceil(_FORESIGHT * self._n_splits_left))
+        n_likely = min(np.count_nonzero(gains), math.ceil(_PREFETCH_SHARE * self._n_splits_left))
         likely = np.argsort(-gains, kind="stable")[:n_likely].tolist()
         most = 1 + _TRIP_BYTES // (self._cluster.n_workers * self._histograms[likely[0]].nbytes)
-        untried = ((i, self._smaller_child(i)) for i in likely if i not in self._tried)
-        sides = dict(islice(((i, side) for i, side in untried if side is not None), most))
+        missing = ((i, self._smaller_child(i)) for i in likely if i not in self._prefetched)
+        sides = dict(islice(((i, side) for i, side in missing if side is not None), most))
         summed = [2 * index + 1 + side for index, side in sides.items()]
         histograms = self._cluster.add_up(Shard.split, self._splits(list(sides)), summed)
         for (index, side), histogram in zip(sides.items(), histograms, strict=True):
-            self._tried[index] = side, histogram
+            self._prefetched[index] = side, histogram
 
     def _splits(self, indices: list[int]) -> Splits:
         return Splits(np.array(indices, np.int64), self._span_ids[indices], self._nodes[indices])

@@ -8,7 +8,7 @@ from gbdt_core.objectives.moments import Moments
 RANDOM = np.random.default_rng(0)
 
 
-def test_condensed_sums_are_exact():
+def test_compressed_sums_are_exact():
     sums = RANDOM.standard_normal((500, 3)) * 10.0 ** RANDOM.integers(-20, 20, (500, 3))
     few = compress_sums(sums)
     assert len(few) < 6

@@ -18,8 +18,8 @@ def binned(values, n_levels=None):
     return bins, BinnedRows(features, bins.apply(values, ThreadPool(1)))
 
 
-def grow(data, gradients, hessians, **settings):
-    grower = Grower(data, BoostingParams(1, **settings), SquaredError(), ThreadPool(1))
+def grow(data, gradients, hessians, **params):
+    grower = Grower(data, BoostingParams(1, **params), SquaredError(), ThreadPool(1))
     return grower.grow(records(gradients, hessians), sums(gradients, hessians)), grower.leaves
 
 

@@ -1,41 +1,35 @@
 import numpy as np
 import pytest
 
-from gbdt_core.objectives.numbers import SquaredError
-from gbdt_core.params import BoostingParams
-from gbdt_core.tree.params import GradientSums, TreeParams, as_pairs, quantise, to_float
-from gbdt_core.tree.partition import subsample_rows
-from tests.core.tree.growing import records, sums
+from gbdt_core.tree.nodes import refit_leaves
+from tests.core.tree.growing import binned, grow
+
+X = np.repeat([0.0, 1.0], [30, 70])
 
 
-def test_one_huge_gradient_does_not_round_the_rest_away():
-    g, tree_params = (
-        np.append(np.full(999, 0.37), 1e12),
-        TreeParams(BoostingParams(1), SquaredError(), 1000, 1),
-    )
-    h = np.append(np.ones(999), 0)
-    tree_params.start_tree(sums(g, h))
-    pairs = as_pairs(records(g, h))
-    quantise(pairs, tree_params.array[0])
-    assert pairs[:, 0] / tree_params.array["gradient_scale"] == pytest.approx(g, rel=1e-5)
-    assert pairs[-1, 1] >> 10 == 1  # a vanishing hessian is floored
-    assert pairs[:, 1].sum() & 1023 == 1000
+def stump(**params):
+    """Return a tree of one split, with Newton steps of 1 and 3, its rows' leaves and its data."""
+    _, data = binned(X[:, None])
+    return *grow(data, -1 - 2 * X, np.ones(100), max_leaves=2, **params), data
 
 
-def test_sampling_depends_on_position_alone():
-    tree_params = TreeParams(BoostingParams(1, subsample=0.3), SquaredError(), 9000, 1)
-    tree_params.start_tree(GradientSums(1.0, 1.0, 1.0))
-    whole, tail = np.empty(9000, np.uint32), np.empty(4000, np.uint32)
-    n, m = (
-        subsample_rows(0, 0, tree_params.array[0], whole),
-        subsample_rows(0, 5000, tree_params.array[0], tail),
-    )
-    assert sorted(whole) == list(range(9000))
-    assert n / 9000 == pytest.approx(0.3, abs=0.02)
-    assert (tail[:m] + 5000).tolist() == [row for row in whole[:n] if row >= 5000]
+def test_scaling_gives_a_new_tree_and_leaves_the_old_one_alone():
+    tree, _, _ = stump()
+    scaled = tree.scaled(0.1)
+    assert tree.values == pytest.approx([2.4, 1, 3])
+    assert scaled.values.tolist() == (tree.values * 0.1).tolist()
+    assert scaled.nodes is tree.nodes
+    assert (scaled.gain_scale, scaled.count_bits) == (tree.gain_scale, tree.count_bits)
 
 
-def test_integers_become_the_nearest_floats():
-    random = np.random.default_rng(0)
-    integers = random.integers(-(2**63), 2**63, 500) >> random.integers(63, size=500)
-    assert [to_float(integer) for integer in integers] == integers.astype(float).tolist()
+def test_path_smoothing_pulls_a_leaf_toward_its_parent():
+    tree, _, _ = stump(shrinkage=30)
+    assert tree.values == pytest.approx([2.4, 2.4 - 1.4 * 30 / 60, 2.4 + 0.6 * 70 / 100])
+
+
+@pytest.mark.parametrize(("monotone", "expected"), [(0, [3, 10, 0]), (1, [3, 5, 5])])
+def test_refitted_leaves_follow_the_rule_within_a_monotone_constraint(monotone, expected):
+    tree, leaves, data = stump()
+    data.features["monotone"] = monotone
+    refit_leaves(tree, data.features, leaves, 10 - 10 * X, None, lambda r, _: np.median(r))
+    assert tree.values == pytest.approx(expected)
