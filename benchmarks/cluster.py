@@ -25,15 +25,16 @@ import psutil
 from benchmarks import servers
 from benchmarks.report import machine, publish, table
 from benchmarks.synthetic import dense
+from gbdt_core.backends.dask.backend import DaskBackend
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.parquet import parquet_pieces
-from gbdt_core.backends.dask.train import train_on_cluster
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
-from gbdt_core.params import Params
 from gbdt_core.training import TrainOptions, train, warm_up
+from gbdt_core.training.options import TrainParams
 
 COLUMNS, FILES, LEAVES = 28, 10, 63
-PARAMS = Params(n_estimators=50, max_leaves=LEAVES)
+PARAMS = TrainParams(n_estimators=50, max_leaves=LEAVES)
 OPTIONS = TrainOptions(target="y", params=PARAMS)
 WHOLE, FIFTH = "part-*.parquet", "part-[01].parquet"
 
@@ -99,7 +100,9 @@ def through_the_service(folder: Path, source: str) -> Result:
 
 def on_one_machine(folder: Path) -> Result:
     def work() -> dict[str, Any]:
-        report = train(as_table(pl.read_parquet(folder / WHOLE)), OPTIONS, n_threads=2).report
+        report = train(
+            LocalBackend(as_table(pl.read_parquet(folder / WHOLE)), None, 2), OPTIONS
+        ).report
         return {"provenance": report.provenance, "metrics": report.metrics}
 
     warm_up()
@@ -129,10 +132,12 @@ def with_xgboost(folder: Path) -> Result:
 def traffic_per_tree(folder: Path) -> list[float]:
     """Round trips, then the bytes to and from one worker."""
     seen = []
-    with two_workers() as (client, _), Cluster(client) as crew:
-        pieces = parquet_pieces(crew, str(folder), "part-0.parquet")
-        train_on_cluster(
-            crew, pieces, OPTIONS, progress=lambda _: seen.append(astuple(crew.traffic))
+    with two_workers() as (client, _), Cluster(client) as cluster:
+        pieces = parquet_pieces(cluster, str(folder), "part-0.parquet")
+        train(
+            DaskBackend(cluster, pieces),
+            OPTIONS,
+            progress=lambda _: seen.append(astuple(cluster.traffic)),
         )
     return list(np.subtract(seen[-1], seen[0]) / (len(seen) - 1) / [1, 2, 2])
 

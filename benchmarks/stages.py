@@ -9,15 +9,18 @@ import numpy as np
 
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
-from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.workspace import LocalWorkspace, Sample, bin_samples
+from gbdt_core.backends.base import TrainingMatrix
+from gbdt_core.backends.local import BinnedMatrix, LocalRows
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.inputs import Input
+from gbdt_core.data import Target, Targets
+from gbdt_core.features import Features
+from gbdt_core.features.columns import Identity
 from gbdt_core.model.predict import Predictor
-from gbdt_core.objectives import Labels
-from gbdt_core.objectives.numbers import SquaredError
+from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
+from gbdt_core.training.progress import Monitor
+from gbdt_core.training.run import Run
 from gbdt_core.tree.histogram import build_histogram
 from gbdt_core.tree.nodes import NODE, start_node
 from gbdt_core.tree.params import GradientSums, TreeParams, as_pairs, quantise
@@ -36,15 +39,19 @@ def _search(histogram: Ints, features: Records, tree_params: Records, nodes: Rec
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     x, y = dense(n_rows, n_columns, "regression")
-    pool, loss, settings = ThreadPool(1), SquaredError(), BoostingParams(100, max_leaves=63)
-    inputs = [Input(i) for i in range(n_columns)]
-    data = bin_samples(inputs, Sample(x, Labels(y)), None, [0] * n_columns, 255, pool)
-    run = LocalWorkspace(data, loss, settings, pool).start_run()
+    pool, loss, settings = (
+        ThreadPool(1),
+        SquaredError(Target("y", "regression")),
+        BoostingParams(100, max_leaves=63),
+    )
+    features = Features(map(Identity, range(n_columns)))
+    data = BinnedMatrix(TrainingMatrix(features, x, Targets(y), [0] * n_columns), None, 255, pool)
+    run = Run(LocalRows(data, loss, settings, pool), settings)
     predictor = Predictor(run.finish(Monitor(None, None)))
 
     tree_params = TreeParams(settings, loss, n_rows, n_columns)
     tree_params.start_tree(GradientSums(np.abs(y).sum(), n_rows, (y**2).sum()))
-    pairs = as_pairs(loss.at(y, np.zeros((1, n_rows)))[0][0])
+    pairs = as_pairs(loss.gradients_at(Targets(y), np.zeros((1, n_rows)))[0][0])
     quantise(pairs, tree_params.array[0])
     layout, histogram = data.rows.layout(0, n_columns, pool), np.empty((data.rows.n_bins, 2), int)
     rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)

@@ -25,6 +25,7 @@ from benchmarks.servers import ours
 from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import TableOptions, prepare
 from gbdt_core.limits import DEFAULT_LIMITS
+from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.tree.bins import Bins
 
 ROWS = 50_000  # files repeat this many different rows
@@ -67,7 +68,7 @@ def read_type_and_bin(path: Path) -> None:
     options = TableOptions(target="y")
     file = SpooledFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
     raw = file.for_training(options)
-    data = prepare(raw, options)
+    data = prepare(raw, options, infer_target)
     with ThreadPool(available_threads()) as pool:
         n_levels = [len(column.levels) for column in data.schema.columns]
         Bins.fit(data.values, n_levels, 255, pool).apply(data.values, pool)

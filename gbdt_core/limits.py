@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from gbdt_core.errors import LimitError
 
+BACKGROUND_ROWS = 256  # the most training rows that a model keeps, for its explanations
+
 
 @dataclass(frozen=True)
 class Limits:

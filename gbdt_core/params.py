@@ -1,21 +1,10 @@
-"""The `params` of a training request: what the user may say about the learning."""
+"""The params of a training: as a user may give them, and as one boosting run takes them."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-LossName = Literal[
-    "squared_error",
-    "log_loss",
-    "absolute_error",
-    "huber",
-    "quantile",
-    "poisson",
-    "gamma",
-    "tweedie",
-]
-Link = Literal["identity", "logit", "log", "softmax", "sort"]
 Share = Annotated[float, Field(gt=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
@@ -69,9 +58,7 @@ class Params(BaseModel):
     time_limit: float | None = Field(
         None, gt=0, description="Seconds after which the best model so far is returned."
     )
-    loss: LossName | None = Field(
-        None, description="`squared_error` for regression and `log_loss` for classes if left out."
-    )
+    loss: str | None = None  # one of those in `objectives/registry.py`
 
     @field_validator("quantiles")
     @classmethod
@@ -81,6 +68,8 @@ class Params(BaseModel):
 
 @dataclass(frozen=True)
 class BoostingParams:
+    """The params of one boosting run, with nothing left to choose."""
+
     n_estimators: int
     learning_rate: float = 0.1
     max_leaves: int = 31
@@ -97,4 +86,4 @@ class BoostingParams:
     symmetric: bool = False  # all the leaves of a level share one threshold
     n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset
     max_set_levels: int = 254  # a category feature with more levels is not split by sets
-    shrinkage: float = 0.0  # pulls a node toward its parent, as this many rows would
+    path_smoothing: float = 0.0  # pulls a node toward its parent, as this many rows would

@@ -1,12 +1,15 @@
 """Train a job where it asks to be trained: in this process, or on a Dask cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 from app.jobs.request import JobOptions, read_job
 from app.settings import Settings
+from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
@@ -36,38 +39,37 @@ def check_engine(options: JobOptions, settings: Settings) -> None:
                 "GBDT_SOURCE_ROOT.",
             )
         path_under(settings.source_root, source)
-    check_scope(options)
+    check_scope(options, options.params)
 
 
 def run_job(folder: Path, settings: Settings, progress: Listener) -> Model:
+    """Read the job that waits in `folder`, and train its model."""
     table, options, validation = read_job(folder, settings.limits)
-    if _needs_cluster(options):
-        return _run_on_cluster(table, options, validation, settings, progress)
-    limits, n_threads = settings.limits, settings.threads
-    return train(table, options, validation, limits=limits, n_threads=n_threads, progress=progress)
+    with _backend(table, options, validation, settings) as backend:
+        return train(backend, options, limits=settings.limits, progress=progress)
 
 
 def _needs_cluster(options: JobOptions) -> bool:
     return bool(options.engine == "dask" or options.source or options.validation_source)
 
 
-def _run_on_cluster(
-    table: Table,
-    options: JobOptions,
-    validation: Table | None,
-    settings: Settings,
-    progress: Listener,
-) -> Model:
+@contextmanager
+def _backend(
+    table: Table, options: JobOptions, validation: Table | None, settings: Settings
+) -> Iterator[Backend]:
+    if not _needs_cluster(options):
+        yield LocalBackend(table, validation, settings.threads)
+        return
     check_engine(options, settings)  # the replica that accepted the job may have other settings
     for name, upload in (("source", table), ("validation_source", validation)):
         if getattr(options, name) and upload is not None and upload.n_rows:
             message = f"{name} names a table, but one was uploaded too. Give one of them."
             raise GBDTError("conflicting_option", message)
 
+    from gbdt_core.backends.dask.backend import DaskBackend
     from gbdt_core.backends.dask.cluster import connect
     from gbdt_core.backends.dask.parquet import parquet_pieces
     from gbdt_core.backends.dask.pieces import Piece, table_pieces
-    from gbdt_core.backends.dask.train import train_on_cluster
 
     with connect(str(settings.dask_scheduler), settings.dask_timeout_seconds) as cluster:
 
@@ -76,10 +78,5 @@ def _run_on_cluster(
                 return parquet_pieces(cluster, str(settings.source_root), source)
             return None if upload is None else table_pieces(upload)
 
-        rows, held_out = (
-            pieces(options.source, table),
-            pieces(options.validation_source, validation),
-        )
-        return train_on_cluster(
-            cluster, rows or [], options, held_out, limits=settings.limits, progress=progress
-        )
+        rows = pieces(options.source, table) or []
+        yield DaskBackend(cluster, rows, pieces(options.validation_source, validation))

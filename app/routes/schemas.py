@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from app.store.records import Status
 from gbdt_core.errors import Notice
-from gbdt_core.params import Link
+from gbdt_core.objectives.links import LinkName
 
 Label = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 ClassLabel = bool | int | float | str
@@ -60,7 +60,7 @@ class ModelDocument(BaseModel):
     n_rounds: int | None
     n_trees: int | None
     base_value: float | list[float] | None
-    link: Link | None
+    link: LinkName | None
     threshold: float | None
     quantiles: list[float] | None
     has_intervals: bool | None

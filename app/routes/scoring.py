@@ -11,7 +11,7 @@ from gbdt_core.data import Encoded, Table
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Prediction
-from gbdt_core.params import Link
+from gbdt_core.objectives.links import LinkName
 
 CHUNK_VALUES = 4_000_000  # of an answer that is a table
 Keep = Annotated[list[str] | None, Field(description="Input columns to copy to the answer.")]
@@ -22,7 +22,7 @@ class Scored(BaseModel):
     predictions: list[ClassLabel] | list[list[float]]
     probabilities: list[list[float]] | None = Field(description="[row][class]")
     classes: list[ClassLabel] | None
-    link: Link
+    link: LinkName
     warnings: list[Notice]
     offsets: list[float] | None = Field(None, description="If the model has an offset column.")
     kept: dict[str, list[Any]] | None = Field(None, description="The columns named by `keep`.")

@@ -6,7 +6,7 @@ from app.readers import receive, table_request
 from app.responses import JsonResponse
 from app.routes.common import CurrentService
 from gbdt_core.data import TableOptions
-from gbdt_core.data.inspection import Inspection, inspect
+from gbdt_core.training.inspection import Inspection, inspect
 
 router = APIRouter(tags=["Tables"])
 

@@ -1,1 +1,1 @@
-"""Where the rows of a training live."""
+"""Backends: where the rows of a training live. `base.py` says what the pipeline asks of one."""

@@ -5,8 +5,10 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.jit import kernel
 
+FlatMatrix = tuple[Floats, int, int]
 
-def flatten(values: Floats) -> tuple[Floats, int, int]:
+
+def flatten(values: Floats) -> FlatMatrix:
     """Return a matrix [row, column] as a flat, read-only array, a row step and a column step.
 
     The steps count elements. Kernels take this form so that one compiled version serves C order and

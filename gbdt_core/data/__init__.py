@@ -5,6 +5,7 @@ from gbdt_core.data.encoding import Encoded
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Column, Schema, Target
 from gbdt_core.data.table import Table, as_table
+from gbdt_core.data.targets import Targets
 
 __all__ = [
     "Column",
@@ -14,6 +15,7 @@ __all__ = [
     "Table",
     "TableOptions",
     "Target",
+    "Targets",
     "as_table",
     "labelled",
     "prepare",

@@ -1,6 +1,6 @@
 """A labelled table, ready to learn from or to measure on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,31 +13,47 @@ from gbdt_core.data.inference import Typed, infer, summarise
 from gbdt_core.data.leakage import warn_of_leakage
 from gbdt_core.data.options import Roles, TableOptions, find_roles, offered_names, require_target
 from gbdt_core.data.parsing import check_complete, check_scalars, read_complete, settle
-from gbdt_core.data.schema import Schema
+from gbdt_core.data.schema import Schema, Target
 from gbdt_core.data.table import Table
-from gbdt_core.data.target import encode_target, infer_target
+from gbdt_core.data.targets import Targets
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
+
+# Gives the target that a training table's column is, its labels [row], and warnings about it. It
+# takes the table, the column's position, the options, whether `types` calls the column a category,
+# and the limits. What a target may be depends on the task, so `objectives/` supplies it.
+TargetReader = Callable[
+    [Table, int, TableOptions, bool, Limits], tuple[Target, Floats, list[Notice]]
+]
+# Gives the labels [row] of a later table, from its target's position and the training notation.
+LabelReader = Callable[[Table, int, Mapping[str, str]], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Encoded rows with their targets."""
+
     schema: Schema
-    values: Floats  # [row, column], as `Schema.encode` gives them
-    y: Floats  # the number, the class's position, or the positive class's probability
-    weight: Floats | None = None  # with a mean of 1
-    offset: Floats | None = None
-    group: Ints | None = None
-    time: Floats | None = None
+    values: Floats  # [row, column], as an `Encoder` gives them
+    targets: Targets
     warnings: list[Notice] = field(default_factory=list)
     row_numbers: Ints | None = None
 
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, rows: Ints) -> "Dataset":
+        """Return a copy of the rows at these positions."""
+        return Dataset(self.schema, self.values[rows], self.targets.take(rows))
+
     def row_number(self, row: int) -> int:
-        """The row as the user's file counts it."""
+        """Return the row's number as the user's file counts it."""
         return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
 
 
-def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS) -> Dataset:
+def prepare(
+    table: Table, options: TableOptions, infer_target: TargetReader, limits: Limits = DEFAULT_LIMITS
+) -> Dataset:
     """Infer the schema of a training table, and encode the table by it."""
     limits.check_shape(table.n_rows, len(table.names))
     table = with_rows(table, options)
@@ -70,33 +86,27 @@ def prepare(table: Table, options: TableOptions, limits: Limits = DEFAULT_LIMITS
     return Dataset(
         schema,
         _matrix(table, {position: typed[position] for position in columns}, room),
-        y,
-        weight,
-        None if offset is None else read_complete(table, offset, "offset", {}),
-        None if group is None else _groups(table, group),
-        times,
+        Targets(
+            y,
+            weight,
+            None if offset is None else read_complete(table, offset, "offset", {}),
+            None if group is None else _groups(table, group),
+            times,
+        ),
         [*table.warnings, *warnings, *(w for item in typed.values() for w in item.warnings)],
         table.row_numbers,
     )
 
 
-def labelled(schema: Schema, table: Table) -> Dataset:
+def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
     """Read a table with its target by a model's schema. Rows weigh the same if it has no weight."""
     table = with_rows(table, TableOptions())
     [position] = table.require([table.target or schema.target.name], "which is the model's target")
     weights = None if schema.weight is None else table.locate([schema.weight])[0]
     table, weight = _weighted(table, weights, schema.notation)
     encoded = Encoder(schema).encode(table)
-    y = encode_target(table, position, schema.target, schema.notation)
-    return Dataset(
-        schema,
-        encoded.values,
-        y,
-        weight,
-        encoded.offset,
-        warnings=encoded.warnings,
-        row_numbers=table.row_numbers,
-    )
+    targets = Targets(read_labels(table, position, schema.notation), weight, encoded.offset)
+    return Dataset(schema, encoded.values, targets, encoded.warnings, table.row_numbers)
 
 
 def with_rows(table: Table, options: TableOptions) -> Table:

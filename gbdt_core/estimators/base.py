@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 from tqdm import tqdm
 
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.keywords import Keywords
@@ -77,7 +78,9 @@ class Estimator(Keywords):
                 if validation is not None:
                     X_held_out, *outcomes = validation
                     held_out = with_outcomes(to_table(X_held_out, names), target, weight, *outcomes)
-                model = train(table, options, held_out, n_threads=self._n_threads(), progress=show)
+                model = train(
+                    LocalBackend(table, held_out, self._n_threads()), options, progress=show
+                )
         self._adopt(model, names, not features.n_unnamed, labels)
         warn(self._model.report.warnings)
         return self
@@ -133,7 +136,7 @@ class Estimator(Keywords):
         names = Names(None, None if feature_names is None else list(feature_names), labels)
         model, estimator = read_model(Path(path).read_bytes(), format, names), cls()
         schema = model.schema
-        if is_classifier(estimator) == (schema.target.task == "regression"):
+        if is_classifier(estimator) != bool(schema.target.classes):
             other = "GBDTRegressor" if is_classifier(estimator) else "GBDTClassifier"
             message = f"The file holds a {schema.target.task} model. Open it with {other}.load."
             raise GBDTError("wrong_task", message)
@@ -184,15 +187,8 @@ class Estimator(Keywords):
         return self._model
 
     def _answer(self, X: Data, **options: Any) -> Prediction:
-        return self._fitted().predict(
-            self._reader.encode(X), n_threads=self._n_threads(), **options
-        )
-
-    def _raw(self, X: Data) -> Floats:
-        predictor = self._fitted().predictor
-        if (values := self._reader.numeric.encode(X)) is not None:  # one row counts microseconds
-            return predictor.score(values, None, False, self._n_threads())[0]
-        return self._answer(X).raw
+        model = self._fitted()
+        return model.predict(self._reader.encode(X), n_threads=self._n_threads(), **options)
 
 
 def _number_or_array(by_output: Floats) -> float | Floats:

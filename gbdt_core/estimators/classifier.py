@@ -14,7 +14,6 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
-from gbdt_core.links import class_probabilities, decide
 from gbdt_core.model import Model
 
 
@@ -31,15 +30,13 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Data) -> Array:
-        raw = self._raw(X)
-        probabilities = class_probabilities(self._model.link, raw)
-        return self._labels[decide(probabilities, self._model.threshold)]
+        positions = self._answer(X).labels
+        return np.asarray(self._labels[positions])
 
     @by_partition
     def predict_proba(self, X: Data) -> Floats:
         """[row, class], in the order of `classes_`."""
-        raw = self._raw(X)
-        probabilities = class_probabilities(self._model.link, raw)
+        probabilities = self._answer(X).response
         return probabilities if self._order is None else probabilities[:, self._order]
 
     def _task(self, y: Array) -> str:

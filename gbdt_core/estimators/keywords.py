@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 
 from gbdt_core.compute.threads import available_threads
 from gbdt_core.errors import GBDTError
-from gbdt_core.params import LossName, Params
+from gbdt_core.params import Params
 from gbdt_core.training import TrainOptions
+from gbdt_core.training.options import TrainParams
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -37,7 +38,7 @@ class Keywords(BaseEstimator):  # type: ignore[misc]
     folds: int | None = None
     effort: Literal["fast", "balanced", "best"] | None = None
     time_limit: float | None = None
-    loss: LossName | None = None
+    loss: str | None = None
 
     columns: Sequence[str] | None = None
     ignore: Sequence[str] | None = None
@@ -65,7 +66,7 @@ class Keywords(BaseEstimator):  # type: ignore[misc]
         options = {key: given[key] for key in TrainOptions.model_fields if key in given}
         params = {key: given[key] for key in Params.model_fields if key in given}
         try:
-            return TrainOptions(params=Params(**params), **options, **more)
+            return TrainOptions(params=TrainParams(**params), **options, **more)
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."

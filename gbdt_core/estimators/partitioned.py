@@ -11,7 +11,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.tables import Array, Data, to_table, with_outcomes
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
-from gbdt_core.training import Progress, TrainOptions
+from gbdt_core.training import Progress, TrainOptions, train
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -45,13 +45,13 @@ def train_partitioned(
     """`data` and `validation` are `(X, y)` or `(X, y, sample_weight)`."""
     import distributed
 
+    from gbdt_core.backends.dask.backend import DaskBackend
     from gbdt_core.backends.dask.cluster import Cluster
     from gbdt_core.backends.dask.frames import frame_pieces
     from gbdt_core.backends.dask.pieces import Piece, table_pieces
     from gbdt_core.backends.dask.scope import check_scope
-    from gbdt_core.backends.dask.train import train_on_cluster
 
-    check_scope(options)
+    check_scope(options, options.params)
     try:
         client = distributed.get_client()
     except ValueError:
@@ -69,7 +69,7 @@ def train_partitioned(
     rows = pieces(data, None)
     held_out = None if validation is None else pieces(validation, header_of(data[0]).names)
     with Cluster(client) as cluster:
-        return train_on_cluster(cluster, rows, options, held_out, progress=progress)
+        return train(DaskBackend(cluster, rows, held_out), options, progress=progress)
 
 
 def by_partition(method: Method) -> Method:

@@ -8,7 +8,6 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
-from gbdt_core.links import answers
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -22,8 +21,7 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @by_partition
     def predict(self, X: Data) -> Floats:
         """[row], or [row, quantile] with several `quantiles`."""
-        raw = self._raw(X)
-        return answers(self._model.link, raw)
+        return self._answer(X).response
 
     @by_partition
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbdt_core.compute.arrays import Bytes, Floats, Records
-from gbdt_core.inputs import Input
+from gbdt_core.features import Features
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.tree.bins import MISSING, Bins
 from gbdt_core.tree.nodes import NODE as GROWN_NODE
 from gbdt_core.tree.nodes import Tree
 
 
-def build_forest(
-    trees: Sequence[Tree], bins: Bins, inputs: Sequence[Input], base: Floats
-) -> Forest:
+def build_forest(trees: Sequence[Tree], bins: Bins, features: Features, base: Floats) -> Forest:
     """Return the forest of `trees` that were grown on `bins`, with base values `base` [output].
 
     The trees come round by round, with one for each output in a round.
@@ -37,7 +35,7 @@ def build_forest(
     thresholds = np.where(last == MISSING, -np.inf, bins.edges[feature, last - 1])
     nodes["threshold"][at] = np.where(bins.is_category[feature], 0.0, thresholds)
     nodes["category_start"][at], category_bits = _category_sets(splits, bins)
-    return Forest(tuple(inputs), base, nodes, np.cumsum([0, *sizes]), category_bits)
+    return Forest(features, base, nodes, np.cumsum([0, *sizes]), category_bits)
 
 
 def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:

@@ -1,14 +1,15 @@
 """The trained forest as flat arrays. It owes nothing to the bins it was trained on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
+from gbdt_core.data import Column
 from gbdt_core.errors import malformed
-from gbdt_core.inputs import Input
+from gbdt_core.features import Features
 
 NODE = np.dtype(
     [
@@ -17,7 +18,7 @@ NODE = np.dtype(
         ("cover", "<f8"),  # how many training rows came through
         ("gain", "<f8"),
         ("category_start", "<i8"),  # a category split's first byte in `category_bits`
-        ("input", "<i4"),  # position in `inputs`; -1 in a leaf
+        ("input", "<i4"),  # position in `features`; -1 in a leaf
         ("left", "<i4"),  # children count from their tree's root, and come after their parent
         ("right", "<i4"),
         ("missing_left", "?"),
@@ -30,25 +31,26 @@ NODE = np.dtype(
 class Forest:
     """A base value plus trees. Tree `t` adds to output `t % n_outputs` in round `t // n_outputs`.
 
-    A split on a `category` input sends left the levels whose bit is set: one bit for each level,
+    A split on a category sends left the levels whose bit is set: one bit for each level,
     lowest bit first, padded to whole bytes.
     """
 
-    inputs: tuple[Input, ...]
-    base: Floats
+    features: Features  # turns encoded rows into the inputs that the trees split on
+    base: Floats  # [output]
     nodes: Records
     tree_starts: Ints  # where each tree's root lies in `nodes`, and lastly `len(nodes)`
     category_bits: Bytes
 
     @classmethod
     def from_trees(
-        cls, inputs: Sequence[Input], base: Floats, trees: Sequence[Records], category_bits: Bytes
+        cls, features: Features, base: Floats, trees: Sequence[Records], category_bits: Bytes
     ) -> Self:
+        """Join the trees' nodes, which come round by round, into a forest."""
         starts = np.cumsum([0, *map(len, trees)], dtype=np.int64)
         nodes = np.zeros(starts[-1], NODE)
         for start, tree in zip(starts, trees, strict=False):
             nodes[start : start + len(tree)] = tree
-        return cls(tuple(inputs), base, nodes, starts, category_bits)
+        return cls(features, base, nodes, starts, category_bits)
 
     @property
     def n_outputs(self) -> int:
@@ -63,22 +65,24 @@ class Forest:
         return self.n_trees // self.n_outputs
 
     def tree(self, index: int) -> Records:
+        """Return one tree's nodes, with its root first."""
         return self.nodes[self.tree_starts[index] : self.tree_starts[index + 1]]
 
     def left_levels(self, node: np.void) -> Bools:
-        """For each level of a category split's input, whether it goes left."""
-        n_levels = self.inputs[node["input"]].n_levels
+        """Say for each level of a category split's input whether it goes left."""
+        n_levels = self.features.n_levels[node["input"]]
         bits = self.category_bits[node["category_start"] :]
         return np.unpackbits(bits, count=n_levels, bitorder="little").view(np.bool_)
 
-    def validate(self, n_columns: int) -> None:
+    def without_unused_inputs(self) -> Self:
+        """Return the same forest with only those inputs that some split reads."""
+        nodes, is_split = self.nodes.copy(), self.nodes["input"] >= 0
+        used, nodes["input"][is_split] = np.unique(nodes["input"][is_split], return_inverse=True)
+        return replace(self, features=Features(self.features[i] for i in used), nodes=nodes)
+
+    def validate(self, columns: Sequence[Column]) -> None:
         """Refuse a forest from outside that would lead a kernel astray: they check no bounds."""
-        for item in self.inputs:
-            _require(0 <= item.source < n_columns, "an input has no column")
-            _require(item.n_levels >= 0, "an input has a negative number of levels")
-            shape = None if item.lookup is None else item.lookup.shape
-            wanted = (item.n_levels + 1,) if item.kind == "lookup" else None
-            _require(shape == wanted, "a lookup does not match its levels")
+        self.features.validate(columns)
         _require(self.base.ndim == 1 and self.n_outputs > 0, "there is no base value")
         starts, nodes = self.tree_starts, self.nodes
         _require(
@@ -95,11 +99,10 @@ class Forest:
 
     def _validate_splits(self) -> None:
         splits = self.nodes[self.nodes["input"] >= 0]
-        _require((splits["input"] < len(self.inputs)).all(), "a split has no input")
+        _require((splits["input"] < len(self.features)).all(), "a split has no input")
         _require(not np.isnan(splits["threshold"]).any(), "a threshold is not a number")
-        n_bytes = [(i.n_levels + 7) // 8 if i.kind == "category" else -1 for i in self.inputs]
-        sizes = np.array(n_bytes, np.int64)[splits["input"]]
-        first, sizes = splits["category_start"][sizes >= 0], sizes[sizes >= 0]
+        n_levels = self.features.n_levels[splits["input"]]
+        first, sizes = splits["category_start"][n_levels >= 0], (n_levels[n_levels >= 0] + 7) // 8
         inside = (first >= 0) & (first <= len(self.category_bits) - sizes)
         _require(inside.all(), "a set of categories is out of range")
 

@@ -1,7 +1,9 @@
-"""Objective functions: their best constant, their derivatives, and how they set leaves."""
+"""Objectives: all that depends on the task, the loss or the link. No other code asks about those.
 
-from gbdt_core.objectives.base import DERIVATIVES, Objective
-from gbdt_core.objectives.choice import choose_loss
-from gbdt_core.objectives.labels import Labels
+`base.py` says what an objective must know, each kind of task has a file of objectives, and
+`registry.py` finds one by its task and loss.
+"""
 
-__all__ = ["DERIVATIVES", "Labels", "Objective", "choose_loss"]
+from gbdt_core.objectives.base import GRADIENTS, AveragedObjective, Objective
+
+__all__ = ["GRADIENTS", "AveragedObjective", "Objective"]

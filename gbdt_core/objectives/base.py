@@ -1,65 +1,225 @@
-"""What the boosting loop asks of a loss."""
+"""What an objective knows: how to read its labels, learn from them, answer, and be measured."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats, Records
-from gbdt_core.objectives.moments import Moments
-from gbdt_core.params import Link, LossName
+from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.compute.graph import Graph
+from gbdt_core.data import Dataset, Table, Target, Targets
+from gbdt_core.data.folds import Folds, make_folds
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.sums import LabelSums, MetricSums
+from gbdt_core.params import Params
 
-DERIVATIVES = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
-# The best constant for some rows, from their residuals and weights.
+GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
+# Gives the best constant for some rows, from their residuals and weights.
 LeafRule = Callable[[Floats, Floats | None], float]
 
 
+@dataclass(frozen=True, eq=False)
 class Objective(ABC):
-    """Raw scores and derivatives are [output, row]."""
+    """One loss for one task. The fields that a subclass adds are its params, and are stored.
 
-    name: LossName
-    link: Link = "identity"
-    n_outputs = 1
-    quantiles: tuple[float, ...] | None = None
-    huber_delta: float | None = None
-    max_step = math.inf  # the cap on a Newton step, against vanishing hessians
-    min_hessian = 0.0  # the least that a leaf's hessians may sum to
+    While boosting, the running `scores` are [output, row]. A model's `raw` scores are
+    [row, output].
+    """
+
+    target: Target
+    # An imported model names only its link, and is given the usual loss for that link.
+    is_loss_known: bool = field(default=True, kw_only=True)
+
+    loss: ClassVar[str]  # the name that the param `loss` gives
+    max_step: ClassVar[float] = math.inf  # caps a Newton step, since hessians may vanish
+    min_hessian: ClassVar[float] = 0.0  # the least that a leaf's hessians may sum to
+    # If a row's gradient depends on other rows, they are not divided among threads or machines.
+    rows_are_independent: ClassVar[bool] = True
+    can_calibrate: ClassVar[bool] = False  # whether automatic mode may rescale the raw scores
+
+    @property
+    def link(self) -> Link:
+        """How raw scores relate to the target's scale."""
+        return Link()
+
+    @property
+    def n_outputs(self) -> int:
+        """How many raw scores a row has, which is how many trees a round grows."""
+        return 1
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The values of the fields that a subclass adds."""
+        return {name: getattr(self, name) for name in self.param_names()}
+
+    @classmethod
+    def param_names(cls) -> list[str]:
+        """List the fields that a subclass adds."""
+        return [each.name for each in fields(cls)[1:] if not each.kw_only]
+
+    def describe(self) -> dict[str, Any]:
+        """Return what a model's document says of its objective."""
+        return {"link": self.link.name, "threshold": None, "quantiles": None}
+
+    # Preparing a training
 
     @abstractmethod
-    def best_constant(self, y: Floats, weight: Floats | None, offset: Floats | None) -> Floats:
-        """The base value [output] with the least loss."""
+    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+        """Encode the target column of a later table as the training table's was encoded."""
+
+    def check_targets(self, data: Dataset) -> None:  # noqa: B027
+        """Refuse labels and offsets for which the loss has no meaning."""
+
+    def configured(self, params: Params, targets: Targets) -> Self:
+        """Return the objective with all that it takes from a request and its training targets."""
+        if params.class_weight is not None:
+            message = "class_weight needs classes. Use weight for regression."
+            raise GBDTError("invalid_option", message)
+        return self
+
+    def with_threshold(self, threshold: float) -> Self:
+        """Return the objective that predicts its positive class above this probability."""
+        raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")
+
+    def examples(self, data: Dataset) -> Dataset:
+        """Turn a table into the examples that trees learn from. For most tasks it is the table."""
+        return data
+
+    def folds(self, targets: Targets, n_folds: int, seed: int) -> Folds:
+        """Divide the examples into at most `n_folds` folds."""
+        return make_folds(targets, n_folds, seed)
+
+    def weighted(self, data: Dataset) -> Dataset:
+        """Return the rows with the weights that trees are fitted by, which metrics do not use."""
+        return data
+
+    # Boosting
 
     @abstractmethod
-    def derive(self, y: Floats, raw: Floats, start: int, out: Records, losses: Floats) -> None:
-        """Write `out` the derivatives of the `len(losses)` rows from `start`, and their losses."""
+    def base_value(self, targets: Targets) -> Floats:
+        """Return the constant raw score [output] with the least loss."""
+
+    def start(self, targets: Targets, base: Floats) -> tuple[Targets, Floats, float]:
+        """Return the targets to boost against, the first scores [output, row], and their origin.
+
+        The origin is the raw score that a running score of zero stands for.
+        """
+        scores = np.repeat(base[:, None], len(targets), axis=1)
+        if targets.offset is not None:
+            scores += targets.offset
+        return _for_kernels(targets), scores, 0.0
+
+    @abstractmethod
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        """Compute the unweighted gradients and losses of the `len(losses)` rows from `start`.
+
+        Gradients and hessians go to those rows of `out` [output, row], an array of `GRADIENTS`.
+        """
+
+    def gradients_at(self, targets: Targets, scores: Floats) -> tuple[Records, Floats]:
+        """Return the gradients [output, row] and the losses [row] of all rows."""
+        gradients, losses = np.empty(scores.shape, GRADIENTS), np.empty(len(targets))
+        self.gradients(_for_kernels(targets), np.ascontiguousarray(scores), 0, gradients, losses)
+        return gradients, losses
 
     def leaf_rule(self, output: int) -> LeafRule | None:
-        """How to set leaves where a Newton step will not do."""
+        """Return how leaves are set from residuals, or None if they take a Newton step."""
         return None
+
+    # Answering
+
+    @property
+    def output_names(self) -> tuple[Any, ...]:
+        """The class or quantile that each output stands for."""
+        return ()
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether it predicts one number for a row, around which an interval can be put."""
+        return False
+
+    def response(self, raw: Floats) -> Floats:
+        """Return numbers [row], quantiles [row, quantile] or probabilities [row, class]."""
+        return self.link.inverse(raw)
+
+    def predict(self, raw: Floats) -> Floats | Ints:
+        """Return each row's prediction, encoded as its label would be."""
+        return self.response(raw)
+
+    def answer(self, raw: Floats) -> dict[str, Any]:
+        """Return the fields of a JSON answer."""
+        predictions, link = self.predict(raw), self.link.name
+        return {"predictions": predictions, "probabilities": None, "classes": None, "link": link}
+
+    def answer_columns(self, raw: Floats) -> dict[str, Any]:
+        """Return the columns of an answer that is a table."""
+        return {"prediction": self.predict(raw)}
+
+    def leading_output(self, raw: Floats) -> Ints | int:
+        """Return the output that each row's reasons explain."""
+        return self.n_outputs // 2
+
+    @abstractmethod
+    def to_onnx(self, graph: Graph, raw: str) -> None:
+        """Add the outputs to a graph, in which `raw` names the raw scores."""
+
+    # Measuring
 
     @property
     def metric(self) -> str:
-        """The name under which `figure` is reported."""
-        return self.name
+        """The name under which the loss is reported."""
+        return self.loss
 
-    def figure(self, mean_loss: float) -> float:
+    def metric_of(self, mean_loss: float) -> float:
+        """Return the value that is reported for a mean of the rows' losses."""
         return mean_loss
 
-    def at(self, y: Floats, raw: Floats) -> tuple[Records, Floats]:
-        """The derivatives and the loss of each row."""
-        derivatives, losses = np.empty(raw.shape, DERIVATIVES), np.empty(len(y))
-        y, raw = np.require(y, float, ["C", "W"]), np.ascontiguousarray(raw)
-        self.derive(y, raw, 0, derivatives, losses)
-        return derivatives, losses
+    def row_losses(self, targets: Targets, raw: Floats) -> Floats:
+        """Return the loss of each row's prediction."""
+        return self.gradients_at(targets, raw.T)[1]
 
-    def per_row(self, y: Floats, raw: Floats) -> Floats:
-        return self.at(y, raw)[1]
-
-
-class AveragedLoss(Objective):
-    """A loss whose best constant follows from averages, so no machine needs all the rows."""
+    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        """Return all the weighted metrics by name. One that is undefined is None."""
+        return self.metrics_from(self.metric_sums(targets, raw, LabelSums.of(targets).mean))
 
     @abstractmethod
-    def constant_for(self, moments: Moments) -> Floats:
-        """The best constant for labels with no offset."""
+    def metric_sums(
+        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
+    ) -> MetricSums:
+        """Return the sums behind the metrics. `mean_label` is that of the whole table."""
+
+    @abstractmethod
+    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
+        """Turn the sums of a whole table into its metrics."""
+
+    def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]] | None:
+        """Return the metrics at a range of thresholds, if the objective has a threshold."""
+        return None
+
+    @abstractmethod
+    def paired_losses(
+        self, targets: Targets, raw: Floats, other: "Objective", other_raw: Floats
+    ) -> tuple[str, Floats, Floats]:
+        """Choose a metric that suits two models. Return its name, and each one's losses [row]."""
+
+
+class AveragedObjective(Objective):
+    """An objective whose base value and leaves follow from sums over rows, as a cluster needs."""
+
+    def base_value(self, targets: Targets) -> Floats:
+        return self.base_value_from(LabelSums.of(targets, self.n_outputs))
+
+    @abstractmethod
+    def base_value_from(self, sums: LabelSums) -> Floats:
+        """Return the base value [output] of labels that have no offset."""
+
+
+def _for_kernels(targets: Targets) -> Targets:
+    """Give the labels one layout in memory, so that each kernel is compiled only once."""
+    return replace(targets, labels=np.require(targets.labels, float, ["C", "W"]))

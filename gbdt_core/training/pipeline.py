@@ -1,124 +1,113 @@
-"""Read the table, fit a forest in one of the two modes, and examine it."""
+"""The training pipeline: read the table, fit a forest in one of two modes, and make it a model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gbdt_core.boosting.progress import Monitor, Progress
-from gbdt_core.compute.threads import ThreadPool, available_threads
-from gbdt_core.data import Table, as_table, labelled, prepare
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.backends.base import Backend
+from gbdt_core.backends.local import LocalBackend
+from gbdt_core.data import as_table
+from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.metrics import Judge
-from gbdt_core.model.model import BACKGROUND_ROWS, Model, check_threshold
-from gbdt_core.model.provenance import data_sha256
-from gbdt_core.objectives import Labels, choose_loss
-from gbdt_core.objectives.choice import check_labels
-from gbdt_core.params import Params
-from gbdt_core.training.assembly import HELD_OUT_ROWS, Findings, assemble, judge_of, pick_rows
-from gbdt_core.training.auto import train_auto
-from gbdt_core.training.cautions import cautions
-from gbdt_core.training.options import TrainOptions
-from gbdt_core.training.plain import train_plain
-from gbdt_core.training.problem import (
-    Outcome,
-    Problem,
-    class_weights,
-    monotone_directions,
-    raw_scores,
-)
+from gbdt_core.model.model import Model, Report
+from gbdt_core.model.provenance import VERSION, fingerprint
+from gbdt_core.objectives.registry import choose_objective
+from gbdt_core.training.auto import fit_auto
+from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
+from gbdt_core.training.options import TrainOptions, TrainParams
+from gbdt_core.training.plain import fit_plain
+from gbdt_core.training.problem import FittedForest, Problem, monotone_constraints
+from gbdt_core.training.progress import Monitor, Progress
 from gbdt_core.training.trace import check_trace, trace_rounds
-
-_OUT_OF_TIME = Notice(
-    "time_limit", None, "Training stopped at time_limit. More time may give a better model."
-)
+from gbdt_core.training.warnings import training_warnings
 
 
 def train(
-    table: Table,
+    backend: Backend,
     options: TrainOptions,
-    validation: Table | None = None,
     *,
     limits: Limits = DEFAULT_LIMITS,
-    n_threads: int | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Model:
-    """The same table and options give the same model on any number of threads."""
+    """Train a model on the tables that a backend holds.
+
+    The same tables and options give the same model on any number of threads or machines.
+    `progress` hears of every round, and may end the training by raising an exception.
+    """
     monitor = Monitor(progress, options.params.time_limit)
-    problem = _pose(table, options, validation, limits)
-    with ThreadPool(n_threads or available_threads()) as pool:
-        mode = train_auto if options.params.n_estimators is None else train_plain
-        outcome = mode(problem, pool, monitor)
-        findings = _examine(problem, options, outcome, pool)
-    if monitor.cut_short:
-        findings.warnings.append(_OUT_OF_TIME)
-    return assemble(options, problem.loss, outcome, findings)
+    with backend.pool:
+        problem = _build_problem(backend, options, limits)
+        fit = fit_auto if options.params.n_estimators is None else fit_plain
+        return _build_model(problem, options, fit(problem, monitor), monitor)
 
 
 def warm_up() -> None:
     """Compile the training kernels, or load them from the cache."""
     x = np.arange(40.0)
+    options = TrainOptions(target="y", params=TrainParams(n_estimators=1, folds=2))
     for y in (x, x % 2, np.array(["a", "b", "c", "d"] * 10)):
-        table = as_table({"x": x, "y": y})
-        train(table, TrainOptions(target="y", params=Params(n_estimators=1, folds=2)), n_threads=1)
+        train(LocalBackend(as_table({"x": x, "y": y}), n_threads=1), options)
 
 
-def _pose(table: Table, options: TrainOptions, validation: Table | None, limits: Limits) -> Problem:
-    data, params = prepare(table, options, limits), options.params
-    check_threshold(options.threshold, data.schema)
-    if validation is not None and params.folds:
+def _build_problem(backend: Backend, options: TrainOptions, limits: Limits) -> Problem:
+    params = options.params
+    table = backend.read(options, params, limits)
+    if backend.has_validation and params.folds:
         raise GBDTError("invalid_option", "Give folds or a validation table, but not both.")
-    held_out = None if validation is None else labelled(data.schema, validation)
-    loss = choose_loss(params, data.schema.target, data.y)
-    for part in filter(None, (data, held_out)):
-        check_labels(loss, part)
-    directions = monotone_directions(params, data.schema)
-    problem = Problem(data, held_out, loss, params, limits, directions, class_weights(params, data))
+    objective = choose_objective(table.schema.target, params).configured(params, table.targets)
+    if options.threshold is not None:
+        objective = objective.with_threshold(options.threshold)
+    examples = backend.examples(objective)
+    monotone = monotone_constraints(params, examples.schema)
+    problem = Problem(backend, examples, objective, params, limits, monotone)
     if options.trace:
         check_trace(problem)
     return problem
 
 
-def _examine(
-    problem: Problem, options: TrainOptions, outcome: Outcome, pool: ThreadPool
-) -> Findings:
-    data, held_out = problem.data, outcome.held_out
-    if held_out:
-        picked = pick_rows(len(held_out.rows), HELD_OUT_ROWS)
-        held_out = replace(held_out, rows=held_out.rows[picked], raw=held_out.raw[picked])
-    return Findings(
-        data.schema,
-        len(data.y),
-        _metrics(problem, outcome, judge_of(options, data.schema, problem.loss), pool),
-        data_sha256(data, pool),
-        [
-            *data.warnings,
-            *(problem.validation.warnings if problem.validation else ()),
-            *cautions(problem),
-        ],
-        data.values[pick_rows(len(data.y), BACKGROUND_ROWS)],
-        held_out,
-        trace_rounds(problem, outcome.forest) if options.trace else None,
+def _build_model(
+    problem: Problem, options: TrainOptions, fitted: FittedForest, monitor: Monitor
+) -> Model:
+    schema, objective, params = problem.data.schema, problem.objective, problem.params
+    forest, history, table = fitted.forest, fitted.history, problem.backend.summary()
+    intervals = shown = None
+    if fitted.held_out and objective.has_intervals:
+        held_out, raw = fitted.held_out.sample(MAX_HELD_OUT_ROWS)
+        intervals = fit_intervals(held_out, objective, raw)
+        shown = held_out_examples(held_out, objective.response(raw))
+    report = Report(
+        mode="auto" if params.n_estimators is None else "plain",
+        n_rows=table.n_rows,
+        params=params.model_dump(exclude_unset=True, exclude_none=True),
+        chosen=fitted.chosen if params.loss else {"loss": objective.loss, **fitted.chosen},
+        metrics=_metrics(fitted),
+        provenance={
+            "version": VERSION,
+            "data_sha256": table.data_sha256,
+            "options": options.model_dump(
+                include=set(TrainOptions.model_fields), exclude_defaults=True
+            ),
+            "fingerprint": fingerprint(schema, forest, objective),
+        },
+        warnings=training_warnings(problem, table, monitor.cut_short),
+        history={
+            "metric": objective.metric,
+            "train": history.train,
+            "validation": history.validation or None,
+        },
+        trace=trace_rounds(problem, forest) if options.trace else None,
+        held_out=shown,
     )
+    return Model(schema, forest, objective, report, intervals, table.background)
 
 
-def _metrics(problem: Problem, outcome: Outcome, judge: Judge, pool: ThreadPool) -> dict[str, Any]:
-    data, loss, held_out = problem.data, problem.loss, outcome.held_out
-    if (raw := outcome.train_raw) is None:
-        raw = raw_scores(outcome.forest, data.values, data.offset, pool.size)
-    metrics = {"train": judge.measure(Labels(data.y, data.weight), raw), "validation": None}
-    if held_out:
-        labels = Labels(held_out.data.y, held_out.data.weight, held_out.data.offset).take(
-            held_out.rows
-        )
-        constant = np.tile(loss.best_constant(data.y, data.weight, data.offset), (len(labels), 1))
-        constant += 0 if labels.offset is None else labels.offset[:, None]
-        metrics["validation"] = {
-            **judge.measure(labels, held_out.raw),
-            "baseline": judge.measure(labels, constant),
-            "method": held_out.method,
-            "n_rows": len(labels),
-        }
-    return metrics
+def _metrics(fitted: FittedForest) -> dict[str, Any]:
+    train, held_out = fitted.train, fitted.held_out
+    validation = held_out and {
+        **held_out.metrics(),
+        "baseline": held_out.metrics(train.base_value()),
+        "method": fitted.validation_method,
+        "n_rows": held_out.n_rows,
+    }
+    return {"train": train.metrics(), "validation": validation}

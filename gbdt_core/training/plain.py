@@ -1,105 +1,83 @@
-"""Plain mode: one run on all rows, with the settings as given."""
+"""Plain mode: one boosting run on all rows, with the params as they were given."""
 
 from dataclasses import asdict, fields, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from gbdt_core.boosting.progress import Monitor
-from gbdt_core.boosting.workspace import LocalWorkspace, bin_samples
-from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.errors import GBDTError
-from gbdt_core.inputs import Input, derive
-from gbdt_core.limits import Limits
+from gbdt_core.features.calendar import fit_calendar_parts
+from gbdt_core.features.columns import fit_columns
 from gbdt_core.params import MAX_LEAVES, BoostingParams, Params
-from gbdt_core.training.folds import describe_folds, make_folds
-from gbdt_core.training.problem import HeldOutScores, Outcome, Problem, raw_scores
-from gbdt_core.training.trial import Trial, make_bench, run_trials
+from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, Problem, raw_scores
+from gbdt_core.training.progress import Monitor
+from gbdt_core.training.run import Run
+from gbdt_core.training.validation import ValidationPlan, run_trials
 
-BY_TABLE = "validation table"
+FITTERS = (fit_columns, fit_calendar_parts)
 
 
-def given_settings(params: Params) -> dict[str, Any]:
-    """The params that are settings of a run, and were given."""
-    given = params.model_dump(
-        include={field.name for field in fields(BoostingParams)}, exclude_none=True
-    )
+def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
+    """Boost `n_estimators` rounds. With `folds`, cross-validate those params first."""
+    backend, given = problem.backend, problem.params
+    _check_params(given, backend.has_validation)
+    min_samples_leaf = min(max(backend.n_rows // 50, 1), 20)
+    params = BoostingParams(**{"min_samples_leaf": min_samples_leaf, **given_params(given)})
+    check_size(params, problem)
+    chosen = chosen_params(params, given)
+    if given.folds:
+        monitor.begin("cross-validating", until=1 - 1 / given.folds)
+        plan = ValidationPlan.of_folds(problem, given.folds)
+        [trial] = run_trials(problem, plan.bin(FITTERS, params.max_bins), [params], monitor)
+        params = replace(params, n_estimators=trial.n_rounds)
+
+    monitor.begin("training", until=1)
+    run = Run(backend.bin(problem.fit_features(FITTERS), params), params)
+    forest = run.finish(monitor)
+    scorer = partial(raw_scores, forest, n_threads=backend.pool.size)
+    train, validation = backend.scored(forest.n_trees, scorer)
+    if not given.folds:
+        return FittedForest(forest, run.history, chosen, train, validation, VALIDATION_TABLE)
+    run.history.validation = trial.history.validation[: len(run.history)]
+    held_out = plan.scored(trial.held_out_scores())
+    return FittedForest(forest, run.history, chosen, train, held_out, plan.method)
+
+
+def given_params(params: Params) -> dict[str, Any]:
+    """Return the fields of `BoostingParams` that the user has settled."""
+    names = {field.name for field in fields(BoostingParams)}
+    given = params.model_dump(include=names, exclude_none=True)
     if params.max_depth and not params.max_leaves:
         given["max_leaves"] = min(2**params.max_depth, MAX_LEAVES)
     return given
 
 
-def plain_settings(params: Params, n_rows: int) -> BoostingParams:
-    return BoostingParams(
-        **{"min_samples_leaf": min(max(n_rows // 50, 1), 20), **given_settings(params)}
-    )
+def chosen_params(params: BoostingParams, given: Params) -> dict[str, Any]:
+    """Return the params that were left to us, as we set them."""
+    values = asdict(params)
+    return {name: values[name] for name, value in given if value is None and name in values}
 
 
-def chosen_settings(settings: BoostingParams, params: Params) -> dict[str, Any]:
-    """The params that were left to us, as we set them."""
-    values = asdict(settings)
-    return {name: values[name] for name, given in params if given is None and name in values}
-
-
-def check_size(settings: BoostingParams, n_rows: int, n_outputs: int, limits: Limits) -> None:
-    n_trees = settings.n_estimators * n_outputs
-    n_leaves = min(settings.max_leaves, max(1, n_rows // settings.min_samples_leaf))
+def check_size(params: BoostingParams, problem: Problem) -> None:
+    """Refuse params under which the model could grow past the limits."""
+    n_trees = params.n_estimators * problem.objective.n_outputs
+    n_leaves = min(params.max_leaves, max(1, problem.backend.n_rows // params.min_samples_leaf))
     for limit, size, unit, remedy in (
         ("max_trees", n_trees, "trees", "n_estimators"),
         ("max_leaves", n_leaves, "leaves in a tree", "max_leaves or max_depth"),
         ("max_nodes", n_trees * (2 * n_leaves - 1), "nodes", "n_estimators or max_leaves"),
     ):
-        limits.check(limit, size, f"The model could have {size:,} {unit}", f"Lower {remedy}")
+        problem.limits.check(
+            limit, size, f"The model could have {size:,} {unit}", f"Lower {remedy}"
+        )
 
 
-def train_plain(problem: Problem, pool: ThreadPool, monitor: Monitor) -> Outcome:
-    data, params, validation = problem.data, problem.params, problem.validation
+def _check_params(params: Params, has_validation: bool) -> None:
     if params.effort:
         raise GBDTError(
             "invalid_option", "effort applies to automatic mode. Leave it or n_estimators out."
         )
-    if params.early_stopping_rounds and not (validation or params.folds):
+    if params.early_stopping_rounds and not (has_validation or params.folds):
         raise GBDTError(
             "needs_held_out_rows",
             "early_stopping_rounds needs held-out rows. Add a validation table, or folds=5.",
         )
-    settings = plain_settings(params, len(data.y))
-    check_size(settings, len(data.y), problem.loss.n_outputs, problem.limits)
-    chosen = chosen_settings(settings, params)
-    trial = held_out = None
-    if params.folds:
-        monitor.begin("cross-validating", until=1 - 1 / params.folds)
-        trial, held_out = _cross_validate(problem, settings, params.folds, pool, monitor)
-        settings = replace(settings, n_estimators=trial.n_rounds)
-
-    monitor.begin("training", until=1)
-    watched = problem.own_sample(validation) if validation else None
-    inputs, sample = problem.own_inputs(), problem.own_sample(data)
-    binned = bin_samples(inputs, sample, watched, problem.directions, settings.max_bins, pool)
-    rows = LocalWorkspace(binned, problem.loss, settings, pool)
-    run = rows.start_run()
-    forest = run.finish(monitor)
-    train_raw = rows.final_scores() if forest.n_rounds == len(run.history) else None
-    if validation:
-        raw = raw_scores(forest, validation.values, validation.offset, pool.size)
-        held_out = HeldOutScores(BY_TABLE, validation, np.arange(len(raw)), raw)
-    if trial:
-        run.history.validation = trial.history.validation[: len(run.history)]
-    return Outcome(forest, run.history, chosen, held_out, train_raw)
-
-
-def _cross_validate(
-    problem: Problem, settings: BoostingParams, n_folds: int, pool: ThreadPool, monitor: Monitor
-) -> tuple[Trial, HeldOutScores]:
-    data = problem.data
-    folds = make_folds(data, n_folds, settings.random_state)
-    benches = [make_bench(problem, f, data, _own_inputs, settings.max_bins, pool) for f in folds]
-    [trial] = run_trials(benches, problem.loss, [settings], pool.size, monitor)
-    rows = np.concatenate([fold.held_out for fold in folds])
-    return trial, HeldOutScores(describe_folds(data, folds), data, rows, trial.held_out_scores())
-
-
-def _own_inputs(problem: Problem, rows: Ints) -> tuple[list[Input], Floats]:
-    inputs = problem.own_inputs()
-    return inputs, derive(inputs, problem.data.values[rows])

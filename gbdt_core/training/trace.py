@@ -7,7 +7,6 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
 from gbdt_core.errors import GBDTError, LimitError
-from gbdt_core.links import answers, class_probabilities
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
 from gbdt_core.training.problem import Problem
@@ -18,10 +17,11 @@ MAX_ENTRIES = 200_000  # rows and candidate splits, over all rounds
 
 
 def check_trace(problem: Problem) -> None:
-    n_rounds, n_rows = problem.params.n_estimators, len(problem.data.y)
+    """Refuse a trace of anything but one small, plain run with one tree a round."""
+    n_rounds, n_rows = problem.params.n_estimators, len(problem.data)
     if n_rounds is None:
         raise GBDTError("invalid_option", "trace follows one plain run. Give n_estimators.")
-    if problem.loss.n_outputs > 1:
+    if problem.objective.n_outputs > 1:
         raise GBDTError(
             "invalid_option",
             "trace follows one tree a round, and this model has several. Leave trace out, "
@@ -41,17 +41,17 @@ def check_trace(problem: Problem) -> None:
 
 def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
     """Read each round back from the trees. The candidates are the root's, on number columns."""
-    data, labels, link = problem.data, problem.labels_of(problem.data), problem.loss.link
-    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    data, targets = problem.data, problem.weighted.targets
+    weight = np.ones(len(data)) if targets.weight is None else targets.weight
     predictor, thresholds = Predictor(forest), _thresholds(problem)
 
     def predict(n_rounds: int) -> Floats:
-        raw, _ = predictor.score(data.values, n_rounds, offset=labels.offset)
-        return class_probabilities(link, raw)[:, 1] if link == "logit" else answers(link, raw)
+        raw, _ = predictor.score(data.values, n_rounds, offset=targets.offset)
+        return problem.objective.link.inverse(raw)
 
     rounds, predictions = [], predict(0)
     for n_rounds in range(1, forest.n_rounds + 1):
-        residuals, predictions = data.y - predictions, predict(n_rounds)
+        residuals, predictions = targets.labels - predictions, predict(n_rounds)
         candidates = [
             {"feature": data.schema.columns[i].name, **candidate}
             for i, edges in thresholds.items()
@@ -62,7 +62,7 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
                 "residuals": residuals.tolist(),
                 "candidates": candidates,
                 "predictions": predictions.tolist(),
-                "mse": mean((data.y - predictions) ** 2, weight),
+                "mse": mean((targets.labels - predictions) ** 2, weight),
             }
         )
     return rounds
@@ -78,7 +78,7 @@ def _thresholds(problem: Problem) -> dict[int, Floats]:
 def _candidates(
     x: Floats, thresholds: Floats, residuals: Floats, weight: Floats
 ) -> list[dict[str, float]]:
-    """Missing values count on the side where they fit better."""
+    """List the squared errors at each threshold. Missing values go where they fit better."""
     below = x < thresholds[:, None]
     left = np.stack([below, below | np.isnan(x)])  # [side of the missing, threshold, row]
     shares = np.stack([left, ~left]) * weight

@@ -63,7 +63,7 @@ class TreeParams:
         most_leaves = n_rows // boosting_params.min_samples_leaf
         self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))
         self.count_bits = n_rows.bit_length()
-        self.path_smoothing = float(boosting_params.shrinkage)
+        self.path_smoothing = float(boosting_params.path_smoothing)
         self._per_fit = (
             self.max_leaves,
             boosting_params.max_depth or self.max_leaves,

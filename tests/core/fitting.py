@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
-from gbdt_core.params import Params
 from gbdt_core.training import TrainOptions, train
+from gbdt_core.training.options import TrainParams
 
 X = np.arange(1.0, 201)
 Y = np.sin(X / 20) + (X > 100)
@@ -13,11 +14,13 @@ Y = np.sin(X / 20) + (X > 100)
 def fit(columns, y, *, validation=None, n_threads=1, progress=None, **options):
     """Keywords are params or options. `n_estimators` is 20 unless given; None means automatic."""
     options = {"n_estimators": 20, **options}
-    params = Params(**{k: options.pop(k) for k in list(options) if k in Params.model_fields})
+    params = TrainParams(
+        **{k: options.pop(k) for k in list(options) if k in TrainParams.model_fields}
+    )
     held_out = validation and as_table({**validation[0], "y": validation[1]})
     options = TrainOptions(target="y", params=params, **options)
     table = as_table({**columns, "y": y})
-    return train(table, options, held_out, n_threads=n_threads, progress=progress)
+    return train(LocalBackend(table, held_out, n_threads), options, progress=progress)
 
 
 def answer(model, columns, **options):
@@ -25,7 +28,7 @@ def answer(model, columns, **options):
 
 
 def predict(model, columns):
-    return answer(model, columns).predictions
+    return answer(model, columns).fields["predictions"]
 
 
 def warning_codes(model):

@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
+from importlib.metadata import version
 from itertools import accumulate, pairwise
 from operator import iadd
 from typing import Any, Self, TypeVar
@@ -19,10 +20,10 @@ import distributed
 
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.errors import ClusterError
-from gbdt_core.model.provenance import VERSION
 
 T = TypeVar("T")
 
+VERSION = version("gbdt-service")  # every worker must have the same
 MAX_LOSSES = 4  # in a row, with no step forward between them
 RESTART_SECONDS = 10.0  # how long a lost worker is waited for, before the others take its rows
 _POLL_SECONDS = 0.5
@@ -44,8 +45,8 @@ class Traffic:
 class Host:
     """The actor. It works on one thread for each that its worker has."""
 
-    def __init__(self, n_threads: int, version: str) -> None:
-        if version != VERSION:
+    def __init__(self, n_threads: int, wanted: str) -> None:
+        if wanted != VERSION:
             raise ImportError(f"a worker has version {VERSION}")
         self._map = ThreadPoolExecutor(n_threads).map if n_threads > 1 else map
         self._members: list[Any] = []

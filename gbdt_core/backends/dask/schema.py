@@ -14,9 +14,9 @@ from gbdt_core.data.inference import UNIQUE_SHARE, Typed, infer, summarise
 from gbdt_core.data.leakage import warn_of_leakage
 from gbdt_core.data.options import find_roles, offered_names
 from gbdt_core.data.parsing import Quantity, Reading, read, settle
-from gbdt_core.data.target import FEW_VALUES, infer_target
 from gbdt_core.errors import LimitError, Notice
 from gbdt_core.limits import Limits
+from gbdt_core.objectives.tasks import FEW_VALUES, infer_target
 
 _MARGIN = 1.02  # over four standard errors of a thinned sketch's count of texts
 
@@ -32,7 +32,7 @@ class Typing:
     def warnings(self, sample: Dataset) -> list[Notice]:
         for item, values in zip(self.used, sample.values.T, strict=True):
             item.values = values
-        warn_of_leakage(self.used, sample.y, self.schema.target.classes is not None)
+        warn_of_leakage(self.used, sample.targets.labels, self.schema.target.classes is not None)
         return [*self.table_warnings, *(w for item in self.offered for w in item.warnings)]
 
 

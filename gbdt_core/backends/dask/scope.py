@@ -3,19 +3,21 @@
 import posixpath
 
 from gbdt_core.backends.dask.errors import outside_root
+from gbdt_core.data import TableOptions
 from gbdt_core.errors import GBDTError
-from gbdt_core.training import TrainOptions
+from gbdt_core.objectives.registry import suits_cluster
+from gbdt_core.params import Params
 
 MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
 _ONE_MACHINE_OPTIONS = ("offset", "group", "time", "trace")
 _ONE_MACHINE_PARAMS = ("monotone", "class_weight", "quantiles", "folds", "effort", "time_limit")
 
 
-def check_scope(options: TrainOptions) -> None:
-    params = options.params
-    refused = [name for name in _ONE_MACHINE_OPTIONS if getattr(options, name)]
+def check_scope(options: TableOptions, params: Params) -> None:
+    """Refuse, by name, all that a training asks for and a cluster cannot do."""
+    refused = [name for name in _ONE_MACHINE_OPTIONS if getattr(options, name, None)]
     refused += [name for name in _ONE_MACHINE_PARAMS if getattr(params, name)]
-    if params.loss not in (None, "squared_error", "log_loss"):
+    if not suits_cluster(params.loss):
         refused.append(f"loss={params.loss}")
     if refused:
         raise GBDTError(

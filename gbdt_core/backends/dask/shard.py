@@ -11,14 +11,12 @@ import numpy as np
 
 from gbdt_core.backends.dask.share import Receipt, Recipe, load_share
 from gbdt_core.backends.dask.survey import Located
-from gbdt_core.boosting.scores import Scores
-from gbdt_core.boosting.workspace import HeldOut
+from gbdt_core.backends.scores import RunningScores
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.sums import compress_sums
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.metrics import Judge, Tally
-from gbdt_core.model.provenance import digest_blocks
-from gbdt_core.objectives.moments import Moments
+from gbdt_core.data.digest import digest_blocks
+from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.tree.histogram import BinnedRows, build_histogram
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import as_pairs, quantise
@@ -48,13 +46,13 @@ class Shard:
         self, tables: Sequence[tuple[Located, range]], recipe: Recipe, features: Records
     ) -> None:
         """`tables` are the training rows and the validation rows, of which there may be none."""
-        self._loss = recipe.loss
+        self._objective = recipe.objective
         self._shares = {
             kind: load_share(table, recipe, rows)
             for kind, (table, rows) in enumerate(tables)
             if rows
         }
-        self._columns, n_rows = self._shares[TRAIN].columns, len(self._shares[TRAIN].labels)
+        self._columns, n_rows = self._shares[TRAIN].columns, len(self._shares[TRAIN].targets)
         self._rows = BinnedRows(features, self._columns)
         self._layout = self._rows.layout(0, len(features), _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
@@ -63,44 +61,40 @@ class Shard:
     def receipts(self) -> dict[int, Receipt]:
         return {kind: share.receipt for kind, share in self._shares.items()}
 
-    def scale_weights(self, means: Sequence[float]) -> dict[int, tuple[Moments, bytes]]:
-        """Bring each table's weights to a mean of 1. Gives the moments and digests of labels."""
+    def scale_weights(self, means: Sequence[float]) -> dict[int, tuple[LabelSums, bytes]]:
+        """Bring each table's weights to a mean of 1, and return its targets' sums and digests."""
         found = {}
         for kind, share in self._shares.items():
-            y, weight = share.labels.y, share.labels.weight
-            if weight is not None:
-                weight /= means[kind]
-            moments = Moments.of(y, weight, self._loss.n_outputs)
-            found[kind] = moments, digest_blocks([y, weight], _ALONE)
+            targets = share.targets
+            if targets.weight is not None:
+                targets.weight[:] /= means[kind]
+            sums = LabelSums.of(targets, self._objective.n_outputs)
+            found[kind] = sums, digest_blocks([targets.labels, targets.weight], _ALONE)
         return found
 
-    def replay(self, base: Floats, trees: Sequence[Tree], n_derived: int) -> None:
-        """Score the rows by `trees`, with the gradients as they were after `n_derived` of them."""
-        self._scores: dict[int, Scores] = {}  # emptied first, so as not to hold two sets
-        self._held_out: HeldOut | None = None
+    def replay(self, base: Floats, trees: Sequence[Tree], gradients_after: int) -> None:
+        """Score the rows by `trees`, with the gradients as they were after so many of them."""
+        self._scores: dict[int, RunningScores] = {}  # emptied first, so as not to hold two sets
         for kind, share in self._shares.items():
-            scores = self._scores[kind] = Scores(share.labels, self._loss, base, _ALONE)
-            rows = HeldOut(share.columns, scores)
+            scores = RunningScores(share.columns, share.targets, self._objective, base, _ALONE)
             for number, tree in enumerate(trees):
-                if number == n_derived:
-                    scores.derive()
-                rows.add_tree(tree, number % len(base))
-            if n_derived == len(trees):
-                scores.derive()
-            if kind == VALIDATION:
-                self._held_out = rows
+                if number == gradients_after:
+                    scores.update_gradients()
+                scores.add(tree, number % len(base))
+            if gradients_after == len(trees):
+                scores.update_gradients()
+            self._scores[kind] = scores
 
-    def take_gradients(self, ending: Ending | None) -> dict[int, Floats]:
+    def gradients(self, ending: Ending | None) -> dict[int, Floats]:
+        """Update the gradients, and return each table's sums for `total_gradients`."""
         self._end_tree(ending)
-        for scores in self._scores.values():
-            scores.derive()
-        return {kind: compress_sums(scores.block_sums) for kind, scores in self._scores.items()}
+        return {kind: compress_sums(each.update_gradients()) for kind, each in self._scores.items()}
 
     def start_tree(self, ending: Ending | None, output: int, tree_params: Records) -> Ints:
         """The root's histogram, with the root's sums in one more cell."""
         self._end_tree(ending)
         scores, position = self._scores[TRAIN], self._shares[TRAIN].start
-        self._pairs = as_pairs(scores.derivatives[output])
+        self._pairs = as_pairs(scores.gradients[output])
         quantise(self._pairs, tree_params[0])
         self._n_sampled = subsample_rows(0, position, tree_params[0], self._order[0])
         self._spans = np.zeros((4 * tree_params[0]["max_leaves"], 3), np.int64)
@@ -112,19 +106,18 @@ class Shard:
         self._partition(splits)
         return self._histograms(summed)
 
-    def measure(
-        self, judge: Judge, kind: int, mean_target: float, constant: Floats | None
-    ) -> Tally | None:
-        """How well the scores fit one table, or else a `constant` would."""
+    def metric_sums(
+        self, kind: int, mean_label: float, constant: Floats | None
+    ) -> MetricSums | None:
+        """Return the sums behind the metrics of one table's scores, or else of a `constant`."""
         if kind not in self._shares:
             return None
-        scores = self._scores[kind]
-        raw = (
-            scores.raw.T + scores.shift
-            if constant is None
-            else np.tile(constant, (len(scores.y), 1))
-        )
-        return judge.measure_part(self._shares[kind].labels, raw, mean_target)
+        running, targets = self._scores[kind], self._shares[kind].targets
+        if constant is None:
+            raw = running.scores.T + running.origin
+        else:
+            raw = np.tile(constant, (len(targets), 1))
+        return self._objective.metric_sums(targets, raw, mean_label, is_partition=True)
 
     def _histograms(self, span_ids: Sequence[int]) -> Ints:
         n_bins = self._rows.n_bins
@@ -150,6 +143,5 @@ class Shard:
         nodes, spans = ending.tree.nodes, self._spans[ending.span_ids]
         mark_leaves(nodes, self._order, spans, self._leaves)
         find_leaves(nodes, self._columns, self._n_sampled, self._order, spans, self._leaves)
-        self._scores[TRAIN].add(ending.output, self._leaves, ending.tree.values)
-        if self._held_out:
-            self._held_out.add_tree(ending.tree, ending.output)
+        for kind, scores in self._scores.items():
+            scores.add(ending.tree, ending.output, self._leaves if kind == TRAIN else None)

@@ -16,15 +16,14 @@ from gbdt_core.backends.dask.survey import Located
 from gbdt_core.compute.arrays import Bytes, Floats, Ints
 from gbdt_core.compute.sums import BLOCK, block_sums, compress_sums
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.data import Dataset, Schema, Table
+from gbdt_core.data import Dataset, Schema, Table, Targets
+from gbdt_core.data.dataset import LabelReader
+from gbdt_core.data.digest import digest_blocks
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.table import Notation
-from gbdt_core.data.target import encode_target
 from gbdt_core.errors import Notice
-from gbdt_core.inputs import Input, derive
-from gbdt_core.model.provenance import digest_blocks
-from gbdt_core.objectives import Labels, Objective
-from gbdt_core.objectives.choice import check_labels
+from gbdt_core.features import Features
+from gbdt_core.objectives import Objective
 from gbdt_core.tree.bins import Bins
 
 
@@ -33,9 +32,9 @@ class Recipe:
     """How rows become bins."""
 
     schema: Schema
-    inputs: Sequence[Input]
+    features: Features
     bins: Bins
-    loss: Objective
+    objective: Objective
 
 
 @dataclass
@@ -75,11 +74,13 @@ class Share:
 
     start: int
     columns: Bytes
-    labels: Labels
+    targets: Targets
     receipt: Receipt
 
 
-def take_sample(cluster: Cluster, table: Located, schema: Schema, rows: Ints) -> Dataset:
+def take_sample(
+    cluster: Cluster, table: Located, schema: Schema, read_labels: LabelReader, rows: Ints
+) -> Dataset:
     """The encoded rows at these rising positions, without their weights."""
 
     def ask() -> list[list[Dataset]]:
@@ -87,12 +88,12 @@ def take_sample(cluster: Cluster, table: Located, schema: Schema, rows: Ints) ->
         for run in runs_of(range(len(table.pieces)), cluster.n_threads):
             start, stop = table.starts[run[0]], table.starts[run[-1] + 1]
             wanted = rows[(start <= rows) & (rows < stop)]
-            jobs.append(partial(_sample, table.around(start, stop), schema, wanted))
+            jobs.append(partial(_sample, table.around(start, stop), schema, read_labels, wanted))
         return cluster.run(jobs)
 
     parts = list(chain.from_iterable(cluster.insist(ask)))
-    values, y = np.vstack([p.values for p in parts]), np.concatenate([p.y for p in parts])
-    return Dataset(schema, values, y)
+    labels = np.concatenate([part.targets.labels for part in parts])
+    return Dataset(schema, np.vstack([part.values for part in parts]), Targets(labels))
 
 
 def load_share(table: Located, recipe: Recipe, rows: range) -> Share:
@@ -101,26 +102,27 @@ def load_share(table: Located, recipe: Recipe, rows: range) -> Share:
     y, weight = np.empty(len(rows)), None if table.heaviest is None else np.empty(len(rows))
     undigested = np.empty((0, len(recipe.schema.columns)))
     for place, chunk, chunk_weight in _chunks_within(table, rows):
-        data = _encode(chunk, recipe.schema, receipt)
-        check_labels(recipe.loss, data)
-        values, is_derived = data.values, len(recipe.inputs) > data.values.shape[1]
-        inputs = derive(recipe.inputs, values) if is_derived else values
-        columns[:, place], y[place] = recipe.bins.apply(inputs, pool), data.y
+        data = _encode(chunk, recipe.schema, recipe.objective.read_labels, receipt)
+        recipe.objective.check_targets(data)
+        columns[:, place] = recipe.bins.apply(recipe.features.transform(data.values), pool)
+        y[place] = data.targets.labels
         if weight is not None:
             weight[place] = chunk_weight
-        undigested = _digest_whole_blocks(undigested, values, receipt)
+        undigested = _digest_whole_blocks(undigested, data.values, receipt)
     receipt.digests += digest_blocks([undigested], pool)
     if weight is not None:
         receipt.weight_sums = compress_sums(block_sums(weight)[:, None])
-    return Share(rows.start, columns, Labels(y, weight), receipt)
+    return Share(rows.start, columns, Targets(y, weight), receipt)
 
 
-def _sample(table: Located, schema: Schema, rows: Ints) -> list[Dataset]:
+def _sample(table: Located, schema: Schema, read_labels: LabelReader, rows: Ints) -> list[Dataset]:
     parts = []
     for position, chunk, _ in table.chunks():
         first, last = np.searchsorted(rows, [position, position + chunk.n_rows])
         if first < last:
-            parts.append(_encode(chunk.take(rows[first:last] - position), schema, Receipt()))
+            parts.append(
+                _encode(chunk.take(rows[first:last] - position), schema, read_labels, Receipt())
+            )
     return parts
 
 
@@ -134,16 +136,16 @@ def _chunks_within(table: Located, rows: range) -> Iterator[tuple[slice, Table, 
             yield slice(place, place + stop - start), chunk.take(mine), weight
 
 
-def _encode(chunk: Table, schema: Schema, receipt: Receipt) -> Dataset:
+def _encode(chunk: Table, schema: Schema, read_labels: LabelReader, receipt: Receipt) -> Dataset:
     chunk = replace(chunk, notation=deepcopy(chunk.notation))
     [position] = chunk.require([chunk.target or schema.target.name], "which is the model's target")
     encoded = Encoder(schema).encode(chunk)
-    y = encode_target(chunk, position, schema.target, schema.notation)
+    y = read_labels(chunk, position, schema.notation)
     for notice, rows in encoded.flagged:
         receipt.flag(notice, len(rows))
     if chunk.notation not in receipt.notations:
         receipt.notations.append(chunk.notation)
-    return Dataset(schema, encoded.values, y, row_numbers=chunk.row_numbers)
+    return Dataset(schema, encoded.values, Targets(y), row_numbers=chunk.row_numbers)
 
 
 def _digest_whole_blocks(earlier: Floats, values: Floats, receipt: Receipt) -> Floats:

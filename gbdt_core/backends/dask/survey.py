@@ -18,9 +18,9 @@ from gbdt_core.data import Table, TableOptions
 from gbdt_core.data.dataset import no_weight, read_weights, with_rows
 from gbdt_core.data.options import find_roles, require_target
 from gbdt_core.data.parsing import NO_ROWS
-from gbdt_core.data.target import FEW_VALUES
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
+from gbdt_core.objectives.tasks import FEW_VALUES
 
 
 @dataclass(frozen=True)

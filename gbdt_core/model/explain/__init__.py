@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gbdt_core.inputs import Input
+from gbdt_core.features import Features
+from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain.cover import expected_value
 from gbdt_core.model.explain.rows import explain_rows
 from gbdt_core.model.explain.shap import shap_values
@@ -14,6 +15,6 @@ __all__ = ["dependence", "expected_value", "explain_rows", "importance", "shap_v
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache."""
-    forest = Forest.from_trees([Input(0)], np.zeros(1), [], np.zeros(0, np.uint8))
+    forest = Forest.from_trees(Features([Identity(0)]), np.zeros(1), [], np.zeros(0, np.uint8))
     shap_values(forest, np.zeros((1, 1)))
     expected_value(forest)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.inputs import CATEGORY, derive_in_place, pack
 from gbdt_core.model.forest import Forest
 
 
@@ -16,20 +15,20 @@ def expected_value(forest: Forest) -> Floats:
 
 def mean_given(forest: Forest, column: int, cells: Floats) -> Floats:
     """Raw scores [cell, output] of rows of which only one column is known."""
-    recipes, lookups = pack(forest.inputs)
-    known = recipes["source"] == column
-    derived = np.tile(cells, (len(recipes), 1))
-    for i in np.flatnonzero(known):
-        derive_in_place(recipes[i], lookups, derived[i])
+    transforms = forest.features.transforms
+    is_known = np.array([each.sources == (column,) for each in transforms], np.bool_)
+    inputs = np.tile(cells, (len(transforms), 1))
+    for i in np.flatnonzero(is_known):
+        inputs[i] = transforms[i].transform(inputs[i])
     means = np.tile(forest.base[:, None], len(cells))
     reach = np.ones((largest_tree(forest), len(cells)))
     _add_means(
         forest.nodes,
         forest.tree_starts,
         forest.category_bits,
-        recipes,
-        column,
-        derived,
+        forest.features.n_levels,
+        is_known,
+        inputs,
         reach,
         means,
     )
@@ -49,10 +48,11 @@ def left_share(tree: Records, split: int) -> float:
 
 
 @kernel
-def goes_left(node: np.void, kind: int, category_bits: Bytes, cell: float) -> bool:
-    if np.isnan(cell):
+def goes_left(node: np.void, n_levels: int, category_bits: Bytes, cell: float) -> bool:
+    """Say whether a split sends a value left. `n_levels` is -1 if its input is a number."""
+    if np.isnan(cell) or not (n_levels < 0 or 0 <= cell < n_levels):
         return bool(node["missing_left"])
-    if kind == CATEGORY:
+    if n_levels >= 0:
         level = int(cell)
         return bool(category_bits[node["category_start"] + (level >> 3)] >> (level & 7) & 1)
     return bool(cell < node["threshold"])
@@ -63,9 +63,9 @@ def _add_means(
     nodes: Records,
     tree_starts: Ints,
     category_bits: Bytes,
-    recipes: Records,
-    column: int,
-    derived: Floats,
+    n_levels: Ints,
+    is_known: Bools,
+    inputs: Floats,
     reach: Floats,
     means: Floats,
 ) -> None:
@@ -78,10 +78,11 @@ def _add_means(
                 for i in range(n_cells):
                     mean[i] += reach[n, i] * node["value"]
                 continue
-            recipe, share = recipes[node["input"]], left_share(tree, n)
+            at, share = node["input"], left_share(tree, n)
             for i in range(n_cells):
-                if recipe["source"] == column:
-                    cell = derived[node["input"], i]
-                    share = 1.0 if goes_left(node, recipe["kind"], category_bits, cell) else 0.0
+                if is_known[at]:
+                    share = (
+                        1.0 if goes_left(node, n_levels[at], category_bits, inputs[at, i]) else 0.0
+                    )
                 reach[node["left"], i] = reach[n, i] * share
                 reach[node["right"], i] = reach[n, i] * (1 - share)

@@ -45,12 +45,8 @@ class Explanation:
 
     def _leading_effects(self) -> Floats:
         """Return the effects [row, column] on the output that decides each row's answer."""
-        if self.model.link == "softmax":
-            own: Floats = self.effects[
-                np.arange(len(self.effects)), self.prediction.raw.argmax(axis=1)
-            ]
-            return own
-        return self.effects[:, self.model.forest.n_outputs // 2]
+        outputs = self.model.objective.leading_output(self.prediction.raw)
+        return np.asarray(self.effects[np.arange(len(self.effects)), outputs])
 
 
 def explain_rows(model: Model, rows: Encoded, n_threads: int = 1) -> Explanation:

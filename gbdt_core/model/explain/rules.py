@@ -12,15 +12,9 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Column
 from gbdt_core.data.dates import iso_date
-from gbdt_core.inputs import CALENDAR_PARTS, derive
 from gbdt_core.model.forest import Forest
 
 LEVELS_IN_A_RULE = 8
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-MONTHS = (
-    "January", "February", "March", "April", "May", "June",
-    "July", "August", "September", "October", "November", "December",
-)  # fmt: skip
 LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -28,7 +22,8 @@ LARGEST = float(np.finfo(np.float64).max)
 class Question:
     """What a split asks. With neither `threshold` nor `categories`, only whether it is missing."""
 
-    column: int
+    sources: tuple[int, ...]  # the columns that it asks about
+    subject: str  # what its input is called
     yes: str  # the condition that sends a row left
     no: str
     missing_left: bool
@@ -72,7 +67,7 @@ class Rules:
         """The conditions of a split's two children, missing values included if there were any."""
         question = self.question(node)
         only_missing = question.threshold is None and question.categories is None
-        if only_missing or not self.columns[question.column].has_missing:
+        if only_missing or not any(self.columns[j].has_missing for j in question.sources):
             return question.yes, question.no
         if question.missing_left:
             return f"{question.yes} or missing", question.no
@@ -85,71 +80,77 @@ class Rules:
         for index, reached in enumerate(leaves.T.tolist()):
             routes = self._routes(index, set(reached))
             for row, leaf in enumerate(reached):
-                paths[row].append(
-                    [
-                        f"{self._names[column]} is missing" if missing[row][column] else condition
-                        for column, condition in routes[leaf]
-                    ]
-                )
+                paths[row].append([self._met(*step, missing[row]) for step in routes[leaf]])
         return paths
 
     def question(self, node: np.void) -> Question:
-        item, threshold = self.forest.inputs[node["input"]], float(node["threshold"])
-        source, missing_left = item.source, bool(node["missing_left"])
-        name, column_type = self._names[source], self.columns[source].type
-        if column_type == "category":
+        """Work out what a split asks."""
+        transform, threshold = self.forest.features[node["input"]], float(node["threshold"])
+        sources, missing_left = transform.sources, bool(node["missing_left"])
+        types = [self.columns[j].type for j in sources]
+        if types == ["category"]:
             return self._category_question(node)
+        name = transform.name(*(self._names[j] for j in sources))
         if math.isinf(threshold) and missing_left == (threshold < 0):
-            return self._missing_question(source, missing_left)
-        part = item.kind if item.kind in CALENDAR_PARTS else None
+            subject = self._names[sources[0]] if len(sources) == 1 else name
+            return _missing_question(sources, subject, missing_left)
         exact: float | str = max(-LARGEST, min(threshold, LARGEST))
-        if part:
-            name, shown = f"{part.replace('_', ' ')} of {name}", _calendar_bound(part, threshold)
-        elif column_type == "datetime":
+        if transform.is_identity and types == ["datetime"]:
             exact = shown = iso_date(threshold)
         else:
-            shown = _number_text(threshold)
+            shown = transform.show(threshold) or _number_text(threshold)
         yes, no = f"{name} < {shown}", f"{name} ≥ {shown}"
-        return Question(source, yes, no, missing_left, part, exact)
+        return Question(sources, name, yes, no, missing_left, transform.part, exact)
 
     def _category_question(self, node: np.void) -> Question:
         """However an input reads a category, a split on it comes down to a set of levels."""
         position = int(node["input"])
-        item = self.forest.inputs[position]
-        name, levels = self._names[item.source], self.columns[item.source].levels
+        transform = self.forest.features[position]
+        [source] = sources = transform.sources
+        name, levels = self._names[source], self.columns[source].levels
         if position not in self._by_level:
-            cells = np.append(np.arange(len(levels)), np.nan)[:, None]
-            column = np.broadcast_to(cells, (len(cells), len(self.columns)))
-            self._by_level[position] = derive([item], column)[:, 0]
-        derived = self._by_level[position]
-        left = derived < node["threshold"]
-        if item.kind == "category":
+            self._by_level[position] = transform.by_level(len(levels))
+        values = self._by_level[position]
+        left = values < node["threshold"]
+        if transform.n_levels is not None:
             bits = self.forest.left_levels(node)[: len(levels)]
             left[: len(bits)] = bits
-        left[np.isnan(derived)] = node["missing_left"]
+        left[np.isnan(values)] = node["missing_left"]
         left, missing_left = left[:-1], bool(left[-1])
         if (left != missing_left).all():
-            return self._missing_question(item.source, missing_left)
+            return _missing_question(sources, name, missing_left)
         few_go_left = 2 * np.count_nonzero(left) <= len(levels)
         sides = _membership(name, levels, np.flatnonzero(left if few_go_left else ~left))
         yes, no = sides if few_go_left else sides[::-1]
-        return Question(item.source, yes, no, missing_left, categories=left)
+        return Question(sources, name, yes, no, missing_left, categories=left)
 
-    def _missing_question(self, column: int, missing_left: bool) -> Question:
-        sides = f"{self._names[column]} is missing", f"{self._names[column]} is not missing"
-        return Question(column, sides[not missing_left], sides[missing_left], missing_left)
+    def _met(self, sources: tuple[int, ...], condition: str, is_missing: list[bool]) -> str:
+        """Return the condition that a row met, unless it got there by lacking one of the cells."""
+        for j in sources:
+            if is_missing[j]:
+                return f"{self._names[j]} is missing"
+        return condition
 
     def _node(self, n: int, node: np.void) -> dict[str, Any]:
         if node["input"] < 0:
             return {"id": n, "value": float(node["value"]), "cover": float(node["cover"])}
         question, categories = self.question(node), None
-        column = self.columns[question.column]
+        columns = [self.columns[j] for j in question.sources]
         if question.categories is not None:
-            categories = [column.levels[i] for i in np.flatnonzero(question.categories).tolist()]
+            categories = [
+                columns[0].levels[i] for i in np.flatnonzero(question.categories).tolist()
+            ]
+        about: dict[str, Any] = {"feature": columns[0].name}
+        if len(columns) > 1:
+            about = {
+                "feature": None,
+                "input": question.subject,
+                "sources": [c.name for c in columns],
+            }
         return {
             "id": n,
             "rule": question.yes,
-            "feature": column.name,
+            **about,
             "part": question.part,
             "threshold": question.threshold,
             "categories": categories,
@@ -160,7 +161,7 @@ class Rules:
             "gain": float(node["gain"]),
         }
 
-    def _routes(self, index: int, leaves: set[int]) -> dict[int, list[tuple[int, str]]]:
+    def _routes(self, index: int, leaves: set[int]) -> dict[int, list[tuple[tuple[int, ...], str]]]:
         """For each of a tree's `leaves`, the columns and conditions from the root down."""
         tree = self.forest.tree(index)
         splits = np.flatnonzero(tree["input"] >= 0)
@@ -176,7 +177,7 @@ class Rules:
                 if parent not in questions:
                     questions[parent] = self.question(node)
                 asked = questions[parent]
-                route.append((asked.column, asked.yes if node["left"] == n else asked.no))
+                route.append((asked.sources, asked.yes if node["left"] == n else asked.no))
                 n = parent
             routes[leaf] = route[::-1]
         return routes
@@ -191,18 +192,15 @@ def decode(column: Column, cell: float) -> float | str | None:
     return iso_date(cell) if column.type == "datetime" else float(cell)
 
 
+def _missing_question(sources: tuple[int, ...], subject: str, missing_left: bool) -> Question:
+    sides = f"{subject} is missing", f"{subject} is not missing"
+    return Question(sources, subject, sides[not missing_left], sides[missing_left], missing_left)
+
+
 def _number_text(number: float) -> str:
     """Eight digits, or more where a large number would lose its first decimals."""
     whole_digits = len(f"{abs(number):.0f}")
     return f"{number:.{max(8, whole_digits + 2) if whole_digits < 16 else 17}g}"
-
-
-def _calendar_bound(part: str, threshold: float) -> str:
-    """The first whole value that goes right."""
-    first = math.ceil(max(-1, min(threshold, 367)))
-    if part == "weekday" and 0 <= first < 7:
-        return WEEKDAYS[first]
-    return MONTHS[first - 1] if part == "month" and 1 <= first <= 12 else str(first)
 
 
 def _membership(name: str, levels: Sequence[str], members: NDArray[np.intp]) -> tuple[str, str]:

@@ -1,5 +1,7 @@
 """Exact path-dependent SHAP values, with the user's columns as the players.
 
+The inputs that read the same several columns are one more player, whose effect those columns share.
+
 Let each column j be known with probability t_j. A row then goes left at a split with probability
 
     share + known(t_j) * pull
@@ -24,8 +26,8 @@ from scipy.special import roots_legendre
 
 from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.inputs import CATEGORY, derive_in_place, pack
+from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.features.stage import share_among_columns
 from gbdt_core.model.explain.cover import goes_left, largest_tree, left_share
 from gbdt_core.model.forest import Forest
 
@@ -51,9 +53,10 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
     A row's effects add up to its raw score less `expected_value(forest)`.
     """
     n_rows, n_columns = values.shape
-    recipes, lookups = pack(forest.inputs)
+    features = forest.features
+    group_of, groups = features.source_groups(n_columns)
     steps, n_points = np.zeros(len(forest.nodes), STEP), np.zeros(forest.n_trees, np.int64)
-    _plan(forest.nodes, forest.tree_starts, recipes, steps, n_points)
+    _plan(forest.nodes, forest.tree_starts, group_of, steps, n_points)
     rules, rule_starts = _rules(n_points)
     n_nodes = largest_tree(forest)
     block = max(1, min(BLOCK_ROWS, BLOCK_CELLS // n_nodes, n_rows))
@@ -64,16 +67,15 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
         follows = np.ones((n_nodes, block), np.uint8)
         for first in range(start, stop, block):
             rows = slice(first, min(first + block, stop))
-            cells = np.ascontiguousarray(values[rows].T[recipes["source"]])
-            sums = np.zeros((forest.n_outputs, n_columns, rows.stop - first))
+            cells = features.transform(values[rows]).T.copy()
+            sums = np.zeros((forest.n_outputs, len(groups), rows.stop - first))
             _explain_block(
-                forest.nodes, forest.tree_starts, forest.category_bits, recipes, lookups,
+                forest.nodes, forest.tree_starts, forest.category_bits, features.n_levels,
                 steps, rules, rule_starts, n_points, cells, follows, pulls, flow, sums,
             )  # fmt: skip
-            effects[rows] = sums.transpose(2, 0, 1)
+            effects[rows] = share_among_columns(sums.transpose(2, 0, 1), groups, n_columns)
 
-    with ThreadPool(n_threads) as pool:
-        pool.run_in_chunks(explain, n_rows, min_chunk=32)
+    run_in_chunks(explain, n_rows, n_threads, min_chunk=32)
     return effects
 
 
@@ -92,7 +94,7 @@ def _rule(n_points: int) -> Floats:
 
 @kernel
 def _plan(
-    nodes: Records, tree_starts: Ints, recipes: Records, steps: Records, n_points: Ints
+    nodes: Records, tree_starts: Ints, group_of: Ints, steps: Records, n_points: Ints
 ) -> None:
     """Work out what does not depend on the row."""
     for t in range(len(n_points)):
@@ -108,7 +110,7 @@ def _plan(
             plan[node["left"]]["parent"] = n
             plan[node["right"]]["parent"] = n
             step["share"] = left_share(tree, n)
-            step["column"] = recipes[node["input"]]["source"]
+            step["column"] = group_of[node["input"]]
             entry = n
             while entry > 0 and plan[plan[entry]["parent"]]["column"] != step["column"]:
                 entry = plan[entry]["parent"]
@@ -128,8 +130,7 @@ def _explain_block(
     nodes: Records,
     tree_starts: Ints,
     category_bits: Bytes,
-    recipes: Records,
-    lookups: Floats,
+    n_levels: Ints,
     steps: Records,
     rules: Floats,
     rule_starts: Ints,
@@ -140,12 +141,10 @@ def _explain_block(
     flow: Floats,
     sums: Floats,
 ) -> None:
-    for i in range(len(recipes)):
-        derive_in_place(recipes[i], lookups, cells[i])
     for t in range(len(n_points)):
         tree = nodes[tree_starts[t] : tree_starts[t + 1]]
         plan = steps[tree_starts[t] : tree_starts[t + 1]]
-        _route(tree, plan, category_bits, recipes, cells, follows, pulls)
+        _route(tree, plan, category_bits, n_levels, cells, follows, pulls)
         for point in range(rule_starts[t], rule_starts[t] + n_points[t]):
             _descend(tree, plan, rules[point, 0], pulls, flow, cells.shape[1])
             _ascend(tree, plan, rules[point, 0], rules[point, 1], pulls, flow, sums[t % len(sums)])
@@ -156,7 +155,7 @@ def _route(
     tree: Records,
     plan: Records,
     category_bits: Bytes,
-    recipes: Records,
+    n_levels: Ints,
     cells: Floats,
     follows: Bytes,
     pulls: Floats,
@@ -170,9 +169,10 @@ def _route(
         cell, entered = cells[node["input"]], follows[plan[n]["entry"]]
         left, right = follows[node["left"]], follows[node["right"]]
         threshold, missing_left = node["threshold"], node["missing_left"]
-        if recipes[node["input"]]["kind"] == CATEGORY:
+        size = n_levels[node["input"]]
+        if size >= 0:
             for i in range(n_rows):
-                left[i] = entered[i] & goes_left(node, CATEGORY, category_bits, cell[i])
+                left[i] = entered[i] & goes_left(node, size, category_bits, cell[i])
         else:
             for i in range(n_rows):
                 left[i] = entered[i] & ((cell[i] < threshold) | (missing_left & np.isnan(cell[i])))

@@ -8,6 +8,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Column, Table
 from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import GBDTError
+from gbdt_core.features.stage import share_among_columns
 from gbdt_core.model.explain.cover import mean_given
 from gbdt_core.model.explain.rules import decode
 from gbdt_core.model.explain.shap import shap_values
@@ -43,9 +44,14 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
 def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
     """Each column's number of splits, their gain, and its share of all gain."""
     splits = forest.nodes[forest.nodes["input"] >= 0]
-    columns = np.array([item.source for item in forest.inputs], np.int64)[splits["input"]]
-    gains = np.bincount(columns, splits["gain"], n_columns).astype(np.float64)
-    return np.bincount(columns, minlength=n_columns), gains, gains / (gains.sum() or 1)
+    group_of, groups = forest.features.source_groups(n_columns)
+    by_split = group_of[splits["input"]]
+    gains = np.bincount(by_split, splits["gain"], len(groups)).astype(np.float64)
+    gains = share_among_columns(gains, groups, n_columns)
+    counts = np.zeros(n_columns, np.int64)
+    for sources, count in zip(groups, np.bincount(by_split), strict=False):
+        counts[list(sources)] += count
+    return counts, gains, gains / (gains.sum() or 1)
 
 
 def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
@@ -65,7 +71,7 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
         "method": "cover" if model.background is None else "rows",
         "classes": model.schema.target.classes,
         "grid": [decode(column, cell) for cell in cells],
-        "predictions": model.inverse_link(raw).mean(axis=1),
+        "predictions": model.responses(raw).mean(axis=1),
         "raw": means if model.forest.n_outputs > 1 else means[:, 0],
     }
 
@@ -120,7 +126,8 @@ def _seen(position: int, column: Column, background: Floats | None) -> Floats:
 
 def _around_thresholds(forest: Forest, position: int) -> Floats:
     """A value between each two of a column's thresholds, and one beyond either end."""
-    inputs = [k for k, i in enumerate(forest.inputs) if (i.source, i.kind) == (position, "value")]
+    transforms = enumerate(forest.features.transforms)
+    inputs = [i for i, each in transforms if each.is_identity and each.sources == (position,)]
     thresholds = np.unique(forest.nodes["threshold"][np.isin(forest.nodes["input"], inputs)])
     thresholds = thresholds[np.abs(thresholds) < 1e300]
     if not len(thresholds):

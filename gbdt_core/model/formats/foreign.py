@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
-from gbdt_core.data import Column, Schema, Target
+from gbdt_core.data import Column, Schema
 from gbdt_core.errors import GBDTError, Notice, malformed
-from gbdt_core.inputs import Input
+from gbdt_core.features import Features
+from gbdt_core.features.columns import Identity
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.formats.refusals import unsupported
 from gbdt_core.model.model import Model, Report
 from gbdt_core.model.provenance import VERSION, fingerprint
-from gbdt_core.params import Link
+from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.registry import imported_objective
 
 # A short file can name many levels and many splits, and each split takes a bit for every level.
 MAX_CATEGORY_BYTES = 2**26
@@ -62,20 +64,22 @@ class ForeignModel:
 
 def adopt(foreign: ForeignModel, names: Names) -> Model:
     """Make the model one of ours."""
-    schema = Schema(_columns(foreign, names), _target(foreign, names))
+    columns, target = _columns(foreign, names), names.target or "target"
+    objective = imported_objective(foreign.link.name, len(foreign.base), target, names.classes)
+    schema = Schema(columns, objective.target)
     if schema.target.name in {column.name for column in schema.columns}:
         raise _misnamed(f'A feature is called "{schema.target.name}". Give target another name.')
     forest = _forest(foreign)
-    forest.validate(len(schema.columns))
+    forest.validate(columns)
     provenance = {
         "version": VERSION,
         "imported_from": foreign.library,
-        "fingerprint": fingerprint(schema, forest, foreign.link),
+        "fingerprint": fingerprint(schema, forest, objective),
     }
     report = Report(
         "imported", params=foreign.params, provenance=provenance, warnings=list(foreign.warnings)
     )
-    return Model(schema, forest, foreign.link, report)
+    return Model(schema, forest, objective, report)
 
 
 def _columns(foreign: ForeignModel, names: Names) -> tuple[Column, ...]:
@@ -98,32 +102,14 @@ def _columns(foreign: ForeignModel, names: Names) -> tuple[Column, ...]:
     )
 
 
-def _target(foreign: ForeignModel, names: Names) -> Target:
-    name = names.target or "target"
-    n_classes = {"logit": 2, "softmax": len(foreign.base)}.get(foreign.link, 0)
-    if (len(foreign.base) > 1) != (foreign.link == "softmax"):
-        raise malformed("its objective does not fit its number of outputs")
-    classes = tuple(range(n_classes) if names.classes is None else names.classes)
-    if not len(classes) == len(set(classes)) == n_classes:
-        raise _misnamed(
-            f"The model has {n_classes} classes. Give classes that many different labels, in "
-            "order, or leave it out."
-        )
-    if n_classes == 0:
-        return Target(name, "regression", None)
-    return Target(name, "binary" if foreign.link == "logit" else "multiclass", classes)
-
-
 def _misnamed(message: str) -> GBDTError:
     return GBDTError("invalid_option", message)
 
 
 def _forest(foreign: ForeignModel) -> Forest:
-    inputs = [
-        Input(i, "category", len(foreign.levels[i].names)) if i in foreign.levels else Input(i)
-        for i in range(len(foreign.features))
-    ]
-    is_category = np.array([item.kind == "category" for item in inputs])
+    n_levels = {i: len(levels.names) for i, levels in foreign.levels.items()}
+    features = Features(Identity(i, n_levels.get(i)) for i in range(len(foreign.features)))
+    is_category = features.n_levels >= 0
     bits, trees = bytearray(), []
     for tree in foreign.trees:
         order = _parents_first(tree.nodes)
@@ -136,7 +122,7 @@ def _forest(foreign: ForeignModel) -> Forest:
                 what = f"more than {8 * MAX_CATEGORY_BYTES:,} category splits times levels"
                 raise unsupported(what, "Merge the rare levels.")
         trees.append(_renumbered(tree.nodes, order))
-    return Forest.from_trees(inputs, foreign.base, trees, np.array(bits, np.uint8))
+    return Forest.from_trees(features, foreign.base, trees, np.array(bits, np.uint8))
 
 
 def _parents_first(nodes: Records) -> Ints:

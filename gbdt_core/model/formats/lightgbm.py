@@ -23,14 +23,14 @@ from gbdt_core.model.formats.refusals import (
     unsupported,
     wrong_format,
 )
-from gbdt_core.params import Link
+from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
 LINKS: dict[str, Link] = {
-    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), "identity"),
-    **dict.fromkeys(("mape", "lambdarank", "rank_xendcg", "custom"), "identity"),
-    **dict.fromkeys(("poisson", "gamma", "tweedie"), "log"),
-    **dict.fromkeys(("binary", "cross_entropy"), "logit"),
-    "multiclass": "softmax",
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), Link()),
+    **dict.fromkeys(("mape", "lambdarank", "rank_xendcg", "custom"), Link()),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), Log()),
+    **dict.fromkeys(("binary", "cross_entropy"), Logit()),
+    "multiclass": Softmax(),
 }
 IS_CATEGORY, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # bits of decision_type
 TINY = float(np.float32(1e-35))  # LightGBM reads anything this close to zero as zero

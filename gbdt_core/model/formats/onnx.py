@@ -1,69 +1,29 @@
 """Write a model as an ONNX graph that computes in double throughout."""
 
 from collections.abc import Sequence
-from itertools import count
+from functools import cache
 from typing import Any
 
 import numpy as np
 import orjson
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.compute.graph import ML, Graph
 from gbdt_core.data import Column
 from gbdt_core.errors import GBDTError
-from gbdt_core.inputs import Input, derive
-from gbdt_core.links import MAX_EXPONENT
+from gbdt_core.features import Transform
+from gbdt_core.features.columns import Identity
 from gbdt_core.model import Model
 from gbdt_core.model.forest import Forest
-from gbdt_core.params import Link
 
-ML = "ai.onnx.ml"
 OPSETS = {"": 21, ML: 5}
 BRANCH_LT, BRANCH_MEMBER = 1, 6
 MAX_MEMBERS = 2**27  # of 8 bytes each, in a file that protobuf caps at 2 GiB
-# Each calendar part holds for so many seconds, and repeats after so many steps: the Gregorian
-# calendar does every 400 years. So a table gives it exactly, for any date.
-DAY = 86_400
-CYCLES = {"hour": (3_600, 24), "weekday": (DAY, 7)}
-GREGORIAN = (DAY, 146_097)
-
-
-class Graph:
-    """Collects nodes and constants, under names that no column has."""
-
-    def __init__(self, taken: Sequence[str]) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[TensorProto] = []
-        self.outputs: list[ValueInfoProto] = []
-        self._taken = set(taken)
-        self._serial = count()
-
-    def add(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        """Apply an operator to names or to constants, and give the name of its result."""
-        result = self._name(f"{operator}_{next(self._serial)}")
-        results = [result, self._name(f"{result}_indices")] if operator == "TopK" else [result]
-        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
-        self.nodes.append(helper.make_node(operator, names, results, **attributes))
-        return result
-
-    def output(self, name: str, source: str, dtype: Any, width: int | None = None) -> None:
-        name, kind = self._name(name), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self.nodes.append(helper.make_node("Identity", [source], [name]))
-        shape: list[str | int] = ["N"] if width is None else ["N", width]
-        self.outputs.append(helper.make_tensor_value_info(name, kind, shape))
-
-    def _constant(self, value: Any) -> str:
-        name = self._name(f"constant_{next(self._serial)}")
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def _name(self, wanted: str) -> str:
-        while wanted in self._taken:
-            wanted += "_"
-        return wanted
 
 
 def write_onnx(model: Model) -> bytes:
+    """Return a graph with one input [row, 1] for each column, and the objective's outputs."""
     schema, forest = model.schema, model.forest
     if not schema.columns:
         raise _inexpressible("The model uses no column to tell the number of rows by")
@@ -72,46 +32,48 @@ def write_onnx(model: Model) -> bytes:
         c.name: TensorProto.STRING if c.type == "category" else TensorProto.DOUBLE for c in columns
     }
     graph = Graph(list(kinds))
-    features = _features(graph, schema.columns, forest.inputs or [Input(0)])
-    raw = graph.add("TreeEnsemble", features, domain=ML, **_ensemble(forest))
+    inputs = _inputs(graph, schema.columns, forest.features.transforms or [Identity(0)])
+    raw = graph.add("TreeEnsemble", inputs, domain=ML, **_ensemble(forest))
     raw = graph.add("Add", raw, forest.base)
     if schema.offset:
         raw = graph.add("Add", raw, schema.offset)
-    if schema.target.classes is None:
-        _answer_numbers(graph, raw, model.link, forest.n_outputs)
-    else:
-        _answer_classes(graph, raw, model, schema.target.classes)
-    inputs = [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds.items()]
+    model.objective.to_onnx(graph, raw)
     document = helper.make_model_gen_version(
-        helper.make_graph(graph.nodes, "gbdt", inputs, graph.outputs, graph.constants),
+        _to_proto(graph, kinds),
         opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
         producer_name="gbdt-service",
     )
-    about = {"classes": schema.target.classes, "quantiles": model.quantiles}
+    about = {"classes": schema.target.classes, "quantiles": model.describe()["quantiles"]}
     helper.set_model_props(document, {k: orjson.dumps(v).decode() for k, v in about.items() if v})
     serialized: bytes = document.SerializeToString()
     return serialized
 
 
-def _features(graph: Graph, columns: Sequence[Column], inputs: Sequence[Input]) -> str:
-    """The matrix [row, input], as `inputs.derive` makes it."""
-    positions: dict[int, str] = {}
-    features = []
-    for item in inputs:
-        column = columns[item.source]
-        if column.type != "category":
-            is_plain = item.kind == "value"
-            features.append(column.name if is_plain else _calendar(graph, column.name, item))
-            continue
-        if item.source not in positions:
-            positions[item.source] = _level_positions(graph, column)
-        by_level = _derived(item, np.append(np.arange(len(column.levels)), np.nan))
-        features.append(graph.add("Gather", by_level, positions[item.source]))
-    return graph.add("Concat", *features, axis=1)
+def _to_proto(graph: Graph, input_types: dict[str, Any]) -> Any:
+    describe, type_of = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype
+    return helper.make_graph(
+        [helper.make_node(*node, **attributes) for *node, attributes in graph.nodes],  # type: ignore[arg-type]
+        "gbdt",
+        [describe(name, kind, ["N", 1]) for name, kind in input_types.items()],
+        [describe(name, type_of(t), ["N", n] if n else ["N"]) for name, t, n in graph.outputs],
+        [numpy_helper.from_array(value, name) for name, value in graph.constants.items()],
+    )
 
 
-def _derived(item: Input, cells: Floats) -> Floats:
-    return derive([Input(0, item.kind, item.n_levels, item.lookup)], cells[:, None])[:, 0]
+def _inputs(graph: Graph, columns: Sequence[Column], transforms: Sequence[Transform]) -> str:
+    """Add the feature stage to the graph, and return the name of its matrix [row, input]."""
+    positions = cache(lambda j: _level_positions(graph, columns[j]))
+
+    def add(transform: Transform) -> str:
+        [j, *others] = transform.sources
+        if columns[j].type == "category" and not others:
+            return graph.add("Gather", transform.by_level(len(columns[j].levels)), positions(j))
+        return transform.to_onnx(graph, *map(encoded, transform.sources))
+
+    def encoded(j: int) -> str:
+        return add(Identity(j)) if columns[j].type == "category" else columns[j].name
+
+    return graph.add("Concat", *map(add, transforms), axis=1)
 
 
 def _level_positions(graph: Graph, column: Column) -> str:
@@ -127,22 +89,12 @@ def _level_positions(graph: Graph, column: Column) -> str:
     )
 
 
-def _calendar(graph: Graph, seconds: str, item: Input) -> str:
-    step, n_steps = CYCLES.get(item.kind, GREGORIAN)
-    parts = _derived(item, np.arange(0, n_steps * step, step, dtype=np.float64))
-    known = graph.add("Less", graph.add("Abs", seconds), 2.0**53)
-    whole = graph.add("Floor", graph.add("Where", known, seconds, 0.0))
-    in_cycle = graph.add("Mod", graph.add("Cast", whole, to=TensorProto.INT64), step * n_steps)
-    part = graph.add("Gather", parts.astype(np.int16), graph.add("Div", in_cycle, step))
-    return graph.add("Where", known, graph.add("Cast", part, to=TensorProto.DOUBLE), np.nan)
-
-
 def _ensemble(forest: Forest) -> dict[str, Any]:
     """The operator's attributes. It numbers splits and leaves apart, across all trees."""
     if forest.n_trees == 0:
         stump = np.zeros(1, forest.nodes.dtype)
         stump["input"] = -1
-        forest = Forest.from_trees(forest.inputs, forest.base, [stump], forest.category_bits)
+        forest = Forest.from_trees(forest.features, forest.base, [stump], forest.category_bits)
     nodes, starts = forest.nodes, forest.tree_starts
     tree = np.repeat(np.arange(forest.n_trees), np.diff(starts))
     is_leaf = nodes["input"] < 0
@@ -150,9 +102,7 @@ def _ensemble(forest: Forest) -> dict[str, Any]:
     is_split[starts[:-1]] = True  # a lone leaf needs a split too, both of whose sides lead to it
     split_number, leaf_number = np.cumsum(is_split) - 1, np.cumsum(is_leaf) - 1
     splits = nodes[is_split]
-    by_category = np.isin(
-        splits["input"], [i for i, item in enumerate(forest.inputs) if item.kind == "category"]
-    )
+    by_category = np.isin(splits["input"], np.flatnonzero(forest.features.n_levels >= 0))
     sets = _list_the_fewer(forest, splits, np.flatnonzero(by_category))
     attributes = {
         "n_targets": forest.n_outputs,
@@ -195,38 +145,3 @@ def _inexpressible(reason: str) -> GBDTError:
 
 def _tensor(cells: Any, dtype: Any = np.float64) -> TensorProto:
     return numpy_helper.from_array(np.ascontiguousarray(cells, dtype))
-
-
-def _answer_numbers(graph: Graph, raw: str, link: Link, n_outputs: int) -> None:
-    if link == "sort":
-        in_order = graph.add("TopK", raw, [n_outputs], largest=0)
-        graph.output("prediction", in_order, np.float64, n_outputs)
-        return
-    number = _exp(graph, raw) if link == "log" else raw
-    graph.output("prediction", graph.add("Squeeze", number, [1]), np.float64)
-
-
-def _answer_classes(graph: Graph, raw: str, model: Model, classes: Sequence[Any]) -> None:
-    if model.link == "softmax":
-        probabilities = graph.add("Softmax", raw, axis=1)
-    else:
-        if model.link == "logit":
-            odds_against = _exp(graph, graph.add("Neg", raw))
-            positive = graph.add("Div", 1.0, graph.add("Add", 1.0, odds_against))
-        else:
-            positive = graph.add("Clip", raw, 0.0, 1.0)
-        probabilities = graph.add("Concat", graph.add("Sub", 1.0, positive), positive, axis=1)
-    if len(classes) == 2:
-        wins = graph.add("Greater", graph.add("Gather", probabilities, 1, axis=1), model.threshold)
-        decided = graph.add("Cast", wins, to=TensorProto.INT64)
-    else:
-        decided = graph.add("ArgMax", probabilities, axis=1, keepdims=0)
-    labels = np.array(classes)
-    if labels.dtype.kind not in "bif":
-        labels = np.array([str(label) for label in classes], dtype=object)
-    graph.output("prediction", graph.add("Gather", labels, decided), labels.dtype)
-    graph.output("probabilities", probabilities, np.float64, len(classes))
-
-
-def _exp(graph: Graph, exponent: str) -> str:
-    return graph.add("Exp", graph.add("Min", exponent, MAX_EXPONENT))

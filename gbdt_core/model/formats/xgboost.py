@@ -20,16 +20,16 @@ from gbdt_core.model.formats.xgboost_file import (
     Tree,
     parse,
 )
-from gbdt_core.params import Link
+from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
 LINKS: dict[str, Link] = {
-    **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:absoluteerror"), "identity"),
-    **dict.fromkeys(("reg:pseudohubererror", "reg:quantileerror", "binary:logitraw"), "identity"),
-    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), "identity"),
-    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "log"),
-    **dict.fromkeys(("survival:cox", "survival:aft"), "log"),
-    **dict.fromkeys(("binary:logistic", "reg:logistic"), "logit"),
-    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+    **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:absoluteerror"), Link()),
+    **dict.fromkeys(("reg:pseudohubererror", "reg:quantileerror", "binary:logitraw"), Link()),
+    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), Link()),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), Log()),
+    **dict.fromkeys(("survival:cox", "survival:aft"), Log()),
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), Logit()),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), Softmax()),
 }
 # A model trained on integer codes does not say how many there were. Codes past the last that a
 # split lists are not missing values to XGBoost, so this many more count as levels.
@@ -115,9 +115,7 @@ def _base(text: str, link: Link, n_outputs: int) -> Floats:
         scores = np.broadcast_to(scores, n_outputs).copy()
     except ValueError:
         raise malformed("base_score is not a number for each output") from None
-    if link == "logit":
-        scores = scores / (1 - scores)
-    return np.log(scores) if link in ("log", "logit") else scores
+    return link.forward(scores)
 
 
 def _as_float32(numbers: list[float]) -> Floats:

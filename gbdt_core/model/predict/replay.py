@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.matrix import gather
-from gbdt_core.inputs import CATEGORY, derive_in_place, pack
 from gbdt_core.model.forest import Forest
 from gbdt_core.tree.bins import MAX_EDGES, find_bins, pad_edges
 
@@ -25,8 +24,7 @@ TEST = np.dtype([("lane", "u4"), ("slot", "u1"), ("shift", "u1"), ("mask", "u1")
 
 
 class Lanes(NamedTuple):
-    recipes: Records
-    lookups: Floats
+    n_levels: Ints  # [input]; -1 for a number
     lanes: Records
     edges: Floats
     outcomes: Bytes  # for each category lane, a byte per level and lastly one for missing
@@ -46,7 +44,7 @@ def plan_lanes(forest: Forest) -> Lanes:
     order = np.argsort(splits["input"], kind="stable")
     used, firsts = np.unique(splits["input"][order], return_index=True)
     for index, at in zip(used, np.split(order, firsts)[1:], strict=True):
-        if forest.inputs[index].kind == "category":
+        if forest.features.n_levels[index] >= 0:
             for table in _category_tests(forest, splits[at], len(lanes), tests, at):
                 lanes.append((index, len(outcomes)))
                 outcomes += table.tobytes()
@@ -70,7 +68,7 @@ def plan_lanes(forest: Forest) -> Lanes:
     tests["slot"] = slots[is_split]
     roots = np.repeat(starts[:-1], np.diff(test_starts) + 1)
     return Lanes(
-        *pack(forest.inputs),
+        n_levels=forest.features.n_levels,
         lanes=np.array(lanes, LANE),
         edges=np.array(edges).reshape(-1, 256),
         outcomes=np.array(outcomes, np.uint8),
@@ -137,8 +135,6 @@ def replay(
     cells: Floats,
     row_step: int,
     column_step: int,
-    start: int,
-    stop: int,
     n_trees: int,
     floats: Floats,
     block: Bytes,
@@ -147,9 +143,9 @@ def replay(
     leaves: NDArray[np.int32],
 ) -> None:
     """Write the sum of the trees' values to `raw`; `parts` and `leaves` too, unless empty."""
-    n_outputs = raw.shape[1]
-    for first in range(start, stop, block.shape[1]):
-        size = min(block.shape[1], stop - first)
+    n_rows, n_outputs = raw.shape
+    for first in range(0, n_rows, block.shape[1]):
+        size = min(block.shape[1], n_rows - first)
         numbers, slots = floats[n_outputs][:size], block[len(plan.lanes)][:size]
         _fill_lanes(plan, cells[first * row_step :], row_step, column_step, numbers, block)
         for output in range(n_outputs):
@@ -176,14 +172,13 @@ def _fill_lanes(
 ) -> None:
     for index in range(len(plan.lanes)):
         lane, out = plan.lanes[index], block[index]
-        recipe = plan.recipes[lane["input"]]
         if index == 0 or lane["input"] != plan.lanes[index - 1]["input"]:
-            gather(cells, recipe["source"] * column_step, row_step, numbers)
-            derive_in_place(recipe, plan.lookups, numbers)
-        if recipe["kind"] == CATEGORY:
-            outcomes, missing = plan.outcomes[lane["start"] :], float(recipe["n_levels"])
+            gather(cells, lane["input"] * column_step, row_step, numbers)
+        if plan.n_levels[lane["input"]] >= 0:
+            outcomes, missing = plan.outcomes[lane["start"] :], float(plan.n_levels[lane["input"]])
             for i in range(len(numbers)):
-                out[i] = outcomes[np.uint32(missing if np.isnan(numbers[i]) else numbers[i])]
+                is_level = (numbers[i] >= 0) & (numbers[i] < missing)
+                out[i] = outcomes[np.uint32(numbers[i] if is_level else missing)]
         else:
             find_bins(plan.edges[lane["start"]], numbers, out)
 

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.inputs import VALUE, derive_in_place, pack
 from gbdt_core.model.forest import Forest
 
 # A node as the walk reads it: small, so that a large forest stays in the cache. A leaf leads to
@@ -17,8 +16,7 @@ ABREAST = 16  # trees walked side by side, so that no step waits for its own loa
 
 
 class Paths(NamedTuple):
-    recipes: Records
-    lookups: Floats
+    n_levels: Ints  # [input]; -1 for a number
     steps: Records  # a category split has `~input`, and its set's first byte as the threshold
     values: Floats
     roots: Ints
@@ -28,7 +26,7 @@ class Paths(NamedTuple):
 def plan_paths(forest: Forest) -> Paths:
     nodes, starts = forest.nodes, forest.tree_starts
     is_split, roots = nodes["input"] >= 0, np.repeat(starts[:-1], np.diff(starts))
-    is_category = np.array([*(i.kind == "category" for i in forest.inputs), False])
+    is_category = np.append(forest.features.n_levels >= 0, False)
     is_set = is_category[np.maximum(nodes["input"], -1)]
     steps = np.zeros(len(nodes), STEP)
     steps["threshold"] = np.where(is_set, nodes["category_start"], nodes["threshold"])
@@ -37,13 +35,12 @@ def plan_paths(forest: Forest) -> Paths:
     for side, child in enumerate((nodes["left"], nodes["right"], missing)):
         steps["children"][:, side] = np.where(is_split, roots + child, np.arange(len(nodes)))
     values, bits = nodes["value"].copy(), forest.category_bits.copy()
-    return Paths(*pack(forest.inputs), steps, values, starts.copy(), bits)
+    return Paths(forest.features.n_levels, steps, values, starts.copy(), bits)
 
 
 @kernel
 def walk(
-    recipes: Records,
-    lookups: Floats,
+    n_levels: Ints,
     steps: Records,
     values: Floats,
     roots: Ints,
@@ -51,8 +48,6 @@ def walk(
     cells: Floats,
     row_step: int,
     column_step: int,
-    start: int,
-    stop: int,
     n_trees: int,
     scratch: Floats,
     raw: Floats,
@@ -62,11 +57,10 @@ def walk(
     """Add the trees' values to `raw`; write `parts` and `leaves` too, unless they are empty."""
     at, inputs = scratch[:ABREAST].view(np.uint64), scratch[ABREAST:]
     n_outputs = raw.shape[1]
-    for row in range(start, stop):
-        for i in range(len(recipes)):
-            inputs[i] = cells[row * row_step + recipes[i]["source"] * column_step]
-            if recipes[i]["kind"] != VALUE:
-                derive_in_place(recipes[i], lookups, inputs[i : i + 1])
+    for row in range(len(raw)):
+        for i in range(len(n_levels)):
+            x = cells[row * row_step + i * column_step]
+            inputs[i] = x if n_levels[i] < 0 or 0 <= x < n_levels[i] else np.nan
         output = n_round = 0
         for first in range(0, n_trees, ABREAST):
             group = at[: n_trees - first]

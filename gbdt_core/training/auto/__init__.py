@@ -1,5 +1,5 @@
-"""Automatic mode: choose the settings by running the booster on held-out rows."""
+"""Automatic mode: choose the params by running the booster on held-out rows."""
 
-from gbdt_core.training.auto.search import train_auto
+from gbdt_core.training.auto.search import fit_auto
 
-__all__ = ["train_auto"]
+__all__ = ["fit_auto"]

@@ -7,25 +7,27 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
+from gbdt_core.data import Targets
 from gbdt_core.model.forest import Forest
-from gbdt_core.objectives import Labels, Objective
+from gbdt_core.objectives import Objective
 
 MAX_PARTS = 3
 _PICKS = 8
-_HOPELESS = 20.0  # the log loss of a row whose class its fold never saw
+_UNSEEN_CLASS_LOSS = 20.0  # the log loss of a row whose class its fold never saw
 
 
-def blend_weights(scores: Floats, loss: Objective, labels: Labels) -> Floats:
-    """Pick candidates one by one, with replacement, each to improve the average so far.
+def blend_weights(scores: Floats, objective: Objective, targets: Targets) -> Floats:
+    """Return each candidate's weight, given their held-out raw scores [candidate, row, output].
 
+    Candidates are picked one by one, with replacement, each to improve the average so far.
     Coarse, non-negative weights overfit little (Caruana et al. 2004) and keep monotone constraints.
     """
     picks, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     for n in range(1, _PICKS + 1):
         is_full = np.count_nonzero(picks) == MAX_PARTS
         allowed = np.flatnonzero(picks) if is_full else np.arange(len(scores))
-        losses = [loss.per_row(labels.y, (total + scores[i]).T / n) for i in allowed]
-        best = allowed[np.argmin([mean(each, labels.weight) for each in losses])]
+        losses = [objective.gradients_at(targets, (total + scores[i]).T / n)[1] for i in allowed]
+        best = allowed[np.argmin([mean(each, targets.weight) for each in losses])]
         picks[best] += 1
         total += scores[best]
     return picks / _PICKS
@@ -39,21 +41,21 @@ class Calibration:
     shift: Floats
 
 
-def calibrate(raw: Floats, centre: Floats, loss: Objective, labels: Labels) -> Calibration:
-    """The scale and shift with the least held-out log loss, if they beat none by more than chance.
+def calibrate(raw: Floats, centre: Floats, objective: Objective, targets: Targets) -> Calibration:
+    """Return the scale and shift with the least held-out loss, if they gain more than chance would.
 
-    `centre` is the part of `raw` that no tree gave.
+    `raw` holds the held-out raw scores [row, output], and `centre` the part that no tree gave.
     """
     none = Calibration(1.0, np.zeros(raw.shape[1]))
-    if loss.name != "log_loss":
+    if not objective.can_calibrate:
         return none
-    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
-    weight = weight * (loss.per_row(labels.y, centre.T) < _HOPELESS)
+    weight = np.ones(len(targets)) if targets.weight is None else targets.weight
+    weight = weight * (objective.row_losses(targets, centre) < _UNSEEN_CLASS_LOSS)
     trees = (raw - centre).T
     scale, shift, totals = 1.0, none.shift, []
     for step in range(12):  # Newton steps, on the scale and the shifts in turn
-        derivatives, losses = loss.at(labels.y, centre.T + shift[:, None] + scale * trees)
-        gradients, hessians = derivatives["gradient"], derivatives["hessian"]
+        pairs, losses = objective.gradients_at(targets, centre.T + shift[:, None] + scale * trees)
+        gradients, hessians = pairs["gradient"], pairs["hessian"]
         totals.append((weight * losses).sum())
         if step % 2:
             shift = shift - (weight * gradients).sum(axis=1) / ((weight * hessians).sum(axis=1) + 1)
@@ -65,7 +67,7 @@ def calibrate(raw: Floats, centre: Floats, loss: Objective, labels: Labels) -> C
 
 
 def interleave(forests: Sequence[Forest], weights: Floats, calibration: Calibration) -> Forest:
-    """One forest whose first rounds hold the first rounds of every part, in proportion."""
+    """Join weighted forests into one, whose first rounds hold the first rounds of every part."""
     trees, places, n_bytes = [], [], 0
     for forest, weight in zip(forests, weights * calibration.scale, strict=True):
         nodes = forest.nodes.copy()
@@ -77,7 +79,7 @@ def interleave(forests: Sequence[Forest], weights: Floats, calibration: Calibrat
         places += [(t // forest.n_outputs + 0.5) / forest.n_rounds for t in range(forest.n_trees)]
     base = (weights[:, None] * [forest.base for forest in forests]).sum(axis=0)
     return Forest.from_trees(
-        forests[0].inputs,
+        forests[0].features,
         base + calibration.shift,
         [trees[t] for t in np.argsort(places, kind="stable")],
         np.concatenate([forest.category_bits for forest in forests]),

@@ -18,11 +18,12 @@ from app.readers import splitting, text
 from app.readers.file_options import FileOptions
 from app.readers.files import SpooledFile
 from app.readers.formats import identify
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.cells import as_list, text_of
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from tests.core.data.learning import prepare
 
 PLAIN = "city,zip,area,sold,y\nOslo,0150,1234.5,2024-01-31,1.5\nNîmes,150,80,2024-03-04,2.5\n"
 ROWS = [
@@ -70,7 +71,7 @@ def assert_same(file):
     """In training, and when scoring by the model of the plain table."""
     data = prepare(file.for_training(OPTIONS), OPTIONS)
     assert sorted(data.schema.columns, key=str) == sorted(EXPECTED.schema.columns, key=str)
-    assert data.y.tolist() == EXPECTED.y.tolist()
+    assert data.targets.labels.tolist() == EXPECTED.targets.labels.tolist()
     np.testing.assert_array_equal(
         Encoder(EXPECTED.schema).encode(file.whole()).values[:2], EXPECTED.values
     )

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pytest
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
-from tests.core.data.learning import NOISE, learn
+from tests.core.data.learning import NOISE, learn, prepare
 
 
 @pytest.mark.parametrize(
@@ -47,15 +47,15 @@ def test_rows_of_weight_zero_are_as_if_absent():
     plain = learn(columns, weight="w")
     padded = learn({name: wild[name] + cells for name, cells in columns.items()}, weight="w")
     assert padded.schema == plain.schema
-    for part in ("values", "y", "weight"):
-        np.testing.assert_array_equal(getattr(padded, part), getattr(plain, part))
+    np.testing.assert_array_equal(padded.values, plain.values)
+    np.testing.assert_equal(vars(padded.targets), vars(plain.targets))
     assert padded.row_number(0) == 2
 
 
 @pytest.mark.parametrize("scale", [2.0**20, 2.0**-20, 2.0**1020])
 def test_weights_are_relative(scale):
     weight = np.abs(NOISE[:100])
-    plain, scaled = (learn({"w": w}, weight="w").weight for w in (weight, weight * scale))
+    plain, scaled = (learn({"w": w}, weight="w").targets.weight for w in (weight, weight * scale))
     np.testing.assert_array_equal(plain, scaled)
     np.testing.assert_allclose(plain, weight / weight.mean())
 
@@ -70,8 +70,8 @@ def test_special_columns_are_no_features_except_time():
     }
     data = learn(columns, time="t", group="g", offset="O")
     assert [column.name for column in data.schema.columns] == ["t", "x"]
-    assert data.time.tolist() == [3, 1, 2]
-    assert (data.group.tolist(), data.offset.tolist()) == ([1, 0, 1], [1, 2, 3])
+    assert data.targets.time.tolist() == [3, 1, 2]
+    assert (data.targets.group.tolist(), data.targets.offset.tolist()) == ([1, 0, 1], [1, 2, 3])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -5,9 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError
+from tests.core.data.learning import prepare
 
 TRAINING = {
     "a": [1.5, 2.5, 3.5, 4.5],

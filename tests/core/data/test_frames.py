@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.encoding import Encoder
+from tests.core.data.learning import prepare
 
 
 def test_a_row_of_a_frame_reads_the_same_alone():

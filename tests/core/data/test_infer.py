@@ -3,9 +3,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.errors import GBDTError
-from tests.core.data.learning import NOISE, codes, learn
+from tests.core.data.learning import NOISE, codes, learn, prepare
 
 
 @pytest.mark.parametrize(

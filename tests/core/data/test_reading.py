@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError
+from tests.core.data.learning import prepare
 
 
 def learn(options=None, **columns):
@@ -157,10 +158,10 @@ def test_training_settles_a_later_table_unless_that_speaks_for_itself():
 
 def test_percent_signs_must_not_change_the_scale():
     plain, signed = learn(x=[12.0, 30.0]).schema, learn(x=["12%", "30%"]).schema
-    assert signed.encode(as_table({"x": ["20%", 0.2]})).values[:, 0].tolist() == [0.2, 0.2]
+    assert Encoder(signed).encode(as_table({"x": ["20%", 0.2]})).values[:, 0].tolist() == [0.2, 0.2]
     with pytest.raises(GBDTError, match=r'"20%".*no percent signs'):
-        plain.encode(as_table({"x": ["20%"]}))
-    [warning] = signed.encode(as_table({"x": ["20"]})).warnings
+        Encoder(plain).encode(as_table({"x": ["20%"]}))
+    [warning] = Encoder(signed).encode(as_table({"x": ["20"]})).warnings
     assert warning.code == "percent_expected"
 
 

@@ -43,7 +43,7 @@ def test_a_float64_matrix_is_not_copied(numbers, order, monkeypatch):
         prepared.append(prepare(*arguments))
         return prepared[-1]
 
-    monkeypatch.setattr("gbdt_core.training.pipeline.prepare", watched)
+    monkeypatch.setattr("gbdt_core.backends.local.prepare", watched)
     GBDTRegressor(n_estimators=1).fit(X, y, np.linspace(1, 2, N_ROWS))
     assert np.shares_memory(prepared[0].values, X)
 

@@ -27,7 +27,9 @@ def test_regression_figures_equal_scikit_learns():
         "mae": metrics.mean_absolute_error,
         "r2": metrics.r2_score,
     }
-    expected = {name: f(y, answers.predictions, sample_weight=WEIGHT) for name, f in twins.items()}
+    expected = {
+        name: f(y, answers.fields["predictions"], sample_weight=WEIGHT) for name, f in twins.items()
+    }
     assert result["metrics"] == pytest.approx(expected)
 
 
@@ -35,7 +37,11 @@ def test_regression_figures_equal_scikit_learns():
 def test_class_figures_equal_scikit_learns(cuts):
     task = "binary" if len(cuts) == 1 else "multiclass"
     result, y, answers = judged(lambda signal: np.digitize(signal, cuts), task=task, n_estimators=3)
-    p, decided, figures = answers.probabilities, answers.predictions.astype(int), result["metrics"]
+    p, decided, figures = (
+        answers.fields["probabilities"],
+        answers.fields["predictions"].astype(int),
+        result["metrics"],
+    )
     scores, classes = (p[:, 1], [1]) if task == "binary" else (p, range(3))
     briers = [metrics.brier_score_loss(y == k, p[:, k], sample_weight=WEIGHT) for k in classes]
     assert figures.pop("confusion_matrix") == metrics.confusion_matrix(y, decided).tolist()
@@ -52,8 +58,8 @@ def test_class_figures_equal_scikit_learns(cuts):
 def test_the_table_of_thresholds_and_a_stored_threshold():
     result, y, answers = judged(lambda signal: signal > 0, threshold=0.3)
     [row] = [row for row in result["thresholds"] if row["threshold"] == 0.3]
-    decided = answers.predictions.astype(bool)
-    assert (decided == (answers.probabilities[:, 1] > 0.3)).all()
+    decided = answers.fields["predictions"].astype(bool)
+    assert (decided == (answers.fields["probabilities"][:, 1] > 0.3)).all()
     twin = metrics.precision_recall_fscore_support(
         y, decided, average="binary", sample_weight=WEIGHT
     )
@@ -65,7 +71,8 @@ def test_against_gives_the_paired_interval():
     good, poor = (fit(TRAIN, SIGNAL > 0, n_estimators=n) for n in (20, 2))
     y, table = TEST_SIGNAL > 0, as_table({**TEST, "y": TEST_SIGNAL > 0})
     losses = [
-        -np.log(answer(m, TEST).probabilities[range(500), y.astype(int)]) for m in (good, poor)
+        -np.log(answer(m, TEST).fields["probabilities"][range(500), y.astype(int)])
+        for m in (good, poor)
     ]
     result = evaluate(good, table, against=poor)["against"]
     assert result["interval"] == pytest.approx(stats.ttest_rel(*losses).confidence_interval(), 1e-3)

@@ -7,19 +7,18 @@ import pytest
 
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.inputs import derive
 from gbdt_core.model.predict import Predictor
 from tests.core.fitting import fit, mixed
 
 
 def twin_leaves(forest, values):
-    inputs = derive(forest.inputs, values)
+    inputs = forest.features.transform(values)
     leaves = np.zeros((len(values), forest.n_trees), int)
     for t, at in enumerate(leaves.T):
         for index, node in enumerate(forest.tree(t)):
             if node["input"] >= 0:
                 x = inputs[:, node["input"]]
-                if forest.inputs[node["input"]].kind == "category":
+                if forest.features[node["input"]].n_levels is not None:
                     left = forest.left_levels(node)[np.nan_to_num(x).astype(int)]
                 else:
                     left = x < node["threshold"]
@@ -75,8 +74,9 @@ def test_threads_change_nothing():
     [("left", 0), ("right", 10**6), ("right", 1), ("input", 99), ("value", np.nan), ("cover", -1)],
 )
 def test_a_damaged_forest_is_refused(field, value):
-    forest = fit(*mixed(300)).forest
-    forest.validate(4)
+    model = fit(*mixed(300))
+    forest = model.forest
+    forest.validate(model.schema.columns)
     forest.nodes[field][0] = value
     with pytest.raises(GBDTError, match="malformed"):
-        forest.validate(4)
+        forest.validate(model.schema.columns)

@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, Target, Targets, as_table
+from gbdt_core.data.folds import make_folds
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives import Labels
-from gbdt_core.objectives.classes import Logistic
+from gbdt_core.objectives.classification import BinaryLogLoss
 from gbdt_core.training.auto.blend import calibrate
-from gbdt_core.training.folds import make_folds
+from tests.core.data.learning import prepare
 from tests.core.fitting import answer, fit, mixed, predict, warning_codes
 
 
@@ -41,9 +41,12 @@ def test_it_is_one_additive_forest_whose_rounds_keep_their_meaning(model):
     columns, y = mixed(500, seed=1, n_levels=100)
     result, n = answer(model, columns, contributions=True), model.forest.n_rounds
     assert n <= 3000
-    assert result.predictions == pytest.approx(model.forest.base + result.contributions.sum(axis=1))
+    assert result.fields["predictions"] == pytest.approx(
+        model.forest.base + result.contributions.sum(axis=1)
+    )
     errors = [
-        rmse(answer(model, columns, n_rounds=k).predictions, y) for k in (0, n // 20, n // 4, n)
+        rmse(answer(model, columns, n_rounds=k).fields["predictions"], y)
+        for k in (0, n // 20, n // 4, n)
     ]
     assert errors == sorted(errors, reverse=True)
 
@@ -88,8 +91,8 @@ def test_the_smallest_tables_train(n_rows):
 def test_a_class_of_one_row():
     model = auto({"x": np.arange(201.0)}, ["a"] * 100 + ["b"] * 100 + ["c"])
     result = answer(model, {"x": [5, 150]})
-    assert result.predictions.tolist() == ["a", "b"]
-    assert result.probabilities.shape == (2, 3)
+    assert result.fields["predictions"].tolist() == ["a", "b"]
+    assert result.fields["probabilities"].shape == (2, 3)
 
 
 def test_a_validation_table_is_what_judges():
@@ -122,7 +125,9 @@ def test_progress_rises_to_the_end():
 
 
 def folds_of(columns, **options):
-    return make_folds(prepare(as_table(columns), TableOptions(target="y", **options)), 5, seed=0)
+    return make_folds(
+        prepare(as_table(columns), TableOptions(target="y", **options)).targets, 5, seed=0
+    ).folds
 
 
 def test_folds_are_stratified_grouped_or_forward_in_time():
@@ -155,10 +160,11 @@ def test_folds_that_would_flatter_are_warned_of():
 def test_calibration_undoes_overconfidence_and_leaves_good_scores_alone():
     random = np.random.default_rng(0)
     raw = random.normal(0, 2, (20_000, 1))
-    labels = Labels((random.random(20_000) < 1 / (1 + np.exp(-raw[:, 0]))) * 1.0)
-    mended = calibrate(1.5 * raw + 0.6, 0 * raw, Logistic(), labels)
+    objective = BinaryLogLoss(Target("y", "binary", (0, 1)))
+    labels = Targets((random.random(20_000) < 1 / (1 + np.exp(-raw[:, 0]))) * 1.0)
+    mended = calibrate(1.5 * raw + 0.6, 0 * raw, objective, labels)
     assert [mended.scale, *mended.shift] == pytest.approx([1 / 1.5, -0.4], abs=0.04)
-    assert calibrate(raw, 0 * raw, Logistic(), labels).scale == 1
+    assert calibrate(raw, 0 * raw, objective, labels).scale == 1
 
 
 def test_intervals_cover_and_are_wider_where_the_noise_is():

@@ -53,13 +53,13 @@ def test_the_first_rounds_candidates():
 
 def test_a_value_at_the_threshold_goes_right():
     model = fit(X, Y, init="zero", **STUMPS)
-    assert answer(model, {"x": [6.5]}, n_rounds=1).predictions == near([8.9125])
+    assert answer(model, {"x": [6.5]}, n_rounds=1).fields["predictions"] == near([8.9125])
 
 
 def test_probabilities_under_squared_error_follow_the_same_recurrence():
     model = fit(X, Y / 10, task="binary", loss="squared_error", **STUMPS)
-    assert model.link == "identity"
-    assert answer(model, X).probabilities[:, 1] == near(np.array(FINAL) / 10)
+    assert model.objective.link.name == "identity"
+    assert answer(model, X).fields["probabilities"][:, 1] == near(np.array(FINAL) / 10)
 
 
 def test_a_trace_too_large_is_refused_with_its_limit():

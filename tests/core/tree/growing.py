@@ -3,8 +3,9 @@
 import numpy as np
 
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.objectives import DERIVATIVES
-from gbdt_core.objectives.numbers import SquaredError
+from gbdt_core.data import Target
+from gbdt_core.objectives import GRADIENTS
+from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import Bins
 from gbdt_core.tree.grower import Grower
@@ -19,12 +20,14 @@ def binned(values, n_levels=None):
 
 
 def grow(data, gradients, hessians, **params):
-    grower = Grower(data, BoostingParams(1, **params), SquaredError(), ThreadPool(1))
+    grower = Grower(
+        data, BoostingParams(1, **params), SquaredError(Target("y", "regression")), ThreadPool(1)
+    )
     return grower.grow(records(gradients, hessians), sums(gradients, hessians)), grower.leaves
 
 
 def records(gradients, hessians):
-    return np.column_stack([gradients, hessians]).view(DERIVATIVES)[:, 0]
+    return np.column_stack([gradients, hessians]).view(GRADIENTS)[:, 0]
 
 
 def sums(gradients, hessians):

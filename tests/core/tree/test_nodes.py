@@ -23,7 +23,7 @@ def test_scaling_gives_a_new_tree_and_leaves_the_old_one_alone():
 
 
 def test_path_smoothing_pulls_a_leaf_toward_its_parent():
-    tree, _, _ = stump(shrinkage=30)
+    tree, _, _ = stump(path_smoothing=30)
     assert tree.values == pytest.approx([2.4, 2.4 - 1.4 * 30 / 60, 2.4 + 0.6 * 70 / 100])
 
 

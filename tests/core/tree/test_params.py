@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from gbdt_core.objectives.numbers import SquaredError
+from gbdt_core.data import Target
+from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.params import TreeParams, as_pairs, quantise, to_float
 from tests.core.tree.growing import records, sums
 
 
 def test_one_huge_gradient_does_not_round_the_rest_away():
-    params = TreeParams(BoostingParams(1), SquaredError(), 1000, 1)
+    params = TreeParams(BoostingParams(1), SquaredError(Target("y", "regression")), 1000, 1)
     g = np.append(np.full(999, 0.37), 1e12)
     h = np.append(np.ones(999), 0)
     params.start_tree(sums(g, h))

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from gbdt_core.objectives.numbers import SquaredError
+from gbdt_core.data import Target
+from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.nodes import NODE
 from gbdt_core.tree.params import GradientSums, TreeParams
@@ -20,7 +21,9 @@ def test_partition_equals_a_mask():
 
 
 def test_sampling_depends_on_position_alone():
-    params = TreeParams(BoostingParams(1, subsample=0.3), SquaredError(), 9000, 1)
+    params = TreeParams(
+        BoostingParams(1, subsample=0.3), SquaredError(Target("y", "regression")), 9000, 1
+    )
     params.start_tree(GradientSums(1.0, 1.0, 1.0))
     whole, tail = np.empty(9000, np.uint32), np.empty(4000, np.uint32)
     n = subsample_rows(0, 0, params.array[0], whole)

@@ -4,9 +4,9 @@ from gbdt_core.backends.dask.cluster import connect
 
 
 @pytest.fixture
-def crew(cluster):
-    with connect(cluster.resize(1, 1).address, patience=30) as connected:
-        yield connected
+def connected(cluster):
+    with connect(cluster.resize(1, 1).address, patience=30) as workers:
+        yield workers
 
 
 @pytest.fixture(autouse=True)

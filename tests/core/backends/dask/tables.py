@@ -4,10 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from gbdt_core.backends.dask.backend import DaskBackend
 from gbdt_core.backends.dask.pieces import SentPiece
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
 from gbdt_core.model.formats.stored import to_stored
-from gbdt_core.training import TrainOptions
+from gbdt_core.training import TrainOptions, train
 
 TARGETS = ("price", "kind", "sold")
 
@@ -42,6 +44,14 @@ def in_pieces(data, *cuts):
     table = as_table(data)
     bounds = zip((0, *cuts), (*cuts, table.n_rows), strict=True)
     return [SentPiece(table.take(slice(start, stop))) for start, stop in bounds]
+
+
+def train_on_cluster(cluster, pieces, options, validation=None, progress=None):
+    return train(DaskBackend(cluster, pieces, validation), options, progress=progress)
+
+
+def train_locally(table, options, validation=None, n_threads=None):
+    return train(LocalBackend(table, validation, n_threads), options)
 
 
 def assert_same(ours, theirs):

@@ -2,12 +2,18 @@ import pytest
 
 from gbdt_core.backends.dask.cluster import connect
 from gbdt_core.backends.dask.scope import check_scope
-from gbdt_core.backends.dask.train import train_on_cluster
 from gbdt_core.data import as_table
 from gbdt_core.errors import ClusterError, GBDTError
-from gbdt_core.training import TrainOptions, train
+from gbdt_core.training import TrainOptions
 from tests.clusters import Cluster
-from tests.core.backends.dask.tables import assert_same, frame, in_pieces, options_for
+from tests.core.backends.dask.tables import (
+    assert_same,
+    frame,
+    in_pieces,
+    options_for,
+    train_locally,
+    train_on_cluster,
+)
 from tests.servers import wait_until
 
 PIECES, OPTIONS = in_pieces(frame(200)), options_for("price")
@@ -40,13 +46,13 @@ def test_a_cancelled_training_leaves_nothing_on_the_workers(cluster):
     def cancel(_):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), connect(cluster.resize(1, 1).address, 30) as crew:
-        train_on_cluster(crew, PIECES, OPTIONS, progress=cancel)
+    with pytest.raises(KeyboardInterrupt), connect(cluster.resize(1, 1).address, 30) as connected:
+        train_on_cluster(connected, PIECES, OPTIONS, progress=cancel)
     run = cluster.client.run
     wait_until(lambda: not any(run(lambda dask_worker: len(dask_worker.state.actors)).values()))
 
 
-def test_a_worker_that_is_restarted_gets_rows_again(cluster, crew, monkeypatch):
+def test_a_worker_that_is_restarted_gets_rows_again(cluster, connected, monkeypatch):
     monkeypatch.setattr("gbdt_core.backends.dask.cluster.RESTART_SECONDS", 120)
 
     def restart(progress):
@@ -55,28 +61,31 @@ def test_a_worker_that_is_restarted_gets_rows_again(cluster, crew, monkeypatch):
             cluster.start_worker(1)
 
     table = frame(9_000)
-    model = train_on_cluster(crew, in_pieces(table), OPTIONS, progress=restart)
-    assert crew.n_workers == 2
-    assert_same(model, train(as_table(table), OPTIONS))
+    model = train_on_cluster(connected, in_pieces(table), OPTIONS, progress=restart)
+    assert connected.n_workers == 2
+    assert_same(model, train_locally(as_table(table), OPTIONS))
 
 
-def test_workers_of_another_version_are_refused(crew, monkeypatch):
+def test_workers_of_another_version_are_refused(connected, monkeypatch):
     monkeypatch.setattr("gbdt_core.backends.dask.cluster.VERSION", "0.0")
     with pytest.raises(ClusterError, match="a worker has version"):
-        train_on_cluster(crew, PIECES, OPTIONS)
+        train_on_cluster(connected, PIECES, OPTIONS)
 
 
 def test_a_cluster_without_workers_or_scheduler_fails_clearly(tmp_path):
     own = Cluster(tmp_path)
     try:
-        with connect(own.address, 1) as crew, pytest.raises(ClusterError, match="no worker"):
-            train_on_cluster(crew, PIECES, OPTIONS)
+        with connect(own.address, 1) as connected, pytest.raises(ClusterError, match="no worker"):
+            train_on_cluster(connected, PIECES, OPTIONS)
 
         def kill_all(_):
             own.scheduler.kill()
             own.kill_worker()
 
-        with connect(own.resize(1).address, 2) as crew, pytest.raises(ClusterError, match="lost"):
-            train_on_cluster(crew, PIECES, OPTIONS, progress=kill_all)
+        with (
+            connect(own.resize(1).address, 2) as connected,
+            pytest.raises(ClusterError, match="lost"),
+        ):
+            train_on_cluster(connected, PIECES, OPTIONS, progress=kill_all)
     finally:
         own.close()

@@ -3,10 +3,15 @@ from functools import cache
 import pytest
 
 from gbdt_core.backends.dask.cluster import connect
-from gbdt_core.backends.dask.train import train_on_cluster
 from gbdt_core.data import as_table
-from gbdt_core.training import train
-from tests.core.backends.dask.tables import assert_same, frame, in_pieces, options_for
+from tests.core.backends.dask.tables import (
+    assert_same,
+    frame,
+    in_pieces,
+    options_for,
+    train_locally,
+    train_on_cluster,
+)
 
 TABLE, VALIDATION = frame(36_000), frame(18_000, seed=1)
 CASES = {
@@ -24,13 +29,13 @@ VALIDATED = ("multiclass", "stopped early")
 @cache
 def on_one_machine(case):
     validation = as_table(VALIDATION) if case in VALIDATED else None
-    return train(as_table(TABLE), CASES[case], validation, n_threads=2)
+    return train_locally(as_table(TABLE), CASES[case], validation, n_threads=2)
 
 
-def on_cluster(crew, case, cuts=(20_000,), progress=None):
+def on_cluster(connected, case, cuts=(20_000,), progress=None):
     validation = in_pieces(VALIDATION, 5, 9_000) if case in VALIDATED else None
     pieces = in_pieces(TABLE, *cuts)
-    return train_on_cluster(crew, pieces, CASES[case], validation, progress=progress)
+    return train_on_cluster(connected, pieces, CASES[case], validation, progress=progress)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -40,8 +45,8 @@ def on_cluster(crew, case, cuts=(20_000,), progress=None):
     ids=["1 worker", "2 workers", "3 workers"],
 )
 def test_any_workers_and_pieces_give_the_one_machine_model(cluster, threads, cuts, case):
-    with connect(cluster.resize(*threads).address, patience=30) as crew:
-        assert_same(on_cluster(crew, case, cuts), on_one_machine(case))
+    with connect(cluster.resize(*threads).address, patience=30) as connected:
+        assert_same(on_cluster(connected, case, cuts), on_one_machine(case))
 
 
 def test_the_early_stop_did_drop_rounds():
@@ -53,27 +58,29 @@ def test_the_early_stop_did_drop_rounds():
 @pytest.mark.parametrize(("case", "trip"), [("regression", 40), ("multiclass", 41), ("binary", 3)])
 def test_a_killed_worker_costs_only_time(cluster, monkeypatch, case, trip):
     """It dies in the middle of a tree, of a round of trees, or of the reading."""
-    with connect(cluster.resize(1, 1, 1).address, patience=30) as crew:
-        ask = crew._ask
+    with connect(cluster.resize(1, 1, 1).address, patience=30) as connected:
+        ask = connected._ask
 
         def kill_then_ask(requests):
-            if crew.traffic.round_trips == trip:
+            if connected.traffic.round_trips == trip:
                 cluster.kill_worker()
             return ask(requests)
 
-        monkeypatch.setattr(crew, "_ask", kill_then_ask)
-        model = on_cluster(crew, case)
-        assert crew.n_workers == 2
+        monkeypatch.setattr(connected, "_ask", kill_then_ask)
+        model = on_cluster(connected, case)
+        assert connected.n_workers == 2
     assert_same(model, on_one_machine(case))
 
 
-def test_a_tree_takes_far_fewer_trips_than_it_has_leaves(crew):
+def test_a_tree_takes_far_fewer_trips_than_it_has_leaves(connected):
     trips = []
-    on_cluster(crew, "regression", progress=lambda _: trips.append(crew.traffic.round_trips))
+    on_cluster(
+        connected, "regression", progress=lambda _: trips.append(connected.traffic.round_trips)
+    )
     assert (trips[-1] - trips[0]) / (len(trips) - 1) < 20
 
 
-def test_bin_edges_come_from_the_same_sample_of_a_long_table(crew):
+def test_bin_edges_come_from_the_same_sample_of_a_long_table(connected):
     table, options = frame(140_000).drop("shop"), options_for("price", "w", n_estimators=2)
-    model = train_on_cluster(crew, in_pieces(table, 50_000, 99_999), options)
-    assert_same(model, train(as_table(table), options))
+    model = train_on_cluster(connected, in_pieces(table, 50_000, 99_999), options)
+    assert_same(model, train_locally(as_table(table), options))

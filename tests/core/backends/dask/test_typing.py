@@ -5,11 +5,10 @@ import polars as pl
 import pytest
 
 from gbdt_core.backends.dask.sketch import MAX_TEXTS
-from gbdt_core.backends.dask.train import train_on_cluster
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.training import TrainOptions, train
-from tests.core.backends.dask.tables import assert_same, in_pieces
+from gbdt_core.training import TrainOptions
+from tests.core.backends.dask.tables import assert_same, in_pieces, train_locally, train_on_cluster
 
 N = 300
 ROWS = np.arange(N)
@@ -51,12 +50,12 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("as_polars", [False, True])
-def test_every_kind_of_column(crew, as_polars):
+def test_every_kind_of_column(connected, as_polars):
     data = COLUMNS | {"y": Y}
     data = pl.DataFrame(data) if as_polars else data
     given = options(types={"constant in each piece": "category"})
-    model = train_on_cluster(crew, in_pieces(data, 100, 200), given)
-    assert_same(model, train(as_table(data), given))
+    model = train_on_cluster(connected, in_pieces(data, 100, 200), given)
+    assert_same(model, train_locally(as_table(data), given))
     assert {"id_column", "mixed_column", "target_leak"} < {w.code for w in model.report.warnings}
 
 
@@ -76,18 +75,18 @@ def test_every_kind_of_column(crew, as_polars):
         (Y, {"columns": []}),
     ],
 )
-def test_every_kind_of_target(crew, y, given):
+def test_every_kind_of_target(connected, y, given):
     data = {"x": X, "x2": np.where(ROWS < 100, 0.0, 3.0), "y": y}
-    model = train_on_cluster(crew, in_pieces(data, 100, 200), options(**given))
-    assert_same(model, train(as_table(data), options(**given)))
+    model = train_on_cluster(connected, in_pieces(data, 100, 200), options(**given))
+    assert_same(model, train_locally(as_table(data), options(**given)))
 
 
-def test_empty_rows_are_dropped_and_validation_warnings_counted(crew):
+def test_empty_rows_are_dropped_and_validation_warnings_counted(connected):
     data = {"x": texts(lambda row: "abc"[row % 3]), "y": Y.tolist()}
     data["x"][150] = data["y"][150] = None
     validation = {"x": ["a", "new"] * 100, "y": Y[:200]}
-    model = train_on_cluster(crew, in_pieces(data, 100), options(), in_pieces(validation, 50))
-    assert_same(model, train(as_table(data), options(), as_table(validation)))
+    model = train_on_cluster(connected, in_pieces(data, 100), options(), in_pieces(validation, 50))
+    assert_same(model, train_locally(as_table(data), options(), as_table(validation)))
     assert "row 2 and 99 more" in model.report.warnings[-1].message
 
 
@@ -110,30 +109,30 @@ def test_empty_rows_are_dropped_and_validation_warnings_counted(crew):
         ({}, {"threshold": 0.2}),
     ],
 )
-def test_a_bad_table_is_refused_in_the_same_words(crew, columns, given):
+def test_a_bad_table_is_refused_in_the_same_words(connected, columns, given):
     data = {"x": X, "y": Y} | columns
     with pytest.raises(GBDTError) as on_one_machine:
-        train(as_table(data), options(**given))
+        train_locally(as_table(data), options(**given))
     with pytest.raises(GBDTError) as on_cluster:
-        train_on_cluster(crew, in_pieces(data, 100, 200), options(**given))
+        train_on_cluster(connected, in_pieces(data, 100, 200), options(**given))
     assert on_cluster.value.args == on_one_machine.value.args
 
 
-def test_columns_that_disagree_on_the_decimal_mark_are_refused_not_misread(crew):
+def test_columns_that_disagree_on_the_decimal_mark_are_refused_not_misread(connected):
     points = texts(lambda row: f"{row}.5")
     data = pl.DataFrame({"a": COLUMNS["decimal comma"], "b": points, "y": Y})
     with pytest.raises(GBDTError, match="not agree on decimal"):
-        train_on_cluster(crew, in_pieces(data, 100), options())
+        train_on_cluster(connected, in_pieces(data, 100), options())
 
 
-def test_a_validation_piece_may_not_assume_what_another_disproves(crew):
+def test_a_validation_piece_may_not_assume_what_another_disproves(connected):
     data = {"x": texts(lambda row: f"{row % 28 + 1}/3/2024"), "y": Y}
     validation = in_pieces({"x": ["1/2/2024", "1/25/2024"], "y": [1, 2]}, 1)
     with pytest.raises(GBDTError, match="not agree on date_order"):
-        train_on_cluster(crew, in_pieces(data), options(), validation)
+        train_on_cluster(connected, in_pieces(data), options(), validation)
 
 
-def test_columns_with_more_texts_than_a_sketch_keeps(crew):
+def test_columns_with_more_texts_than_a_sketch_keeps(connected):
     rows = pl.int_range(MAX_TEXTS + 10_000, eager=True)
     data = pl.DataFrame(
         {
@@ -143,9 +142,12 @@ def test_columns_with_more_texts_than_a_sketch_keeps(crew):
         }
     )
     pieces = in_pieces(data, 60_000)
-    ours, theirs = train_on_cluster(crew, pieces, options()), train(as_table(data), options())
+    ours, theirs = (
+        train_on_cluster(connected, pieces, options()),
+        train_locally(as_table(data), options()),
+    )
     assert ours.schema == theirs.schema
     assert ours.report.provenance == theirs.report.provenance
     assert [w.code for w in ours.report.warnings] == ["id_column"]
     with pytest.raises(GBDTError, match=r'"id" has about 1[01]\d,\d+ different texts'):
-        train_on_cluster(crew, pieces, options(types={"id": "category"}))
+        train_on_cluster(connected, pieces, options(types={"id": "category"}))

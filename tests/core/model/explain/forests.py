@@ -5,19 +5,22 @@ from math import comb
 
 import numpy as np
 
-from gbdt_core.inputs import Input, derive
+from gbdt_core.features import Features
+from gbdt_core.features.calendar import CalendarPart
+from gbdt_core.features.columns import Identity
+from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
 
 N_LEVELS = 11
 INPUTS = (
-    Input(0),
-    Input(1),
-    Input(2, "category", N_LEVELS),
-    Input(2, "lookup", N_LEVELS, np.cos(np.arange(N_LEVELS + 1.0))),
-    Input(3),
-    Input(3, "weekday"),
-    Input(3, "month"),
-    Input(4),
+    Identity(0),
+    Identity(1),
+    Identity(2, N_LEVELS),
+    LevelLookup(2, np.cos(np.arange(N_LEVELS + 1.0))),
+    Identity(3),
+    CalendarPart(3, "weekday"),
+    CalendarPart(3, "month"),
+    Identity(4),
 )
 
 
@@ -50,17 +53,17 @@ def random_tree(rng, n_leaves, derived, chain=False):
 
 def forest_of(rng, inputs, trees, n_outputs=1):
     bits = rng.integers(256, size=32, dtype=np.uint8)
-    return Forest.from_trees(inputs, rng.normal(size=n_outputs), trees, bits)
+    return Forest.from_trees(Features(inputs), rng.normal(size=n_outputs), trees, bits)
 
 
 def random_forest(rng, n_trees=4, n_leaves=12, n_outputs=1, chain=False):
-    derived = derive(INPUTS, random_rows(rng, 50))
+    derived = Features(INPUTS).transform(random_rows(rng, 50))
     trees = [random_tree(rng, n_leaves, derived, chain) for _ in range(n_trees)]
     return forest_of(rng, INPUTS, trees, n_outputs)
 
 
 def sends_left(forest, node, cells):
-    if forest.inputs[node["input"]].kind == "category":
+    if forest.features[node["input"]].n_levels is not None:
         left = forest.left_levels(node)[np.nan_to_num(cells).astype(int)]
     else:
         left = cells < node["threshold"]
@@ -69,13 +72,13 @@ def sends_left(forest, node, cells):
 
 def mean_knowing(forest, values, columns):
     """Raw scores [row, output] when only `columns` are known."""
-    derived = derive(forest.inputs, values)
+    derived = forest.features.transform(values)
 
     def mean(tree, node):
         if node["input"] < 0:
             return node["value"]
         left, right = tree[node["left"]], tree[node["right"]]
-        if forest.inputs[node["input"]].source in columns:
+        if forest.features[node["input"]].sources[0] in columns:
             share = sends_left(forest, node, derived[:, node["input"]])
         else:
             total = left["cover"] + right["cover"]

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from gbdt_core.data import Column
-from gbdt_core.inputs import Input
+from gbdt_core.features import Features
+from gbdt_core.features.calendar import CalendarPart
+from gbdt_core.features.columns import Identity
+from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.explain import svg
 from gbdt_core.model.explain.rules import Rules, decode
 from gbdt_core.model.forest import NODE, Forest
@@ -67,36 +70,46 @@ def stump(column, item, threshold=0.0, missing_left=False, bits=()):
     tree["input"], tree["value"], tree["cover"] = [0, -1, -1], [0, -1.5, 2], [10, 4, 6]
     tree["left"][0], tree["right"][0] = 1, 2
     tree["threshold"][0], tree["missing_left"][0] = threshold, missing_left
-    return Rules(Forest.from_trees([item], np.zeros(1), [tree], np.array(bits, np.uint8)), [column])
+    return Rules(
+        Forest.from_trees(Features([item]), np.zeros(1), [tree], np.array(bits, np.uint8)), [column]
+    )
 
 
 NUMBER, DATE = Column("x", "number"), Column("sold", "datetime")
 CITY = Column("city", "category", ("Oslo", "Rome", "Lima", "Kyiv", "Pune"))
 MANY = Column("n", "category", tuple("abcdefghijklmnopqrstuvwx"))
-STATISTIC = Input(0, "lookup", 5, np.array([0.1, 0.9, 0.2, 0.8, 0.7, 0.3]))
+STATISTIC = LevelLookup(0, np.array([0.1, 0.9, 0.2, 0.8, 0.7, 0.3]))
 
 
 @pytest.mark.parametrize(
     ("rules", "left", "right"),
     [
-        (stump(NUMBER, Input(0), 3.4499999999999997), "x < 3.45", "x ≥ 3.45"),
-        (stump(NUMBER, Input(0), 20180130.5), "x < 20180130.5", "x ≥ 20180130.5"),
-        (stump(NUMBER, Input(0), -np.inf, True), "x is missing", "x is not missing"),
-        (stump(NUMBER, Input(0), np.inf), "x is not missing", "x is missing"),
-        (stump(Column("x", "number", has_missing=True), Input(0), 1), "x < 1", "x ≥ 1 or missing"),
-        (stump(Column("a\nb", "number"), Input(0), 1), r'"a\nb" < 1', r'"a\nb" ≥ 1'),
-        (stump(DATE, Input(0), 86_400), "sold < 1970-01-02", "sold ≥ 1970-01-02"),
+        (stump(NUMBER, Identity(0), 3.4499999999999997), "x < 3.45", "x ≥ 3.45"),
+        (stump(NUMBER, Identity(0), 20180130.5), "x < 20180130.5", "x ≥ 20180130.5"),
+        (stump(NUMBER, Identity(0), -np.inf, True), "x is missing", "x is not missing"),
+        (stump(NUMBER, Identity(0), np.inf), "x is not missing", "x is missing"),
         (
-            stump(DATE, Input(0, "weekday"), 4.5),
+            stump(Column("x", "number", has_missing=True), Identity(0), 1),
+            "x < 1",
+            "x ≥ 1 or missing",
+        ),
+        (stump(Column("a\nb", "number"), Identity(0), 1), r'"a\nb" < 1', r'"a\nb" ≥ 1'),
+        (stump(DATE, Identity(0), 86_400), "sold < 1970-01-02", "sold ≥ 1970-01-02"),
+        (
+            stump(DATE, CalendarPart(0, "weekday"), 4.5),
             "weekday of sold < Saturday",
             "weekday of sold ≥ Saturday",
         ),
-        (stump(DATE, Input(0, "month"), 5.5), "month of sold < June", "month of sold ≥ June"),
-        (stump(CITY, Input(0, "category", 5), bits=[2]), 'city is "Rome"', 'city is not "Rome"'),
-        (stump(CITY, Input(0, "category", 5), bits=[29]), 'city is not "Rome"', 'city is "Rome"'),
+        (
+            stump(DATE, CalendarPart(0, "month"), 5.5),
+            "month of sold < June",
+            "month of sold ≥ June",
+        ),
+        (stump(CITY, Identity(0, 5), bits=[2]), 'city is "Rome"', 'city is not "Rome"'),
+        (stump(CITY, Identity(0, 5), bits=[29]), 'city is not "Rome"', 'city is "Rome"'),
         (stump(CITY, STATISTIC, 0.5), 'city in {"Oslo", "Lima"}', 'city not in {"Oslo", "Lima"}'),
         (
-            stump(MANY, Input(0, "category", 24), bits=[255, 3, 0]),
+            stump(MANY, Identity(0, 24), bits=[255, 3, 0]),
             'n in {"a", "b", "c", "d", "e", "f", "g", "h" and 2 more}',
             'n not in {"a", "b", "c", "d", "e", "f", "g", "h" and 2 more}',
         ),
@@ -108,7 +121,7 @@ def test_text_rules(rules, left, right):
 
 def test_names_and_levels_stay_text_in_the_svg():
     column = Column("<img src=x onerror=alert(1)>\x00", "category", ("</text>&\ufffe", "b", "c"))
-    rules = stump(column, Input(0, "category", 3), bits=[1])
+    rules = stump(column, Identity(0, 3), bits=[1])
     picture = ElementTree.fromstring(svg.draw(rules, 0))
     tags = {element.tag.partition("}")[2] for element in picture.iter()}
     assert tags == {"svg", "title", "style", "g", "rect", "text", "path"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gbdt_core.inputs import Input
+from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain import expected_value, shap_values
 from gbdt_core.model.explain.cover import mean_given
 from tests.core.model.explain.forests import (
@@ -78,7 +78,7 @@ def test_a_deep_path_of_many_columns_equals_exact_fractions():
     values = rng.normal(size=(5, 24))
     tree = random_tree(rng, 31, values, chain=True)
     tree["cover"] = np.ceil(tree["cover"])
-    forest = forest_of(rng, [Input(j) for j in range(24)], [tree])
+    forest = forest_of(rng, [Identity(j) for j in range(24)], [tree])
     assert_allclose(shap_values(forest, values)[0, 0], exact_effects(forest, values[0]), atol=1e-13)
 
 
@@ -87,7 +87,7 @@ def test_effects_add_up_on_deep_trees(depth):
     rng = np.random.default_rng(3)
     values = rng.normal(size=(50, 400))
     trees = [random_tree(rng, depth + 1, values, chain=True) for _ in range(3)]
-    forest = forest_of(rng, [Input(j) for j in range(400)], trees)
+    forest = forest_of(rng, [Identity(j) for j in range(400)], trees)
     for node in forest.nodes[forest.nodes["input"] >= 0]:  # let one row get far down
         values[0, node["input"]] = node["threshold"] + (1 if node["right"] % 2 == 0 else -1)
     effects, expected = shap_values(forest, values), expected_value(forest)

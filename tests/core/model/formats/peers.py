@@ -55,9 +55,13 @@ def probes(X, values_by_column):
 def answers(model, X):
     """Shaped as the other libraries shape theirs."""
     result = model.predict(model.encode(as_table(X)))
-    if result.probabilities is None:
-        return result.predictions
-    return result.probabilities[:, 1] if model.link == "logit" else result.probabilities
+    if result.fields["probabilities"] is None:
+        return result.fields["predictions"]
+    return (
+        result.fields["probabilities"][:, 1]
+        if model.objective.link.name == "logit"
+        else result.fields["probabilities"]
+    )
 
 
 def effects(model, X):

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbdt_core import GBDTError
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Encoded, as_table
 from gbdt_core.errors import LimitError
 from gbdt_core.limits import Limits
@@ -74,7 +75,9 @@ def sound_file(format):
         data = xgboost.DMatrix(frame, y, enable_categorical=True)
         return bytes(xgboost.train(params, data, 1).save_raw("json"))
     options = TrainOptions(target="y", params={"n_estimators": 3, "max_leaves": 4, "folds": 2})
-    return write_model(train(as_table(frame.assign(y=signal)[:40]), options, n_threads=1), "json")
+    return write_model(
+        train(LocalBackend(as_table(frame.assign(y=signal)[:40]), None, 1), options), "json"
+    )
 
 
 def refused_or_working(data, format):

@@ -8,12 +8,17 @@ from numpy.testing import assert_allclose
 
 from gbdt_core import GBDTError
 from gbdt_core.data import Column, Encoded, Schema, Target, as_table
-from gbdt_core.inputs import CALENDAR_PARTS, Input
+from gbdt_core.features import Features
+from gbdt_core.features.calendar import CalendarPart
+from gbdt_core.features.columns import Identity
+from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.formats.exchange import write_model
 from gbdt_core.model.model import Model, Report
+from gbdt_core.objectives.regression import SquaredError
 from tests.core.model.formats.trained import RECIPES, new_rows, trained
 
+TARGET = Target("y", "regression")
 NO_BITS = np.zeros(0, np.uint8)
 
 
@@ -40,8 +45,8 @@ def stump(feature, threshold, value, missing_left=False):
 
 
 def by_hand(column, inputs, trees, bits=NO_BITS):
-    forest = Forest.from_trees(inputs, np.array([0.1]), trees, bits)
-    return Model(Schema((column,), Target("y", "regression")), forest, "identity", Report("plain"))
+    forest = Forest.from_trees(Features(inputs), np.array([0.1]), trees, bits)
+    return Model(Schema((column,), TARGET), forest, SquaredError(TARGET), Report("plain"))
 
 
 @pytest.mark.parametrize("kind", RECIPES)
@@ -54,36 +59,36 @@ def test_onnxruntime_gives_our_answers(kind):
     ours = model.predict(model.encode(as_table(rows)))
     theirs = session.run(None, {name: feed(rows[name]) for name in names})
     alone = session.run(None, {name: feed(rows[name][:1]) for name in names})
-    assert alone[0].shape == (1, *ours.predictions.shape[1:])
-    if ours.probabilities is None:
-        assert_allclose(theirs[0], ours.predictions, 0, 1e-9)
+    assert alone[0].shape == (1, *ours.fields["predictions"].shape[1:])
+    if ours.fields["probabilities"] is None:
+        assert_allclose(theirs[0], ours.fields["predictions"], 0, 1e-9)
     else:
-        assert repr(theirs[0].tolist()) == repr(ours.predictions.tolist())
-        assert_allclose(theirs[1], ours.probabilities, 0, 1e-9)
+        assert repr(theirs[0].tolist()) == repr(ours.fields["predictions"].tolist())
+        assert_allclose(theirs[1], ours.fields["probabilities"], 0, 1e-9)
         classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
         assert classes == list(model.schema.target.classes)
 
 
 def test_the_automatic_model_above_has_target_statistics():
-    assert "lookup" in {item.kind for item in trained("auto regression").forest.inputs}
+    assert LevelLookup in set(map(type, trained("auto regression").forest.features.transforms))
 
 
-@pytest.mark.parametrize("part", CALENDAR_PARTS)
+@pytest.mark.parametrize("part", CalendarPart.kinds)
 def test_every_calendar_part_over_many_centuries(part):
     counts_up = [stump(0, step + 0.5, 1, missing_left=True) for step in range(366)]
-    model = by_hand(Column("when", "datetime"), [Input(0, part)], counts_up)
+    model = by_hand(Column("when", "datetime"), [CalendarPart(0, part)], counts_up)
     midnights = 86_400.0 * np.random.default_rng(0).integers(-300_000, 300_000, 1500)
     seconds = np.concatenate([midnights, midnights - 0.25, [np.nan, np.inf, -1e300]])[:, None]
-    ours = model.predict(Encoded(seconds)).predictions
+    ours = model.predict(Encoded(seconds)).fields["predictions"]
     assert_allclose(session_for(model).run(None, {"when": seconds})[0], ours, 0, 1e-9)
 
 
 def test_thresholds_keep_every_bit():
     at = [-np.inf, -1e300, 2.0**-170, 1 + 2.0**-52, 20180130.5, 1e300, np.inf]
     trees = [stump(0, t, 2.0**k, missing_left=k % 2 == 0) for k, t in enumerate(at)]
-    model = by_hand(Column("x", "number"), [Input(0)], trees)
+    model = by_hand(Column("x", "number"), [Identity(0)], trees)
     x = np.array([*at, *np.nextafter(at, -np.inf), 0, np.nan])[:, None]
-    ours = model.predict(Encoded(x)).predictions
+    ours = model.predict(Encoded(x)).fields["predictions"]
     assert (session_for(model).run(None, {"x": x})[0] == ours).all()
 
 
@@ -92,7 +97,7 @@ def test_thresholds_keep_every_bit():
 def test_sets_of_categories(left, missing_left):
     column = Column("c", "category", tuple(f"L{i}" for i in range(70)))
     bits = np.packbits(np.isin(range(70), left), bitorder="little")
-    model = by_hand(column, [Input(0, "category", 70)], [stump(0, 0, 1, missing_left)], bits)
+    model = by_hand(column, [Identity(0, 70)], [stump(0, 0, 1, missing_left)], bits)
     cells = np.array([*column.levels, "", "unseen"])
     goes_left = [i in left for i in range(70)] + [missing_left] * 2
     theirs = session_for(model).run(None, {"c": feed(cells)})[0]
@@ -105,7 +110,7 @@ def test_only_the_fewer_levels_of_a_split_count_towards_the_files_limit(monkeypa
 
     def export(n_left):
         bits = np.packbits(np.arange(70) < n_left, bitorder="little")
-        model = by_hand(column, [Input(0, "category", 70)], [stump(0, 0, 1)], bits)
+        model = by_hand(column, [Identity(0, 70)], [stump(0, 0, 1)], bits)
         return write_model(model, "onnx")
 
     assert export(65)
@@ -123,9 +128,9 @@ def test_a_model_without_splits(n_trees):
 
 
 def test_a_model_without_columns_is_refused():
-    forest = Forest.from_trees([], np.zeros(1), [], NO_BITS)
+    forest = Forest.from_trees(Features([]), np.zeros(1), [], NO_BITS)
     with pytest.raises(GBDTError, match="no column"):
         write_model(
-            Model(Schema((), Target("y", "regression")), forest, "identity", Report("plain")),
+            Model(Schema((), TARGET), forest, SquaredError(TARGET), Report("plain")),
             "onnx",
         )

@@ -64,7 +64,9 @@ def test_the_documented_walk_gives_the_prediction():
         sum(leaf_value(root, row) for root in forest["tree_starts"][:-1])
         for row in rows.values[:200]
     ]
-    assert np.add(sums, forest["base"]) == pytest.approx(model.predict(rows).predictions[:200])
+    assert np.add(sums, forest["base"]) == pytest.approx(
+        model.predict(rows).fields["predictions"][:200]
+    )
 
 
 def test_an_edited_file_gets_a_new_fingerprint():

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
 from gbdt_core.training import TrainOptions, train
 
@@ -56,7 +57,7 @@ def trained(kind):
     features, outcomes = columns()
     params = {"n_estimators": 12} | options.get("params", {})
     options = options | {"target": target, "columns": list(features), "params": params}
-    return train(as_table(features | outcomes), TrainOptions(**options), n_threads=1)
+    return train(LocalBackend(as_table(features | outcomes), None, 1), TrainOptions(**options))
 
 
 def new_rows():

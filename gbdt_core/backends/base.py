@@ -1,0 +1,106 @@
+"""What the training pipeline asks of the place where the rows live."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gbdt_core.boosting import Rows
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Dataset, TableOptions, Targets
+from gbdt_core.errors import Notice
+from gbdt_core.features import Features
+from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.objectives import Objective
+from gbdt_core.params import BoostingParams, Params
+from gbdt_core.tree.bins import Bins
+
+# Gives a forest's raw scores [row, output] of some rows.
+Scorer = Callable[[Dataset], Floats]
+
+
+@dataclass(frozen=True)
+class TrainingMatrix:
+    """What trees are grown on: the output of the feature stage, with the targets."""
+
+    features: Features
+    inputs: Floats  # [row, input]
+    targets: Targets
+    monotone: Sequence[int]  # each input's constraint, or 0
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    """What a model keeps of its training table."""
+
+    n_rows: int
+    data_sha256: str
+    background: Floats  # the encoded rows [row, column] that `background_rows` picks
+    has_constant_target: bool
+    warnings: list[Notice]  # from reading it and the validation table
+
+
+class BinnedTable(Rows, Protocol):
+    """Rows to boost on, with what it takes to turn their trees into a forest."""
+
+    features: Features
+    bins: Bins
+
+
+class ScoredRows(Protocol):
+    """Labelled rows with a forest's raw scores, wherever they live."""
+
+    n_rows: int
+
+    def base_value(self) -> Floats:
+        """Return the constant [output] that fits these rows best."""
+
+    def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
+        """Return the metrics of the scores, or else those of a constant [output]."""
+
+    def sample(self, most: int) -> tuple[Dataset, Floats]:
+        """Return the rows that `pick_rows` picks, with their raw scores [row, output]."""
+
+
+class Backend(ABC):
+    """Holds one training's tables. The pipeline calls its methods in the order given here."""
+
+    n_rows: int  # of the training examples
+
+    def __init__(self, has_validation: bool, n_threads: int) -> None:
+        self.has_validation = has_validation
+        self.validation: Dataset | None = None  # its examples, if this process holds them
+        self.pool = ThreadPool(n_threads)  # for the work that is done in this process
+
+    @abstractmethod
+    def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
+        """Infer the schema, and return the training table or, if it lives elsewhere, a sample."""
+
+    @abstractmethod
+    def examples(self, objective: Objective) -> Dataset:
+        """Check both tables' targets, and return the training examples or a sample of them."""
+
+    @abstractmethod
+    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> BinnedTable:
+        """Put all the rows in bins, given the feature stage's output for those of `examples`."""
+
+    @abstractmethod
+    def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
+        """Return the training and the validation rows, scored by the first trees grown on them."""
+
+    @abstractmethod
+    def summary(self) -> TableSummary:
+        """Describe the training table."""
+
+
+def pick_rows(n_rows: int, most: int) -> Ints:
+    """Return the rising positions of up to `most` rows, which depend on `n_rows` alone."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+
+
+def background_rows(n_rows: int) -> Ints:
+    """Return the positions of the training rows that a model keeps for its explanations."""
+    return pick_rows(n_rows, BACKGROUND_ROWS)

@@ -1,0 +1,169 @@
+"""The backend for one machine: the whole table is in this process, and threads share the work."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdt_core.backends.base import (
+    Backend,
+    ScoredRows,
+    Scorer,
+    TableSummary,
+    TrainingMatrix,
+    background_rows,
+    pick_rows,
+)
+from gbdt_core.backends.scores import RunningScores, total_gradients
+from gbdt_core.boosting import Gradients
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool, available_threads
+from gbdt_core.data import Dataset, Table, TableOptions, labelled, prepare
+from gbdt_core.data.digest import data_sha256
+from gbdt_core.limits import Limits
+from gbdt_core.objectives import Objective
+from gbdt_core.objectives.tasks import infer_target
+from gbdt_core.params import BoostingParams, Params
+from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.grower import Grower
+from gbdt_core.tree.histogram import BinnedRows, describe_features
+from gbdt_core.tree.nodes import Tree, refit_leaves
+
+
+class LocalBackend(Backend):
+    """Trains on tables in memory. It uses every CPU unless `n_threads` is given."""
+
+    def __init__(
+        self, table: Table, validation: Table | None = None, n_threads: int | None = None
+    ) -> None:
+        super().__init__(validation is not None, n_threads or available_threads())
+        self._raw_table, self._raw_validation = table, validation
+
+    def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
+        self._table = prepare(self._raw_table, options, infer_target, limits)
+        self._warnings = list(self._table.warnings)
+        return self._table
+
+    def examples(self, objective: Objective) -> Dataset:
+        objective.check_targets(self._table)
+        if self._raw_validation is not None:
+            validation = labelled(self._table.schema, self._raw_validation, objective.read_labels)
+            objective.check_targets(validation)
+            self._warnings += validation.warnings
+            self.validation = objective.examples(validation)
+        self._objective, self._examples = objective, objective.examples(self._table)
+        self.n_rows = len(self._examples)
+        return self._examples
+
+    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> "LocalRows":
+        watched = self.validation and self._objective.weighted(self.validation)
+        binned = BinnedMatrix(matrix, watched, params.max_bins, self.pool)
+        self._rows = LocalRows(binned, self._objective, params, self.pool)
+        return self._rows
+
+    def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
+        objective, data, validation = self._objective, self._examples, self.validation
+        # After an early stop the running scores hold trees that the forest does not.
+        raw = self._rows.final_scores() if n_trees == self._rows.n_trees else scorer(data)
+        del self._rows
+        held_out = (
+            LocalScoredRows(objective, validation, scorer(validation)) if validation else None
+        )
+        return LocalScoredRows(objective, data, raw), held_out
+
+    def summary(self) -> TableSummary:
+        table, labels = self._table, self._table.targets.labels
+        background = self._examples.values[background_rows(self.n_rows)]
+        digest, is_constant = data_sha256(table, self.pool), labels.min() == labels.max()
+        return TableSummary(len(table), digest, background, is_constant, self._warnings)
+
+
+class BinnedMatrix:
+    """Training rows and validation rows in bins, ready for any number of boosting runs."""
+
+    def __init__(
+        self, train: TrainingMatrix, validation: Dataset | None, max_bins: int, pool: ThreadPool
+    ) -> None:
+        self.features, self.targets, self.validation = train.features, train.targets, validation
+        self.bins = Bins.fit(train.inputs, train.features.n_levels.clip(0).tolist(), max_bins, pool)
+        columns = self.bins.apply(train.inputs, pool)
+        self.rows = BinnedRows(describe_features(self.bins, train.monotone), columns)
+        if validation:
+            self.validation_columns = self.bins.apply(
+                self.features.transform(validation.values), pool
+            )
+
+
+class LocalRows:
+    """The `Rows` of one boosting run in this process."""
+
+    def __init__(
+        self, data: BinnedMatrix, objective: Objective, params: BoostingParams, pool: ThreadPool
+    ) -> None:
+        self.objective, self.features, self.bins = objective, data.features, data.bins
+        self.n_trees = 0
+        self._data, self._pool = data, pool
+        self._grower = Grower(data.rows, params, objective, pool)
+        self._validation: RunningScores | None = None
+
+    def base_value(self) -> Floats:
+        return self.objective.base_value(self._data.targets)
+
+    def set_scores(self, base_value: Floats) -> None:
+        data, shared = self._data, (self.objective, base_value, self._pool)
+        self._train = RunningScores(data.rows.columns, data.targets, *shared)
+        if data.validation:
+            self._validation = RunningScores(
+                data.validation_columns, data.validation.targets, *shared
+            )
+
+    def gradients(self) -> Gradients:
+        validation = self._validation.update_gradients() if self._validation else None
+        return total_gradients(self.objective, self._train.update_gradients(), validation)
+
+    def grow_tree(self, gradients: Gradients, output: int) -> Tree:
+        train, grower = self._train, self._grower
+        tree = grower.grow(train.gradients[output], gradients.sums[output])
+        if rule := self.objective.leaf_rule(output):
+            residuals, features = (
+                train.targets.labels - train.scores[output],
+                self._data.rows.features,
+            )
+            refit_leaves(tree, features, grower.leaves, residuals, train.targets.weight, rule)
+        return tree
+
+    def add_to_scores(self, tree: Tree, output: int) -> None:
+        self.n_trees += 1
+        self._train.add(tree, output, self._grower.leaves)
+        if self._validation:
+            self._validation.add(tree, output)
+
+    def final_scores(self) -> Floats:
+        """Return the training rows' raw scores [row, output], in place. No round may follow."""
+        self._train.scores += self._train.origin
+        return self._train.scores.T
+
+
+class LocalScoredRows:
+    """`ScoredRows` in this process. `raw` is for the rows of `data`, or for those at `rows`."""
+
+    def __init__(
+        self, objective: Objective, data: Dataset, raw: Floats, rows: Ints | None = None
+    ) -> None:
+        self._objective, self._data, self._raw, self._rows = objective, data, raw, rows
+        self._targets = data.targets if rows is None else data.targets.take(rows)
+        self.n_rows = len(raw)
+
+    def base_value(self) -> Floats:
+        return self._objective.base_value(self._targets)
+
+    def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
+        raw, offset = self._raw, self._targets.offset
+        if constant is not None:
+            raw = np.tile(constant, (self.n_rows, 1)) + (0 if offset is None else offset[:, None])
+        return self._objective.metrics(self._targets, raw)
+
+    def sample(self, most: int) -> tuple[Dataset, Floats]:
+        picked = pick_rows(self.n_rows, most)
+        return self._data.take(picked if self._rows is None else self._rows[picked]), self._raw[
+            picked
+        ]

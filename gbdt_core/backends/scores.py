@@ -1,0 +1,139 @@
+"""The running scores of one partition's rows, and their gradients. Both backends keep these."""
+
+import numpy as np
+
+from gbdt_core.boosting import Gradients
+from gbdt_core.compute.arrays import Bytes, Floats, Leaves, Records
+from gbdt_core.compute.intrinsics import on_stack
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sums import BLOCK, totals
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Targets
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives import GRADIENTS, Objective
+from gbdt_core.tree.nodes import Tree
+from gbdt_core.tree.params import GradientSums
+from gbdt_core.tree.partition import find_leaves
+
+_LANES = 16
+_BLOCKS_PER_CALL = 8  # threads that came back for each block would queue for the GIL
+
+
+class RunningScores:
+    """The scores [output, row] so far of rows that have the bins `columns` [feature, row]."""
+
+    def __init__(
+        self, columns: Bytes, targets: Targets, objective: Objective, base: Floats, pool: ThreadPool
+    ) -> None:
+        self._columns, self._objective, self._pool = columns, objective, pool
+        self.targets, self.scores, self.origin = objective.start(targets, base)
+        self.gradients = np.empty(self.scores.shape, GRADIENTS)  # weighted
+        weight = np.zeros(0) if targets.weight is None else targets.weight
+        self._weight = np.require(weight, float, ["C", "W"])
+        self._block_sums = np.zeros((-(-len(targets) // BLOCK), 2 + 3 * len(base)))
+
+    def update_gradients(self) -> Floats:
+        """Update `gradients`, and return their sums [block, column] for `total_gradients`."""
+        if self._objective.rows_are_independent:
+            self._pool.run_in_chunks(self._update_in_steps, len(self._block_sums), min_chunk=2)
+        else:
+            self._update_blocks(0, len(self._block_sums))
+        return self._block_sums
+
+    def add(self, tree: Tree, output: int, leaves: Leaves | None = None) -> None:
+        """Add a tree to one output's scores. The rows' `leaves` are found if they are not given."""
+        scores = self.scores[output]
+        found = self._find_leaves(tree) if leaves is None else leaves
+        self._pool.run_in_chunks(
+            lambda a, b: _add(found[a:b], tree.values, scores[a:b]), len(scores), 16 * BLOCK
+        )
+
+    def _find_leaves(self, tree: Tree) -> Leaves:
+        n_rows = len(self.targets)
+        order, leaves = np.empty((2, n_rows), np.uint32), np.empty(n_rows, np.uint16)
+        order[0] = np.arange(n_rows, dtype=np.uint32)
+        spans = np.empty((len(tree.nodes), 3), np.int64)
+        find_leaves(tree.nodes, self._columns, 0, order, spans, leaves)
+        return leaves
+
+    def _update_in_steps(self, first: int, stop: int) -> None:
+        for block in range(first, stop, _BLOCKS_PER_CALL):
+            self._update_blocks(block, min(block + _BLOCKS_PER_CALL, stop))
+
+    def _update_blocks(self, first: int, stop: int) -> None:
+        start = first * BLOCK
+        losses = np.empty(min(stop * BLOCK, len(self.targets)) - start)
+        self._objective.gradients(self.targets, self.scores, start, self.gradients, losses)
+        _weigh_and_sum(self._weight, start, self.gradients, losses, self._block_sums[first:stop])
+
+
+def total_gradients(
+    objective: Objective, train: Floats, validation: Floats | None = None
+) -> Gradients:
+    """Add up the sums [block, column] of all the training rows and all the validation rows.
+
+    A block's columns are its weight, its loss, and then each output's `GradientSums`.
+    """
+    weight, loss, *sums = totals(train)
+    if not loss / weight < 1e300:
+        raise GBDTError(
+            "diverged",
+            "The loss has grown past what a number can hold. "
+            "Lower learning_rate, or rescale the target and the offset.",
+        )
+    validation_loss = None
+    if validation is not None:
+        held_out_weight, held_out_loss = totals(validation[:, :2])
+        validation_loss = objective.metric_of(held_out_loss / held_out_weight)
+    by_output = [GradientSums(*sums[k : k + 3]) for k in range(0, len(sums), 3)]
+    return Gradients(by_output, objective.metric_of(loss / weight), validation_loss)
+
+
+@kernel
+def _add(leaves: Leaves, values: Floats, scores: Floats) -> None:
+    for row in range(len(scores)):
+        scores[row] += values[leaves[row]]
+
+
+@kernel
+def _weigh_and_sum(
+    weight: Floats, start: int, gradients: Records, losses: Floats, sums: Floats
+) -> None:
+    """Fill `sums[block]` for the rows from `start`. An empty `weight` stands for ones."""
+    for block in range(len(sums)):
+        first, own = start + block * BLOCK, losses[block * BLOCK :][:BLOCK]
+        weights = weight[first:][: len(own)]
+        for i in range(len(weights)):
+            own[i] *= weights[i]
+        sums[block, 0] = sum(_sums(weights)[:2]) if len(weights) else len(own)
+        sums[block, 1] = sum(_sums(own)[:2])
+        for output in range(len(gradients)):
+            pairs = gradients[output][first:][: len(own)].view(np.float64)
+            for i in range(len(weights)):
+                pairs[2 * i] *= weights[i]
+                pairs[2 * i + 1] *= weights[i]
+            for k, total in enumerate(_sums(pairs)):
+                sums[block, 2 + 3 * output + k] = total
+
+
+@kernel
+def _sums(numbers: Floats) -> tuple[float, float, float]:
+    """Sum the absolute values at even places, those at odd places, and the squares at even places.
+
+    There are several running sums side by side, so that no addition waits for the one before.
+    """
+    sizes, squares = on_stack(_LANES, np.float64), on_stack(_LANES, np.float64)
+    for k in range(_LANES):
+        sizes[k] = squares[k] = 0.0
+    n_whole = len(numbers) // _LANES
+    for i in range(n_whole):
+        for k in range(_LANES):
+            sizes[k] += abs(numbers[_LANES * i + k])
+            squares[k] += numbers[_LANES * i + k] ** 2
+    for k, number in enumerate(numbers[_LANES * n_whole :]):
+        sizes[k] += abs(number)
+        squares[k] += number**2
+    even = odd = squared = 0.0
+    for k in range(0, _LANES, 2):
+        even, odd, squared = even + sizes[k], odd + sizes[k + 1], squared + squares[k]
+    return even, odd, squared

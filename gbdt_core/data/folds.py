@@ -1,0 +1,90 @@
+"""Divide rows into folds for cross-validation: stratified, by group, or in order of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data.targets import Targets
+from gbdt_core.errors import GBDTError
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The positions of the rows that one fit learns from, and of those that it is scored on."""
+
+    train: Ints
+    held_out: Ints
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The folds of one cross-validation."""
+
+    folds: list[Fold]
+    method: str  # how they were cut, in words that follow their count, as in "5 folds, stratified"
+
+    def describe(self) -> str:
+        """Say how many folds there are and how they were cut."""
+        return (
+            "one hold-out" if len(self.folds) == 1 else f"{len(self.folds)} folds"
+        ) + self.method
+
+
+def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
+    """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first."""
+    if targets.time is not None:
+        unit, method = "dates", " of later rows"
+        folds = _forward_folds(targets.time, targets.group, n_folds)
+    else:
+        unit, method = (
+            ("rows", ", stratified") if targets.group is None else ("groups", ", by group")
+        )
+        assigned = assign_folds(targets.labels, targets.group, n_folds, seed)
+        folds = [
+            Fold(np.flatnonzero(assigned != k), np.flatnonzero(assigned == k))
+            for k in range(n_folds)
+        ]
+    folds = [fold for fold in folds if len(fold.train) and len(fold.held_out)]
+    if not folds:
+        raise GBDTError(
+            "needs_held_out_rows",
+            f"The table has too few distinct {unit} to hold any out. Add rows, or give "
+            "n_estimators and no folds.",
+        )
+    return Folds(folds, method)
+
+
+def assign_folds(labels: Floats, group: Ints | None, n_folds: int, seed: int) -> Ints:
+    """Return each row's fold, stratified by its label, with every group in one fold.
+
+    Rows, or groups, are sorted by label, and each run of `n_folds` of them is spread over all the
+    folds at random.
+    """
+    random = np.random.default_rng(seed)
+    if group is not None:
+        _, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
+        labels = np.bincount(group, labels) / sizes
+    shuffled = random.permutation(len(labels))
+    ranked = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    runs = np.tile(np.arange(n_folds), (-(-len(labels) // n_folds), 1))
+    assigned = np.empty(len(labels), np.int64)
+    assigned[ranked] = random.permuted(runs, axis=1).ravel()[: len(labels)]
+    return assigned if group is None else assigned[group]
+
+
+def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]:
+    """Cut the later half into periods, each held out from a fit on all that came before it.
+
+    Equal times stay together. A group that is held out is not among that fold's training rows.
+    """
+    times = np.unique(time)
+    cuts = np.quantile(time, 0.5 + np.arange(n_folds) / (2 * n_folds), method="higher")
+    cuts = np.unique(np.maximum(cuts, times[min(1, len(times) - 1)]))
+    folds = []
+    for start, stop in zip(cuts, [*cuts[1:], np.inf], strict=True):
+        before, during = time < start, (time >= start) & (time < stop)
+        if group is not None:
+            before &= ~np.isin(group, group[during])
+        folds.append(Fold(np.flatnonzero(before), np.flatnonzero(during)))
+    return folds[::-1]

@@ -1,0 +1,9 @@
+"""The feature stage: fitted transforms that turn the user's columns into the trees' inputs.
+
+`base.py` says what a transform must know, each kind has a file, and `stage.py` applies them all.
+"""
+
+from gbdt_core.features.base import TrainingRows, Transform
+from gbdt_core.features.stage import Features
+
+__all__ = ["Features", "TrainingRows", "Transform"]

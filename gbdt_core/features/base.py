@@ -1,0 +1,92 @@
+"""What a feature transform knows: its columns, its values, its name, and how it is written out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from gbdt_core.compute.arrays import Floats, StoredFloats
+from gbdt_core.compute.graph import Graph
+from gbdt_core.data import Column, Dataset
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives import Objective
+
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """All that transforms may be fitted on."""
+
+    data: Dataset  # its targets have the weights that the trees are fitted by
+    objective: Objective
+    monotone: Sequence[int]  # each column's constraint, or 0; a transform must keep it or stay out
+    seed: int
+
+
+class Transform(ABC):
+    """Computes one input of the trees from one or several columns of an encoded table.
+
+    Each kind also has a function that fits such transforms. It takes `TrainingRows`, and yields a
+    `Fitted` pair for each input that it offers.
+    """
+
+    kinds: ClassVar[tuple[str, ...]]  # the values of `kind` under which it is stored
+    is_identity: ClassVar[bool] = False  # whether the input is its column, unchanged
+    sources: tuple[int, ...]  # the positions of the columns that it reads
+    n_levels: int | None = None  # if it is set, the input is a category, and is split by sets
+    part: str | None = None  # the calendar part that a tree's split reports
+
+    @abstractmethod
+    def transform(self, *columns: Floats) -> Floats:
+        """Return the input [row], given the cells [row] of each source. NaN is missing."""
+
+    def by_level(self, n_levels: int) -> Floats:
+        """Return the input for each level of its one source, a category, and lastly for a gap."""
+        return self.transform(np.append(np.arange(n_levels), np.nan))
+
+    @abstractmethod
+    def fits(self, *columns: Column) -> bool:
+        """Say whether it can read sources of these types. A stored model is checked with this."""
+
+    def name(self, *names: str) -> str:
+        """Return what a rule calls the input, given the names of its sources."""
+        return names[0]
+
+    def show(self, threshold: float) -> str | None:
+        """Put a threshold on the input into words, or return None if the number will do."""
+        return None
+
+    @abstractmethod
+    def to_stored(self) -> dict[str, Any]:
+        """Return its `kind` and its state, as built-ins and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """Undo `to_stored`. Trust nothing, and raise a ValueError for what does not fit."""
+
+    def to_onnx(self, graph: Graph, *columns: str) -> str:
+        """Add `transform` to a graph, and return the name of its result, doubles [row, 1].
+
+        `columns` name the encoded sources, which are doubles [row, 1] too. A transform of one
+        category needs no such method, since it is written as a table of its levels.
+        """
+        message = "The model has an input that ONNX cannot compute. Export it as json."
+        raise GBDTError("unsupported_model", message)
+
+
+# A transform, and its out-of-fold values [row] for the training rows if it looked at their labels.
+Fitted = tuple[Transform, Floats | None]
+
+
+class StoredInput(BaseModel):
+    """How a transform of a single column is stored."""
+
+    source: Count
+    kind: str
+    n_levels: Count = 0
+    lookup: StoredFloats | None = None

@@ -1,0 +1,49 @@
+"""The user's columns as inputs, unchanged."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.graph import Graph
+from gbdt_core.data import Column
+from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
+
+
+class Identity(Transform):
+    """A number, a date in seconds since 1970 or, with `n_levels`, a category."""
+
+    kinds = ("value", "category")
+    is_identity = True
+
+    def __init__(self, source: int, n_levels: int | None = None) -> None:
+        self.sources, self.n_levels = (source,), n_levels
+
+    def transform(self, *columns: Floats) -> Floats:
+        return columns[0]
+
+    def fits(self, *columns: Column) -> bool:
+        return self.n_levels in (None, _n_levels(columns[0]))
+
+    def to_stored(self) -> dict[str, Any]:
+        kind = "value" if self.n_levels is None else "category"
+        return dict(StoredInput(source=self.sources[0], kind=kind, n_levels=self.n_levels or 0))
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        entry = StoredInput.model_validate(stored)
+        return cls(entry.source, entry.n_levels if entry.kind == "category" else None)
+
+    def to_onnx(self, graph: Graph, *columns: str) -> str:
+        return columns[0]
+
+
+def fit_columns(rows: TrainingRows, max_levels: float = math.inf) -> Iterator[Fitted]:
+    """Offer every column, but for the categories that have more than `max_levels` levels."""
+    for position, column in enumerate(rows.data.schema.columns):
+        if len(column.levels) <= max_levels:
+            yield Identity(position, _n_levels(column)), None
+
+
+def _n_levels(column: Column) -> int | None:
+    return len(column.levels) if column.type == "category" else None

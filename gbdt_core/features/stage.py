@@ -1,0 +1,109 @@
+"""All of a model's transforms together. Training, prediction and explanation go through here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Column
+from gbdt_core.errors import malformed
+from gbdt_core.features.base import Fitted, TrainingRows, Transform
+from gbdt_core.features.calendar import CalendarPart
+from gbdt_core.features.columns import Identity
+from gbdt_core.features.target_statistics import LevelLookup
+
+TRANSFORMS: list[type[Transform]] = [Identity, CalendarPart, LevelLookup]
+
+Fitter = Callable[[TrainingRows], Iterable[Fitted]]
+
+
+class Features:
+    """The fitted feature stage. Input `i` of the trees is the result of `transforms[i]`."""
+
+    def __init__(self, transforms: Iterable[Transform]) -> None:
+        self.transforms = tuple(transforms)
+        self._derived = [(i, t) for i, t in enumerate(self.transforms) if not t.is_identity]
+        self._first_sources = np.array([t.sources[0] for t in self.transforms], np.int64)
+        in_order = self._first_sources.tolist() == list(range(len(self)))
+        # Whether the inputs are just the table's first columns.
+        self.is_identity = in_order and not self._derived
+        # Each input's number of levels, or -1 if it is a number.
+        counts = [-1 if t.n_levels is None else t.n_levels for t in self.transforms]
+        self.n_levels: Ints = np.array(counts, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.transforms)
+
+    def __getitem__(self, index: int) -> Transform:
+        return self.transforms[index]
+
+    @classmethod
+    def fit_transform(cls, fitters: Sequence[Fitter], rows: TrainingRows) -> tuple[Self, Floats]:
+        """Fit a stage, and return it with the training rows' inputs [row, input].
+
+        An input that was learnt from the labels has its out-of-fold values there.
+        """
+        fitted = [each for fit in fitters for each in fit(rows)]
+        features = cls(transform for transform, _ in fitted)
+        inputs = features.transform(rows.data.values)
+        for i, (_, out_of_fold) in enumerate(fitted):
+            if out_of_fold is not None:
+                inputs[:, i] = out_of_fold
+        return features, inputs
+
+    def transform(self, values: Floats) -> Floats:
+        """Return the inputs [row, input] of encoded rows [row, column], which may be `values`."""
+        if self.is_identity and values.shape[1] == len(self):
+            return values
+        inputs = np.ascontiguousarray(values.T[self._first_sources])
+        for i, each in self._derived:
+            inputs[i] = each.transform(inputs[i], *[values[:, j] for j in each.sources[1:]])
+        return inputs.T
+
+    def monotone(self, by_column: Sequence[int]) -> list[int]:
+        """Return each input's monotone constraint, or 0, given that of each column."""
+        return [by_column[t.sources[0]] if t.is_identity else 0 for t in self.transforms]
+
+    def source_groups(self, n_columns: int) -> tuple[Ints, list[tuple[int, ...]]]:
+        """Group the inputs by the columns that they read, which is how they are explained.
+
+        Return each input's group, and each group's columns. The first `n_columns` groups are the
+        single columns.
+        """
+        groups: dict[tuple[int, ...], int] = {(j,): j for j in range(n_columns)}
+        found = [groups.setdefault(t.sources, len(groups)) for t in self.transforms]
+        return np.array(found, np.int64), list(groups)
+
+    def to_stored(self) -> list[dict[str, Any]]:
+        """Return the transforms as built-ins and arrays."""
+        return [each.to_stored() for each in self.transforms]
+
+    @classmethod
+    def from_stored(cls, stored: list[dict[str, Any]]) -> Self:
+        """Undo `to_stored`, or raise a ValueError."""
+        by_kind = {kind: each for each in TRANSFORMS for kind in each.kinds}
+        if not all(str(entry.get("kind")) in by_kind for entry in stored):
+            raise ValueError(f"the kind of an input is not one of {', '.join(by_kind)}")
+        return cls(by_kind[entry["kind"]].from_stored(entry) for entry in stored)
+
+    def validate(self, columns: Sequence[Column]) -> None:
+        """Refuse a stage from outside that cannot read a table with these columns."""
+        for each in self.transforms:
+            if not all(0 <= j < len(columns) for j in each.sources):
+                raise malformed("an input has no column")
+            if not each.fits(*(columns[j] for j in each.sources)):
+                raise malformed(
+                    f'an input does not fit the column "{columns[each.sources[0]].name}"'
+                )
+
+
+def share_among_columns(
+    by_group: Floats, groups: Sequence[tuple[int, ...]], n_columns: int
+) -> Floats:
+    """Turn amounts [..., group] into amounts [..., column]. A group's columns get equal parts."""
+    by_column = by_group[..., :n_columns]
+    for k, sources in enumerate(groups[n_columns:], n_columns):
+        for j in sources:
+            by_column[..., j] += by_group[..., k] / len(sources)
+    return by_column

@@ -1,0 +1,118 @@
+"""Categories as numbers: what each level says about the target, and how common it is."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.jit import kernel
+from gbdt_core.data import Column
+from gbdt_core.data.folds import assign_folds
+from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
+
+MANY_LEVELS = 10  # with more, a row's own label would show through its level's statistic
+INNER_FOLDS = 10
+_MAX_OUTPUTS = 8  # with more classes, only the commonest get a statistic
+
+
+class LevelLookup(Transform):
+    """A number for each level of a category. The last entry is for a missing or unseen level."""
+
+    kinds = ("lookup",)
+
+    def __init__(self, source: int, lookup: Floats) -> None:
+        self.sources, self.lookup = (source,), lookup
+
+    def transform(self, *columns: Floats) -> Floats:
+        values = np.empty(len(columns[0]))
+        _look_up(self.lookup, columns[0], values)
+        return values
+
+    def fits(self, *columns: Column) -> bool:
+        return columns[0].type == "category" and len(self.lookup) == len(columns[0].levels) + 1
+
+    def to_stored(self) -> dict[str, Any]:
+        [source], n_levels = self.sources, len(self.lookup) - 1
+        return dict(
+            StoredInput(source=source, kind="lookup", n_levels=n_levels, lookup=self.lookup)
+        )
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        entry = StoredInput.model_validate(stored)
+        if entry.lookup is None or len(entry.lookup) != entry.n_levels + 1:
+            raise ValueError("a lookup does not match its levels")
+        return cls(entry.source, entry.lookup)
+
+
+def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
+    """Offer, for each category, a statistic of the target for each output, and the levels' counts.
+
+    A level's statistic is its Newton step from the base value, so one formula serves every loss.
+    """
+    data = rows.data
+    categories = {
+        j: len(c.levels) for j, c in enumerate(data.schema.columns) if c.type == "category"
+    }
+    if not categories:
+        return
+    gradients = _gradients_at_base(rows)
+    folds = assign_folds(np.zeros(len(data.targets)), data.targets.group, INNER_FOLDS, rows.seed)
+    for source, n_levels in categories.items():
+        codes = np.nan_to_num(data.values[:, source], nan=n_levels).astype(np.int64)
+        for lookup, out_of_fold in _statistics(codes, n_levels, gradients, folds):
+            yield LevelLookup(source, lookup), out_of_fold
+
+
+def _gradients_at_base(rows: TrainingRows) -> list[tuple[Floats, Floats]]:
+    """Return each output's weighted gradients and hessians [row], before any tree."""
+    objective, targets = rows.objective, rows.data.targets
+    base = objective.base_value(targets)
+    gradients, _ = objective.gradients_at(*objective.start(targets, base)[:2])
+    weight = 1.0 if targets.weight is None else targets.weight
+    outputs = np.sort(np.argsort(-base, kind="stable")[:_MAX_OUTPUTS])
+    return [(each["gradient"] * weight, each["hessian"] * weight) for each in gradients[outputs]]
+
+
+def _statistics(
+    codes: Ints, n_levels: int, by_output: list[tuple[Floats, Floats]], folds: Ints
+) -> Iterator[tuple[Floats, Floats | None]]:
+    """Yield one category's lookups, each with its out-of-fold values [row] if it needs them."""
+    if n_levels <= 2:
+        yield np.append(np.arange(n_levels), np.nan), None
+        return
+    cells = folds * (n_levels + 1) + codes
+    for gradients, hessians in by_output:
+        g, h = (
+            np.bincount(cells, part, INNER_FOLDS * (n_levels + 1)).reshape(INNER_FOLDS, -1)
+            for part in (gradients, hessians)
+        )
+        all_g, all_h = g.sum(axis=0), h.sum(axis=0)
+        prior = _prior(all_g, all_h, gradients, hessians)
+        others = (g - all_g) / (all_h - h + prior)
+        yield -all_g / (all_h + prior), others.ravel()[cells] if n_levels > MANY_LEVELS else None
+    if n_levels > MANY_LEVELS:
+        yield np.bincount(codes, minlength=n_levels + 1).astype(float), None
+
+
+def _prior(g: Floats, h: Floats, gradients: Floats, hessians: Floats) -> float:
+    """Return how far to shrink levels toward zero: the variance within over that between them.
+
+    It is estimated by the method of moments, and kept between 1 and 100 average rows.
+    """
+    seen, total = h > 0, h.sum()
+    between = (g[seen] ** 2 / h[seen]).sum()
+    spread = (gradients**2).sum() / (total or 1) * len(gradients)
+    within = max(spread - between, 0) / max(len(gradients) - seen.sum(), 1)
+    excess = between - (seen.sum() - 1) * within
+    row = hessians.mean() or 1.0
+    ratio = within * (total - (h**2).sum() / total) / excess if excess > 0 else np.inf
+    return float(np.clip(ratio, row, 100 * row))
+
+
+@kernel
+def _look_up(lookup: Floats, levels: Floats, out: Floats) -> None:
+    missing = len(lookup) - 1
+    for i in range(len(levels)):
+        out[i] = lookup[int(levels[i]) if 0 <= levels[i] < missing else missing]

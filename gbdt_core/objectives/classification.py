@@ -1,0 +1,404 @@
+"""Objectives that predict a class: one of two, or one of many."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.compute.graph import INT64, Graph
+from gbdt_core.compute.intrinsics import power_of_two
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sums import block_sums, mean
+from gbdt_core.data import Dataset, Table, Targets
+from gbdt_core.data.cells import listed
+from gbdt_core.data.levels import UNSEEN, Levels
+from gbdt_core.data.parsing import check_complete, check_scalars, read, settle
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.links import Logit, Softmax
+from gbdt_core.objectives.regression import SquaredLoss
+from gbdt_core.objectives.sums import LabelSums, MetricSums, RocCurve, finite_or_none
+from gbdt_core.params import Params
+
+_MIN_SHARE = 1e-12  # keeps the log odds of an absent class finite
+_MIN_PROBABILITY = 1e-15  # the metrics take any lower probability for this one
+_MAX_CONFUSION_CLASSES = 100
+_STEPS_PER_UNIT = 1024  # a partition rounds its log odds to these, so that its ROC curve is small
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))
+_LOG_SERIES = tuple(2 / n for n in range(23, 0, -2))
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Objective):
+    """What all classifiers share. Of two classes, the second is the positive one."""
+
+    threshold: float = 0.5  # of two classes, the positive one is predicted above this probability
+    # It matters only while training, so it is no param and is not stored.
+    _class_weights: Floats | None = field(default=None, kw_only=True)
+
+    @property
+    def output_names(self) -> tuple[Any, ...]:
+        return self.target.classes or ()
+
+    @cached_property
+    def _classes(self) -> np.ndarray[Any, Any]:
+        return np.array(self.target.classes, dtype=object)
+
+    @property
+    def _spellings(self) -> list[str]:
+        """The classes as options and column names spell them."""
+        return [str(c).lower() if isinstance(c, bool) else str(c) for c in self._classes]
+
+    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+        labels = self._match_classes(table, position, notation)
+        if len(rows := np.flatnonzero(labels == UNSEEN)):
+            known = listed(self.output_names, 20)
+            problem = (
+                f"{{}} is not one of the model's classes, {known}. Correct it, or remove the row."
+            )
+            raise table.cell_error("unknown_class", position, rows[0], problem)
+        check_complete(table, position, "target", labels)
+        return labels
+
+    def _match_classes(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+        check_scalars(table, position)
+        return Levels.of_classes(self.output_names).positions(table.column(position))
+
+    def configured(self, params: Params, targets: Targets) -> Self:
+        if params.class_weight is None:
+            return self
+        if params.class_weight == "balanced":
+            return replace(self, _class_weights=self._balancing_weights(targets))
+        names, weights = self._spellings, np.ones(len(self._classes))
+        for name, weight in params.class_weight.items():
+            spelling = name if name in names else name.lower()
+            if spelling not in names:
+                raise GBDTError(
+                    "invalid_option",
+                    f'class_weight names "{name}", which is no class. Use {", ".join(names[:20])}.',
+                )
+            weights[names.index(spelling)] = weight
+        return replace(self, _class_weights=weights / weights.max())
+
+    def _balancing_weights(self, targets: Targets) -> Floats:
+        if len(self._classes) == 2:
+            share = np.average(targets.labels, weights=targets.weight)
+            totals = np.array([1 - share, share])
+        else:
+            totals = np.bincount(
+                targets.labels.astype(np.int64), targets.weight, len(self._classes)
+            )
+        return np.asarray(totals.mean() / np.where(totals > 0, totals, totals.mean()))
+
+    def weighted(self, data: Dataset) -> Dataset:
+        if self._class_weights is None:
+            return data
+        targets = data.targets
+        # Interpolation serves labels that are probabilities, as well as positions.
+        weight = np.interp(targets.labels, range(len(self._classes)), self._class_weights)
+        weight = weight if targets.weight is None else weight * targets.weight
+        return replace(data, targets=replace(targets, weight=weight / weight.mean()))
+
+    def predict(self, raw: Floats) -> Ints:
+        return self._decide(self.response(raw))
+
+    def _decide(self, probabilities: Floats) -> Ints:
+        if probabilities.shape[1] == 2:
+            return (probabilities[:, 1] > self.threshold).astype(np.int64)
+        return np.asarray(probabilities.argmax(axis=1))
+
+    def answer(self, raw: Floats) -> dict[str, Any]:
+        probabilities = self.response(raw)
+        return {
+            "predictions": self._classes[self._decide(probabilities)],
+            "probabilities": probabilities,
+            "classes": self.target.classes,
+            "link": self.link.name,
+        }
+
+    def answer_columns(self, raw: Floats) -> dict[str, Any]:
+        answer = self.answer(raw)
+        by_class = zip(self._spellings, answer["probabilities"].T, strict=True)
+        return {"prediction": answer["predictions"], **{f"probability_{c}": p for c, p in by_class}}
+
+    def to_onnx(self, graph: Graph, raw: str) -> None:
+        probabilities = self._onnx_probabilities(graph, raw)
+        if len(self._classes) == 2:
+            wins = graph.add(
+                "Greater", graph.add("Gather", probabilities, 1, axis=1), self.threshold
+            )
+            decided = graph.add("Cast", wins, to=INT64)
+        else:
+            decided = graph.add("ArgMax", probabilities, axis=1, keepdims=0)
+        classes = np.array(self.target.classes)
+        if classes.dtype.kind not in "bif":
+            classes = np.array([str(label) for label in self._classes], dtype=object)
+        graph.output("prediction", graph.add("Gather", classes, decided), classes.dtype)
+        graph.output("probabilities", probabilities, np.float64, len(classes))
+
+    def _onnx_probabilities(self, graph: Graph, raw: str) -> str:
+        return self.link.to_onnx(graph, raw, self.n_outputs)
+
+    def metric_sums(
+        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
+    ) -> MetricSums:
+        labels, weight, probabilities = targets.labels, targets.weight, self.response(raw)
+        actual, decided = np.rint(labels).astype(np.int64), self._decide(probabilities)
+        errors = (share - truth for share, truth in _one_against_rest(labels, probabilities))
+        sums = {
+            "log_loss": block_sums(_log_losses(labels, probabilities), weight),
+            "accuracy": block_sums((actual == decided).astype(float), weight),
+            "brier": np.sum([block_sums(error**2, weight) for error in errors], axis=0),
+        }
+        if self.metric not in sums:
+            sums[self.metric] = block_sums(self.row_losses(targets, raw), weight)
+        confusion = None
+        if (n := len(self._classes)) <= _MAX_CONFUSION_CLASSES:
+            confusion = np.bincount(actual * n + decided, minlength=n * n).reshape(n, n)
+        # A whole table's curves are as long as the table, so they are made one at a time.
+        curves = _roc_curves(targets, probabilities, is_rounded=is_partition)
+        kept = list(curves) if is_partition else curves
+        return replace(MetricSums.of(targets, sums), confusion=confusion, curves=kept)
+
+    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
+        metrics = sums.means()
+        metrics[self.metric] = self.metric_of(metrics[self.metric])
+        aucs = [auc for auc in map(RocCurve.auc, sums.curves) if auc is not None]
+        metrics["auc"] = float(np.mean(aucs)) if aucs else None
+        metrics["confusion_matrix"] = None if sums.confusion is None else sums.confusion.tolist()
+        return finite_or_none(metrics)
+
+    def paired_losses(
+        self, targets: Targets, raw: Floats, other: Objective, other_raw: Floats
+    ) -> tuple[str, Floats, Floats]:
+        labels, ours, theirs = targets.labels, self.response(raw), other.response(other_raw)
+        return "log_loss", _log_losses(labels, ours), _log_losses(labels, theirs)
+
+
+class Binary(Classification):
+    """Two classes and one raw score. A label is the probability of the positive class."""
+
+    def _match_classes(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+        """Where the classes are 0 and 1, any number between them is a probability."""
+        labels = super()._match_classes(table, position, notation)
+        if not ((labels == UNSEEN).any() and set(self._classes) == {0, 1}):
+            return labels
+        reading = read(table, position, "number", notation)
+        settle(table, [reading], notation)
+        share = reading.values if self._classes[1] == 1 else 1 - reading.values
+        return np.where((share >= 0) & (share <= 1), share, labels)
+
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, threshold=threshold)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"threshold": self.threshold}
+
+    def response(self, raw: Floats) -> Floats:
+        probabilities = np.empty((len(raw), 2))
+        probabilities[:, 1] = self._positive(raw)
+        probabilities[:, 0] = 1 - probabilities[:, 1]
+        return probabilities
+
+    def _positive(self, raw: Floats) -> Floats:
+        return self.link.inverse(raw)
+
+    def _onnx_probabilities(self, graph: Graph, raw: str) -> str:
+        positive = self._onnx_positive(graph, raw)
+        return graph.add("Concat", graph.add("Sub", 1.0, positive), positive, axis=1)
+
+    def _onnx_positive(self, graph: Graph, raw: str) -> str:
+        return self.link.to_onnx(graph, raw, 1)
+
+    def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]]:
+        rows, probabilities = [], self._positive(raw)
+        positive = mean(targets.labels, targets.weight)
+        for step in range(1, 20):
+            flagged = probabilities > step / 20
+            hits = mean(targets.labels * flagged, targets.weight)
+            share = mean(flagged.astype(float), targets.weight)
+            rows.append(
+                {
+                    "threshold": step / 20,
+                    "precision": hits / share if share else None,
+                    "recall": hits / positive if positive else None,
+                    "f1": 2 * hits / (share + positive) if share + positive else None,
+                    "accuracy": 1 - (share - hits) - (positive - hits),
+                    "positive_share": share,
+                }
+            )
+        return rows
+
+
+class BinarySquaredError(SquaredLoss, Binary):
+    """Fits the probability itself, as the textbook does, and keeps the answer within [0, 1]."""
+
+    def _positive(self, raw: Floats) -> Floats:
+        return raw[:, 0].clip(0, 1)
+
+    def _onnx_positive(self, graph: Graph, raw: str) -> str:
+        return graph.add("Clip", raw, 0.0, 1.0)
+
+
+class LogLoss(AveragedObjective):
+    """What log loss on two classes and on more have in common."""
+
+    loss = "log_loss"
+    max_step = 10.0
+    min_hessian = 1e-3
+    can_calibrate = True
+
+
+class BinaryLogLoss(LogLoss, Binary):
+    """Logistic loss on the log odds of the positive class."""
+
+    link = Logit()
+
+    def base_value_from(self, sums: LabelSums) -> Floats:
+        share = min(max(sums.mean, _MIN_SHARE), 1 - _MIN_SHARE)
+        return np.array([math.log(share / (1 - share))])
+
+    def base_value(self, targets: Targets) -> Floats:
+        base, weight, offset = super().base_value(targets), targets.weight, targets.offset
+        if offset is not None:
+            share = 1 / (1 + math.exp(-base[0]))
+            base -= np.average(offset, weights=weight)
+            for _ in range(30):  # Newton's method, damped
+                p = (1 + np.tanh((offset + base) / 2)) / 2
+                slope = np.average(p * (1 - p), weights=weight) + _MIN_SHARE
+                base -= np.clip((np.average(p, weights=weight) - share) / slope, -1, 1)
+        return base
+
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        _logistic(targets.labels[start:], scores[0, start:], out[0, start:], losses)
+
+
+class MulticlassLogLoss(LogLoss, Classification):
+    """Softmax loss, with one raw score for each class. A label is its class's position."""
+
+    link = Softmax()
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self._classes)
+
+    def check_targets(self, data: Dataset) -> None:
+        if data.targets.offset is not None:
+            raise GBDTError("invalid_option", "offset does not apply to a multiclass model.")
+
+    def configured(self, params: Params, targets: Targets) -> Self:
+        if params.monotone:
+            raise GBDTError(
+                "invalid_option",
+                "monotone needs one score to constrain, and a multiclass model has "
+                "several. Leave it out.",
+            )
+        return super().configured(params, targets)
+
+    def base_value_from(self, sums: LabelSums) -> Floats:
+        return np.asarray(np.log(np.maximum(sums.shares, _MIN_SHARE)))
+
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        _softmax(targets.labels[start:], scores, start, out, losses, np.empty(len(losses)))
+
+    def leading_output(self, raw: Floats) -> Ints:
+        return np.asarray(raw.argmax(axis=1))
+
+
+def _log_losses(labels: Floats, probabilities: Floats) -> Floats:
+    if probabilities.shape[1] > 2:
+        own = probabilities[np.arange(len(labels)), labels.astype(np.int64)]
+        return -np.log(np.maximum(own, _MIN_PROBABILITY))
+    losses: Floats = np.zeros(len(labels))
+    for share, probability in ((1 - labels, probabilities[:, 0]), (labels, probabilities[:, 1])):
+        losses -= share * np.log(np.maximum(probability, _MIN_PROBABILITY))
+    return losses
+
+
+def _one_against_rest(labels: Floats, probabilities: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield each class's probability and truth [row]. Of two classes, yield only the positive."""
+    if probabilities.shape[1] == 2:
+        yield probabilities[:, 1], labels
+    else:
+        for k, shares in enumerate(probabilities.T):
+            yield shares, (labels == k).astype(float)
+
+
+def _roc_curves(targets: Targets, probabilities: Floats, is_rounded: bool) -> Iterator[RocCurve]:
+    weight = 1.0 if targets.weight is None else targets.weight
+    for scores, truth in _one_against_rest(targets.labels, probabilities):
+        if is_rounded:
+            shares = scores.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+            scores = np.rint(np.log(shares / (1 - shares)) * _STEPS_PER_UNIT)
+        yield RocCurve.of(scores, truth * weight, (1 - truth) * weight)
+
+
+@kernel
+def _logistic(labels: Floats, scores: Floats, out: Records, losses: Floats) -> None:
+    odds = losses  # of the less likely class; three short loops run faster than one long one
+    for i in range(len(losses)):
+        odds[i] = _exp_of_negative(-abs(scores[i]))
+    for i in range(len(losses)):
+        unlikely = odds[i] / (1 + odds[i])
+        out[i]["gradient"] = (1 - labels[i]) - unlikely if scores[i] > 0 else unlikely - labels[i]
+        out[i]["hessian"] = unlikely * (1 - unlikely)
+    for i in range(len(losses)):
+        losses[i] = _log_of_one_plus(odds[i]) + max(scores[i], 0.0) - labels[i] * scores[i]
+
+
+@kernel
+def _softmax(
+    labels: Floats, scores: Floats, start: int, out: Records, losses: Floats, totals: Floats
+) -> None:
+    n_classes, highest = len(scores), losses
+    for i in range(len(losses)):
+        highest[i], totals[i] = -np.inf, 0.0
+    for k in range(n_classes):
+        own = scores[k][start:]
+        for i in range(len(losses)):
+            highest[i] = max(highest[i], own[i])
+    for k in range(n_classes):
+        own, pairs = scores[k][start:], out[k][start:]
+        for i in range(len(losses)):
+            odds = _exp_of_negative(own[i] - highest[i])
+            pairs[i]["gradient"] = pairs[i]["hessian"] = odds  # with no gaps, the stores vectorise
+            totals[i] += odds
+    damping = n_classes / (n_classes - 1)  # all classes step at once (Friedman 2001)
+    for k in range(n_classes):
+        pairs = out[k][start:]
+        for i in range(len(losses)):
+            p = pairs[i]["gradient"] / totals[i]
+            pairs[i]["gradient"], pairs[i]["hessian"] = p - (labels[i] == k), damping * p * (1 - p)
+    for i in range(len(losses)):
+        losses[i] = np.log(totals[i]) + highest[i] - scores[int(labels[i]), start + i]
+
+
+# The C library's exp and log take one number at a time. These series vectorise, and are good to
+# 1e-12 or better.
+
+
+@kernel
+def _exp_of_negative(x: float) -> float:
+    x = max(x, -700.0)
+    twos = np.floor(x * (1 / math.log(2)) + 0.5)
+    rest, total = x - twos * math.log(2), 0.0
+    for n in range(len(_EXP_SERIES)):
+        total = total * rest + _EXP_SERIES[n]
+    return float(total * power_of_two(np.int32(twos)))
+
+
+@kernel
+def _log_of_one_plus(x: float) -> float:
+    """For x in [0, 1]."""
+    ratio, total = x / (2 + x), 0.0
+    for n in range(len(_LOG_SERIES)):
+        total = total * (ratio * ratio) + _LOG_SERIES[n]
+    return total * ratio

@@ -1,0 +1,114 @@
+"""Find the objective for a request, for a stored model, or for another library's model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gbdt_core.data import Target
+from gbdt_core.errors import GBDTError, malformed
+from gbdt_core.objectives import classification, regression
+from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.links import LinkName
+from gbdt_core.params import Params
+
+# A task's first objective is its default, and its first with some link is the usual for that link.
+OBJECTIVES: dict[str, list[type[Objective]]] = {
+    "regression": [
+        regression.SquaredError,
+        regression.AbsoluteError,
+        regression.Huber,
+        regression.Quantile,
+        regression.Poisson,
+        regression.Gamma,
+        regression.Tweedie,
+    ],
+    "binary": [classification.BinaryLogLoss, classification.BinarySquaredError],
+    "multiclass": [classification.MulticlassLogLoss],
+}
+
+
+def loss_names() -> list[str]:
+    """List every value of the param `loss`, with the tasks' defaults first."""
+    defaults = [kinds[0].loss for kinds in OBJECTIVES.values()]
+    return list(dict.fromkeys([*defaults, *(k.loss for ks in OBJECTIVES.values() for k in ks)]))
+
+
+def suits_cluster(loss: str | None) -> bool:
+    """Say whether a cluster can train with this loss, whatever the task turns out to be."""
+    named = [kind for kinds in OBJECTIVES.values() for kind in kinds if kind.loss == loss]
+    return all(issubclass(kind, AveragedObjective) and kind.rows_are_independent for kind in named)
+
+
+def choose_objective(target: Target, params: Params) -> Objective:
+    """Return the objective that a request asks for, or refuse a loss that misfits its target."""
+    kinds = {kind.loss: kind for kind in OBJECTIVES[target.task]}
+    loss = params.loss or ("quantile" if params.quantiles else next(iter(kinds)))
+    if params.quantiles and loss != "quantile":
+        message = f"quantiles does not go with loss={loss}. Leave one out."
+    elif loss in kinds:
+        return _build(kinds[loss], target, dict(params))
+    elif loss not in loss_names():
+        message = f'There is no loss "{loss}". Use one of {", ".join(loss_names())}.'
+    elif target.classes is None:
+        message = (
+            f'{loss} needs classes, but "{target.name}" is read as a number. '
+            'Set task to "binary" or "multiclass", or leave loss out.'
+        )
+    else:
+        message = (
+            f'The loss {loss} does not fit the {target.task} target "{target.name}". '
+            f'Use {" or ".join(kinds)}, or set task to "regression".'
+        )
+    raise GBDTError("invalid_option", message)
+
+
+def store_objective(objective: Objective) -> dict[str, Any]:
+    """Return the fields of a stored model that say what its objective is."""
+    loss = objective.loss if objective.is_loss_known else None
+    stored = {"link": objective.link.name, "threshold": 0.5, "loss": loss}
+    return stored | {"huber_delta": None, "quantiles": None} | objective.params
+
+
+def restore_objective(target: Target, stored: Mapping[str, Any], n_outputs: int) -> Objective:
+    """Undo `store_objective`, or refuse a model whose task, link, loss and outputs disagree."""
+    classes = target.classes or ()
+    suits = {
+        "regression": target.classes is None,
+        "binary": len(classes) == 2,
+        "multiclass": len(classes) >= 2,
+    }
+    if not suits[target.task] or len(set(classes)) < len(classes):
+        raise malformed("its classes do not suit its task")
+    loss, n_quantiles = stored.get("loss"), len(stored.get("quantiles") or ())
+    for kind in OBJECTIVES[target.task]:
+        objective = _build(kind, target, stored, is_loss_known=loss is not None)
+        is_same = objective.link.name == stored["link"] and loss in (None, kind.loss)
+        if is_same and n_quantiles <= n_outputs == objective.n_outputs:
+            return objective
+    raise malformed(f"its link, loss and outputs do not fit a {target.task} model")
+
+
+def imported_objective(
+    link: LinkName, n_outputs: int, name: str, classes: Sequence[Any] | None
+) -> Objective:
+    """Return the objective of another library's model, whose target is to be called `name`."""
+    n_classes = {"logit": 2, "softmax": n_outputs}.get(link, 0)
+    if (n_outputs > 1) != (link == "softmax"):
+        raise malformed("its objective does not fit its number of outputs")
+    classes = tuple(range(n_classes) if classes is None else classes)
+    if not len(classes) == len(set(classes)) == n_classes:
+        raise GBDTError(
+            "invalid_option",
+            f"The model has {n_classes} classes. Give classes that many different labels, in "
+            "order, or leave it out.",
+        )
+    target = Target(name, "regression")
+    if classes:
+        target = Target(name, "binary" if link == "logit" else "multiclass", classes)
+    return restore_objective(target, {"link": link}, n_outputs)
+
+
+def _build(
+    kind: type[Objective], target: Target, given: Mapping[str, Any], is_loss_known: bool = True
+) -> Objective:
+    params = {name: given[name] for name in kind.param_names() if given.get(name)}
+    return kind(target, **params, is_loss_known=is_loss_known)

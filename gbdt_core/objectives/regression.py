@@ -1,0 +1,299 @@
+"""Objectives that predict a number: a mean, a median, quantiles or a count."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Records
+from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sums import block_sums
+from gbdt_core.data import Dataset, Table, Targets
+from gbdt_core.data.parsing import read_complete
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives.base import AveragedObjective, LeafRule, Objective
+from gbdt_core.objectives.links import Link, Log, Sort
+from gbdt_core.objectives.sums import LabelSums, MetricSums, finite_or_none
+from gbdt_core.params import Params
+
+_MAX_LABEL = 1e100  # its square, summed, must stay finite
+_MAX_EXPONENT = 300.0
+
+
+class Regression(Objective):
+    """What all regression losses share. A new one needs `base_value` and `terms`."""
+
+    def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats | float, Floats]:
+        """Return the gradients, hessians and losses [output, row], as NumPy expressions."""
+        raise NotImplementedError
+
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        rows = slice(start, start + len(losses))
+        terms = self.terms(targets.labels[rows], scores[:, rows])
+        out["gradient"][:, rows], out["hessian"][:, rows], by_output = terms
+        by_output.mean(axis=0, out=losses)
+
+    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+        return read_complete(table, position, "target", notation)
+
+    def check_targets(self, data: Dataset) -> None:
+        is_huge = np.abs(data.targets.labels) > _MAX_LABEL
+        _refuse_labels(data, is_huge, f"is beyond ±{_MAX_LABEL:g}. Rescale the column")
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.n_outputs == 1
+
+    def to_onnx(self, graph: Graph, raw: str) -> None:
+        means = self.link.to_onnx(graph, raw, self.n_outputs)
+        if self.n_outputs == 1:
+            graph.output("prediction", graph.add("Squeeze", means, [1]), np.float64)
+        else:
+            graph.output("prediction", means, np.float64, self.n_outputs)
+
+    def point_prediction(self, raw: Floats) -> Floats:
+        """Return the one number [row] whose errors are measured."""
+        return self.response(raw)
+
+    def metric_sums(
+        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
+    ) -> MetricSums:
+        labels, weight = targets.labels, targets.weight
+        with np.errstate(over="ignore"):
+            errors = np.abs(self.point_prediction(raw) - labels)
+            sums = {
+                "rmse": block_sums(errors**2, weight),
+                "mae": block_sums(errors, weight),
+                "variance": block_sums((labels - mean_label) ** 2, weight),
+            }
+        if self.metric not in sums:
+            sums[self.metric] = block_sums(self.row_losses(targets, raw), weight)
+        return MetricSums.of(targets, sums)
+
+    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
+        means = sums.means()
+        squared_error, variance = means["rmse"], means.pop("variance")
+        r2 = 1 - squared_error / variance if variance else None
+        return finite_or_none(means | {"rmse": math.sqrt(squared_error), "r2": r2})
+
+    def paired_losses(
+        self, targets: Targets, raw: Floats, other: Objective, other_raw: Floats
+    ) -> tuple[str, Floats, Floats]:
+        labels = targets.labels
+        if self.loss == other.loss:
+            return self.metric, self.row_losses(targets, raw), self.row_losses(targets, other_raw)
+        return "rmse", (self.response(raw) - labels) ** 2, (other.response(other_raw) - labels) ** 2
+
+
+class ResidualLoss(Objective):
+    """A loss that depends on the labels and the scores only through their difference."""
+
+    def start(self, targets: Targets, base: Floats) -> tuple[Targets, Floats, float]:
+        """Take the base off the labels, so that a target far from zero keeps all its digits."""
+        origin = float(base[0])
+        centred = replace(targets, labels=targets.labels - origin)
+        return *super().start(centred, base - origin)[:2], origin
+
+
+class SquaredLoss(ResidualLoss, AveragedObjective):
+    """Squared error, which serves both regression and two classes."""
+
+    loss = "squared_error"
+    metric = "rmse"
+
+    def base_value(self, targets: Targets) -> Floats:
+        return super().base_value(replace(targets, labels=_less_offset(targets)))
+
+    def base_value_from(self, sums: LabelSums) -> Floats:
+        return np.array([sums.mean])
+
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        _squared_error(targets.labels[start:], scores[0, start:], out[0, start:], losses)
+
+    def metric_of(self, mean_loss: float) -> float:
+        return math.sqrt(mean_loss)
+
+
+@kernel
+def _squared_error(labels: Floats, scores: Floats, out: Records, losses: Floats) -> None:
+    for i in range(len(losses)):
+        error = scores[i] - labels[i]
+        out[i]["gradient"], out[i]["hessian"], losses[i] = error, 1.0, error * error
+
+
+class SquaredError(SquaredLoss, Regression):
+    """Predicts the mean."""
+
+
+class RobustLoss(ResidualLoss, Regression):
+    """A loss without useful curvature. Gradients shape each tree, and residuals set its leaves."""
+
+    @abstractmethod
+    def leaf_rule(self, output: int) -> LeafRule: ...
+
+    def base_value(self, targets: Targets) -> Floats:
+        residuals = _less_offset(targets)
+        rules = map(self.leaf_rule, range(self.n_outputs))
+        return np.array([rule(residuals, targets.weight) for rule in rules])
+
+
+class AbsoluteError(RobustLoss):
+    """Predicts the median."""
+
+    loss = "absolute_error"
+    metric = "mae"
+
+    def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
+        return np.sign(scores - labels), 1.0, np.abs(scores - labels)
+
+    def leaf_rule(self, output: int) -> LeafRule:
+        return partial(_weighted_quantile, level=0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Huber(RobustLoss):
+    """Squared for errors up to `huber_delta`, and absolute beyond."""
+
+    huber_delta: float = 1.0
+    loss = "huber"
+
+    def configured(self, params: Params, targets: Targets) -> Self:
+        """Take 1.345 robust standard deviations of the labels, which gives 95% efficiency."""
+        deviations = np.abs(targets.labels - np.median(targets.labels))
+        delta = 1.345 * float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean())
+        return replace(super().configured(params, targets), huber_delta=delta or 1.0)
+
+    def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
+        errors = scores - labels
+        gradients = errors.clip(-self.huber_delta, self.huber_delta)
+        return gradients, 1.0, gradients * (errors - gradients / 2)
+
+    def leaf_rule(self, output: int) -> LeafRule:
+        return self._location
+
+    def _location(self, residuals: Floats, weight: Floats | None) -> float:
+        """Take one step from the median toward Huber's estimate (Friedman 2001)."""
+        median = _weighted_quantile(residuals, weight, 0.5)
+        pulls = (residuals - median).clip(-self.huber_delta, self.huber_delta)
+        return median + float(np.average(pulls, weights=weight))
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(RobustLoss):
+    """The pinball loss, with one output for each of the rising `quantiles`."""
+
+    quantiles: Sequence[float] = (0.5,)
+    loss = "quantile"
+
+    @property
+    def link(self) -> Link:
+        return Sort() if self.n_outputs > 1 else Link()
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.quantiles)
+
+    @property
+    def output_names(self) -> tuple[float, ...]:
+        return tuple(self.quantiles)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"quantiles": self.quantiles}
+
+    def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
+        errors, levels = scores - labels, np.array(self.quantiles)[:, None]
+        gradients = (errors > 0) * (1 - levels) - (errors < 0) * levels
+        return gradients, 1.0, gradients * errors
+
+    def leaf_rule(self, output: int) -> LeafRule:
+        return partial(_weighted_quantile, level=self.quantiles[output])
+
+    def answer_columns(self, raw: Floats) -> dict[str, Any]:
+        if self.n_outputs == 1:
+            return super().answer_columns(raw)
+        names = (f"prediction_{quantile}" for quantile in self.quantiles)
+        return dict(zip(names, self.response(raw).T, strict=True))
+
+    def point_prediction(self, raw: Floats) -> Floats:
+        """Of several quantiles, the one nearest the median stands for the prediction."""
+        return np.sort(raw, axis=1)[:, np.abs(np.array(self.quantiles) - 0.5).argmin()]
+
+    def row_losses(self, targets: Targets, raw: Floats) -> Floats:
+        return super().row_losses(targets, np.sort(raw, axis=1))
+
+
+class Tweedie(Regression):
+    """The Tweedie deviance of a mean that is modelled on the log scale."""
+
+    loss = "tweedie"
+    link = Log()
+    max_step = 1.0
+    power: ClassVar[float] = 1.5
+
+    @property
+    def metric(self) -> str:
+        return f"{self.loss}_deviance"
+
+    def check_targets(self, data: Dataset) -> None:
+        super().check_targets(data)
+        labels = data.targets.labels
+        bad, needs = (labels < 0, "of 0 or more") if self.power < 2 else (labels <= 0, "above 0")
+        fault = f"does not fit the {self.loss} loss, which needs values {needs}. Fix it or the loss"
+        _refuse_labels(data, bad, fault)
+
+    def base_value(self, targets: Targets) -> Floats:
+        exposure = np.exp(np.zeros(len(targets)) if targets.offset is None else targets.offset)
+        observed = np.average(targets.labels * exposure ** (1 - self.power), weights=targets.weight)
+        expected = np.average(exposure ** (2 - self.power), weights=targets.weight)
+        return np.array([math.log(observed / expected) if observed else -_MAX_EXPONENT])
+
+    def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+        power, scores = self.power, scores.clip(-_MAX_EXPONENT, _MAX_EXPONENT)
+        observed, expected = labels * np.exp((1 - power) * scores), np.exp((2 - power) * scores)
+        if power == 1:
+            half = labels * (np.log(np.where(labels > 0, labels, 1)) - scores - 1) + expected
+        elif power == 2:
+            half = scores - np.log(labels) + observed - 1
+        else:
+            least = labels ** (2 - power) / ((1 - power) * (2 - power))
+            half = least - observed / (1 - power) + expected / (2 - power)
+        return expected - observed, (2 - power) * expected - (1 - power) * observed, 2 * half
+
+
+class Poisson(Tweedie):
+    """For counts, whose variance grows as their mean."""
+
+    loss, power = "poisson", 1.0
+
+
+class Gamma(Tweedie):
+    """For positive amounts, whose spread grows as their mean."""
+
+    loss, power = "gamma", 2.0
+
+
+def _less_offset(targets: Targets) -> Floats:
+    return targets.labels if targets.offset is None else targets.labels - targets.offset
+
+
+def _weighted_quantile(values: Floats, weight: Floats | None, level: float) -> float:
+    if weight is None:
+        return float(np.quantile(values, level, method="averaged_inverted_cdf"))
+    return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
+
+
+def _refuse_labels(data: Dataset, is_bad: np.ndarray[Any, Any], fault: str) -> None:
+    if is_bad.any():
+        at, name = int(is_bad.argmax()), data.schema.target.name
+        row = data.row_number(at)
+        message = f'Column "{name}", row {row}: {data.targets.labels[at]:g} {fault}.'
+        raise GBDTError("invalid_target", message, name, row)

@@ -1,0 +1,59 @@
+"""Learn from held-out errors how wide each row's prediction interval should be."""
+
+import numpy as np
+
+from gbdt_core.backends.base import TrainingMatrix
+from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Dataset, Targets
+from gbdt_core.features import Features
+from gbdt_core.features.columns import Identity
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.intervals import Intervals, expected_errors
+from gbdt_core.model.predict import Predictor
+from gbdt_core.objectives import Objective
+from gbdt_core.objectives.regression import Gamma
+from gbdt_core.params import BoostingParams
+from gbdt_core.training.progress import Monitor
+from gbdt_core.training.run import Run
+
+MAX_HELD_OUT_ROWS = 20_000  # intervals are learnt from this many at most
+_SHOWN_ROWS = 500
+_PARAMS = BoostingParams(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
+
+
+def fit_intervals(held_out: Dataset, objective: Objective, raw: Floats) -> Intervals:
+    """Fit a small forest to the absolute errors of held-out rows, given their raw scores.
+
+    Each half of the rows is compared with a fit on the other half, so that no ratio is flattered.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(held_out))
+    columns, predictions = held_out.schema.columns, objective.response(raw[shuffled])
+    values = np.column_stack([held_out.values[shuffled], predictions])
+    errors = np.abs(predictions - held_out.targets.labels[shuffled])
+    # The floor keeps a run of exact predictions from promising a width of zero.
+    sizes = errors + (0.05 * errors.mean() or 1.0)
+    ordered = [j for j, column in enumerate(columns) if column.type != "category"]
+    features = Features(map(Identity, [*ordered, len(columns)]))
+
+    def fit(rows: Ints) -> Forest:
+        inputs, pool = features.transform(values[rows]), ThreadPool(1)
+        matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]), [0] * len(features))
+        binned = BinnedMatrix(matrix, None, _PARAMS.max_bins, pool)
+        run = Run(LocalRows(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
+        return run.finish(Monitor(None, None))
+
+    everything = np.arange(len(held_out))
+    halves = np.array_split(everything, 2) if len(held_out) > 1 else [everything] * 2
+    ratios: Floats = np.empty(len(held_out))
+    for half, other in zip(halves, halves[::-1], strict=True):
+        ratios[half] = errors[half] / expected_errors(Predictor(fit(other)), values[half])
+    return Intervals(fit(everything), np.sort(ratios), objective.link.is_positive)
+
+
+def held_out_examples(held_out: Dataset, predictions: Floats) -> dict[str, list[float]]:
+    """Return the labels and predictions of some held-out rows, for the web page to plot."""
+    picked = np.random.default_rng(0).permutation(len(held_out))[:_SHOWN_ROWS]
+    actual = held_out.targets.labels[picked]
+    return {"actual": actual.tolist(), "predicted": predictions[picked].tolist()}

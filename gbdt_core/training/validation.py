@@ -1,0 +1,166 @@
+"""Cross-validation: one boosting run for each fold, all in step, stopped by their mean loss."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Dataset
+from gbdt_core.data.folds import Fold
+from gbdt_core.features.stage import Fitter
+from gbdt_core.objectives import Objective
+from gbdt_core.params import BoostingParams
+from gbdt_core.training.problem import VALIDATION_TABLE, Problem, raw_scores
+from gbdt_core.training.progress import Monitor
+from gbdt_core.training.run import History, Run
+
+_ROUNDS_PER_STEP = 20  # rounds that each run makes before the folds are compared
+
+
+@dataclass(frozen=True)
+class ValidationPlan:
+    """Which rows each fit learns from, and which it is scored on."""
+
+    problem: Problem
+    held_out_from: Dataset  # the training examples, or those of the validation table
+    folds: list[Fold]
+    method: str
+
+    @classmethod
+    def of_folds(cls, problem: Problem, n_folds: int, enough_rows: float = math.inf) -> Self:
+        """Plan the objective's folds, or only as many as it takes to hold out `enough_rows`."""
+        cut = problem.objective.folds(problem.data.targets, n_folds, problem.params.random_state)
+        held_out = np.cumsum([len(fold.held_out) for fold in cut.folds])
+        cut = replace(cut, folds=cut.folds[: 1 + np.searchsorted(held_out, enough_rows)])
+        return cls(problem, problem.data, cut.folds, cut.describe())
+
+    @classmethod
+    def of_table(cls, problem: Problem, validation: Dataset) -> Self:
+        """Plan one fit on all the training rows, scored on a validation table."""
+        fold = Fold(np.arange(len(problem.data)), np.arange(len(validation)))
+        return cls(problem, validation, [fold], VALIDATION_TABLE)
+
+    @property
+    def held_out_rows(self) -> Ints:
+        """The positions of the held-out rows, fold after fold."""
+        return np.concatenate([fold.held_out for fold in self.folds])
+
+    def bin(self, fitters: Sequence[Fitter], max_bins: int) -> list[BinnedMatrix]:
+        """Fit the features and the bins of each fold on its own training rows, and bin its rows."""
+        problem, pool = self.problem, self.problem.backend.pool
+        held_out = problem.objective.weighted(self.held_out_from)
+        return [
+            BinnedMatrix(
+                problem.fit_features(fitters, fold.train),
+                held_out.take(fold.held_out),
+                max_bins,
+                pool,
+            )
+            for fold in self.folds
+        ]
+
+    def scored(self, raw: Floats) -> LocalScoredRows:
+        """Pair the held-out rows with their raw scores [row, output]."""
+        return LocalScoredRows(self.problem.objective, self.held_out_from, raw, self.held_out_rows)
+
+
+class Trial:
+    """One set of params, tried on every fold. Its `history` holds the folds' mean losses."""
+
+    def __init__(
+        self,
+        folds: Sequence[BinnedMatrix],
+        objective: Objective,
+        params: BoostingParams,
+        new_pool: Callable[[], ThreadPool],
+    ) -> None:
+        self.params, self.history = params, History(params)
+        self.runs = [Run(LocalRows(fold, objective, params, new_pool()), params) for fold in folds]
+        self._held_out = [fold.validation for fold in folds if fold.validation]
+
+    @property
+    def n_rounds(self) -> int:
+        """How many rounds are worth keeping."""
+        return self.history.kept_rounds
+
+    @property
+    def loss(self) -> float:
+        """The least mean loss on the held-out rows."""
+        return min(self.history.validation)
+
+    def average_folds(self) -> None:
+        """Record the mean losses of the rounds that all folds have made."""
+        done, reached = len(self.history), min(len(run.history) for run in self.runs)
+        sizes, histories = list(map(len, self._held_out)), [run.history for run in self.runs]
+        train = np.mean([history.train[done:reached] for history in histories], axis=0)
+        held_out = np.array([history.validation[done:reached] for history in histories])
+        means = np.average(held_out, 0, sizes).tolist() if sizes else [None] * len(train)
+        for losses in zip(train.tolist(), means, strict=True):
+            if not self.history.is_over:
+                self.history.record(*losses)
+
+    def held_out_scores(self, n_rounds: int | None = None) -> Floats:
+        """Return the held-out rows' raw scores [row, output], after the kept rounds or so many."""
+        n_rounds = self.n_rounds if n_rounds is None else n_rounds
+        pairs = zip(self.runs, self._held_out, strict=True)
+        return np.concatenate([raw_scores(run.forest(n_rounds), rows) for run, rows in pairs])
+
+
+def run_trials(
+    problem: Problem,
+    folds: Sequence[BinnedMatrix],
+    candidates: Sequence[BoostingParams],
+    monitor: Monitor,
+) -> list[Trial]:
+    """Try each candidate on each fold, until all are over or the time is up.
+
+    Threads go to separate runs first, where none waits for another, and then within runs.
+    """
+    n_threads = problem.backend.pool.size
+    pool_size = max(1, n_threads // (len(folds) * len(candidates)))
+    with ExitStack() as pools:
+        trials = [
+            Trial(
+                folds, problem.objective, params, lambda: pools.enter_context(ThreadPool(pool_size))
+            )
+            for params in candidates
+        ]
+        _advance_together(trials, n_threads, monitor)
+    return trials
+
+
+def _advance_together(trials: Sequence[Trial], n_threads: int, monitor: Monitor) -> None:
+    """Boost all runs in short steps, so that a time limit finds them equally far."""
+
+    def step(run: Run) -> None:
+        for _ in range(min(_ROUNDS_PER_STEP, run.history.params.n_estimators - len(run.history))):
+            run.advance()
+            monitor.repeat_report()
+            if monitor.out_of_time():
+                return
+
+    with ThreadPoolExecutor(n_threads) as executor:
+        while active := [trial for trial in trials if not trial.history.is_over]:
+            list(executor.map(step, [run for trial in active for run in trial.runs]))
+            reported = max(len(trial.history) for trial in active)
+            for trial in active:
+                trial.average_folds()
+            _report(trials, active, reported, monitor)
+            if monitor.out_of_time():
+                return
+
+
+def _report(trials: Sequence[Trial], active: Sequence[Trial], first: int, monitor: Monitor) -> None:
+    """Report the new rounds of the trial that has the least loss."""
+    shares = [1 if t.history.is_over else len(t.history) / t.params.n_estimators for t in trials]
+    history = min((t.history for t in active), key=lambda h: (h.validation or h.train)[-1])
+    for index in range(first, len(history)):
+        validation = history.validation[index] if history.validation else None
+        monitor.report(float(np.mean(shares)), index, history.train[index], validation)

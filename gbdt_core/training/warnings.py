@@ -1,0 +1,80 @@
+"""Warnings about a training: where its metrics may flatter, or its request fights the data."""
+
+import numpy as np
+
+from gbdt_core.backends.base import TableSummary
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.errors import Notice
+from gbdt_core.training.problem import Problem
+
+_MANY_DUPLICATES = 0.1  # a share of the rows
+_CLEARLY_AGAINST = -0.3  # a rank correlation
+
+
+def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bool) -> list[Notice]:
+    """Return all of a model's warnings, starting with those from reading its tables."""
+    data, notices = problem.data, [*table.warnings, *_against_monotone(problem)]
+    if table.has_constant_target:
+        name = data.schema.target.name
+        message = f'Every value of "{name}" is the same, so the model always predicts it.'
+        notices.append(Notice("constant_target", name, message))
+    uses_folds = problem.params.folds or problem.params.n_estimators is None
+    if uses_folds and not problem.backend.has_validation and data.targets.time is None:
+        notices += _flattering_folds(problem)
+    if ran_out_of_time:
+        message = "Training stopped at time_limit. More time may give a better model."
+        notices.append(Notice("time_limit", None, message))
+    return notices
+
+
+def _flattering_folds(problem: Problem) -> list[Notice]:
+    data = problem.data
+    notices = [
+        Notice(
+            "dates_without_time",
+            column.name,
+            f'Column "{column.name}" holds dates, but the folds are random, so the validation '
+            f'figures may flatter predictions of later dates. Set time to "{column.name}".',
+        )
+        for column in data.schema.columns
+        if column.type == "datetime"
+    ][:1]
+    share = _duplicate_share(data.values, data.targets.labels) if data.targets.group is None else 0
+    if share > _MANY_DUPLICATES:
+        message = (
+            f"{share:.0%} of the rows repeat another row. If those are copies, they fall into "
+            "different folds and flatter the validation figures. Remove them, or set group."
+        )
+        notices.append(Notice("duplicate_rows", None, message))
+    return notices
+
+
+def _duplicate_share(values: Floats, y: Floats) -> float:
+    hashes = np.zeros(len(y), np.uint64)
+    for column in (*values.T, y):
+        hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return float(np.count_nonzero(np.diff(np.sort(hashes)) == 0) / len(y))
+
+
+def _against_monotone(problem: Problem) -> list[Notice]:
+    data, notices = problem.data, []
+    for index in np.flatnonzero(problem.monotone):
+        direction, name = problem.monotone[index], data.schema.columns[index].name
+        known = ~np.isnan(data.values[:, index])
+        x, y = map(_centred_ranks, (data.values[known, index], data.targets.labels[known]))
+        scale = np.sqrt((x * x).sum() * (y * y).sum())
+        correlation = (x * y).sum() / scale if scale else 0.0
+        if direction * correlation < min(_CLEARLY_AGAINST, -3 / np.sqrt(len(x) + 1)):
+            message = (
+                f"monotone says that the target {'rises' if direction > 0 else 'falls'} with "
+                f'"{name}", but the data runs the other way (rank correlation {correlation:.2f}). '
+                "Check the sign."
+            )
+            notices.append(Notice("monotone_against_data", name, message))
+    return notices
+
+
+def _centred_ranks(values: Floats) -> Floats:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[inverse] - len(values) / 2)
