@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.jit import kernel
 
 FlatMatrix = tuple[Floats, int, int]
+_BLOCK_ROWS = 256
 
 
 def flatten(values: Floats) -> FlatMatrix:
@@ -24,5 +25,21 @@ def flatten(values: Floats) -> FlatMatrix:
 @kernel
 def gather(flat: Floats, first: int, step: int, out: Floats) -> None:
     """Fill `out` from a column of a flattened matrix: every `step`-th value from `first`."""
-    for i in range(len(out)):
-        out[i] = flat[np.uint64(first + i * step)]
+    if step == 1:  # apart, so that it compiles to vector moves
+        column = flat[first:]
+        for i in range(len(out)):
+            out[i] = column[i]
+    else:
+        for i in range(len(out)):
+            out[i] = flat[np.uint64(first + i * step)]
+
+
+@kernel
+def gather_columns(
+    flat: Floats, row_step: int, column_step: int, columns: Ints, out: Floats
+) -> None:
+    """Fill `out` [k, row] from some `columns` [k], in blocks of rows that stay in the cache."""
+    for first in range(0, out.shape[1], _BLOCK_ROWS):
+        for k, column in enumerate(columns):
+            block = out[k][first : first + _BLOCK_ROWS]
+            gather(flat, first * row_step + column * column_step, row_step, block)

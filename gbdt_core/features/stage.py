@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.matrix import FlatMatrix, flatten, gather_columns
 from gbdt_core.data import Column
 from gbdt_core.errors import malformed
 from gbdt_core.features.base import Fitted, TrainingRows, Transform
@@ -23,11 +24,17 @@ class Features:
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
         self.transforms = tuple(transforms)
-        self._derived = [(i, t) for i, t in enumerate(self.transforms) if not t.is_identity]
-        self._first_sources = np.array([t.sources[0] for t in self.transforms], np.int64)
-        in_order = self._first_sources.tolist() == list(range(len(self)))
+        # The columns to copy out: each input's first source, and then all further sources.
+        columns, self._derived = [each.sources[0] for each in self.transforms], []
+        for i, each in enumerate(self.transforms):
+            if not each.is_identity:
+                further = slice(len(columns), len(columns) + len(each.sources) - 1)
+                self._derived.append((i, each, further if each.sources[1:] else None))
+                columns += each.sources[1:]
+        self._columns = np.array(columns, np.int64)
+        self._width = max(columns, default=-1) + 1
         # Whether the inputs are just the table's first columns.
-        self.is_identity = in_order and not self._derived
+        self.is_identity = not self._derived and columns == list(range(len(columns)))
         # Each input's number of levels, or -1 if it is a number.
         counts = [-1 if t.n_levels is None else t.n_levels for t in self.transforms]
         self.n_levels: Ints = np.array(counts, np.int64)
@@ -56,10 +63,21 @@ class Features:
         """Return the inputs [row, input] of encoded rows [row, column], which may be `values`."""
         if self.is_identity and values.shape[1] == len(self):
             return values
-        inputs = np.ascontiguousarray(values.T[self._first_sources])
-        for i, each in self._derived:
-            inputs[i] = each.transform(inputs[i], *[values[:, j] for j in each.sources[1:]])
-        return inputs.T
+        return self.transform_flat(self.flatten(values), len(values))
+
+    def flatten(self, values: Floats) -> FlatMatrix:
+        """Flatten encoded rows for kernels, which check no bounds, unless they lack columns."""
+        if values.shape[1] < self._width:
+            raise ValueError(f"The forest reads {self._width} columns, not {values.shape[1]}.")
+        return flatten(values)
+
+    def transform_flat(self, values: FlatMatrix, n_rows: int) -> Floats:
+        """Return the inputs [row, input] of a flattened matrix's first rows, in a new array."""
+        cells = np.empty((len(self._columns), n_rows))
+        gather_columns(*values, self._columns, cells)
+        for i, each, further in self._derived:
+            cells[i] = each.transform(cells[i], *(cells[further] if further else ()))
+        return cells[: len(self.transforms)].T
 
     def monotone(self, by_column: Sequence[int]) -> list[int]:
         """Return each input's monotone constraint, or 0, given that of each column."""

@@ -18,7 +18,7 @@ from gbdt_core.model.predict.walk import ABREAST, plan_paths, walk
 
 MIN_REPLAY_ROWS = 32
 _ROWS_PER_THREAD = 4096
-_CHUNK_CELLS = 1 << 17  # inputs are computed this many at a time, so that they stay in the cache
+_CHUNK_CELLS = 1 << 16  # inputs are computed this many at a time, so that they stay in the cache
 _NO_PARTS = np.empty((0, 0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -27,10 +27,10 @@ class Predictor:
     """Scores encoded rows [row, column]. It may be called from several threads at once."""
 
     def __init__(self, forest: Forest) -> None:
-        self._n_columns = max((max(t.sources) + 1 for t in forest.features.transforms), default=0)
-        self._forest = forest = (
-            forest if forest.features.is_identity else forest.without_unused_inputs()
-        )
+        if not forest.features.is_identity:
+            forest = forest.without_unused_inputs()
+        self._forest = forest
+        self._chunk_rows = (1 + _CHUNK_CELLS // (len(forest.features) + 1) // 1024) * 1024
         self._paths = plan_paths(forest)
         self._n_outputs, self._n_rounds = forest.n_outputs, forest.n_rounds
         self._can_replay = bool((np.diff(forest.tree_starts) < 2 * MAX_LEAVES).all())
@@ -47,7 +47,7 @@ class Predictor:
         n_threads: int = 1,
         offset: Floats | None = None,
     ) -> tuple[Floats, Floats | None]:
-        """Raw scores [row, output], and if asked for each tree's part [row, output, round]."""
+        """Return raw scores [row, output] and, if asked, the trees' parts [row, output, round]."""
         n_rounds = self._n_rounds if n_rounds is None else min(n_rounds, self._n_rounds)
         parts = np.empty((len(values), self._n_outputs, n_rounds)) if contributions else _NO_PARTS
         raw = self._run(values, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
@@ -57,7 +57,7 @@ class Predictor:
         return raw, parts if contributions else None
 
     def leaves(self, values: Floats) -> NDArray[np.int32]:
-        """The leaf [row, tree] that each row ends in, counted from its tree's root."""
+        """Return the leaf [row, tree] that each row ends in, counted from its tree's root."""
         leaves = np.empty((len(values), self._forest.n_trees), np.int32)
         self._run(values, self._forest.n_trees, _NO_PARTS, leaves, n_threads=1)
         return leaves
@@ -65,30 +65,24 @@ class Predictor:
     def _run(
         self, values: Floats, n_trees: int, parts: Floats, leaves: NDArray[np.int32], n_threads: int
     ) -> Floats:
-        n_rows, n_columns = values.shape
-        if n_columns < self._n_columns:
-            raise ValueError(f"The forest reads {self._n_columns} columns, not {n_columns}.")
-        features, raw = self._forest.features, np.zeros((n_rows, self._n_outputs))
-        if n_rows < MIN_REPLAY_ROWS:
-            self._walk(flatten(features.transform(values)), n_trees, raw, parts, leaves)
+        n_rows, features = len(values), self._forest.features
+        raw = np.zeros((n_rows, self._n_outputs))
+        score = self._replay if n_rows >= MIN_REPLAY_ROWS and self._can_replay else self._walk
+        cells, row_step, column_step = features.flatten(values)
+        if n_rows < MIN_REPLAY_ROWS and features.is_identity:  # one row counts microseconds
+            score((cells, row_step, column_step), n_trees, raw, parts, leaves)
             return raw
-        score = self._replay if self._can_replay else self._walk
 
-        def score_columns(start: int, stop: int) -> None:
-            cells, row_step, column_step = flatten(values)
-            inputs = cells[start * row_step :], row_step, column_step
-            score(inputs, n_trees, raw[start:stop], parts[start:stop], leaves[start:stop])
-
-        def score_transformed(start: int, stop: int) -> None:
-            step = (1 + _CHUNK_CELLS // (len(features) + 1) // 1024) * 1024
+        def score_rows(start: int, stop: int) -> None:
+            step = n_rows if features.is_identity else self._chunk_rows
             for first in range(start, stop, step):
                 rows = slice(first, min(first + step, stop))
-                inputs = flatten(features.transform(values[rows]))
+                inputs = cells[first * row_step :], row_step, column_step
+                if not features.is_identity:
+                    inputs = flatten(features.transform_flat(inputs, rows.stop - first))
                 score(inputs, n_trees, raw[rows], parts[rows], leaves[rows])
 
-        is_dense = values.flags.c_contiguous or values.flags.f_contiguous
-        work = score_columns if features.is_identity and is_dense else score_transformed
-        run_in_chunks(work, n_rows, n_threads, _ROWS_PER_THREAD)
+        run_in_chunks(score_rows, n_rows, n_threads, _ROWS_PER_THREAD)
         return raw
 
     def _walk(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
