@@ -1,4 +1,4 @@
-"""Plain boosting on a Dask cluster, to the same bits as on one machine.
+"""The backend for a Dask cluster, which gives the same model as one machine, bit for bit.
 
-Only `cluster`, `frames`, `parquet` and what imports them need the `dask` extra.
+`backend.py` is the entry. Only `scope.py` may be imported without the `dask` extra.
 """

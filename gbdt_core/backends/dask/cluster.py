@@ -24,35 +24,35 @@ from gbdt_core.errors import ClusterError
 T = TypeVar("T")
 
 VERSION = version("gbdt-service")  # every worker must have the same
-MAX_LOSSES = 4  # in a row, with no step forward between them
+MAX_ATTEMPTS = 4  # in a row, with no step forward between them
 RESTART_SECONDS = 10.0  # how long a lost worker is waited for, before the others take its rows
 _POLL_SECONDS = 0.5
 
 
 class WorkerLostError(Exception):
-    """What the cluster held is gone with it."""
+    """A worker has died, so all that the actors held must be loaded again."""
 
 
 @dataclass
 class Traffic:
-    """Between this process and all workers together."""
+    """What has passed between this process and all the workers together."""
 
     round_trips: int = 0
     bytes_sent: int = 0
     bytes_received: int = 0
 
 
-class Host:
-    """The actor. It works on one thread for each that its worker has."""
+class WorkerActor:
+    """The actor on one worker. It runs as many jobs at once as the worker has threads."""
 
     def __init__(self, n_threads: int, wanted: str) -> None:
         if wanted != VERSION:
             raise ImportError(f"a worker has version {VERSION}")
         self._map = ThreadPoolExecutor(n_threads).map if n_threads > 1 else map
-        self._members: list[Any] = []
+        self._kept: list[Any] = []
 
     def serve(self, request: bytes) -> bytes:
-        """An error travels as an answer, so that any other failure means a lost worker."""
+        """Run one pickled call. Errors are returned, so that a raised one means a lost worker."""
         try:
             method, arguments = pickle.loads(request)
             return pickle.dumps(method(self, *arguments), protocol=5)
@@ -66,11 +66,11 @@ class Host:
         return list(self._map(lambda job: job(), jobs))
 
     def keep(self, jobs: Sequence[Callable[[], object]]) -> list[None]:
-        self._members = self.run(jobs)
+        self._kept = self.run(jobs)
         return []
 
     def call(self, method: Callable[..., T], arguments: Sequence[Any]) -> list[T]:
-        return list(self._map(lambda member: method(member, *arguments), self._members))
+        return list(self._map(lambda each: method(each, *arguments), self._kept))
 
     def add_up(self, method: Callable[..., Ints], arguments: Sequence[Any]) -> list[Ints]:
         return [reduce(iadd, self.call(method, arguments))]
@@ -85,72 +85,72 @@ class _Worker:
 
 
 class Cluster:
-    """`patience` is how many seconds to wait for a cluster that has no worker."""
+    """Calls the workers of a `distributed.Client`. It waits `timeout` seconds for a first one."""
 
-    def __init__(self, client: Any, patience: float = 30) -> None:
-        self._client, self._patience = client, patience
-        self._hired: list[_Worker] = []
-        self._keepers: list[_Worker] = []
+    def __init__(self, client: Any, timeout: float = 30) -> None:
+        self._client, self._timeout = client, timeout
+        self._workers: list[_Worker] = []
+        self._holders: list[_Worker] = []
         self.traffic = Traffic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._dismiss()
+        self._stop_actors()
 
     @property
     def n_threads(self) -> int:
-        return sum(worker.n_threads for worker in self._hired)
+        return sum(worker.n_threads for worker in self._workers)
 
     @property
     def n_workers(self) -> int:
-        return len(self._hired)
+        return len(self._workers)
 
     def insist(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
-        """Take `step` until no worker dies under it. A new cluster first runs `restore`."""
+        """Repeat `step` until no worker dies during it. New actors first run `restore`."""
         n_before = 0
-        for _ in range(MAX_LOSSES):
+        for _ in range(MAX_ATTEMPTS):
             try:
-                if not self._hired:
-                    self._hire(self._gather(n_before))
+                if not self._workers:
+                    self._start_actors(self._wait_for_workers(n_before))
                     restore()
                 return step()
             except WorkerLostError:
                 n_before = self.n_workers
-                self._dismiss()
+                self._stop_actors()
                 time.sleep(_POLL_SECONDS)  # for the scheduler to learn of it
         raise ClusterError(
             "workers_lost",
-            f"Workers were lost {MAX_LOSSES} times at the same step. They may be out of memory, or "
-            "out of this machine's reach. See their logs; add workers, or give them more memory.",
+            f"Workers were lost {MAX_ATTEMPTS} times at the same step. They may be out of memory, "
+            "or out of this machine's reach. See their logs; add workers, or give them more memory.",
         )
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """The results of `jobs`, of which there are at most `n_threads`."""
-        return self._ask({worker: (Host.run, [mine]) for worker, mine in self._deal(jobs)})
+        """Run at most `n_threads` jobs on the workers, and return their results in order."""
+        return self._ask({worker: (WorkerActor.run, [own]) for worker, own in self._assign(jobs)})
 
     def keep(self, jobs: Sequence[Callable[[], object]]) -> None:
-        """The same, but the results stay on the workers, for `call`."""
-        dealt = self._deal(jobs)
-        self._ask({worker: (Host.keep, [mine]) for worker, mine in dealt})
-        self._keepers = [worker for worker, _ in dealt]
+        """Run jobs as `run` does, but leave their results on the workers, for `call`."""
+        assigned = self._assign(jobs)
+        self._ask({worker: (WorkerActor.keep, [own]) for worker, own in assigned})
+        self._holders = [worker for worker, _ in assigned]
 
     def call(self, method: Callable[..., T], *arguments: Any) -> list[T]:
-        """Call a method of all that is kept."""
-        return self._ask(dict.fromkeys(self._keepers, (Host.call, [method, arguments])))
+        """Call a method of every object that `keep` left, and return the answers in order."""
+        return self._ask(dict.fromkeys(self._holders, (WorkerActor.call, [method, arguments])))
 
     def add_up(self, method: Callable[..., Ints], *arguments: Any) -> Ints:
-        """The sum of those answers. Each worker adds up its own before it sends them."""
-        request = Host.add_up, [method, arguments]
-        sums: list[Ints] = self._ask(dict.fromkeys(self._keepers, request))
+        """Return the sum of `call`'s answers. Each worker adds up its own before it sends them."""
+        request = WorkerActor.add_up, [method, arguments]
+        sums: list[Ints] = self._ask(dict.fromkeys(self._holders, request))
         return reduce(iadd, sums)
 
-    def _deal(self, jobs: Sequence[T]) -> list[tuple[_Worker, Sequence[T]]]:
-        """Neighbouring jobs for each worker, in proportion to its threads."""
-        seats = accumulate((worker.n_threads for worker in self._hired), initial=0)
-        cuts = [seat * len(jobs) // self.n_threads for seat in seats]
-        shares = zip(self._hired, pairwise(cuts), strict=True)
+    def _assign(self, jobs: Sequence[T]) -> list[tuple[_Worker, Sequence[T]]]:
+        """Give each worker neighbouring jobs, in proportion to its threads."""
+        slots = accumulate((worker.n_threads for worker in self._workers), initial=0)
+        cuts = [seat * len(jobs) // self.n_threads for seat in slots]
+        shares = zip(self._workers, pairwise(cuts), strict=True)
         return [(worker, jobs[start:stop]) for worker, (start, stop) in shares if start < stop]
 
     def _ask(self, requests: dict[_Worker, tuple[Any, list[Any]]]) -> list[Any]:
@@ -178,14 +178,13 @@ class Cluster:
             try:
                 return future.result(timeout=_POLL_SECONDS)
             except TimeoutError:
-                is_orphaned = any(worker.future.status != "finished" for worker in self._hired)
-                if is_orphaned or not self._workers().keys() >= set(addresses):
+                is_orphaned = any(worker.future.status != "finished" for worker in self._workers)
+                if is_orphaned or not self._threads_by_address().keys() >= set(addresses):
                     raise WorkerLostError from None
             except (OSError, CancelledError, distributed.KilledWorker):
                 raise WorkerLostError from None
 
-    def _workers(self) -> dict[str, int]:
-        """The threads of each worker."""
+    def _threads_by_address(self) -> dict[str, int]:
         with suppress(OSError):
             if self._client.status == "running":
                 return dict(self._client.nthreads())
@@ -193,24 +192,24 @@ class Cluster:
             "scheduler_unreachable", "The Dask scheduler was lost. Restart it, then train again."
         )
 
-    def _gather(self, n_hoped_for: int) -> dict[str, int]:
+    def _wait_for_workers(self, n_hoped_for: int) -> dict[str, int]:
         started = time.monotonic()
         while True:
-            workers, waited = self._workers(), time.monotonic() - started
+            workers, waited = self._threads_by_address(), time.monotonic() - started
             if workers and (len(workers) >= n_hoped_for or waited >= RESTART_SECONDS):
                 return workers
-            if not workers and waited > self._patience:
+            if not workers and waited > self._timeout:
                 message = (
-                    f"The Dask cluster has had no worker for {self._patience:g} seconds. "
+                    f"The Dask cluster has had no worker for {self._timeout:g} seconds. "
                     "Start some, then train again."
                 )
                 raise ClusterError("no_workers", message)
             time.sleep(_POLL_SECONDS)
 
-    def _hire(self, workers: dict[str, int]) -> None:
+    def _start_actors(self, workers: dict[str, int]) -> None:
         futures = {
             address: self._client.submit(
-                Host, n_threads, VERSION, actor=True, pure=False, workers=[address]
+                WorkerActor, n_threads, VERSION, actor=True, pure=False, workers=[address]
             )
             for address, n_threads in sorted(workers.items())
         }
@@ -224,24 +223,25 @@ class Cluster:
                     f'Install "gbdt-service[dask]=={VERSION}" on the scheduler and every worker.'
                 )
                 raise ClusterError("unfit_worker", message) from None
-            self._hired.append(_Worker(address, workers[address], future, actor))
+            self._workers.append(_Worker(address, workers[address], future, actor))
 
-    def _dismiss(self) -> None:
-        if self._hired and self._client.status == "running":
+    def _stop_actors(self) -> None:
+        if self._workers and self._client.status == "running":
             with suppress(OSError):
-                self._client.cancel([worker.future for worker in self._hired])
-        self._hired, self._keepers = [], []
+                self._client.cancel([worker.future for worker in self._workers])
+        self._workers, self._holders = [], []
 
 
 @contextmanager
-def connect(address: str, patience: float) -> Iterator[Cluster]:
+def connect(address: str, timeout: float) -> Iterator[Cluster]:
+    """Connect to the scheduler at `address`, waiting up to `timeout` seconds."""
     try:
-        client = distributed.Client(address, timeout=patience, direct_to_workers=True)
+        client = distributed.Client(address, timeout=timeout, direct_to_workers=True)
     except (OSError, ValueError) as error:
         raise ClusterError(
             "scheduler_unreachable",
             f"The Dask scheduler at {address} does not answer ({error}). "
             "Start it or correct its address, or train on one machine.",
         ) from None
-    with client, Cluster(client, patience) as cluster:
+    with client, Cluster(client, timeout) as cluster:
         yield cluster

@@ -1,4 +1,4 @@
-"""Dask collections as pieces. Their partitions stay on the cluster until the training ends."""
+"""Read Dask frames and arrays, whose partitions stay on the cluster until the training ends."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,9 @@ from gbdt_core.errors import GBDTError
 
 
 @dataclass(frozen=True)
-class Partition:
+class FramePiece:
+    """A `Piece` that is one partition of a Dask collection."""
+
     scheduler: str
     table: Any  # a future, which Dask computes anew if its worker dies
     rows_before: int
@@ -31,7 +33,7 @@ class Partition:
 def frame_pieces(
     client: Any, collections: Sequence[Any], to_table: Callable[..., Table]
 ) -> list[Piece]:
-    """`to_table` is given one partition of each collection."""
+    """Return a piece for each partition. `to_table` is given that partition of every collection."""
     partitions = [partitions_of(collection) for collection in collections]
     if len(set(map(len, partitions))) > 1:
         raise GBDTError(
@@ -43,11 +45,12 @@ def frame_pieces(
     sizes = client.gather(client.map(attrgetter("n_rows"), tables))
     starts = accumulate(sizes, initial=0)
     return [
-        Partition(client.scheduler.address, *pair) for pair in zip(tables, starts, strict=False)
+        FramePiece(client.scheduler.address, *pair) for pair in zip(tables, starts, strict=False)
     ]
 
 
 def partitions_of(collection: Any) -> list[Any]:
+    """Return a frame's or an array's partitions of whole rows, as delayed objects."""
     if not hasattr(collection, "chunks"):
         # Optimising would merge a narrow frame's partitions, and `y` would no longer match `X`.
         return list(collection.to_delayed(optimize_graph=False))

@@ -1,4 +1,4 @@
-"""Parquet files under a root, in a folder or an object store. Only workers touch them."""
+"""Read Parquet files under a root, in a folder or an object store. Only workers open them."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ _SUFFIXES = (".parquet", ".parq", ".pq")
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Neighbouring row groups of one file."""
+    """A `Piece` that is some neighbouring row groups of one file."""
 
     root: str
     path: str  # within the root
@@ -54,7 +54,7 @@ class _Footer:
 
 
 def parquet_pieces(cluster: Cluster, root: str, source: str) -> list[Piece]:
-    """A file, a folder of files or a pattern as one table, in the order of the files' paths."""
+    """Return the pieces of a file, a folder of files or a pattern, in the order of the paths."""
     path = path_under(root, source)
     [paths] = cluster.insist(lambda: cluster.run([partial(_list_files, root, path)]))
     footers = cluster.insist(

@@ -5,7 +5,7 @@ from gbdt_core.backends.dask.cluster import connect
 
 @pytest.fixture
 def connected(cluster):
-    with connect(cluster.resize(1, 1).address, patience=30) as workers:
+    with connect(cluster.resize(1, 1).address, timeout=30) as workers:
         yield workers
 
 

@@ -45,7 +45,7 @@ def on_cluster(connected, case, cuts=(20_000,), progress=None):
     ids=["1 worker", "2 workers", "3 workers"],
 )
 def test_any_workers_and_pieces_give_the_one_machine_model(cluster, threads, cuts, case):
-    with connect(cluster.resize(*threads).address, patience=30) as connected:
+    with connect(cluster.resize(*threads).address, timeout=30) as connected:
         assert_same(on_cluster(connected, case, cuts), on_one_machine(case))
 
 
@@ -58,7 +58,7 @@ def test_the_early_stop_did_drop_rounds():
 @pytest.mark.parametrize(("case", "trip"), [("regression", 40), ("multiclass", 41), ("binary", 3)])
 def test_a_killed_worker_costs_only_time(cluster, monkeypatch, case, trip):
     """It dies in the middle of a tree, of a round of trees, or of the reading."""
-    with connect(cluster.resize(1, 1, 1).address, patience=30) as connected:
+    with connect(cluster.resize(1, 1, 1).address, timeout=30) as connected:
         ask = connected._ask
 
         def kill_then_ask(requests):
