@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
-from app.store.files import damaged
+from app.store.files import damaged_file_error
 from gbdt_core.model import Model
 
 FOLLOW_SECONDS = 0.25
@@ -71,7 +71,7 @@ class ModelCache:
             ids = self._ids  # if names are forgotten meanwhile, what we learn goes with them
             record = await run_in_threadpool(self._store.records.get, reference)
             if record.id == missing:
-                raise damaged(record.id, "is missing")
+                raise damaged_file_error(record.id, "is missing")
             try:
                 served = await self._load_once(record.id, record.require_ready())
             except FileNotFoundError:

@@ -1,17 +1,35 @@
 """Every refusal, as an RFC 9457 problem document."""
 
-import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from app.readers import MediaTypeError
+from app.store.errors import (
+    ConflictError,
+    DiskFullError,
+    InvalidNameError,
+    NotFoundError,
+    QueueFullError,
+    is_disk_full,
+)
 from gbdt_core.errors import ClusterError, GBDTError, LimitError, UnreadableError
 
 RETRY_SOON = {"Retry-After": "5"}
+
+# Any other refusal of the booster is about the table or the options, and has status 422.
+_STATUSES = {
+    UnreadableError: 400,
+    NotFoundError: 404,
+    ConflictError: 409,
+    LimitError: 413,
+    InvalidNameError: 422,
+    QueueFullError: 429,
+    ClusterError: 503,
+    DiskFullError: 507,
+}
 
 
 class Problem(GBDTError):
@@ -53,9 +71,9 @@ def as_problem(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, GBDTError):
-        statuses = {UnreadableError: 400, LimitError: 413, MediaTypeError: 415, ClusterError: 503}
-        status = next((s for kind, s in statuses.items() if isinstance(error, kind)), 422)
-        return Problem(status, error.code, error.message, error.column, error.row)
+        status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 422)
+        headers = RETRY_SOON if isinstance(error, QueueFullError) else None
+        return Problem(status, error.code, error.message, error.column, error.row, headers)
     if isinstance(error, MemoryError):
         return Problem(
             413,
@@ -83,14 +101,6 @@ def invalid_options(errors: Sequence[Any], remedy: str) -> Problem:
     if errors[0]["type"] == "json_invalid":
         return Problem(400, "invalid_json", f"{faults[0]}. {remedy}")
     return Problem(422, "invalid_option", f"{'; '.join(faults)}. {remedy}")
-
-
-def is_disk_full(error: Exception) -> bool:
-    if isinstance(error, DBAPIError):
-        sqlite = getattr(error.orig, "sqlite_errorname", None)
-        postgres = getattr(error.orig, "sqlstate", None)
-        return sqlite == "SQLITE_FULL" or postgres == "53100"
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _printable(text: str) -> str:

@@ -130,5 +130,5 @@ class Service:
     def _remove_leftovers(self) -> None:
         """What a killed process could not tidy."""
         for model_id in self.store.files.idle_work_folders(self.settings.lease_seconds):
-            self.store.records.tidy(model_id)
-        self.store.queue.forget_old_events()
+            self.store.records.remove_leftovers(model_id)
+        self.store.queue.delete_old_events()

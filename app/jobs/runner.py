@@ -9,13 +9,14 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.errors import Problem, as_problem, is_disk_full
+from app.errors import Problem, as_problem
 from app.jobs.process import TrainerDiedError, TrainerProcess
 from app.jobs.trainer import Failed, Rounds, Trained
 from app.logs import log, log_fault, request_id
 from app.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
+from app.store.errors import is_disk_full
 from app.store.queue import Lease
 
 _TICK_SECONDS = 0.25  # how often a lease is renewed, and so how soon a cancel is seen
@@ -87,7 +88,7 @@ class Runner(threading.Thread):
         log("Training started.", model_id=lease.model_id, attempt=lease.attempt, pid=trainer.pid)
         try:
             outcome = self._attempt(trainer, lease)
-            self._store.records.tidy(lease.model_id)
+            self._store.records.remove_leftovers(lease.model_id)
             seconds = round(time.monotonic() - started, 3)
             self._metrics.training_seconds.labels(outcome).observe(seconds)
             log("Training ended.", model_id=lease.model_id, outcome=outcome, seconds=seconds)
@@ -107,14 +108,14 @@ class Runner(threading.Thread):
         except TrainerDiedError as death:
             if lease.attempt >= self._settings.max_attempts:
                 return self._record(lease, self._given_up(f"its process {death}"))
-            queue.give_back(lease, counts=True)
+            queue.requeue(lease, counts_as_attempt=True)
             return "interrupted"
         finally:
             if result is None:
                 self._dismiss_trainer()
         if result is not None:
             return self._record(lease, result)
-        return "interrupted" if queue.give_back(lease, counts=False) else "cancelled"
+        return "interrupted" if queue.requeue(lease, counts_as_attempt=False) else "cancelled"
 
     def _follow(self, trainer: TrainerProcess, lease: Lease) -> Trained | Failed | None:
         """Relay progress until there is a result. None if we lost the job, or must stop."""

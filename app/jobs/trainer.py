@@ -14,7 +14,7 @@ from app.jobs.engines import run_job
 from app.kernels import warm_training
 from app.logs import log_fault, request_id
 from app.settings import Settings
-from app.store.files import write_draft
+from app.store.files import write_model_file
 from app.store.queue import Lease
 from gbdt_core.training import Progress
 
@@ -65,7 +65,7 @@ def end_with_parent(by: signal.Signals) -> None:
 def _attempt(lease: Lease, settings: Settings, reporter: "_Reporter") -> Trained | Failed:
     try:
         model = run_job(lease.folder, settings, reporter)
-        return Trained(model.describe(), write_draft(model, lease.draft))
+        return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)
         if problem.status == 500:

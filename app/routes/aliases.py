@@ -73,7 +73,7 @@ async def delete_alias(alias: str, service: CurrentService) -> Response:
 
 async def _point(service: Service, alias: str, reference: str, force: bool) -> Alias:
     served = await service.cache.get(reference)  # only a model that loads is released
-    moved = await run_in_threadpool(service.store.aliases.point, alias, served.id, force=force)
+    moved = await run_in_threadpool(service.store.aliases.put, alias, served.id, force=force)
     service.cache.forget_names()
     return moved
 

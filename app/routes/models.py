@@ -73,7 +73,7 @@ def list_models(
 ) -> Response:
     """Newest first."""
     before = None if cursor is None else int(cursor)
-    records = service.store.records.newest(limit + 1, before, name, tag, status)
+    records = service.store.records.search(limit + 1, before, name, tag, status)
     page, next_cursor = records[:limit], None
     if len(records) > limit:
         next_cursor = str(page[-1].position)
@@ -111,7 +111,7 @@ async def _accept(
 
 def _submit(store: Store, model_id: str, options: TrainRequest, key: str | None) -> Record:
     write_options(store.files.work_folder(model_id), options)
-    request = to_json([store.files.seal(model_id), options.name, options.tags])
+    request = to_json([store.files.sync_work_folder(model_id), options.name, options.tags])
     digest = hashlib.sha256(request).hexdigest()
     known = {
         "mode": "auto" if options.params.n_estimators is None else "plain",

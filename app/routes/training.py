@@ -10,10 +10,10 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.errors import Problem
 from app.responses import JsonResponse, to_json
 from app.routes.common import CurrentService, ModelId, ServedModel, document
 from app.routes.schemas import ModelDocument, Progress
+from app.store.errors import NotFoundError
 from app.store.records import ACTIVE, Record
 
 router = APIRouter(tags=["Training"])
@@ -67,7 +67,7 @@ async def events(
         await asyncio.sleep(_POLL_SECONDS)
         try:
             record = await run_in_threadpool(service.store.records.get, record.id)
-        except Problem:  # deleted meanwhile
+        except NotFoundError:  # deleted meanwhile
             record = replace(record, status="cancelled", progress=None)
 
 
@@ -75,7 +75,7 @@ async def events(
 def cancel(model_id: ModelId, service: CurrentService) -> Response:
     """Stop a queued or running training, and delete its table."""
     record = service.store.queue.cancel(model_id)
-    service.store.records.tidy(record.id)
+    service.store.records.remove_leftovers(record.id)
     return JsonResponse(document(record))
 
 

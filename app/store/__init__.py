@@ -1,4 +1,4 @@
-"""What outlives a process: records in SQL, and model files in the data folder."""
+"""The store: records in a SQL database, and model files in the data folder."""
 
 from app.settings import Settings
 from app.store.aliases import Aliases
@@ -9,6 +9,8 @@ from app.store.records import Records
 
 
 class Store:
+    """The parts of the store, opened on the data folder and the database of the settings."""
+
     def __init__(self, settings: Settings) -> None:
         self.files = Files(settings.data_dir)
         self.database = Database(settings.database_url or self.files.sqlite_url)

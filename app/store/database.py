@@ -6,29 +6,37 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import jiter
 import orjson
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select, update
 
-from app.responses import to_json
 from app.store import tables
 
 _MIGRATION_LOCK = 0x67626474  # any number will do, as long as every replica uses it
+# A replica that freezes inside a transaction must not keep the writers' lock.
+_POSTGRES_ARGUMENTS = {
+    "connect_timeout": 5,
+    "options": "-c idle_in_transaction_session_timeout=15s",
+}
 
 
 def timestamp() -> str:
+    """Return the present time in UTC as ISO 8601 text, to the millisecond."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Database:
+    """A pool of connections to the SQLite or PostgreSQL database at `url`."""
+
     def __init__(self, url: str | URL) -> None:
         url = make_url(url)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._engine = create_engine(
             url if self._is_sqlite else url.set(drivername="postgresql+psycopg"),
-            json_serializer=lambda value: to_json(value).decode(),
-            json_deserializer=orjson.loads,
+            json_serializer=_to_json,
+            json_deserializer=_from_json,
             hide_parameters=True,
             pool_pre_ping=not self._is_sqlite,
             connect_args={"timeout": 30} if self._is_sqlite else _POSTGRES_ARGUMENTS,
@@ -51,11 +59,12 @@ class Database:
             command.upgrade(config, "head")
 
     def reading(self) -> AbstractContextManager[Connection]:
+        """Return a connection for queries, to use in a `with` block."""
         return self._engine.connect()
 
     @contextmanager
     def writing(self, *, changes_names: bool = False) -> Iterator[Connection]:
-        """A transaction that runs alone among all writers, so what it reads stays true.
+        """Open a transaction that runs alone among all writers, so what it reads stays true.
 
         `changes_names` tells every process to forget which model each id and alias stands for.
         """
@@ -65,20 +74,24 @@ class Database:
             yield connection
 
     def revision(self) -> int:
+        """Return a counter that rises whenever a model is deleted or an alias changes."""
         with self.reading() as connection:
             return int(connection.execute(select(tables.state.c.revision)).scalar_one())
 
     def close(self) -> None:
+        """Close the pool's connections."""
         self._engine.dispose()
-
-
-# A replica that freezes inside a transaction must not keep the writers' lock.
-_POSTGRES_ARGUMENTS = {
-    "connect_timeout": 5,
-    "options": "-c idle_in_transaction_session_timeout=15s",
-}
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+
+
+def _to_json(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def _from_json(text: str | bytes) -> object:
+    """Parse a JSON column, which SQLite's driver gives as text and PostgreSQL's as bytes."""
+    return jiter.from_json(text.encode() if isinstance(text, str) else text)

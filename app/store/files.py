@@ -13,7 +13,9 @@ from pathlib import Path
 import joblib
 from sqlalchemy import URL
 
-from app.errors import Problem
+from app.store.errors import (
+    ConflictError,
+)
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
 from gbdt_core.model.formats.stored import from_stored, to_stored
@@ -22,6 +24,8 @@ _LOCK = ".lock"
 
 
 class Files:
+    """The files under `data_dir`. Its two folders are created if they are missing."""
+
     def __init__(self, data_dir: Path) -> None:
         root = data_dir.resolve()
         self._models, self._work = root / "models", root / "work"
@@ -30,39 +34,46 @@ class Files:
             folder.mkdir(parents=True, exist_ok=True)
 
     def model_path(self, model_id: str) -> Path:
+        """Return the path of a finished model's file."""
         return self._models / f"{model_id}.joblib"
 
     def work_folder(self, model_id: str) -> Path:
+        """Return the folder for a model's uploaded tables and its unfinished file."""
         return self._work / model_id
 
     def read_model(self, model_id: str, checksum: str) -> Model:
-        """Raises FileNotFoundError, which the caller can tell from a delete that just happened."""
+        """Load a model whose file has this SHA-256 checksum.
+
+        A missing file raises FileNotFoundError, since only the caller can tell damage from a delete
+        that has just happened.
+        """
         with self.model_path(model_id).open("rb") as file:
             # joblib runs what a file tells it to, so it only sees the very bytes that we wrote.
             if _checksum(file) != checksum:
-                raise damaged(model_id, "does not match its checksum")
+                raise damaged_file_error(model_id, "does not match its checksum")
             file.seek(0)
             stored = joblib.load(file)
         try:
             return from_stored(stored)
         except GBDTError as error:
-            raise Problem(409, error.code, f"Model {model_id}: {error}") from error
+            raise ConflictError(error.code, f"Model {model_id}: {error}") from error
 
     def publish(self, draft: Path, model_id: str) -> None:
+        """Rename a fully written file to the model's own path, durably."""
         draft.replace(self.model_path(model_id))
         _sync(self._models)
 
     @contextmanager
     def new_work_folder(self, model_id: str) -> Iterator[Path]:
-        """A folder that is not taken for abandoned while the block runs."""
+        """Create a work folder, and lock it during the block so that it does not seem abandoned."""
         folder = self.work_folder(model_id)
         folder.mkdir(mode=0o700)
         with (folder / _LOCK).open("wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield folder
 
-    def seal(self, model_id: str) -> str:
-        """Make a work folder's files durable. Returns a digest of what they hold."""
+    def sync_work_folder(self, model_id: str) -> str:
+        """Flush a work folder's files to disk, and return a digest of their contents."""
         folder, digest = self.work_folder(model_id), hashlib.sha256()
         for path in sorted(folder.iterdir()):
             with path.open("rb") as file:
@@ -73,10 +84,11 @@ class Files:
         return digest.hexdigest()
 
     def remove_work_folder(self, model_id: str) -> None:
+        """Delete a work folder, if it exists."""
         shutil.rmtree(self.work_folder(model_id), ignore_errors=True)
 
     def idle_work_folders(self, seconds: float) -> list[str]:
-        """Ids of the folders that nobody is filling, and that have not changed for a while."""
+        """Return the model ids of the unlocked work folders that are unchanged for `seconds`."""
         idle = []
         for folder in self._work.iterdir():
             with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
@@ -87,8 +99,8 @@ class Files:
         return idle
 
 
-def write_draft(model: Model, path: Path) -> str:
-    """Write a model file durably, for `Files.publish` to move into place. Returns its checksum."""
+def write_model_file(model: Model, path: Path) -> str:
+    """Write a model durably, for `Files.publish` to move into place, and return its checksum."""
     with path.open("w+b") as file:
         joblib.dump(to_stored(model), file)
         file.flush()
@@ -97,9 +109,9 @@ def write_draft(model: Model, path: Path) -> str:
         return _checksum(file)
 
 
-def damaged(model_id: str, fault: str) -> Problem:
-    return Problem(
-        409,
+def damaged_file_error(model_id: str, fault: str) -> ConflictError:
+    """Return the error for a model file that cannot be used. `fault` is such as "is missing"."""
+    return ConflictError(
         "model_damaged",
         f"The file of model {model_id} {fault}. Restore models/{model_id}.joblib from a backup, "
         "or delete the model and train it again.",

@@ -12,19 +12,24 @@ from typing import Any
 
 from sqlalchemy import Connection, and_, delete, func, insert, or_, select, update
 
-from app.errors import RETRY_SOON, Problem
 from app.settings import Settings
 from app.store.database import Database
+from app.store.errors import (
+    ConflictError,
+    QueueFullError,
+)
 from app.store.files import Files
-from app.store.records import ACTIVE, Record, Submission, add, find, find_earlier
+from app.store.records import ACTIVE, Record, Submission, add, find, find_retried
 from app.store.tables import events, models
 
 EVENTS_KEPT_SECONDS = 600
-_NOBODY_HOLDS = {"holder": None, "lease_until": None, "progress": None}
+_NO_LEASE = {"holder": None, "lease_until": None, "progress": None}
 
 
 @dataclass(frozen=True)
 class Lease:
+    """The right to work on one job, for one attempt. `folder` holds the job's tables."""
+
     model_id: str
     holder: str
     attempt: int  # counts from 1
@@ -33,30 +38,40 @@ class Lease:
 
     @property
     def draft(self) -> Path:
+        """The path to which this attempt writes its model, before that is published."""
         return self.folder / f"draft-{self.holder}"
 
 
 class Queue:
+    """The operations on queued and running jobs.
+
+    A method that takes a lease returns False, and writes nothing, if the lease is no longer held.
+    """
+
     def __init__(self, database: Database, files: Files, settings: Settings) -> None:
         self._database = database
         self._files = files
         self._settings = settings
 
     def check_room(self) -> None:
-        """Refuse early, before a table is uploaded for nothing."""
+        """Raise QueueFullError if the queue is full, so that no table is uploaded for nothing."""
         with self._database.reading() as connection:
             self._check_room(connection)
 
     def submit(self, submission: Submission, description: dict[str, Any]) -> Record:
-        """Accept a job whose work folder is sealed. A retry gets the earlier job's record."""
+        """Queue a job whose work folder is on disk, and return its record.
+
+        `description` holds what is known of the model before training. A retry gets the earlier
+        job's record.
+        """
         with self._database.writing() as connection:
-            if earlier := find_earlier(connection, submission):
+            if earlier := find_retried(connection, submission):
                 return earlier
             self._check_room(connection)
             return add(connection, submission, "queued", description)
 
     def claim(self) -> Lease | None:
-        """Take the oldest job that nobody holds."""
+        """Take a lease on the oldest job that nobody holds, or return None if there is none."""
         abandoned = and_(models.c.status == "training", models.c.lease_until < time.time())
         oldest = (
             select(models.c.id, models.c.attempts, models.c.request_id)
@@ -86,7 +101,10 @@ class Queue:
             return lease
 
     def renew(self, lease: Lease, rounds: list[dict[str, Any]]) -> bool:
-        """Report progress. False once the job is cancelled, deleted or taken over."""
+        """Extend a lease, and record the progress of the rounds since the last call.
+
+        Returns False once the job is cancelled, deleted or taken over.
+        """
         latest = {"progress": rounds[-1]} if rounds else {}
         with self._database.writing() as connection:
             held = _update_held(connection, lease, lease_until=self._new_deadline(), **latest)
@@ -96,42 +114,41 @@ class Queue:
             return held
 
     def finish(self, lease: Lease, description: dict[str, Any], checksum: str) -> bool:
-        """Move the draft into place, and only then let the record say that it is ready."""
+        """Move the model's file into place, and only then let its record say that it is ready."""
         with self._database.writing() as connection:
             if not _update_held(connection, lease, status="ready", checksum=checksum):
                 return False
             known = find(connection, lease.model_id).description
-            _update_held(connection, lease, description=known | description, **_NOBODY_HOLDS)
+            _update_held(connection, lease, description=known | description, **_NO_LEASE)
             self._files.publish(lease.draft, lease.model_id)
             return True
 
     def fail(self, lease: Lease, error: dict[str, Any]) -> bool:
+        """Record that the job has failed. `error` is its problem document."""
         with self._database.writing() as connection:
-            return _update_held(connection, lease, status="failed", error=error, **_NOBODY_HOLDS)
+            return _update_held(connection, lease, status="failed", error=error, **_NO_LEASE)
 
-    def give_back(self, lease: Lease, *, counts: bool) -> bool:
+    def requeue(self, lease: Lease, *, counts_as_attempt: bool) -> bool:
         """Queue the job again. A stop that was asked for does not count against its attempts."""
-        attempts = lease.attempt if counts else lease.attempt - 1
+        attempts = lease.attempt if counts_as_attempt else lease.attempt - 1
         with self._database.writing() as connection:
-            return _update_held(
-                connection, lease, status="queued", attempts=attempts, **_NOBODY_HOLDS
-            )
+            return _update_held(connection, lease, status="queued", attempts=attempts, **_NO_LEASE)
 
     def cancel(self, reference: str) -> Record:
+        """Cancel the queued or running job of this id, and return its record."""
         with self._database.writing() as connection:
             record = find(connection, reference)
             if record.status in ("ready", "failed"):
-                raise Problem(
-                    409,
+                raise ConflictError(
                     "training_finished",
                     f"Model {record.id} is already {record.status}. DELETE removes it.",
                 )
-            cancelled = update(models).values(status="cancelled", **_NOBODY_HOLDS)
+            cancelled = update(models).values(status="cancelled", **_NO_LEASE)
             connection.execute(cancelled.where(models.c.id == record.id))
             return find(connection, record.id)
 
     def rounds_after(self, model_id: str, position: int) -> tuple[list[dict[str, Any]], int]:
-        """The rounds reported since an earlier call returned `position`, and the next position."""
+        """Return the rounds reported after `position` (0 at first), and the next position."""
         query = (
             select(events.c.position, events.c.rounds)
             .where(events.c.model_id == model_id, events.c.position > position)
@@ -142,7 +159,8 @@ class Queue:
         rounds = [entry for batch in batches for entry in batch.rounds]
         return rounds, batches[-1].position if batches else position
 
-    def forget_old_events(self) -> None:
+    def delete_old_events(self) -> None:
+        """Delete the reported rounds that are older than EVENTS_KEPT_SECONDS."""
         old = events.c.written_at < time.time() - EVENTS_KEPT_SECONDS
         with self._database.reading() as connection:
             if connection.execute(select(events.c.position).where(old).limit(1)).first() is None:
@@ -156,12 +174,10 @@ class Queue:
     def _check_room(self, connection: Connection) -> None:
         query = select(func.count()).where(models.c.status.in_(ACTIVE))
         if connection.execute(query).scalar_one() >= self._settings.max_queue:
-            raise Problem(
-                429,
+            raise QueueFullError(
                 "queue_full",
                 f"{self._settings.max_queue} trainings are queued or running, which is the limit "
                 "(GBDT_MAX_QUEUE). Try again later, or cancel one.",
-                headers=RETRY_SOON,
             )
 
 

@@ -8,10 +8,16 @@ from typing import Any, Literal, get_args
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 from sqlalchemy.exc import DBAPIError
 
-from app.errors import Problem, is_disk_full
 from app.logs import request_id
 from app.store.database import Database, timestamp
-from app.store.files import Files, write_draft
+from app.store.errors import (
+    ConflictError,
+    DiskFullError,
+    InvalidNameError,
+    NotFoundError,
+    is_disk_full,
+)
+from app.store.files import Files, write_model_file
 from app.store.tables import aliases, models, tags
 from gbdt_core.model import Model
 
@@ -22,6 +28,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")  # fits every id and every
 
 
 def new_id() -> str:
+    """Return a random id for a new model."""
     return secrets.token_hex(12)
 
 
@@ -38,6 +45,8 @@ class Submission:
 
 @dataclass(frozen=True)
 class Record:
+    """A row of the table of models. `position` orders the models by their creation."""
+
     position: int
     id: str
     name: str | None
@@ -49,25 +58,32 @@ class Record:
     checksum: str | None
 
     def require_ready(self) -> str:
-        """The checksum of the model's file, which only a ready model has."""
+        """Return the checksum of the model's file, or raise ConflictError if it is not ready."""
         if self.checksum is not None:
             return self.checksum
         remedy = "Wait until it is ready." if self.status in ACTIVE else "Train it again."
-        raise Problem(409, "model_not_ready", f"Model {self.id} is {self.status}. {remedy}")
+        raise ConflictError("model_not_ready", f"Model {self.id} is {self.status}. {remedy}")
 
 
 class Records:
+    """The operations on models' records, and on the files that belong to them."""
+
     def __init__(self, database: Database, files: Files) -> None:
         self._database = database
         self._files = files
 
     def get(self, reference: str) -> Record:
+        """Return the record for an id or an alias, or raise NotFoundError."""
         with self._database.reading() as connection:
             return find(connection, reference)
 
-    def newest(
+    def search(
         self, limit: int, before: int | None, name: str | None, tag: str | None, status: str | None
     ) -> list[Record]:
+        """Return up to `limit` records that match the filters that are given, newest first.
+
+        `before` is the position of the last record of the previous page.
+        """
         query = _RECORDS.order_by(models.c.position.desc()).limit(limit)
         if before is not None:
             query = query.where(models.c.position < before)
@@ -81,39 +97,43 @@ class Records:
             return [Record(*row) for row in connection.execute(query)]
 
     def count_by_status(self) -> dict[str, int]:
+        """Return the number of models of each status."""
         query = select(models.c.status, func.count()).group_by(models.c.status)
         with self._database.reading() as connection:
             counts = dict(connection.execute(query).all())
         return dict.fromkeys(get_args(Status), 0) | counts
 
     def add_finished(self, submission: Submission, model: Model) -> Record:
-        """Store a model that needs no training."""
+        """Store a model that needs no training, and return its record."""
         try:
             with self._files.new_work_folder(submission.id) as folder:
-                checksum = write_draft(model, folder / "draft")
+                checksum = write_model_file(model, folder / "draft")
                 with self._database.writing() as connection:
-                    if earlier := find_earlier(connection, submission):
+                    if earlier := find_retried(connection, submission):
                         return earlier
                     self._files.publish(folder / "draft", submission.id)
                     return add(connection, submission, "ready", model.describe(), checksum)
         finally:
-            self.tidy(submission.id)
+            self.remove_leftovers(submission.id)
 
     def delete(self, reference: str) -> None:
-        """The record goes first, so that none is left without its file, if the disk allows."""
+        """Delete the model with this id, unless an alias points at it.
+
+        The record goes first, so that none is left without its file. On a full disk the file goes
+        first, to make room for the write.
+        """
         with self._database.reading() as connection:
-            model_id = _unused(connection, reference)
+            model_id = _unaliased_id(connection, reference)
         is_deleted = self._delete_record(model_id)
         self._remove_files(model_id)
         if not is_deleted and not self._delete_record(model_id):
-            raise Problem(
-                507,
+            raise DiskFullError(
                 "disk_full",
                 f"The file of model {model_id} is removed, but the disk is too full to record "
                 "that. Delete a larger model or free some space, then delete this one again.",
             )
 
-    def tidy(self, model_id: str) -> None:
+    def remove_leftovers(self, model_id: str) -> None:
         """Remove what work on a model has left behind, unless that work goes on.
 
         A model file is only ever removed along with its work folder or its record, so a service
@@ -128,10 +148,10 @@ class Records:
         self._files.remove_work_folder(model_id)
 
     def _delete_record(self, model_id: str) -> bool:
-        """False if there is no room to write that."""
+        """Delete the record, or return False if the disk has no room for that write."""
         try:
             with self._database.writing(changes_names=True) as connection:
-                _unused(connection, model_id)
+                _unaliased_id(connection, model_id)
                 connection.execute(delete(models).where(models.c.id == model_id))
         except DBAPIError as error:
             if not is_disk_full(error):
@@ -148,7 +168,7 @@ _RECORDS = select(*(models.c[name] for name in Record.__dataclass_fields__))
 
 
 def find(connection: Connection, reference: str) -> Record:
-    """The model that an id or an alias stands for."""
+    """Return the record for an id or an alias, or raise NotFoundError."""
     record = None
     if MODEL_ID.fullmatch(reference):
         record = _first(connection, models.c.id == reference)
@@ -156,16 +176,15 @@ def find(connection: Connection, reference: str) -> Record:
         aliased = select(aliases.c.model_id).where(aliases.c.alias == reference)
         record = _first(connection, models.c.id == aliased.scalar_subquery())
     if record is None:
-        raise Problem(
-            404,
+        raise NotFoundError(
             "model_not_found",
             f'No model has the id or alias "{reference[:100]}". GET /models lists them.',
         )
     return record
 
 
-def find_earlier(connection: Connection, submission: Submission) -> Record | None:
-    """The model that this request made before, if it is a retry."""
+def find_retried(connection: Connection, submission: Submission) -> Record | None:
+    """Return the record that the same request made before, or None if this is no retry."""
     if submission.idempotency_key is None:
         return None
     same_key = models.c.idempotency_key == submission.idempotency_key
@@ -173,8 +192,7 @@ def find_earlier(connection: Connection, submission: Submission) -> Record | Non
         None,
         submission.digest,
     ):
-        raise Problem(
-            422,
+        raise InvalidNameError(
             "idempotency_key_reused",
             "This Idempotency-Key came with another table or other options before. "
             "Use a new key for each new request.",
@@ -189,6 +207,7 @@ def add(
     description: dict[str, Any],
     checksum: str | None = None,
 ) -> Record:
+    """Insert a model's record with its tags, and return it."""
     labels = list(dict.fromkeys(submission.tags))
     connection.execute(
         insert(models).values(
@@ -209,12 +228,12 @@ def add(
     return find(connection, submission.id)
 
 
-def _unused(connection: Connection, reference: str) -> str:
-    """The id of a model that no alias points at."""
+def _unaliased_id(connection: Connection, reference: str) -> str:
+    """Return a model's id, or raise ConflictError if an alias points at it."""
     model_id = find(connection, reference).id
     if alias := connection.scalar(select(aliases.c.alias).where(aliases.c.model_id == model_id)):
         detail = f'The alias "{alias}" points at model {model_id}. Move or delete the alias first.'
-        raise Problem(409, "model_in_use", detail)
+        raise ConflictError("model_in_use", detail)
     return model_id
 
 

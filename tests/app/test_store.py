@@ -10,9 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy.exc import OperationalError
 
-from app.errors import Problem
 from app.settings import Settings
 from app.store import Store, tables
+from app.store.errors import ConflictError, NotFoundError
 from app.store.records import Submission, new_id
 
 
@@ -45,7 +45,7 @@ def test_a_delete_on_a_full_disk_makes_its_own_room(store, monkeypatch):
 
     monkeypatch.setattr(store.database, "writing", writing_if_room)
     store.records.delete(model_id)
-    with pytest.raises(Problem, match="No model"):
+    with pytest.raises(NotFoundError, match="No model"):
         store.records.get(model_id)
 
 
@@ -89,7 +89,7 @@ def test_a_model_is_not_ready_unless_its_file_is_in_place(store):
     model_id = submit(store)
     with pytest.raises(FileNotFoundError):
         store.queue.finish(store.queue.claim(), {}, "checksum")
-    with pytest.raises(Problem, match="is training"):
+    with pytest.raises(ConflictError, match="is training"):
         store.records.get(model_id).require_ready()
 
 
@@ -102,6 +102,6 @@ def test_only_abandoned_work_is_removed(store):
         for each in folder.parent.iterdir():
             os.utime(each, (0, 0))
         for model_id in store.files.idle_work_folders(10):
-            store.records.tidy(model_id)
+            store.records.remove_leftovers(model_id)
     assert {each.name for each in folder.parent.iterdir()} == {queued, uploading}
     assert list(stranger.parent.iterdir()) == [stranger]
