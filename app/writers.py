@@ -13,17 +13,18 @@ import polars as pl
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from app.readers.formats import FORMATS, MEDIA_TYPES
+from app.readers.formats import FORMAT_OF_MEDIA_TYPE
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import Cells, as_list, shown, text_of
 from gbdt_core.errors import GBDTError
 
 TABLE_CONTENT = {
-    MEDIA_TYPES["csv"][0]: {"schema": {"type": "string"}},
-    MEDIA_TYPES["jsonl"][0]: {"schema": {"type": "string"}},
-    MEDIA_TYPES["parquet"][0]: {"schema": {"type": "string", "format": "binary"}},
+    "text/csv": {"schema": {"type": "string"}},
+    "application/x-ndjson": {"schema": {"type": "string"}},
+    "application/vnd.apache.parquet": {"schema": {"type": "string", "format": "binary"}},
 }
 
+_WRITTEN_FORMATS = ("json", "csv", "jsonl", "parquet")
 # A spreadsheet runs a cell that starts so, unless it is just a signed number.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
 _SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
@@ -41,9 +42,9 @@ def _preferred(accept: bytes) -> str | None:
         media_type, _, quality = entry.partition(";q=")
         media_type = media_type.partition(";")[0]
         weight = float(quality) if quality.replace(".", "", 1).isdecimal() else 1.0
-        if FORMATS.get(media_type, "xlsx") != "xlsx" and weight > best_quality:
+        if FORMAT_OF_MEDIA_TYPE.get(media_type) in _WRITTEN_FORMATS and weight > best_quality:
             best, best_quality = media_type, weight
-    return None if best is None or FORMATS[best] == "json" else best
+    return None if best is None or FORMAT_OF_MEDIA_TYPE[best] == "json" else best
 
 
 def kept_columns(table: Table, keep: Sequence[str]) -> dict[str, list[Any]]:
@@ -67,7 +68,7 @@ def table_response(media_type: str, frames: Iterable[pl.DataFrame]) -> Response:
     """Write all chunks to disk, then stream that. A bad last row is still a plain refusal."""
     file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (the stream closes it)
     try:
-        if FORMATS[media_type] == "parquet":
+        if FORMAT_OF_MEDIA_TYPE[media_type] == "parquet":
             _write_parquet(frames, file)
         else:
             for i, frame in enumerate(frames):
@@ -123,7 +124,7 @@ def _row_warnings(rows: Encoded) -> pl.Series:
 
 
 def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
-    if FORMATS[media_type] == "jsonl":
+    if FORMAT_OF_MEDIA_TYPE[media_type] == "jsonl":
         return frame.write_ndjson()
     separator = "," if "csv" in media_type else "\t"
     safe = pl.DataFrame({str(at): _inert(column) for at, column in enumerate(frame.get_columns())})

@@ -18,8 +18,8 @@ import pandas as pd
 import polars as pl
 import psutil
 
-from app.readers.file_options import FileOptions
-from app.readers.files import SpooledFile
+from app.readers.formats import TableFile
+from app.readers.options import FileOptions
 from benchmarks.report import machine, publish, table
 from benchmarks.servers import ours
 from gbdt_core.compute.threads import ThreadPool, available_threads
@@ -66,7 +66,7 @@ def write(frame: pl.DataFrame, path: Path, megabytes: float) -> Path:
 
 def read_type_and_bin(path: Path) -> None:
     options = TableOptions(target="y")
-    file = SpooledFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
+    file = TableFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
     raw = file.for_training(options)
     data = prepare(raw, options, infer_target)
     with ThreadPool(available_threads()) as pool:

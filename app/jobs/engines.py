@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from app.jobs.request import JobOptions, read_job
+from app.readers.options import JobOptions
+from app.readers.request import read_job
 from app.settings import Settings
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under

@@ -1,32 +1,89 @@
-"""Which format a file is in."""
+"""The file formats that a table may come in: how each is recognised, and which reader reads it."""
 
 import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
-from gbdt_core.errors import GBDTError, UnreadableError
+import numpy as np
+import polars as pl
 
-Format = Literal["csv", "json", "jsonl", "parquet", "xlsx"]
+from app.errors import Problem
+from app.readers.csv import compact_chunks, read_csv, text_series
+from app.readers.json import read_json_lines
+from app.readers.layout import no_rows_error, without_extras
+from app.readers.options import FileOptions
+from app.readers.parquet import read_parquet
+from app.readers.xlsx import read_xlsx
+from gbdt_core.data import Table, TableOptions
+from gbdt_core.data.cells import Cells, as_list, is_number, shown
+from gbdt_core.errors import UnreadableError
+from gbdt_core.limits import Limits
 
-# The first of each is the one that the OpenAPI document lists.
-MEDIA_TYPES: dict[Format, tuple[str, ...]] = {
-    "json": ("application/json", "text/json"),
-    "csv": ("text/csv", "text/tab-separated-values", "application/csv", "text/x-csv", "text/tsv"),
-    "jsonl": (
-        "application/x-ndjson",
-        "application/ndjson",
-        "application/jsonl",
-        "application/x-jsonl",
-        "application/jsonlines",
-        "application/x-jsonlines",
-        "text/jsonl",
+# A reader yields a file's rows in order, as one or more tables with the same columns.
+Reader = Callable[[Path, FileOptions, Limits], Iterator[Table]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A file format. To add one, write its reader and add an entry to FORMATS."""
+
+    title: str  # as error messages name it
+    read: Reader | None  # None for a JSON document, which holds options as well as a table
+    suffixes: Sequence[str]
+    media_types: Sequence[str]  # the first is the one that the OpenAPI document lists
+    signature: bytes | None = None  # the first bytes of every file, if the format is binary
+    read_whole: Reader | None = None  # replaces `read` when all rows are to be held at once
+    has_layout: bool = False  # whether people add empty columns and a row of totals to it
+
+
+FORMATS = {
+    "csv": Format(
+        "CSV, TSV",
+        read_csv,
+        [".csv", ".tsv"],
+        ["text/csv", "text/tab-separated-values", "application/csv", "text/x-csv", "text/tsv"],
+        has_layout=True,
     ),
-    "parquet": ("application/vnd.apache.parquet", "application/parquet", "application/x-parquet"),
-    "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",),
+    "json": Format("JSON", None, [".json"], ["application/json", "text/json"]),
+    "jsonl": Format(
+        "JSON Lines",
+        read_json_lines,
+        [".jsonl", ".ndjson"],
+        [
+            "application/x-ndjson",
+            "application/ndjson",
+            "application/jsonl",
+            "application/x-jsonl",
+            "application/jsonlines",
+            "application/x-jsonlines",
+            "text/jsonl",
+        ],
+        read_whole=partial(read_json_lines, whole=True),
+    ),
+    "parquet": Format(
+        "Parquet",
+        read_parquet,
+        [".parquet"],
+        ["application/vnd.apache.parquet", "application/parquet", "application/x-parquet"],
+        signature=b"PAR1\x15",
+    ),
+    "xlsx": Format(
+        "xlsx",
+        read_xlsx,
+        [".xlsx"],
+        ["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"],
+        signature=b"PK\x03\x04",
+        has_layout=True,
+    ),
 }
-FORMATS = {media: name for name, all_media in MEDIA_TYPES.items() for media in all_media}
-# Labels that say nothing: `curl -d` sends the second, and Windows calls a CSV file the last.
-UNTOLD = {
+FORMAT_OF_MEDIA_TYPE = {key: name for name, each in FORMATS.items() for key in each.media_types}
+_FORMAT_OF_SUFFIX = {key: name for name, each in FORMATS.items() for key in each.suffixes}
+
+# These name no format: `curl -d` sends the second, and Windows calls a CSV file the last.
+GENERIC_MEDIA_TYPES = {
     "",
     "application/x-www-form-urlencoded",
     "application/octet-stream",
@@ -35,52 +92,122 @@ UNTOLD = {
     "text/plain",
     "application/vnd.ms-excel",
 }
-_SUFFIXES: dict[str, Format] = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".xlsx": "xlsx",
-}
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[\[{]")
 _ONE_OBJECT_A_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
-_ADVICE = "Send CSV, TSV, JSON, JSON Lines, Parquet or xlsx, as the body or as the form field file."
 
 
-class MediaTypeError(GBDTError):
-    """A body in a format that is not read."""
+def identify(path: Path, media_type: str, filename: str = "") -> str:
+    """Return a file's key in FORMATS.
 
-
-def unsupported(what: str) -> MediaTypeError:
-    return MediaTypeError("unsupported_media_type", f"{what} is not supported. {_ADVICE}")
-
-
-def empty_body() -> UnreadableError:
-    return UnreadableError("empty_body", f"There is no table in the request. {_ADVICE}")
+    Its signature decides, or else its media type, or else its name, or else its first character.
+    """
+    with path.open("rb") as file:
+        head = file.read(2**20)
+    if not head.strip():
+        raise empty_body_error()
+    for name, each in FORMATS.items():
+        if each.signature and head.startswith(each.signature):
+            return name
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise unsupported_error("An .xls workbook, or one with a password,")
+    suffix = PurePosixPath(filename.lower().removesuffix(".gz")).suffix
+    found = FORMAT_OF_MEDIA_TYPE.get(media_type) or _FORMAT_OF_SUFFIX.get(suffix)
+    if found is None:
+        found = "json" if _OPENS_AS_JSON.match(head) else "csv"
+    return "jsonl" if found == "json" and _ONE_OBJECT_A_LINE.match(head) else found
 
 
 def is_one_document(body: bytes) -> bool:
+    """Return whether a body looks like one JSON document, and not like JSON Lines or CSV."""
     # The pattern is slow on one long line, which most bodies are.
     has_lines = body.find(b"\n", 0, -2) >= 0 or body.find(b"\r", 0, -2) >= 0
     return bool(_OPENS_AS_JSON.match(body)) and not (has_lines and _ONE_OBJECT_A_LINE.match(body))
 
 
-def identify(path: Path, media_type: str, filename: str = "") -> Format:
-    """By the file's signature, else its label, else its name, else its first character."""
-    with path.open("rb") as file:
-        head = file.read(2**20)
-    if not head.strip():
-        raise empty_body()
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if head.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise unsupported("An .xls workbook, or one with a password,")
-    suffix = PurePosixPath(filename.lower().removesuffix(".gz")).suffix
-    found = FORMATS.get(media_type) or _SUFFIXES.get(suffix)
-    if found is None:
-        found = "json" if _OPENS_AS_JSON.match(head) else "csv"
-    return "jsonl" if found == "json" and _ONE_OBJECT_A_LINE.match(head) else found
+def unsupported_error(what: str) -> Problem:
+    """Return the error for a body in a format that is not read. `what` names that format."""
+    return Problem(415, "unsupported_media_type", f"{what} is not supported. {_advice()}")
+
+
+def empty_body_error() -> UnreadableError:
+    """Return the error for a request that should hold a table and does not."""
+    return UnreadableError("empty_body", f"There is no table in the request. {_advice()}")
+
+
+def _advice() -> str:
+    *others, last = (each.title for each in FORMATS.values())
+    return f"Send {', '.join(others)} or {last}, as the body or as the form field file."
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A table on disk, in any format but a JSON document. `format` is a key of FORMATS."""
+
+    path: Path
+    format: str
+    options: FileOptions
+    limits: Limits
+
+    def chunks(self, whole: bool = False) -> Iterator[Table]:
+        """Yield the rows in order, in chunks. With `whole`, the caller will hold all at once."""
+        read = (whole and FORMATS[self.format].read_whole) or FORMATS[self.format].read
+        assert read is not None
+        n_rows, notation = 0, None
+        for chunk in read(self.path, self.options, self.limits):
+            n_rows += chunk.n_rows
+            self.limits.check_shape(n_rows, len(chunk.names) if whole else 0)
+            if self.format != "csv":  # its reader checks the lengths as it splits the lines
+                check_cell_lengths(chunk, self.limits)
+            chunk.notation = notation = notation or chunk.notation
+            notation.given = self.options.notation
+            yield chunk
+        if not n_rows:
+            raise no_rows_error()
+
+    def whole(self) -> Table:
+        """Return all rows as one table."""
+        return _joined(list(self.chunks(whole=True)))
+
+    def for_training(self, options: TableOptions | None) -> Table:
+        """Return all rows, without the empty columns and the totals that people add to a file.
+
+        `options` is None for a validation table, whose columns' types are not known yet.
+        """
+        if self.format == "csv" and options is not None:
+            text_columns = [*(options.types or ()), options.group or ""]
+            table = _joined(compact_chunks(partial(self.chunks, whole=True), text_columns))
+        else:
+            table = self.whole()
+        return without_extras(table) if FORMATS[self.format].has_layout else table
+
+
+def _joined(chunks: Sequence[Table]) -> Table:
+    if len(chunks) == 1:
+        return chunks[0]
+    columns = [_column(parts) for parts in zip(*(chunk.cells for chunk in chunks), strict=True)]
+    numbers = np.concatenate([chunk.row_numbers for chunk in chunks])
+    return replace(chunks[0], n_rows=len(numbers), cells=columns, row_numbers=numbers)
+
+
+def _column(parts: Sequence[Cells]) -> Cells:
+    if any(isinstance(part, pl.Series) for part in parts):
+        return pl.concat(list(map(text_series, parts)), rechunk=False)
+    return list(chain.from_iterable(map(as_list, parts)))
+
+
+def check_cell_lengths(table: Table, limits: Limits) -> None:
+    """Refuse a table in which a cell or a column's name is longer than the limit."""
+    for position, name in enumerate(table.names):
+        if isinstance(cells := table.column(position), pl.Series):
+            is_text = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
+            lengths = (
+                cells.cast(pl.String).str.len_chars().fill_null(0) if is_text else pl.Series([0])
+            )
+        elif isinstance(cells, np.ndarray) or not cells or is_number(cells[0]):
+            lengths = pl.Series([0])  # a long text among numbers is refused as no number
+        else:
+            lengths = pl.Series([len(cell) if type(cell) is str else 0 for cell in cells])
+        row = lengths.arg_max() or 0
+        if max(lengths[row], len(name)) > limits.max_cell_length:
+            what = f"Column {shown(name)}, row {table.row_number(row)} has too many characters"
+            raise limits.refusal("max_cell_length", what, "Shorten it")

@@ -1,27 +1,146 @@
-"""A request's options, gathered from its query, its form and its JSON."""
+"""A request's options, gathered from its query, its form and its JSON, and validated as one set."""
 
-from collections.abc import Iterable, Mapping
+import codecs
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import parse_qsl
 
 import jiter
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
 
-from app.readers.body import Body
-from app.readers.file_options import FileOptions
-from app.readers.suggestions import unknown_option
 from gbdt_core.data.cells import shown
+from gbdt_core.data.options import NotationOptions
 from gbdt_core.errors import GBDTError
+from gbdt_core.training import TrainOptions
 
+_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
+_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 Pairs = Iterable[tuple[str, str]]
+SourcePath = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+# For each of our options, the names that other tools give it.
+_OTHER_WORDS = {
+    "data": "instances inputs records rows dataframe_records dataframe_split dataset table",
+    "X": "x features",
+    "y": "Y labels targets",
+    "target": "label label_column target_column response",
+    "validation": "eval_set valid valid_sets validation_data",
+    "weight": "sample_weight weights weight_column",
+    "offset": "base_margin init_score",
+    "ignore": "drop exclude ignore_column ignored_features",
+    "types": "dtype dtypes cat_features categorical_feature categorical_features",
+    "params": "parameters hyperparameters",
+    "n_estimators": "num_iterations num_boost_round num_round nrounds iterations n_trees max_iter",
+    "learning_rate": "eta lr shrinkage shrinkage_rate",
+    "max_depth": "depth",
+    "max_leaves": "num_leaves max_leaf_nodes",
+    "min_samples_leaf": "min_data_in_leaf min_child_samples min_child_weight",
+    "l2_regularization": "lambda lambda_l2 reg_lambda l2_leaf_reg l2",
+    "subsample": "bagging_fraction",
+    "colsample": "feature_fraction colsample_bytree colsample_bynode max_features rsm",
+    "max_bins": "max_bin border_count",
+    "random_state": "seed random_seed",
+    "monotone": "monotone_constraints monotonic_cst",
+    "class_weight": "scale_pos_weight is_unbalance",
+    "quantiles": "alpha",
+    "folds": "cv nfold n_splits",
+    "loss": "objective loss_function",
+    "n_rounds": "num_iteration ntree_limit iteration_range",
+    "contributions": "pred_contrib pred_contribs",
+    "delimiter": "sep separator",
+    "skip_rows": "skiprows header",
+    "sheet": "sheet_name",
+    "date_order": "dayfirst date_format",
+}
+_OUR_WORD = {word: ours for ours, words in _OTHER_WORDS.items() for word in words.split()}
+
+
+class FileOptions(NotationOptions):
+    """How a file was saved. Every route that takes a table takes these."""
+
+    encoding: str | None = Field(default=None, description="Of a text file that is not UTF-8.")
+    delimiter: str | None = Field(default=None, description="One character, or `tab`.")
+    skip_rows: int | None = Field(
+        default=None, ge=0, le=1_000_000, description="The number of lines above the header."
+    )
+    sheet: str | None = Field(
+        default=None,
+        coerce_numbers_to_str=True,
+        description="A workbook's sheet: its name, or its position from 1.",
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            if name is None or (
+                codecs.lookup(name).name not in _NOT_FOR_FILES and "a".encode(name)
+            ):
+                return name
+        except (LookupError, ValueError):
+            pass
+        raise ValueError('give an encoding such as "cp1252", "utf-16" or "gb18030"')
+
+    @field_validator("delimiter")
+    @classmethod
+    def _is_one_character(cls, text: str | None) -> str | None:
+        mark = None if text is None else _DELIMITERS.get(text, text)
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise ValueError('give one ASCII character, or "tab"')
+        return mark
+
+
+class JobOptions(TrainOptions):
+    """The options of a training, and where it runs."""
+
+    engine: Literal["local", "dask"] | None = Field(
+        None,
+        description="Where to train. If left out: `dask` with a source, else `local`.",
+    )
+    source: SourcePath | None = Field(
+        None,
+        description="Parquet files under the operator's root, in place of an upload.",
+    )
+    validation_source: SourcePath | None = Field(
+        None, description="The same for the validation table."
+    )
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """The options that a request gives as text: in its query, its form and its Content-Type."""
+
+    query: bytes
+    form: Sequence[tuple[str, str]] = ()
+    charset: str | None = None
+
+    def unvalidated(self) -> dict[str, str]:
+        """Return the text of each option in the query and the form."""
+        return dict([*_pairs(self.query), *self.form])
+
+    def encoding(self) -> str | None:
+        """Return the body's encoding. It is needed to read the JSON, so it cannot stand there."""
+        if not (self.form or self.charset or b"encoding" in self.query):
+            return None
+        given = self.unvalidated().get("encoding", self.charset)
+        return _validated(FileOptions, {"encoding": given}).encoding
 
 
 @dataclass(frozen=True)
 class Option:
+    """One option of a route: its validator, its JSON Schema, and whether it is in `params`."""
+
     adapter: TypeAdapter[Any]
     schema: dict[str, Any]
     kinds: frozenset[str]  # the JSON types that it takes
@@ -30,7 +149,7 @@ class Option:
 
 @cache
 def known_options(model: type[BaseModel]) -> dict[str, Option]:
-    """Every option of a route by its flat name."""
+    """Return every option of a route by name, given the pydantic model of its own options."""
     fields = [(item, False) for item in (FileOptions.model_fields | model.model_fields).items()]
     if "params" in model.model_fields:
         params: Any = model.model_fields["params"].annotation
@@ -47,39 +166,29 @@ def known_options(model: type[BaseModel]) -> dict[str, Option]:
     return options
 
 
-def gather(
-    model: type[OptionsT], query: bytes, body: Body, document: Mapping[str, Any]
+def parse_options(
+    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any]
 ) -> tuple[OptionsT, FileOptions]:
-    """Validate the options of the query, the form and the JSON, as one set."""
-    if document or body.form or body.charset:
-        return _merged(model, query, body, document)
-    return _of_query(model, query)
+    """Return a request's options as an instance of `model`, and those that describe its file.
 
-
-def text_options(query: bytes, body: Body) -> dict[str, str]:
-    """What the query and the form say, unchecked: the options that are known before the JSON."""
-    return dict([*_pairs(query), *body.form])
-
-
-def encoding_of(query: bytes, body: Body) -> str | None:
-    """It is needed to read the JSON, so it cannot come from there."""
-    if not (body.form or body.charset or b"encoding" in query):
-        return None
-    given = text_options(query, body).get("encoding", body.charset)
-    return _validated(FileOptions, {"encoding": given}).encoding
+    `document` holds the keys of a JSON body other than its table.
+    """
+    if document or text.form or text.charset:
+        return _merged(model, text, document)
+    return _of_query(model, text.query)
 
 
 @lru_cache(maxsize=256)
 def _of_query(model: type[OptionsT], query: bytes) -> tuple[OptionsT, FileOptions]:
-    """Callers repeat their query, and validating it would take longer than scoring a row."""
-    return _merged(model, query, Body(), {})
+    """Validate a query once: callers repeat theirs, and that takes longer than scoring a row."""
+    return _merged(model, TextOptions(query), {})
 
 
 def _merged(
-    model: type[OptionsT], query: bytes, body: Body, document: Mapping[str, Any]
+    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any]
 ) -> tuple[OptionsT, FileOptions]:
     known, given = known_options(model), dict[str, Any]()
-    sources = _from_text(model, _pairs(query)), _from_text(model, body.form), document.items()
+    sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
     for name, value in (pair for source in sources for pair in _flattened(model, source)):
         if "array" in known[name].kinds and isinstance(value, str | int | float):
             value = [value]
@@ -94,7 +203,7 @@ def _merged(
     if params := {name: value for name, value in given.items() if known[name].in_params}:
         own["params"] = params
     saved = {name: value for name, value in given.items() if name in FileOptions.model_fields}
-    saved["encoding"] = encoding_of(query, body)
+    saved["encoding"] = text.encoding()
     return _validated(model, own), _validated(FileOptions, saved)
 
 
@@ -131,7 +240,7 @@ def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list
 
 
 def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
-    """Options as JSON would hold them. A list or a map repeats its key, or is written as JSON."""
+    """Convert options to what JSON would hold. A list or a map repeats its key, or is JSON text."""
     known, found = known_options(model), list[tuple[str, Any]]()
     lists: dict[str, list[Any]] = {}
     maps: dict[str, dict[str, Any]] = {}
@@ -170,3 +279,22 @@ def _are_same(option: Option, a: Any, b: Any) -> bool:
     with suppress(ValidationError):
         a, b = option.adapter.validate_python(a), option.adapter.validate_python(b)
     return bool(a == b) or str(a) == str(b)
+
+
+def unknown_option(name: str, options: Collection[str]) -> GBDTError:
+    """Return the error for an option that is not among a route's `options`, with a suggestion."""
+    known = [*options, "data", "X", "y"]
+    known += ["params", "validation"] if "n_estimators" in options else []
+    close = difflib.get_close_matches(name[:100].lower(), known, 1)
+    ours = _OUR_WORD[name] if _OUR_WORD.get(name) in known else close[0] if close else None
+    if name in known:
+        hint = "It goes at the top of the JSON body; in a form, the table is the field file. "
+    else:
+        hint = f"Did you mean {shown(ours)}? " if ours else ""
+    target = ', "target": "price"' if "target" in known else ""
+    example = '{"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]' + target + "}"
+    return GBDTError(
+        "unknown_option",
+        f"{shown(name)} is not an option here. {hint}A working JSON body is {example}. "
+        f"The options are: {', '.join(options)}.",
+    )

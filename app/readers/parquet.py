@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow.types import is_dictionary, is_nested
 
+from app.readers.options import FileOptions
 from gbdt_core.data import Table
 from gbdt_core.data.table import from_columns
 from gbdt_core.errors import GBDTError, UnreadableError
@@ -25,8 +26,8 @@ _DAMAGE = pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicExcep
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
 
 
-def read_parquet(path: Path, limits: Limits) -> Iterator[Table]:
-    """A table for each batch of rows."""
+def read_parquet(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
+    """Yield a table for each batch of a Parquet file's rows. No option applies to this format."""
     n_rows = 0
     try:
         for table in _batches(path, limits):

@@ -1,4 +1,4 @@
-"""Text files, cut into blocks of whole lines."""
+"""Decoding of text files, and their division into blocks of whole lines."""
 
 import codecs
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ BLOCK_BYTES = 2**22
 
 
 def read_blocks(path: Path, encoding: str | None, limits: Limits) -> Iterator[bytes]:
-    """The file as UTF-8, every line ending in a line feed. Whoever splits a block validates it."""
+    """Yield a file as blocks of UTF-8, in which every line ends in a line feed.
+
+    The caller validates the UTF-8 when it splits a block.
+    """
     size, rest = min(BLOCK_BYTES, limits.max_line_length), b""
     with path.open("rb") as raw, decoding(encoding):
         file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)
@@ -35,8 +38,8 @@ def read_blocks(path: Path, encoding: str | None, limits: Limits) -> Iterator[by
             rest = text[end:] if end else rest + text
 
 
-def count(text: bytes, mark: bytes) -> int:
-    """`text.count(mark)` for one byte, and many times faster on a long text."""
+def count_byte(text: bytes, mark: bytes) -> int:
+    """Return `text.count(mark)` for one byte, many times faster on a long text."""
     if len(text) < 10_000:
         return text.count(mark)
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(mark)))
@@ -44,16 +47,18 @@ def count(text: bytes, mark: bytes) -> int:
 
 @contextmanager
 def decoding(encoding: str | None) -> Iterator[None]:
+    """Turn a Unicode error inside the block into a refusal that says how to set the encoding."""
     try:
         yield
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.start + 10]
-        raise undecodable(encoding, f", near {bytes(near)!r}") from None
+        raise encoding_error(encoding, f", near {bytes(near)!r}") from None
     except UnicodeError:
-        raise undecodable(encoding) from None
+        raise encoding_error(encoding) from None
 
 
-def undecodable(encoding: str | None, where: str = "") -> UnreadableError:
+def encoding_error(encoding: str | None, where: str = "") -> UnreadableError:
+    """Return the error for a file that is not in `encoding`. None stands for UTF-8."""
     return UnreadableError(
         "wrong_encoding",
         f"The file is not {encoding or 'UTF-8'} text{where}. Save it as UTF-8, or set encoding: "

@@ -5,9 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.readers import receive, table_request
+from app.readers.request import read_upload
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ServedModel
+from app.routes.openapi import table_request
 from gbdt_core.errors import Notice
 from gbdt_core.model.evaluate import evaluate as judge
 
@@ -40,7 +41,7 @@ class Evaluation(BaseModel):
 )
 async def evaluate(served: ServedModel, request: Request, service: CurrentService) -> Response:
     """Metrics on a table that holds the model's target column."""
-    upload = await receive(request, EvaluateOptions, service.limits)
+    upload = await read_upload(request, EvaluateOptions, service.limits)
     against = upload.options.against
     other = None if against is None else await service.cache.get(against)
 

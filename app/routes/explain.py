@@ -8,9 +8,10 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.cache import Served
-from app.readers import Upload, receive, table_request
+from app.readers.request import Upload, read_upload
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ServedModel
+from app.routes.openapi import table_request
 from app.routes.scoring import (
     CHUNK_VALUES,
     Keep,
@@ -74,7 +75,7 @@ async def explain(served: ServedModel, request: Request, service: CurrentService
 
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
-    upload = await receive(request, ExplainOptions, service.limits)
+    upload = await read_upload(request, ExplainOptions, service.limits)
     if media_type := table_media_type(request):
         frames = _frames(served.model, upload, service.threads)
         return await upload.run(table_response, media_type, frames)

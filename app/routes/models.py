@@ -9,10 +9,11 @@ from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem
 from app.jobs.engines import check_engine
-from app.jobs.request import JobOptions, write_options
-from app.readers import spool, table_request
+from app.readers.options import JobOptions
+from app.readers.request import save_job
 from app.responses import JsonResponse, to_json
 from app.routes.common import CurrentService, IdempotencyKey, ModelId, document, located
+from app.routes.openapi import table_request
 from app.routes.schemas import Label, Labels, ModelDocument
 from app.service import Service
 from app.store import Store
@@ -102,7 +103,7 @@ async def _accept(
         await run_in_threadpool(store.queue.check_room)
     try:
         with store.files.new_work_folder(model_id) as folder:
-            options = await spool(request, TrainRequest, folder, service.limits)
+            options = await save_job(request, TrainRequest, folder, service.limits)
             check_engine(options, service.settings)
             return await run_in_threadpool(_submit, store, model_id, options, key), options
     finally:
@@ -110,7 +111,6 @@ async def _accept(
 
 
 def _submit(store: Store, model_id: str, options: TrainRequest, key: str | None) -> Record:
-    write_options(store.files.work_folder(model_id), options)
     request = to_json([store.files.sync_work_folder(model_id), options.name, options.tags])
     digest = hashlib.sha256(request).hexdigest()
     known = {

@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app import contributions
 from app.cache import Served
-from app.readers import Upload, receive, table_request
+from app.readers.request import Upload, read_upload
 from app.responses import JsonResponse
 from app.routes.common import CurrentService, ModelId, served_model
+from app.routes.openapi import table_request
 from app.routes.scoring import CHUNK_VALUES, Keep, Scored, check_answer_size, scored
 from app.service import Service
 from app.writers import TABLE_CONTENT, answer_frame, table_media_type, table_response
@@ -59,11 +60,11 @@ class Predictions(Scored):
 async def predict(model_id: ModelId, request: Request, service: CurrentService) -> Response:
     """Score a table. With `Accept: text/csv`, JSON Lines or Parquet, the answer is one too."""
     served = await served_model(model_id, request, service)
-    upload = await receive(request, PredictOptions, service.limits)
+    upload = await read_upload(request, PredictOptions, service.limits)
     if media_type := table_media_type(request):
         frames = _frames(served.model, upload, service.threads)
         return await upload.run(table_response, media_type, frames)
-    if not upload.is_light or upload.table().n_rows * served.model.forest.n_trees > _LEAVES_ON_LOOP:
+    if not upload.is_small or upload.table().n_rows * served.model.forest.n_trees > _LEAVES_ON_LOOP:
         return await upload.run(_json_answer, served, upload, service)
     # Under load these pauses have all waiting requests read, then all scored, then all sent. The
     # code of each step then stays in the CPU's caches.

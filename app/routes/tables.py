@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.readers import receive, table_request
+from app.readers.request import read_upload
 from app.responses import JsonResponse
 from app.routes.common import CurrentService
+from app.routes.openapi import table_request
 from gbdt_core.data import TableOptions
 from gbdt_core.training.inspection import Inspection, inspect
 
@@ -24,7 +25,7 @@ async def inspect_table(request: Request, service: CurrentService) -> Response:
     A column that training would refuse has an `error`. With `target`, the task is told too, and
     columns that give the target away.
     """
-    upload = await receive(request, TableOptions, service.limits)
+    upload = await read_upload(request, TableOptions, service.limits)
     return await upload.run(
         lambda: JsonResponse(inspect(upload.training_table(), upload.options, service.limits))
     )

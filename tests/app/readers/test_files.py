@@ -14,11 +14,10 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.readers import splitting, text
-from app.readers.file_options import FileOptions
-from app.readers.files import SpooledFile
-from app.readers.formats import identify
-from gbdt_core.data import TableOptions, as_table
+from app.readers import text
+from app.readers.formats import TableFile, identify
+from app.readers.options import FileOptions
+from gbdt_core.data import TableOptions, as_table, prepare
 from gbdt_core.data.cells import as_list, text_of
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
@@ -36,12 +35,12 @@ EXPECTED = prepare(as_table(ROWS[1:], ROWS[0]), OPTIONS)
 
 
 @pytest.fixture(scope="module")
-def spooled(tmp_path_factory):
+def table_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("files") / "table"
 
     def save(content, limits=DEFAULT_LIMITS, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return SpooledFile(path, identify(path, ""), FileOptions(**options), limits)
+        return TableFile(path, identify(path, ""), FileOptions(**options), limits)
 
     return save
 
@@ -49,7 +48,7 @@ def spooled(tmp_path_factory):
 @pytest.fixture(params=["standard library", "Polars"])
 def splitter(request, monkeypatch):
     if request.param == "Polars":
-        monkeypatch.setattr(splitting, "SMALL_BLOCK", 0)
+        monkeypatch.setattr("app.readers.csv.SMALL_BLOCK", 0)
 
 
 def workbook(*sheets, top=0, left=0, **options):
@@ -105,8 +104,8 @@ TEXTS = {
 
 @pytest.mark.usefixtures("splitter")
 @pytest.mark.parametrize("way", TEXTS)
-def test_csv(spooled, way):
-    assert assert_same(spooled(TEXTS[way])) == []
+def test_csv(table_file, way):
+    assert assert_same(table_file(TEXTS[way])) == []
 
 
 @pytest.mark.parametrize(
@@ -119,29 +118,29 @@ def test_csv(spooled, way):
         "Year:,2024\n\n",
     ],
 )
-def test_titles_are_skipped_with_a_warning(spooled, title):
-    assert assert_same(spooled(title + PLAIN)) == ["title_skipped"]
-    assert assert_same(spooled(title + PLAIN, skip_rows=title.count("\n"))) == []
+def test_titles_are_skipped_with_a_warning(table_file, title):
+    assert assert_same(table_file(title + PLAIN)) == ["title_skipped"]
+    assert assert_same(table_file(title + PLAIN, skip_rows=title.count("\n"))) == []
 
 
-def test_a_row_of_totals_is_not_learnt_from(spooled):
-    assert assert_same(spooled(PLAIN + "Total,,1314.5,,4\n")) == ["totals_skipped"]
-    assert spooled(PLAIN + "Total,150,7,2024-01-01,3\n").for_training(OPTIONS).n_rows == 3
+def test_a_row_of_totals_is_not_learnt_from(table_file):
+    assert assert_same(table_file(PLAIN + "Total,,1314.5,,4\n")) == ["totals_skipped"]
+    assert table_file(PLAIN + "Total,150,7,2024-01-01,3\n").for_training(OPTIONS).n_rows == 3
 
 
 @pytest.mark.parametrize(
     "content", [",x\n0,5\n1,6\n", "a,,c\nx,y,z\nu,v,w\n", "a,,c\n1,2,3\n4,5,6\n"]
 )
-def test_a_header_with_a_gap_is_still_the_header(spooled, content):
-    table = spooled(content).for_training(OPTIONS)
+def test_a_header_with_a_gap_is_still_the_header(table_file, content):
+    table = table_file(content).for_training(OPTIONS)
     assert (table.n_rows, table.warnings[0].code) == (2, "unnamed_column")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "gb18030"])
-def test_other_encodings_are_refused_until_named(spooled, encoding):
+def test_other_encodings_are_refused_until_named(table_file, encoding):
     with pytest.raises(GBDTError, match="set encoding"):
-        spooled(PLAIN.encode(encoding)).whole()
-    assert assert_same(spooled(PLAIN.encode(encoding), encoding=encoding)) == []
+        table_file(PLAIN.encode(encoding)).whole()
+    assert assert_same(table_file(PLAIN.encode(encoding), encoding=encoding)) == []
 
 
 @pytest.mark.usefixtures("splitter")
@@ -163,15 +162,15 @@ def test_other_encodings_are_refused_until_named(spooled, encoding):
         ("Title\n\na,y\n1,2\n\n3,\n", '"y", row 6: the target is missing'),
     ],
 )
-def test_refusals_name_the_line_or_the_option(spooled, content, message):
+def test_refusals_name_the_line_or_the_option(table_file, content, message):
     with pytest.raises(GBDTError, match=message):
-        prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+        prepare(table_file(content).for_training(OPTIONS), OPTIONS)
 
 
-def test_an_empty_row_is_scored_but_a_blank_line_is_not(spooled):
-    assert spooled("a,b,c\n1,2,3\n\n,,\n").whole().row_numbers.tolist() == [2, 4]
-    assert spooled("a,b,c\n,,\n").whole().n_rows == 1
-    assert spooled('a\n1\n\n""\n').whole().n_rows == 2
+def test_an_empty_row_is_scored_but_a_blank_line_is_not(table_file):
+    assert table_file("a,b,c\n1,2,3\n\n,,\n").whole().row_numbers.tolist() == [2, 4]
+    assert table_file("a,b,c\n,,\n").whole().n_rows == 1
+    assert table_file('a\n1\n\n""\n').whole().n_rows == 2
 
 
 NOTES = [["Read me"], ["Exported in May"]]
@@ -192,18 +191,20 @@ NOTES = [["Read me"], ["Exported in May"]]
         (lambda: "\r\n\r\n".join(map(json.dumps, csv.DictReader(PLAIN.splitlines()))), []),
     ],
 )
-def test_other_formats(spooled, content, warnings):
-    assert assert_same(spooled(content())) == warnings
+def test_other_formats(table_file, content, warnings):
+    assert assert_same(table_file(content())) == warnings
 
 
-def test_choosing_a_sheet(spooled):
+def test_choosing_a_sheet(table_file):
     content = workbook(ROWS[:2], ROWS)
-    assert assert_same(spooled(content, sheet="sheet2")) == assert_same(spooled(content, sheet=2))
+    assert assert_same(table_file(content, sheet="sheet2")) == assert_same(
+        table_file(content, sheet=2)
+    )
     with pytest.raises(GBDTError, match='"Sheet1", "Sheet2"'):
-        spooled(content, sheet="Data").whole()
+        table_file(content, sheet="Data").whole()
 
 
-def test_damaged_files_are_unreadable(spooled):
+def test_damaged_files_are_unreadable(table_file):
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
         file.writestr("table.csv", PLAIN)
     for content in (
@@ -212,27 +213,27 @@ def test_damaged_files_are_unreadable(spooled):
         parquet(pd.DataFrame({"a": [1]}))[:-9],
     ):
         with pytest.raises(UnreadableError):
-            spooled(content).whole()
+            table_file(content).whole()
 
 
-def test_any_damaged_byte_of_a_parquet_file_is_read_or_refused_quietly(spooled, capfd):
+def test_any_damaged_byte_of_a_parquet_file_is_read_or_refused_quietly(table_file, capfd):
     pl.DataFrame({"a": range(50), "b": ["x", "y"] * 25}).write_parquet(file := io.BytesIO())
     whole, n_refused = file.getvalue(), 0
     for at in range(5, len(whole), 3):
         try:
-            spooled(whole[:at] + bytes([whole[at] ^ 0x7F]) + whole[at + 1 :]).whole()
+            table_file(whole[:at] + bytes([whole[at] ^ 0x7F]) + whole[at + 1 :]).whole()
         except GBDTError:
             n_refused += 1
     assert n_refused > 50
     assert not capfd.readouterr().err
 
 
-def test_parquet_row_groups_join_with_their_types(spooled):
+def test_parquet_row_groups_join_with_their_types(table_file):
     frame = pl.DataFrame(
         {"text": ["a", None, "c"], "nested": [["a"], None, ["b"]], "n": [1, 2, None]}
     ).with_columns(level=pl.col("text").cast(pl.Categorical))
     frame.write_parquet(file := io.BytesIO(), row_group_size=1)
-    table = spooled(file.getvalue()).whole()
+    table = table_file(file.getvalue()).whole()
     columns = dict(zip(table.names, map(as_list, table.cells), strict=True))
     assert (columns, list(table.row_numbers)) == (frame.to_dict(as_series=False), [1, 2, 3])
     assert [table.cells[p].dtype for p in (0, 3)] == [pl.String, pl.Categorical]
@@ -254,17 +255,17 @@ def test_parquet_row_groups_join_with_their_types(spooled):
         (lambda: parquet(pd.DataFrame({"a": ["x" * 999] * 9_999})), "max_body_bytes", 10**6),
     ],
 )
-def test_limits(spooled, content, limit, size):
+def test_limits(table_file, content, limit, size):
     with pytest.raises(LimitError, match=limit):
-        spooled(content(), Limits(**{limit: size})).whole()
+        table_file(content(), Limits(**{limit: size})).whole()
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 501)
-    monkeypatch.setattr(splitting, "SMALL_BLOCK", 100)
-    monkeypatch.setattr("app.readers.delimited._SAMPLE_BYTES", 100)
-    monkeypatch.setattr("app.readers.files.BLOCK_BYTES", 501)
+    monkeypatch.setattr("app.readers.csv.SMALL_BLOCK", 100)
+    monkeypatch.setattr("app.readers.csv._SAMPLE_BYTES", 100)
+    monkeypatch.setattr("app.readers.csv.BLOCK_BYTES", 501)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -286,26 +287,27 @@ def small_blocks(monkeypatch):
         (["two\nlines", "b"], 'a "b"'),
     ],
 )
-def test_the_last_block_counts_like_the_first(spooled, early, late):
+def test_the_last_block_counts_like_the_first(table_file, early, late):
     columns = {"x": [*early * 100, late], "y": np.arange(201) + 0.5}
     content = pl.DataFrame(columns).write_csv(line_terminator="\r\n")
-    data = prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+    data = prepare(table_file(content).for_training(OPTIONS), OPTIONS)
     expected = prepare(as_table(columns), OPTIONS)
     assert data.schema.columns == expected.schema.columns
     np.testing.assert_array_equal(data.values, expected.values)
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_the_chunks_of_a_file_are_read_in_one_way(spooled):
+def test_the_chunks_of_a_file_are_read_in_one_way(table_file):
     schema = prepare(as_table({"d": ["31/01/2024", "1/1/2024"], "y": [0.5, 1]}), OPTIONS).schema
     doubtful, month_first = "03/04/2024\n" * 200, "03/24/2024\n"
     chunks = [
-        Encoder(schema).encode(c).values for c in spooled("d\n" + month_first + doubtful).chunks()
+        Encoder(schema).encode(c).values
+        for c in table_file("d\n" + month_first + doubtful).chunks()
     ]
     assert len(chunks) > 1
     assert chunks[-1][-1, 0] == pd.Timestamp("2024-03-04").timestamp()
     with pytest.raises(GBDTError, match=r"row 202.*date_order"):
-        list(map(schema.encode, spooled("d\n" + doubtful + month_first).chunks()))
+        list(map(schema.encode, table_file("d\n" + doubtful + month_first).chunks()))
 
 
 CELLS = {
@@ -320,13 +322,13 @@ RECORDS = st.fixed_dictionaries({name: cell | st.none() for name, cell in CELLS.
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(RECORDS, min_size=2, max_size=8), st.sampled_from(",;\t|"), st.booleans())
-def test_round_trips(spooled, records, delimiter, quote_all):
+def test_round_trips(table_file, records, delimiter, quote_all):
     records = [record | {"y": i + 0.5} for i, record in enumerate(records)]
     expected, frame = prepare(as_table(records), OPTIONS), pl.DataFrame(records)
     frame.write_parquet(binary := io.BytesIO())
     written = frame.write_csv(separator=delimiter, quote_style="always" if quote_all else None)
     for content in (written, frame.write_ndjson(), binary.getvalue()):
-        data = prepare(spooled(content).for_training(OPTIONS), OPTIONS)
+        data = prepare(table_file(content).for_training(OPTIONS), OPTIONS)
         assert data.schema.columns == expected.schema.columns
         np.testing.assert_array_equal(data.values, expected.values)
 
@@ -337,7 +339,7 @@ def test_polars_splits_as_the_standard_library_does(pieces):
     def split(small_block):
         block = ("".join(pieces) + "\n").encode()
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(splitting, "SMALL_BLOCK", small_block)
+            patch.setattr("app.readers.csv.SMALL_BLOCK", small_block)
             try:
                 parts = list(splitting.Splitter(iter([block]), 1, ",", 2, DEFAULT_LIMITS))
             except GBDTError as error:

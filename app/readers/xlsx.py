@@ -1,9 +1,10 @@
-"""xlsx workbooks."""
+"""Excel workbooks in the xlsx format."""
 
 import re
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from app.readers.file_options import FileOptions
-from app.readers.layout import SAMPLE_ROWS, find_header, no_rows
+from app.readers.layout import SAMPLE_ROWS, find_header, no_rows_error
+from app.readers.options import FileOptions
 from gbdt_core.data import Table
 from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import GBDTError, Notice, UnreadableError
@@ -26,7 +27,8 @@ _SHARED = re.compile(rb"""t=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>([0-9]{1,12})<"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, CalamineError)
 
 
-def read_workbook(path: Path, options: FileOptions, limits: Limits) -> Table:
+def read_xlsx(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
+    """Yield one table: the sheet that the options name, or else the first that holds a table."""
     try:
         _check_unpacked_size(path, limits)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -48,9 +50,9 @@ def read_workbook(path: Path, options: FileOptions, limits: Limits) -> Table:
     ]
     header = find_header(rows[:SAMPLE_ROWS], is_first=options.skip_rows is not None)
     if not (rows := [(number, row) for number, row in rows if number > header.line]):
-        raise no_rows()
+        raise no_rows_error()
     flat, width = list(chain.from_iterable(row for _, row in rows)), len(header.names)
-    return Table(
+    yield Table(
         header.names,
         len(rows),
         [list(map(_cell, flat[position::width])) for position in range(width)],
@@ -60,7 +62,7 @@ def read_workbook(path: Path, options: FileOptions, limits: Limits) -> Table:
 
 
 def _cell(value: Any) -> Any:
-    """A workbook stores whole numbers as floats, and gives empty and error cells as ""."""
+    """Convert a cell. A workbook stores whole numbers as floats, and empty or error cells as ""."""
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return None if value == "" else value
@@ -80,7 +82,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineS
     # A sheet of notes has one column, and an unused one has none.
     tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1]
     if not (tables := tables or [sheet for sheet in sheets if sheet.height > 1]):
-        raise no_rows()
+        raise no_rows_error()
     if len(tables) == 1:
         return tables[0], []
     message = (
@@ -91,7 +93,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineS
 
 
 def _check_unpacked_size(path: Path, limits: Limits) -> None:
-    """Measure before parsing: one far cell or one long shared text can fill any memory."""
+    """Check the size before parsing: one far cell or one long shared text can fill any memory."""
 
     def check(n_bytes: int) -> None:
         what = f"The workbook unpacks to {n_bytes:,} bytes or more"

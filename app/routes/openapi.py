@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.readers.formats import MEDIA_TYPES
+from app.readers.formats import FORMATS
 from app.readers.options import Option, known_options
 
 _CELL = {"type": ["number", "string", "boolean", "null"]}
@@ -25,6 +25,7 @@ _TABLE = {
         "description": "The names of the columns of `X`; else x0, x1, ... or the model's own.",
     },
 }
+_TEXT = {"type": "string"}
 _FILE = {"type": "string", "format": "binary"}
 
 
@@ -49,10 +50,9 @@ def table_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, 
             "schema": {"type": "object", "properties": files | flat, "required": ["file"]}
         },
     }
-    for media_type in (*MEDIA_TYPES["csv"][:2], MEDIA_TYPES["jsonl"][0]):
-        content[media_type] = {"schema": {"type": "string"}}
-    for media_type in (MEDIA_TYPES["parquet"][0], MEDIA_TYPES["xlsx"][0]):
-        content[media_type] = {"schema": _FILE}
+    content["text/tab-separated-values"] = {"schema": _TEXT}
+    for each in FORMATS.values():
+        content.setdefault(each.media_types[0], {"schema": _FILE if each.signature else _TEXT})
     return {
         "requestBody": {
             "required": True,

@@ -1,0 +1,370 @@
+"""From an HTTP request to its options and its tables.
+
+`read_upload` serves the routes that answer in this process. A training request takes two steps:
+the server calls `save_job` to put it in a folder, and a trainer process calls `read_job` there.
+"""
+
+import asyncio
+import gzip
+import multiprocessing
+import shutil
+import tempfile
+import weakref
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import anyio
+from pydantic import BaseModel
+from python_multipart.multipart import parse_options_header
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from app.errors import Problem
+from app.readers.formats import (
+    FORMAT_OF_MEDIA_TYPE,
+    GENERIC_MEDIA_TYPES,
+    TableFile,
+    check_cell_lengths,
+    empty_body_error,
+    identify,
+    is_one_document,
+    unsupported_error,
+)
+from app.readers.json import document_table, parse_document, split_document, validation_table
+from app.readers.options import (
+    FileOptions,
+    JobOptions,
+    OptionsT,
+    TextOptions,
+    known_options,
+    parse_options,
+    unknown_option,
+)
+from gbdt_core.data import Table, TableOptions
+from gbdt_core.data.cells import shown
+from gbdt_core.errors import GBDTError, UnreadableError
+from gbdt_core.limits import Limits
+
+T = TypeVar("T")
+
+# The names of the files in a request's folder.
+TABLE, VALIDATION, _MANIFEST, _OPTIONS = "table", "validation", "upload.json", "train-options.json"
+_FIELDS = {"file": TABLE, "data": TABLE, "validation": VALIDATION}
+
+_SMALL_BYTES = 2**14  # JSON up to this size is parsed in less time than a thread takes to wake
+_IN_SERVER_BYTES = 2**22  # a training's JSON up to this size is parsed in the serving process
+_IN_MEMORY_BYTES = 2**24  # JSON to score up to this size is parsed without a temporary file
+_JSON_LABELS = {b"application/json", b"application/x-www-form-urlencoded", b""}
+_PIECE = 2**20
+_GZIP = b"\x1f\x8b"
+
+
+class _Manifest(BaseModel):
+    """How to read the tables in a job's folder: the format of each file, and their options."""
+
+    formats: dict[str, str]
+    options: FileOptions
+
+
+async def save_job(
+    request: Request, model: type[OptionsT], folder: Path, limits: Limits
+) -> OptionsT:
+    """Save a training request's tables and options in `folder`, and return the options.
+
+    `model` is JobOptions or a subclass. A subclass's own options are returned, but not saved.
+    """
+    body = await _save_body(request, folder, limits)
+    text, json_options = body.options, dict[str, Any]()
+    if body.no_table and "source" not in text.unvalidated():
+        raise body.no_table
+    if body.formats.get(TABLE) == "json":
+        arguments = folder / TABLE, text.encoding(), VALIDATION in body.formats, limits
+        if (folder / TABLE).stat().st_size <= _IN_SERVER_BYTES:
+            json_options = await run_in_threadpool(_options_in, *arguments)
+        else:
+            json_options = await _in_another_process(_options_in, *arguments)
+    options, file_options = parse_options(model, text, json_options)
+    manifest = _Manifest(formats=dict(sorted(body.formats.items())), options=file_options)
+    (folder / _MANIFEST).write_bytes(manifest.model_dump_json().encode())
+    saved = options.model_dump_json(include=set(JobOptions.model_fields), exclude_unset=True)
+    (folder / _OPTIONS).write_bytes(saved.encode())
+    return options
+
+
+def read_job(folder: Path, limits: Limits) -> tuple[Table, JobOptions, Table | None]:
+    """Return the training table, the options and any validation table that `save_job` saved.
+
+    Where the options name a `source` instead, the training table has no rows.
+    """
+    if not (folder / _OPTIONS).exists():
+        detail = "The table of this training is gone from the data folder. Post it again."
+        raise Problem(409, "table_lost", detail)
+    options = JobOptions.model_validate_json((folder / _OPTIONS).read_bytes())
+    manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+    file_options, inline = manifest.options, None
+    tables = {TABLE: Table([], 0)}
+    for name, format in manifest.formats.items():
+        if format == "json":
+            document = parse_document((folder / name).read_bytes(), file_options.encoding, limits)
+            parts, others = split_document(document)
+            inline = others.get(VALIDATION) if name == TABLE else None
+            if parts or name != TABLE or not options.source:
+                table = document_table(parts, options.target, limits)
+                tables[name] = _checked(table, file_options, limits)
+        else:
+            file = TableFile(folder / name, format, file_options, limits)
+            tables[name] = file.for_training(options if name == TABLE else None)
+    if inline is not None:
+        table = validation_table(inline, tables[TABLE], limits)
+        tables[VALIDATION] = _checked(table, file_options, limits)
+    return tables[TABLE], options, tables.get(VALIDATION)
+
+
+def _checked(table: Table, file_options: FileOptions, limits: Limits) -> Table:
+    check_cell_lengths(table, limits)
+    table.notation.given = file_options.notation
+    return table
+
+
+def _options_in(
+    path: Path, encoding: str | None, has_validation: bool, limits: Limits
+) -> dict[str, Any]:
+    """Return the keys of a JSON file other than its tables."""
+    _, others = split_document(parse_document(path.read_bytes(), encoding, limits))
+    if others.pop(VALIDATION, None) is not None and has_validation:
+        message = "validation is given twice, in the JSON and as a file. Give it once."
+        raise GBDTError("conflicting_option", message)
+    return others
+
+
+async def _in_another_process(work: Callable[..., T], *arguments: Any) -> T:
+    """Call `work` in a new process, which returns all its memory when it ends.
+
+    The JSON parser holds the interpreter's lock, so in a thread it would stall predictions.
+    """
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    try:
+        return await asyncio.wrap_future(await run_in_threadpool(pool.submit, work, *arguments))
+    except BrokenProcessPool:
+        raise MemoryError from None
+    finally:
+        pool.shutdown(wait=False)
+
+
+class Upload(Generic[OptionsT]):
+    """A request's options and its table, which is in memory or in a temporary file.
+
+    The methods that return tables may block, so call them inside `run`.
+    """
+
+    def __init__(
+        self, options: OptionsT, source: Table | TableFile, is_small: bool = False
+    ) -> None:
+        self.options = options
+        self._source = source
+        self.is_small = is_small  # a tiny JSON body, whose table may be used without `run`
+        self._remove_file = None
+        if isinstance(source, TableFile):  # a route may fail before it calls `run`
+            self._remove_file = weakref.finalize(self, shutil.rmtree, source.path.parent, True)
+
+    def table(self) -> Table:
+        """Return the whole table."""
+        return self._source if isinstance(self._source, Table) else self._source.whole()
+
+    def training_table(self) -> Table:
+        """Return the whole table, as a training with these options would read it."""
+        if isinstance(self._source, Table):
+            return self._source
+        assert isinstance(self.options, TableOptions)
+        return self._source.for_training(self.options)
+
+    def chunks(self, max_rows: int) -> Iterator[Table]:
+        """Yield the table in order, in chunks of at most `max_rows` rows."""
+        source = self._source
+        for chunk in [source] if isinstance(source, Table) else source.chunks():
+            if chunk.n_rows <= max_rows or chunk.is_flat:
+                yield chunk
+            else:
+                for start in range(0, chunk.n_rows, max_rows):
+                    yield chunk.take(slice(start, start + max_rows))
+
+    async def run(self, work: Callable[..., T], *arguments: object) -> T:
+        """Return the result of `work(*arguments)` from a thread, and delete the temporary file."""
+        try:
+            return await run_in_threadpool(work, *arguments)
+        finally:
+            if self._remove_file is not None:
+                self._remove_file()
+
+
+async def read_upload(request: Request, model: type[OptionsT], limits: Limits) -> Upload[OptionsT]:
+    """Receive a request's table, and its options as an instance of `model`."""
+    headers = dict(request.scope["headers"])
+    label = headers.get(b"content-type", b"").lower().removesuffix(b"; charset=utf-8")
+    size = int(headers.get(b"content-length", _IN_MEMORY_BYTES + 1))
+    if label in _JSON_LABELS and size <= _IN_MEMORY_BYTES and b"content-encoding" not in headers:
+        content, text = await request.body(), TextOptions(request.scope["query_string"])
+        if is_one_document(content):
+            if size <= _SMALL_BYTES:
+                return _json_upload(content, model, text, limits)
+            return await run_in_threadpool(_json_upload, content, model, text, limits)
+    folder = Path(tempfile.mkdtemp(prefix="gbdt-"))
+    try:
+        body = await _save_body(request, folder, limits)
+        if body.no_table:
+            raise body.no_table
+        if VALIDATION in body.formats:
+            raise unknown_option(VALIDATION, known_options(model))
+        if body.formats[TABLE] == "json":
+            content = await run_in_threadpool((folder / TABLE).read_bytes)
+            shutil.rmtree(folder)
+            return await run_in_threadpool(_json_upload, content, model, body.options, limits)
+        options, file_options = parse_options(model, body.options, {})
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return Upload(options, TableFile(folder / TABLE, body.formats[TABLE], file_options, limits))
+
+
+def _json_upload(
+    content: bytes, model: type[OptionsT], text: TextOptions, limits: Limits
+) -> Upload[OptionsT]:
+    parts, json_options = split_document(parse_document(content, text.encoding(), limits))
+    options, file_options = parse_options(model, text, json_options)
+    table = document_table(parts, vars(options).get("target"), limits)
+    if len(content) > limits.max_cell_length:
+        check_cell_lengths(table, limits)
+    table.notation.given = file_options.notation
+    return Upload(options, table, len(content) <= _SMALL_BYTES)
+
+
+@dataclass
+class _Body:
+    """A request whose body has been saved as plain files."""
+
+    options: TextOptions
+    formats: dict[str, str] = field(default_factory=dict)  # by the name of each file
+    no_table: GBDTError | None = None  # to raise, unless the options say where the table is
+
+
+async def _save_body(request: Request, folder: Path, limits: Limits) -> _Body:
+    """Save a request's body, or each file of its form, in `folder`."""
+    media_type, parameters = _media_type(request.headers.get("content-type"))
+    coding = request.headers.get("content-encoding", "identity").lower()
+    if coding not in ("identity", "gzip", "x-gzip"):
+        raise unsupported_error(f"Content-Encoding {shown(coding)}, unlike gzip,")
+    if media_type == "multipart/form-data":
+        if coding == "identity":
+            return await _save_form(request, request.stream(), folder, limits)
+        await _save(request.stream(), folder / "form", limits.max_body_bytes, limits)
+        body = await _save_form(request, _pieces(folder / "form"), folder, limits)
+        (folder / "form").unlink()
+        return body
+    if media_type not in FORMAT_OF_MEDIA_TYPE and media_type not in GENERIC_MEDIA_TYPES:
+        raise unsupported_error(f"Content-Type {shown(media_type)}")
+    query = request.scope["query_string"]
+    if not await _save(request.stream(), folder / TABLE, limits.max_body_bytes, limits):
+        return _Body(TextOptions(query), no_table=empty_body_error())
+    charset = parameters.get(b"charset", b"").decode("latin-1") or None
+    return _Body(TextOptions(query, (), charset), {TABLE: identify(folder / TABLE, media_type)})
+
+
+def _media_type(header: str | None) -> tuple[str, dict[bytes, bytes]]:
+    name, parameters = parse_options_header(header)
+    media_type = name.decode("latin-1").lower()
+    return "application/json" if media_type.endswith("+json") else media_type, parameters
+
+
+async def _save_form(
+    request: Request, stream: AsyncGenerator[bytes, None], folder: Path, limits: Limits
+) -> _Body:
+    parser = MultiPartParser(request.headers, stream, max_files=4, max_fields=10_000)
+    try:
+        form = await parser.parse()
+    except MultiPartException as error:
+        message = f"The form cannot be read: {error.message} Send one as curl -F file=@FILE does."
+        raise UnreadableError("invalid_form", message) from None
+    fields: list[tuple[str, str]] = []
+    body, room = _Body(TextOptions(request.scope["query_string"], fields)), limits.max_body_bytes
+    try:
+        for key, value in form.multi_items():
+            if isinstance(value, str):
+                if key in _FIELDS and value:
+                    message = (
+                        f"The form's {key} is text, not a file. With curl, write -F {key}=@FILE."
+                    )
+                    raise GBDTError("invalid_form", message)
+                if value:  # browsers send empty fields too
+                    fields.append((key, value))
+            elif value.size or key != VALIDATION:
+                if key not in _FIELDS or _FIELDS[key] in body.formats:
+                    message = (
+                        f"The form has a file {shown(key)} too many. "
+                        "Send one as file, and for training perhaps one as validation."
+                    )
+                    raise GBDTError("invalid_form", message)
+                path = folder / _FIELDS[key]
+                room -= await _save(_uploaded(value), path, room, limits)
+                media_type, _ = _media_type(value.content_type)
+                body.formats[path.name] = identify(path, media_type, value.filename or "")
+    finally:
+        await form.close()
+    if TABLE not in body.formats:
+        message = "The form has no table. With curl, add -F file=@FILE."
+        body.no_table = GBDTError("invalid_form", message)
+    return body
+
+
+async def _uploaded(file: UploadFile) -> AsyncIterator[bytes]:
+    while piece := await file.read(_PIECE):
+        yield piece
+
+
+async def _pieces(path: Path) -> AsyncGenerator[bytes, None]:
+    async with await anyio.open_file(path, "rb") as file:
+        while piece := await file.read(2**16):
+            yield piece
+
+
+async def _save(stream: AsyncIterator[bytes], path: Path, room: int, limits: Limits) -> int:
+    """Write a stream of at most `room` bytes, unpacked if it is gzip. Return the file's size."""
+    with path.open("wb") as file:
+        async for piece in stream:
+            _check_size(file.tell() + len(piece), room, limits)
+            if len(piece) > 2**14:
+                await run_in_threadpool(file.write, piece)
+            else:
+                file.write(piece)
+    with path.open("rb") as file:
+        is_packed = file.read(2) == _GZIP
+    if is_packed:
+        await run_in_threadpool(_unpack, path, room, limits)
+    return path.stat().st_size
+
+
+def _unpack(path: Path, room: int, limits: Limits) -> None:
+    packed = path.rename(path.with_suffix(".gz"))
+    try:
+        with gzip.open(packed) as source, path.open("wb") as file:
+            while piece := source.read(_PIECE):
+                _check_size(file.tell() + len(piece), room, limits)
+                file.write(piece)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        message = f"The gzip data is damaged ({error}). With curl, send it by --data-binary."
+        raise UnreadableError("invalid_gzip", message) from None
+    finally:
+        packed.unlink()
+
+
+def _check_size(n_bytes: int, room: int, limits: Limits) -> None:
+    if n_bytes > room:
+        raise limits.refusal(
+            "max_body_bytes", "The body has too many bytes", "Send a smaller table"
+        )
