@@ -1,12 +1,17 @@
-"""Every refusal, as an RFC 9457 problem document."""
+"""The one place where exceptions become HTTP statuses and RFC 9457 problem documents."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
+import orjson
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
 
+from app.monitoring.logs import log_exception
 from app.store.errors import (
     ConflictError,
     DiskFullError,
@@ -17,6 +22,7 @@ from app.store.errors import (
 )
 from gbdt_core.errors import ClusterError, GBDTError, LimitError, UnreadableError
 
+PROBLEM_JSON = "application/problem+json"
 RETRY_SOON = {"Retry-After": "5"}
 
 # Any other refusal of the booster is about the table or the options, and has status 422.
@@ -33,7 +39,7 @@ _STATUSES = {
 
 
 class Problem(GBDTError):
-    """A refusal that has an HTTP status of its own."""
+    """An error with its HTTP status, and any headers that its answer needs."""
 
     def __init__(
         self,
@@ -51,10 +57,12 @@ class Problem(GBDTError):
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "Problem":
+        """Rebuild a problem from the result of `document`, as a failed training stores it."""
         status, code, detail = document["status"], document["code"], document["detail"]
         return cls(status, code, detail, document.get("column"), document.get("row"))
 
     def document(self) -> dict[str, Any]:
+        """Return the body of the answer."""
         place = {"column": self.column, "row": self.row}
         return {
             "type": "about:blank",
@@ -67,7 +75,7 @@ class Problem(GBDTError):
 
 
 def as_problem(error: Exception) -> Problem:
-    """What to tell the client. Status 500 means a fault of ours, which the caller should log."""
+    """Return what to tell the client. Status 500 is a fault of ours, for the caller to log."""
     if isinstance(error, Problem):
         return error
     if isinstance(error, GBDTError):
@@ -92,8 +100,24 @@ def as_problem(error: Exception) -> Problem:
     return Problem(500, "internal_error", "The service failed. Its log says where.")
 
 
+async def handle_error(request: Request, error: Exception) -> Response:
+    """Answer any exception with its problem document, and log it if the fault may be ours."""
+    if isinstance(error, RequestValidationError):
+        problem = invalid_options(error.errors(), "/docs lists this route's options.")
+    elif isinstance(error, HTTPException):
+        code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
+        asked = f"{request.method} {request.scope['path'][:200]}"
+        detail = f"{asked}: {error.detail}. /docs lists the routes."
+        problem = Problem(error.status_code, code, detail, headers=error.headers)
+    else:
+        problem = as_problem(error)
+        if problem.status >= 500 and not isinstance(error, GBDTError):
+            log_exception("A request failed.", error)
+    return Response(orjson.dumps(problem.document()), problem.status, problem.headers, PROBLEM_JSON)
+
+
 def invalid_options(errors: Sequence[Any], remedy: str) -> Problem:
-    """From pydantic's errors, without their inputs: those may be anything, at any size."""
+    """Return the problem for pydantic's errors, without their inputs, which may be of any size."""
     faults = []
     for error in errors[:5]:
         place = ".".join(str(part)[:100] for part in error["loc"] if part not in ("query", "path"))

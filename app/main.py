@@ -1,85 +1,129 @@
-"""The application factory."""
+"""The FastAPI application, and what happens when it starts and stops."""
 
+import asyncio
+import gc
+import signal
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from types import FrameType
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Lifespan
 
 from app import ui
-from app.errors import Problem, invalid_options
-from app.gate import Gate
-from app.responses import PROBLEM_JSON
+from app.errors import handle_error
+from app.jobs.runner import Trainings
+from app.kernels import warm_serving
+from app.middleware import RequestMiddleware
+from app.monitoring.logs import log, log_exception
 from app.routes import ROUTERS
-from app.service import Service
+from app.routes.dependencies import Service
+from app.routes.openapi import ANY_ERROR, describe_keys
 from app.settings import Settings
-
-_ANY_ERROR: dict[int | str, dict[str, Any]] = {
-    "default": {
-        "description": "An error.",
-        "content": {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
-    }
-}
+from app.store import Store
+from gbdt_core.errors import GBDTError
 
 
-def create_app(settings: Settings, shared_folder: Path | None = None) -> ASGIApp:
-    """`shared_folder` is where the serving processes of one replica agree which of them train."""
-    service = Service(settings, shared_folder)
-    api = create_api(lambda _: service.running())
-    api.state.service = service
-    return Gate(api, service)
+def create_app(settings: Settings, shared_folder: Path | None = None) -> FastAPI:
+    """Return the application of one serving process.
+
+    `shared_folder` is where the serving processes of one replica agree which of them train.
+    """
+    app = create_api()
+    app.state.service = service = Service(settings, shared_folder)
+    app.add_middleware(RequestMiddleware, settings=settings, metrics=service.metrics)
+    return app
 
 
-def create_api(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
-    """The routes and their description."""
+def create_api() -> FastAPI:
+    """Return the application without its service, which is enough for the OpenAPI document."""
     app = FastAPIOffline(
         title="GBDT service",
         summary="Post a table, get a model. Post rows, get predictions.",
         version=version("gbdt-service"),
         redoc_url=None,
-        lifespan=lifespan,
-        responses=_ANY_ERROR,
+        lifespan=_lifespan,
+        responses=ANY_ERROR,
+        openapi_tags=[{"name": "Models"}],  # the reference opens with these
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={
-            Exception: _to_gate,
-            HTTPException: _to_gate,
-            RequestValidationError: _to_gate,
-        },
-        # It would miss predictions, slow every request, and export messages that quote rows.
+        # It would slow every request, and export messages that quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
+    for kind in (GBDTError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, handle_error)
     for router in ROUTERS:
         app.include_router(router)
     ui.mount(app)
-    _describe_keys(app)
+    describe_keys(app)
     return app
 
 
-async def _to_gate(request: Request, error: Exception) -> Response:
-    """In place of FastAPI's own answers, which are not problem documents."""
-    if isinstance(error, RequestValidationError):
-        raise invalid_options(error.errors(), "/docs lists this route's options.")
-    if isinstance(error, HTTPException):
-        code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
-        asked = f"{request.method} {request.scope['path'][:200]}"
-        detail = f"{asked}: {error.detail}. /docs lists the routes."
-        raise Problem(error.status_code, code, detail, headers=error.headers)
-    raise error
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    service: Service = app.state.service
+    service.store.database.migrate()
+    _drain_on(signal.SIGTERM, service.trainings, service.settings.drain_seconds)
+    _drain_on(signal.SIGINT, service.trainings, 0)
+    service.trainings.start()
+    tasks = [
+        asyncio.create_task(_warm_up(service)),
+        asyncio.create_task(_clean_up(service.store, service.settings.lease_seconds)),
+        asyncio.create_task(service.cache.watch_store()),
+    ]
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(service.trainings.stop)
+        for task in tasks:
+            task.cancel()
+        service.store.database.close()
 
 
-def _describe_keys(app: FastAPI) -> None:
-    """The gate checks keys outside the routes, so FastAPI cannot know of them."""
-    generate = app.openapi
+def _drain_on(number: signal.Signals, trainings: Trainings, seconds: float) -> None:
+    """Start to drain the trainings as soon as a signal arrives.
 
-    def openapi() -> dict[str, Any]:
-        document = generate()
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"key": []}, {}]
-        return document
+    Uvicorn ends the lifespan only after the last request, and some requests wait for a training.
+    """
+    server_handler = signal.getsignal(number)
+    if not callable(server_handler) or threading.current_thread() is not threading.main_thread():
+        return
 
-    app.openapi = openapi  # type: ignore[method-assign]
+    def handle(received: int, frame: FrameType | None) -> None:
+        trainings.drain(seconds)
+        server_handler(received, frame)
+
+    signal.signal(number, handle)
+
+
+async def _warm_up(service: Service) -> None:
+    """Load the kernels, wait for the trainers to load theirs, and mark the service as ready."""
+    try:
+        await asyncio.to_thread(warm_serving)
+        # A large JSON body is many lists and no cycles: keep the collector from walking them
+        # over and over, and the libraries' objects with them.
+        gc.freeze()
+        gc.set_threshold(50_000)
+    except Exception as error:
+        log_exception("The kernels could not be compiled.", error)
+        return
+    finally:
+        service.cache.kernels_warm.set()
+    while service.trainings.is_starting:
+        await asyncio.sleep(0.05)
+    service.is_warm = True
+    log("Ready.", threads=service.threads)
+
+
+async def _clean_up(store: Store, seconds: float) -> None:
+    """Clean the store up at this interval, until this task is cancelled."""
+    while True:
+        with suppress(OSError, SQLAlchemyError):  # the next turn tries again
+            await asyncio.to_thread(store.clean_up, seconds)
+        await asyncio.sleep(seconds)

@@ -18,7 +18,7 @@ def _split(given: object) -> object:
 
 
 def _limits_from_environment() -> Limits:
-    """Each of the booster's limits is a setting of its own, such as GBDT_MAX_ROWS."""
+    """Read the booster's limits, each of which is a setting of its own, such as GBDT_MAX_ROWS."""
     numbers = TypeAdapter(dict[str, PositiveInt])
     names = {f"GBDT_{field.name.upper()}": field.name for field in fields(Limits)}
     given = numbers.validate_python({key: os.environ[key] for key in names if os.environ.get(key)})
@@ -29,6 +29,8 @@ Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(BaseSettings):
+    """The service's settings, which docs/operations.md describes one by one."""
+
     model_config = SettingsConfigDict(
         env_prefix="GBDT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )

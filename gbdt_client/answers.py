@@ -6,13 +6,15 @@ Label = bool | int | float | str
 
 
 class Notice(TypedDict):
+    """One entry of a model's or an answer's `warnings`."""
+
     code: str
     column: str | None
     message: str
 
 
 class ModelInfo(TypedDict):
-    """What is learnt is None until `status` is "ready"."""
+    """A model. What is learnt is None until `status` is "ready"."""
 
     id: str
     name: str | None
@@ -55,12 +57,16 @@ class _Answer(TypedDict):
 
 
 class Predictions(_Answer):
+    """The answer of `Client.predict`. `contributions` is [row][round] or [row][output][round]."""
+
     base_value: float | list[float]
     contributions: list[list[Any]] | None
     intervals: NotRequired[list[list[float]]]
 
 
 class Explanations(_Answer):
+    """The answer of `Client.explain`. `values` is [row][feature] or [row][output][feature]."""
+
     features: list[str]
     expected_value: float | list[float]
     values: list[list[Any]]
@@ -71,11 +77,15 @@ class Explanations(_Answer):
 
 
 class Move(TypedDict):
+    """One entry of an alias's history."""
+
     model_id: str
     set_at: str
 
 
 class Alias(TypedDict):
+    """An alias, the model that it points at, and its moves, newest first."""
+
     alias: str
     model_id: str
     history: list[Move]

@@ -1,12 +1,14 @@
 """Tables and options as the body of a request."""
 
 import io
-import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
+
+import orjson
 
 from gbdt_client.errors import ServiceError
 
@@ -17,7 +19,10 @@ Table: TypeAlias = Any
 
 @contextmanager
 def table_body(tables: Mapping[str, Table], options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Arguments for httpx. A lone table of plain values goes as JSON, and all else as a form."""
+    """Yield httpx's arguments for a request with these tables, by form field, and options.
+
+    A lone table of plain values goes as JSON, and everything else as a form.
+    """
     given = {field: table for field, table in tables.items() if table is not None}
     if given.keys() <= {"file"} and all(map(_is_plain, given.values())):
         document = _as_document(given["file"]) if given else {}
@@ -32,7 +37,7 @@ def table_body(tables: Mapping[str, Table], options: Mapping[str, Any]) -> Itera
 
 
 def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
-    """For a form or a query, where lists and maps repeat their key."""
+    """Return options as the fields of a form or a query, where lists and maps repeat their key."""
     fields: dict[str, list[str]] = {}
     for key, value in _without_none(options).items():
         if key == "params" and isinstance(value, Mapping):
@@ -71,15 +76,34 @@ def _as_document(table: Table) -> dict[str, Any]:
 
 
 def _to_json(document: Mapping[str, Any]) -> bytes:
-    """The service reads `Infinity`. orjson would write null for it, which means missing."""
-    return json.dumps(document, default=_to_plain).encode()
+    try:
+        return orjson.dumps(_to_plain(document), option=orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError as error:
+        detail = f"The request cannot be written as JSON: {error}. Correct that value."
+        raise ServiceError({"code": "invalid_json", "detail": detail}) from None
 
 
 def _to_plain(value: Any) -> Any:
-    """NumPy's and pandas' values. Their missing ones, as text, are spellings the service knows."""
+    """Convert a value, and all that it holds, to what orjson writes without loss.
+
+    orjson would write null for infinity, which means missing, and it refuses very long integers.
+    The missing values of NumPy and pandas become texts that the service knows as missing.
+    """
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        return orjson.Fragment(str(value).replace("nan", "NaN").replace("inf", "Infinity"))
+    if isinstance(value, int):
+        return value if abs(value) < 2**63 else orjson.Fragment(str(value))
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(_to_plain, value))
+    if isinstance(value, Mapping):
+        return {key: _to_plain(each) for key, each in value.items()}
     if getattr(getattr(value, "dtype", None), "kind", None) == "M":
         value = value.astype(str)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return _to_plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
 def _as_file(table: Table) -> tuple[str, IO[bytes]]:

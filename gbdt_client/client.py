@@ -1,4 +1,4 @@
-"""One method for each thing that people do with the service."""
+"""The client, with one method for each thing that people do with the service."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import IO, Any, Literal, Self, TypeAlias, cast
 from urllib.parse import quote
 
 import httpx
-import orjson
+import jiter
 from tqdm import tqdm
 
 from gbdt_client.answers import Alias, Explanations, ModelInfo, Predictions
@@ -30,9 +30,10 @@ _BAR = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
 class Client:
-    """`url` and `api_key` default to GBDT_URL and GBDT_API_KEY.
+    """A connection to the service. `url` and `api_key` default to GBDT_URL and GBDT_API_KEY.
 
-    Further keywords of a method are the options of its route, such as `max_depth=3`.
+    Further keywords of a method are the options of its route, such as `max_depth=3`. A refusal
+    raises ServiceError.
     """
 
     def __init__(
@@ -53,10 +54,11 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def inspect(self, data: Table, target: str | None = None, **options: Any) -> dict[str, Any]:
-        """How training would read each column."""
+        """Return how a training would read each column of a table."""
         options |= {"target": target}
         return cast(dict[str, Any], self._post_table("/tables/inspect", data, options))
 
@@ -70,7 +72,7 @@ class Client:
         progress: bool = True,
         **options: Any,
     ) -> ModelInfo:
-        """Train on a file or a frame. An interrupt while waiting cancels the training."""
+        """Train on a table, and return the model. An interrupt while waiting cancels it."""
         if not isinstance(target, str | None):
             detail = "target is the name of a column of the table. With a matrix, give y."
             raise ServiceError({"code": "invalid_option", "detail": detail})
@@ -107,25 +109,27 @@ class Client:
         return info
 
     def cancel(self, model: Model) -> ModelInfo:
+        """Stop a queued or running training, and return its model."""
         return cast(ModelInfo, self._json("POST", f"{_at(model)}/cancel"))
 
     def predict(self, model: Model, data: Table, **options: Any) -> Predictions:
-        """Each tree's part is left out, unless you pass `contributions="trees"`."""
+        """Score a table. Each tree's part is left out, unless you pass `contributions="trees"`."""
         options = {"contributions": "none"} | options
         return cast(Predictions, self._post_table(f"{_at(model)}/predict", data, options))
 
     def explain(self, model: Model, data: Table, **options: Any) -> Explanations:
+        """Score a table, and return each column's SHAP value for each row."""
         return cast(Explanations, self._post_table(f"{_at(model)}/explain", data, options))
 
     def evaluate(
         self, model: Model, data: Table, *, against: Model | None = None, **options: Any
     ) -> dict[str, Any]:
-        """Metrics on a labelled table, and the paired difference from the model `against`."""
+        """Return metrics on a labelled table, and the paired difference from `against`."""
         options |= {"against": against and _id(against)}
         return cast(dict[str, Any], self._post_table(f"{_at(model)}/evaluate", data, options))
 
     def importance(self, model: Model) -> list[dict[str, Any]]:
-        """The model's columns, the most important first."""
+        """Return the importance of the model's columns, the most important first."""
         answer = self._json("GET", f"{_at(model)}/importance")
         return cast(list[dict[str, Any]], answer["importance"])
 
@@ -138,7 +142,7 @@ class Client:
         explain: bool = False,
         **options: Any,
     ) -> None:
-        """Stream the answers for a table of any size: Parquet or JSON Lines by suffix, else CSV."""
+        """Write the answers for a table of any size: Parquet or JSON Lines by suffix, else CSV."""
         if (suffix := _suffix(output)) in _OTHER_FORMATS:
             detail = f"Scores are not written as {suffix}. Use {', '.join(_TABLE_TYPES)}."
             raise ServiceError({"code": "invalid_output", "detail": detail})
@@ -149,10 +153,11 @@ class Client:
             self._download(output, "POST", path, **body)
 
     def get(self, model: Model) -> ModelInfo:
+        """Return a model, whatever its status."""
         return cast(ModelInfo, self._json("GET", _at(model)))
 
     def models(self, *, name: str | None = None, tag: str | None = None) -> Iterator[ModelInfo]:
-        """Newest first. Further pages are fetched as you go."""
+        """Yield the models, newest first. Further pages are fetched as you go."""
         cursor = None
         while True:
             query = as_fields({"name": name, "tag": tag, "cursor": cursor})
@@ -162,34 +167,40 @@ class Client:
                 return
 
     def delete(self, model: Model) -> None:
+        """Delete a model, and stop its training."""
         self._json("DELETE", _at(model))
 
     def export_model(
         self, model: Model, output: File | IO[bytes], format: Literal["json", "onnx"] | None = None
     ) -> None:
-        """Our own JSON; or ONNX, if the name ends so."""
+        """Write a model to a file: as ONNX if the name ends in .onnx, or else as our own JSON."""
         format = format or ("onnx" if _suffix(output) == ".onnx" else "json")
         self._download(output, "GET", f"{_at(model)}/export", params={"format": format})
 
     def import_model(
         self, path: File, format: Literal["json", "lightgbm", "xgboost"] = "json", **options: Any
     ) -> ModelInfo:
+        """Import a model file of ours, LightGBM's or XGBoost's, and return the model."""
         query = as_fields({"format": format, **options})
         with Path(path).open("rb") as file:
             return cast(ModelInfo, self._json("POST", "/models/import", params=query, content=file))
 
     def aliases(self) -> list[Alias]:
+        """Return every alias, ordered by name."""
         return cast(list[Alias], self._json("GET", "/aliases")["items"])
 
     def set_alias(self, alias: str, model: Model, *, force: bool = False) -> Alias:
+        """Create or move an alias. `force` allows a model with other columns or classes."""
         body = {"model_id": _id(model), "force": force}
         return cast(Alias, self._json("PUT", f"/aliases/{_segment(alias)}", json=body))
 
     def roll_back_alias(self, alias: str, *, force: bool = False) -> Alias:
+        """Move an alias back to the model that it pointed at before its last move."""
         path = f"/aliases/{_segment(alias)}/rollback"
         return cast(Alias, self._json("POST", path, params={"force": force}))
 
     def delete_alias(self, alias: str) -> None:
+        """Delete an alias. The model that it points at stays."""
         self._json("DELETE", f"/aliases/{_segment(alias)}")
 
     def _post_table(self, path: str, data: Table, options: dict[str, Any]) -> Any:
@@ -198,7 +209,7 @@ class Client:
 
     def _json(self, method: str, path: str, **arguments: Any) -> Any:
         with self._request(method, path, **arguments) as response:
-            return orjson.loads(response.read() or b"null")
+            return jiter.from_json(response.read() or b"null")
 
     def _download(self, output: File | IO[bytes], method: str, path: str, **arguments: Any) -> None:
         # The file is opened second, so that a refusal leaves what it held.
@@ -229,9 +240,9 @@ def _checked(url: str) -> httpx.URL:
 
 
 def _problem(response: httpx.Response) -> Any:
-    """A proxy on the way may answer in a form of its own."""
+    """Return an answer's problem document, or make one if a proxy answered in its own form."""
     if response.headers.get("content-type", "").startswith("application/problem+json"):
-        problem = orjson.loads(response.read())
+        problem = jiter.from_json(response.read())
         if {"code", "detail"} <= problem.keys():
             return problem
     status = response.status_code
@@ -258,5 +269,5 @@ def _at(model: Model) -> str:
 
 
 def _segment(name: str) -> str:
-    """Dots are escaped too, or ".." would climb the path."""
+    """Escape a name for a path. Dots are escaped too, or ".." would climb the path."""
     return quote(name, safe="").replace(".", "%2E")

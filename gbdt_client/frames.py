@@ -12,7 +12,10 @@ from gbdt_core.errors import GBDTError
 
 
 def to_parquet(frame: Any) -> IO[bytes]:
-    """The frame is read as the estimators read it, so both give the same model."""
+    """Return a frame as a Parquet file.
+
+    It is read as the estimators read it, so both give the same model.
+    """
     try:
         table = as_table(frame)
     except GBDTError as error:
@@ -25,7 +28,7 @@ def to_parquet(frame: Any) -> IO[bytes]:
 
 
 def _of_one_type(cells: Cells) -> Cells:
-    """Left to find a common type, Polars would drop or change some cells."""
+    """Turn a column of mixed types into text, since Polars would drop or change some cells."""
     if not isinstance(cells, list | tuple):
         return cells
     kinds = set(map(type, cells)) - {type(None)}

@@ -10,6 +10,7 @@ from gbdt_client import Client, ServiceError
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    """Run the command that `words` spell, which by default are the process's arguments."""
     given = parse(sys.argv[1:] if words is None else words)
     run = given.pop("run")
     if run is commands.serve:

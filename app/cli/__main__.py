@@ -1,3 +1,5 @@
+"""Lets `python -m app.cli` stand for the `gbdt` command."""
+
 from app.cli import main
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ _TABLE = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
 
 
 class Command(argparse.ArgumentParser):
-    """With `passes_on`, a flag that it does not know is an option for the service to judge."""
+    """A parser that, with `passes_on`, takes each unknown flag as an option for the service."""
 
     passes_on = False
 
@@ -28,7 +28,7 @@ class Command(argparse.ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
-    """`run`, and its keyword arguments. What is passed on to the service is under `options`."""
+    """Return the command's function as `run`, with its arguments. Unknown flags are `options`."""
     given = vars(grammar().parse_args(words))
     passed_on = [key for key in given if key.startswith("option ")]
     if passed_on:
@@ -37,6 +37,7 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
 
 
 def grammar() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line."""
     parser = Command(prog="gbdt", description="Gradient-boosted trees as a web service.")
     parser.add_argument("--version", action="version", version=version("gbdt-service"))
     choices = parser.add_subparsers(required=True, metavar="COMMAND")

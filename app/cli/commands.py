@@ -1,11 +1,16 @@
-"""What each command does. Results go to stdout, and remarks to stderr."""
+"""What each command does. Results go to stdout, and remarks to stderr.
 
-import json
+A command's docstring is its line in `gbdt --help`.
+"""
+
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal
+
+import orjson
 
 from gbdt_client import Client, ModelInfo
 
@@ -28,7 +33,7 @@ def serve(**flags: Any) -> None:
             names = [f"GBDT_{str(part).upper()}" for part in fault["loc"][:1]]
             _remark(": ".join(["gbdt", *names, fault["msg"]]))
         sys.exit(2)
-    from app.serve import serve
+    from app.cli.serve import serve
 
     serve(settings)
 
@@ -66,7 +71,7 @@ def explain(
 
 def evaluate(client: Client, model: str, file: str, options: Options = _NONE) -> None:
     """measure a model on a labelled table"""
-    print(json.dumps(client.evaluate(model, file, params=options), indent=2))
+    _print_json(client.evaluate(model, file, params=options))
 
 
 def models(client: Client, **filters: str) -> None:
@@ -83,7 +88,7 @@ def models(client: Client, **filters: str) -> None:
 
 def show(client: Client, model: str) -> None:
     """print all that is known about a model"""
-    print(json.dumps(client.get(model), indent=2))
+    _print_json(client.get(model))
 
 
 def delete(client: Client, model: str) -> None:
@@ -112,8 +117,18 @@ def import_model(
 
 
 def printable(text: object) -> str:
-    """A column's name may hold control characters, which a terminal would obey."""
+    """Escape control characters, which a column's name may hold and a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _print_json(value: object) -> None:
+    """Print indented JSON in ASCII, which every terminal shows and none obeys."""
+    text = orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+    print(re.sub(r"[^\n -~]", _escaped, text))
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return "\\u" + match[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:

@@ -1,69 +1,209 @@
-"""Feed one trainer process from the queue, and see each job to its end."""
+"""A training's way through the serving process: into the queue, and from there to a trainer."""
 
+import asyncio
 import fcntl
 import math
 import threading
 import time
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
 
-from app.errors import Problem, as_problem
-from app.jobs.process import TrainerDiedError, TrainerProcess
-from app.jobs.trainer import Failed, Rounds, Trained
-from app.logs import log, log_fault, request_id
-from app.metrics import Metrics
+from app.errors import RETRY_SOON, Problem, as_problem
+from app.jobs.engines import check_engine
+from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess
+from app.monitoring.logs import log, log_exception, request_id
+from app.monitoring.metrics import Metrics
+from app.readers.options import TrainRequest
+from app.readers.request import save_job
 from app.settings import MB, Settings
 from app.store import Store
-from app.store.errors import is_disk_full
+from app.store.errors import NotFoundError, is_disk_full
 from app.store.queue import Lease
+from app.store.records import ACTIVE, Record, Submission, new_id
 
 _TICK_SECONDS = 0.25  # how often a lease is renewed, and so how soon a cancel is seen
+_EVENT_POLL_SECONDS = 0.2
 _KEPT_GROWTH = 512 * MB  # allocators keep what a big job used; only an exit surely returns it
 
 
-class Runner(threading.Thread):
-    """A thread of the server, so that the lease lives on however little CPU the trainer gets.
+class Trainings:
+    """Accepts training requests for one serving process, and owns the runners that train them.
 
-    Serving processes that share a `seat` file take turns: one trains until it dies.
+    `shared_folder` is where the serving processes of one replica agree which of them train.
     """
 
     def __init__(
-        self, store: Store, settings: Settings, metrics: Metrics, seat: Path | None
+        self, store: Store, settings: Settings, metrics: Metrics, shared_folder: Path | None
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        locks = [shared_folder and shared_folder / f"trainer-{i}" for i in range(settings.trainers)]
+        self._runners = [Runner(store, settings, metrics, lock) for lock in locks]
+        self._deadline = math.inf
+
+    async def train(self, request: Request, idempotency_key: str | None) -> tuple[Record, bool]:
+        """Queue a request's training. Return its record, and whether the request waited for it."""
+        model_id = new_id()
+        record, options = await self._accept(request, model_id, idempotency_key)
+        for runner in self._runners:
+            runner.wake()
+        if not options.wait:
+            return record, False
+        record = await self._wait_for(record)
+        if record.error is not None:
+            problem = Problem.from_document(record.error)
+            if record.id == model_id and problem.status != 503:
+                # The caller now learns why it was refused, so there is nothing left to keep.
+                await run_in_threadpool(self._store.records.delete, model_id)
+            raise problem
+        record.require_ready()
+        return record, True
+
+    async def _accept(
+        self, request: Request, model_id: str, key: str | None
+    ) -> tuple[Record, TrainRequest]:
+        """Put the request on disk and in the queue, or leave no trace of it."""
+        if key is None:  # a retry needs no room
+            await run_in_threadpool(self._store.queue.check_room)
+        try:
+            with self._store.files.new_work_folder(model_id) as folder:
+                options = await save_job(request, TrainRequest, folder, self._settings.limits)
+                check_engine(options, self._settings)
+                return await run_in_threadpool(self._submit, model_id, options, key), options
+        finally:
+            await run_in_threadpool(self._store.records.remove_leftovers, model_id)
+
+    def _submit(self, model_id: str, options: TrainRequest, key: str | None) -> Record:
+        files_digest = self._store.files.sync_work_folder(model_id)
+        submission = Submission.of(model_id, options.name, options.tags, key, files_digest)
+        known = {
+            "mode": "auto" if options.params.n_estimators is None else "plain",
+            "task": options.task,
+            "target": options.target,
+            "params": options.params.model_dump(mode="json", exclude_unset=True),
+        }
+        return self._store.queue.submit(submission, known)
+
+    async def _wait_for(self, record: Record) -> Record:
+        """Return the record once its training has ended, on whichever replica that happens."""
+        started = time.monotonic()
+        while record.status in ACTIVE:
+            is_too_late = time.monotonic() > self._deadline
+            if is_too_late or (self.is_draining and record.status == "queued"):
+                location = f"/models/{record.id}"
+                raise Problem(
+                    503,
+                    "shutting_down",
+                    f"The service is stopping. The training is kept: follow it at {location}.",
+                    headers={"Location": location, **RETRY_SOON},
+                )
+            await asyncio.sleep(min(0.25, 0.01 + (time.monotonic() - started) / 20))
+            record = await run_in_threadpool(self._store.records.get, record.id)
+        return record
+
+    async def follow(self, record: Record) -> AsyncIterator[dict[str, Any] | Record]:
+        """Yield a training's status and progress for each round, and at last its final record."""
+        store, position, status = self._store, 0, None
+        while True:
+            rounds, position = await run_in_threadpool(
+                store.queue.rounds_after, record.id, position
+            )
+            if not rounds and record.status in ACTIVE and record.status != status:
+                yield {"status": record.status}
+            for entry in rounds:
+                yield {"status": "training", **entry}
+            if record.status not in ACTIVE:
+                yield record
+                return
+            if self.is_draining:
+                return  # the client asks again, and another replica answers
+            status = record.status
+            await asyncio.sleep(_EVENT_POLL_SECONDS)
+            try:
+                record = await run_in_threadpool(store.records.get, record.id)
+            except NotFoundError:  # deleted meanwhile
+                record = replace(record, status="cancelled", progress=None)
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether some trainer is still loading its kernels."""
+        return any(runner.is_starting for runner in self._runners)
+
+    @property
+    def is_draining(self) -> bool:
+        """Whether the service has been told to stop."""
+        return self._deadline < math.inf
+
+    def start(self) -> None:
+        """Start the runners, each of which starts its trainer process."""
+        for runner in self._runners:
+            runner.start()
+
+    def drain(self, seconds: float) -> None:
+        """Take no more jobs, and give the running ones this long to end."""
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        for runner in self._runners:
+            runner.drain(self._deadline)
+
+    def stop(self) -> None:
+        """Wait for the runners to end: at once, unless `drain` has given them time."""
+        if not self.is_draining:
+            self.drain(0)
+        for runner in self._runners:
+            runner.wake()
+            runner.join()
+
+
+class Runner(threading.Thread):
+    """Feeds one trainer process from the queue, and records how each job ends.
+
+    It is a thread of the serving process, so that the lease is renewed however little CPU the
+    trainer gets. Of runners that share a `lock_file`, one trains until its process ends.
+    """
+
+    def __init__(
+        self, store: Store, settings: Settings, metrics: Metrics, lock_file: Path | None
     ) -> None:
         super().__init__(daemon=True)
         self._store = store
         self._settings = settings
         self._metrics = metrics
-        self._seat = seat
+        self._lock_file = lock_file
         self._trainer: TrainerProcess | None = None
-        self._nudge = threading.Event()
-        self._stop_by = math.inf
+        self._wakeup = threading.Event()
+        self._deadline = math.inf
         self.is_starting = True
 
-    def nudge(self) -> None:
+    def wake(self) -> None:
         """Look at the queue now. Jobs that other processes accept are found by polling."""
-        self._nudge.set()
+        self._wakeup.set()
 
     def drain(self, deadline: float) -> None:
-        """Take no more jobs, and give the present one back unless it ends by then."""
-        self._stop_by = min(self._stop_by, deadline)
+        """Take no more jobs, and queue the present one again unless it ends by `deadline`."""
+        self._deadline = min(self._deadline, deadline)
 
     def run(self) -> None:
+        """Serve the queue until `drain` is called."""
         with ExitStack() as cleanup:
-            cleanup.callback(self._dismiss_trainer)
-            if self._seat:
-                self._wait_for_seat(cleanup.enter_context(self._seat.open("wb")).fileno())
-            while self._stop_by == math.inf:
+            cleanup.callback(self._kill_trainer)
+            if self._lock_file:
+                self._wait_for_lock(cleanup.enter_context(self._lock_file.open("wb")).fileno())
+            while self._deadline == math.inf:
                 try:
                     self._step()
                 except Exception as error:  # a job's lease now runs out, and it is tried again
-                    log_fault("The training queue could not be served.", error)
+                    log_exception("The training queue could not be served.", error)
                     time.sleep(1)
 
-    def _wait_for_seat(self, descriptor: int) -> None:
-        while self._stop_by == math.inf:
+    def _wait_for_lock(self, descriptor: int) -> None:
+        while self._deadline == math.inf:
             with suppress(BlockingIOError):
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self.is_starting = False
@@ -72,16 +212,16 @@ class Runner(threading.Thread):
 
     def _step(self) -> None:
         if self._trainer is None or not self._trainer.is_alive():
-            self._dismiss_trainer()
+            self._kill_trainer()
             self._trainer = TrainerProcess(self._settings)
         if not self._trainer.wait_until_warm(_TICK_SECONDS):
             return
         self.is_starting = False
-        self._nudge.clear()
+        self._wakeup.clear()
         if lease := self._store.queue.claim():
             self._run_job(self._trainer, lease)
         else:
-            self._nudge.wait(_TICK_SECONDS)
+            self._wakeup.wait(_TICK_SECONDS)
 
     def _run_job(self, trainer: TrainerProcess, lease: Lease) -> None:
         token, started = request_id.set(lease.request_id), time.monotonic()
@@ -95,34 +235,34 @@ class Runner(threading.Thread):
         finally:
             request_id.reset(token)
         if self._trainer and trainer.grown_bytes() > _KEPT_GROWTH:
-            self._dismiss_trainer()
+            self._kill_trainer()
 
     def _attempt(self, trainer: TrainerProcess, lease: Lease) -> str:
-        """Returns `ready`, `failed`, `cancelled` or `interrupted`."""
+        """Make one attempt at a job. Return `ready`, `failed`, `cancelled` or `interrupted`."""
         queue = self._store.queue
         if lease.attempt > self._settings.max_attempts:
-            return self._record(lease, self._given_up("the service was stopped or killed"))
+            return self._record(lease, self._crash_failure("the service was stopped or killed"))
         result = None
         try:
-            result = self._follow(trainer, lease)
+            result = self._relay_progress(trainer, lease)
         except TrainerDiedError as death:
             if lease.attempt >= self._settings.max_attempts:
-                return self._record(lease, self._given_up(f"its process {death}"))
+                return self._record(lease, self._crash_failure(f"its process {death}"))
             queue.requeue(lease, counts_as_attempt=True)
             return "interrupted"
         finally:
             if result is None:
-                self._dismiss_trainer()
+                self._kill_trainer()
         if result is not None:
             return self._record(lease, result)
         return "interrupted" if queue.requeue(lease, counts_as_attempt=False) else "cancelled"
 
-    def _follow(self, trainer: TrainerProcess, lease: Lease) -> Trained | Failed | None:
-        """Relay progress until there is a result. None if we lost the job, or must stop."""
+    def _relay_progress(self, trainer: TrainerProcess, lease: Lease) -> Trained | Failed | None:
+        """Record progress until there is a result. Return None if the job is lost or must stop."""
         trainer.send(lease)
         rounds: Rounds = []
         renewed_at = time.monotonic()
-        while time.monotonic() < self._stop_by:
+        while time.monotonic() < self._deadline:
             message = trainer.receive(_TICK_SECONDS / 4)
             ended = not isinstance(message, list)
             if isinstance(message, list):
@@ -135,11 +275,12 @@ class Runner(threading.Thread):
             if not isinstance(message, list):
                 return message
             if failure := self._check_memory(trainer):
-                self._dismiss_trainer()
+                self._kill_trainer()
                 return failure
         return None
 
     def _record(self, lease: Lease, result: Trained | Failed) -> str:
+        """Store a job's result, which publishes the file of a trained model. Return the outcome."""
         queue = self._store.queue
         if isinstance(result, Trained):
             try:
@@ -162,7 +303,7 @@ class Runner(threading.Thread):
         )
         return Failed(Problem(413, "out_of_memory", detail).document())
 
-    def _given_up(self, cause: str) -> Failed:
+    def _crash_failure(self, cause: str) -> Failed:
         detail = (
             f"The training was tried {self._settings.max_attempts} times, and the last time "
             f"{cause}. That is most often a lack of memory: send a smaller table, or give the "
@@ -170,7 +311,7 @@ class Runner(threading.Thread):
         )
         return Failed(Problem(503, "training_crashed", detail).document())
 
-    def _dismiss_trainer(self) -> None:
+    def _kill_trainer(self) -> None:
         if self._trainer is not None:
             self._trainer.kill()
             self._trainer = None

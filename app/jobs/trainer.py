@@ -1,18 +1,26 @@
-"""What runs inside a trainer process. It touches files only: the runner speaks to the database."""
+"""A trainer process: what runs inside it, and the handle by which a runner controls it.
+
+The process touches files only. Its runner, in the serving process, speaks to the database.
+"""
 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
+
+import psutil
 
 from app.errors import as_problem
 from app.jobs.engines import run_job
 from app.kernels import warm_training
-from app.logs import log_fault, request_id
+from app.monitoring.logs import log_exception, request_id
 from app.settings import Settings
 from app.store.files import write_model_file
 from app.store.queue import Lease
@@ -23,20 +31,24 @@ _REPORT_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of a job whose model is written: its description, and its file's checksum."""
+
     description: dict[str, Any]
     checksum: str
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The result of a job that failed, as a problem document."""
+
     error: dict[str, Any]
 
 
 Rounds = list[dict[str, Any]]
 
 
-def main(pipe: Connection, settings: Settings) -> None:
-    """Say that we are warm, then answer each lease with batches of rounds and one outcome."""
+def _main(pipe: Connection, settings: Settings) -> None:
+    """Load the kernels and say so. Then answer each lease with batches of rounds and a result."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the runner decides how long a drain may take
     end_with_parent(signal.SIGKILL)
@@ -45,14 +57,14 @@ def main(pipe: Connection, settings: Settings) -> None:
     while True:
         lease: Lease = pipe.recv()
         request_id.set(lease.request_id)
-        reporter = _Reporter(pipe)
-        outcome = _attempt(lease, settings, reporter)
+        reporter = _ProgressReporter(pipe)
+        outcome = _train(lease, settings, reporter)
         reporter.flush()
         pipe.send(outcome)
 
 
 def end_with_parent(by: signal.Signals) -> None:
-    """Leave no orphan behind a `kill -9` of the process that spawned this one."""
+    """Send this process the signal `by` when its parent ends, even by `kill -9`."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -62,18 +74,19 @@ def end_with_parent(by: signal.Signals) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _attempt(lease: Lease, settings: Settings, reporter: "_Reporter") -> Trained | Failed:
+def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> Trained | Failed:
+    """Read the job's tables, train the model, and write its file in the job's folder."""
     try:
         model = run_job(lease.folder, settings, reporter)
         return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)
         if problem.status == 500:
-            log_fault("A training failed unexpectedly.", error, model_id=lease.model_id)
+            log_exception("A training failed unexpectedly.", error, model_id=lease.model_id)
         return Failed(problem.document())
 
 
-class _Reporter:
+class _ProgressReporter:
     """Adds an estimate of the time left to each round, and sends rounds in batches."""
 
     def __init__(self, pipe: Connection) -> None:
@@ -104,3 +117,82 @@ class _Reporter:
     def flush(self) -> None:
         self._pipe.send(self._rounds)
         self._rounds = []
+
+
+class TrainerDiedError(Exception):
+    """The trainer process has ended. The message says how."""
+
+
+class TrainerProcess:
+    """Starts a trainer process, and exchanges messages with it."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Spawned, since a fork would copy the server's threads' locks in whatever state they are.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(far_end, settings))
+        self._process.start()
+        far_end.close()
+        self._handle = psutil.Process(self._process.pid)
+        self._is_low_priority = settings.training_priority == "low"
+        self._warm_bytes: int | None = None
+
+    @property
+    def pid(self) -> int:
+        """The id of the process."""
+        return int(self._handle.pid)
+
+    def is_alive(self) -> bool:
+        """Return whether the process is still running."""
+        return self._process.is_alive()
+
+    def wait_until_warm(self, seconds: float) -> bool:
+        """Wait up to `seconds` for the kernels to be loaded, and return whether they are."""
+        if self._warm_bytes is None and self._pipe.poll(seconds):
+            self.receive(0)
+            self._warm_bytes = self.memory_bytes()
+            self._lower_priority()
+        return self._warm_bytes is not None
+
+    def send(self, lease: Lease) -> None:
+        """Give the process a job."""
+        with suppress(BrokenPipeError):  # the next `receive` says how it died
+            self._pipe.send(lease)
+
+    def receive(self, seconds: float) -> Rounds | Trained | Failed:
+        """Return the next message, or an empty list of rounds if none comes within `seconds`."""
+        try:
+            return self._pipe.recv() if self._pipe.poll(seconds) else []
+        except (EOFError, OSError):
+            self._process.join(5)
+            code = self._process.exitcode or 0
+            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+            raise TrainerDiedError(how) from None
+
+    def memory_bytes(self) -> int:
+        """Return the resident memory of the process, or 0 if it has ended."""
+        try:
+            return int(self._handle.memory_info().rss)
+        except psutil.NoSuchProcess:
+            return 0
+
+    def grown_bytes(self) -> int:
+        """Return how much its resident memory has grown since the kernels were loaded."""
+        return self.memory_bytes() - (self._warm_bytes or 0)
+
+    def kill(self) -> None:
+        """Kill the process, and wait for it to end."""
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    def _lower_priority(self) -> None:
+        """Let serving have the CPU first, and let the kernel kill this one if memory runs out."""
+        with suppress(OSError, psutil.NoSuchProcess):  # a sandbox may forbid either
+            if sys.platform != "linux":
+                self._handle.nice(19 if self._is_low_priority else None)
+                return
+            if self._is_low_priority:
+                for thread in self._handle.threads():  # those started later inherit it
+                    os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+            Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")

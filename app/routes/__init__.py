@@ -1,9 +1,7 @@
-"""One thin module per resource."""
+"""The routes, one module for each resource. They leave the work to `scoring`, `jobs`, `store`."""
 
 from app.routes import (
     aliases,
-    columns,
-    evaluate,
     exchange,
     explain,
     models,
@@ -14,14 +12,13 @@ from app.routes import (
     trees,
 )
 
+# Requests are matched in this order, so predictions come first.
 ROUTERS = [
-    models.router,
     predict.router,
+    models.router,
     training.router,
     explain.router,
-    columns.router,
     trees.router,
-    evaluate.router,
     tables.router,
     exchange.router,
     aliases.router,

@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem, invalid_options
-from app.routes.common import CurrentService
-from app.service import Service
+from app.routes.dependencies import (
+    CurrentService,
+    Service,
+)
 from app.store.aliases import Alias
 
 router = APIRouter(tags=["Aliases"])
@@ -19,6 +21,8 @@ Force = Annotated[bool, Query(description=_FORCE)]
 
 
 class Target(BaseModel):
+    """The model that an alias should point at."""
+
     model_config = ConfigDict(extra="forbid")
 
     model_id: str = Field(description="A model's id, or another alias.")
@@ -26,16 +30,20 @@ class Target(BaseModel):
 
 
 class AliasList(BaseModel):
+    """Every alias."""
+
     items: list[Alias]
 
 
 @router.get("/aliases")
 def list_aliases(service: CurrentService) -> AliasList:
+    """List the aliases, by name."""
     return AliasList(items=service.store.aliases.all())
 
 
 @router.get("/aliases/{alias}")
 def get_alias(alias: str, service: CurrentService) -> Alias:
+    """Show an alias, with its latest moves first."""
     return service.store.aliases.get(alias)
 
 
@@ -54,32 +62,32 @@ async def set_alias(
 ) -> Alias:
     """Create an alias, or move it. Every process follows within a second."""
     target = await _read_target(request, model_id)
-    return await _point(service, alias, target.model_id, force or target.force)
+    return await _move(service, alias, target.model_id, force or target.force)
 
 
 @router.post("/aliases/{alias}/rollback")
 async def roll_back(alias: str, service: CurrentService, force: Force = False) -> Alias:
     """Move an alias back to the model that it pointed at before its last move."""
     present = await run_in_threadpool(service.store.aliases.get, alias)
-    return await _point(service, alias, present.previous_model_id(), force)
+    return await _move(service, alias, present.previous_model_id(), force)
 
 
-@router.delete("/aliases/{alias}", status_code=204)
-async def delete_alias(alias: str, service: CurrentService) -> Response:
+@router.delete("/aliases/{alias}", status_code=204, response_class=Response)
+async def delete_alias(alias: str, service: CurrentService) -> None:
+    """Delete an alias. The model that it points at stays."""
     await run_in_threadpool(service.store.aliases.delete, alias)
     service.cache.forget_names()
-    return Response(status_code=204)
 
 
-async def _point(service: Service, alias: str, reference: str, force: bool) -> Alias:
-    served = await service.cache.get(reference)  # only a model that loads is released
-    moved = await run_in_threadpool(service.store.aliases.put, alias, served.id, force=force)
+async def _move(service: Service, alias: str, reference: str, force: bool) -> Alias:
+    loaded = await service.cache.get(reference)  # only a model that loads is released
+    moved = await run_in_threadpool(service.store.aliases.put, alias, loaded.id, force=force)
     service.cache.forget_names()
     return moved
 
 
 async def _read_target(request: Request, queried: str | None) -> Target:
-    """The body is JSON whatever it is labelled, since `curl -d` calls it a form."""
+    """Read the body as JSON whatever its media type, since `curl -d` calls it a form."""
     body = b""
     async for chunk in request.stream():
         body += chunk

@@ -1,23 +1,21 @@
 """Train, list, show and delete models."""
 
-import hashlib
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.errors import Problem
-from app.jobs.engines import check_engine
-from app.readers.options import JobOptions
-from app.readers.request import save_job
-from app.responses import JsonResponse, to_json
-from app.routes.common import CurrentService, IdempotencyKey, ModelId, document, located
+from app.readers.options import Label, TrainRequest
+from app.routes.dependencies import (
+    CurrentRecord,
+    CurrentService,
+    IdempotencyKey,
+    ModelId,
+)
 from app.routes.openapi import table_request
-from app.routes.schemas import Label, Labels, ModelDocument
-from app.service import Service
-from app.store import Store
-from app.store.records import Record, Status, Submission, new_id
+from app.routes.schemas import ModelDocument
+from app.store.records import Status
 
 router = APIRouter(tags=["Models"])
 
@@ -29,11 +27,9 @@ _EXAMPLE = {
 }
 
 
-class TrainRequest(Labels, JobOptions):
-    wait: bool = Field(True, description="If false, answer 202 at once, and train meanwhile.")
-
-
 class ModelList(BaseModel):
+    """A page of models."""
+
     items: list[ModelDocument]
     next_cursor: str | None = Field(description="Give it as `cursor` for the next page.")
 
@@ -41,29 +37,20 @@ class ModelList(BaseModel):
 @router.post(
     "/models",
     status_code=201,
-    response_model=ModelDocument,
     responses={202: {"model": ModelDocument, "description": "Accepted, with `wait=false`."}},
     openapi_extra=table_request(TrainRequest, example=_EXAMPLE),
 )
-async def train(request: Request, service: CurrentService, key: IdempotencyKey = None) -> Response:
+async def train(
+    request: Request, response: Response, service: CurrentService, key: IdempotencyKey = None
+) -> ModelDocument:
     """Train a model on a table. Once accepted, the training goes on even if you hang up."""
-    model_id = new_id()
-    record, options = await _accept(request, service, model_id, key)
-    service.nudge_trainers()
-    if not options.wait:
-        return located(record, 202)
-    record = await service.wait_for(record)
-    if record.error is not None:
-        problem = Problem.from_document(record.error)
-        if record.id == model_id and problem.status != 503:
-            # The caller now learns why it was refused, so there is nothing left to keep.
-            await run_in_threadpool(service.store.records.delete, model_id)
-        raise problem
-    record.require_ready()
-    return located(record, 201)
+    record, has_waited = await service.trainings.train(request, key)
+    response.status_code = 201 if has_waited else 202
+    response.headers["Location"] = f"/models/{record.id}"
+    return ModelDocument.of(record)
 
 
-@router.get("/models", response_model=ModelList)
+@router.get("/models")
 def list_models(
     service: CurrentService,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
@@ -71,52 +58,20 @@ def list_models(
     name: Label | None = None,
     tag: Label | None = None,
     status: Status | None = None,
-) -> Response:
-    """Newest first."""
-    before = None if cursor is None else int(cursor)
-    records = service.store.records.search(limit + 1, before, name, tag, status)
-    page, next_cursor = records[:limit], None
-    if len(records) > limit:
-        next_cursor = str(page[-1].position)
-    return JsonResponse({"items": [document(r) for r in page], "next_cursor": next_cursor})
+) -> ModelList:
+    """List the models, newest first."""
+    page, next_cursor = service.store.records.search(limit, cursor, name, tag, status)
+    return ModelList(items=list(map(ModelDocument.of, page)), next_cursor=next_cursor)
 
 
-@router.get("/models/{model_id}", response_model=ModelDocument)
-def get_model(model_id: ModelId, service: CurrentService) -> Response:
-    return JsonResponse(document(service.store.records.get(model_id)))
+@router.get("/models/{model_id}")
+def get_model(record: CurrentRecord) -> ModelDocument:
+    """Show a model, whatever its status."""
+    return ModelDocument.of(record)
 
 
-@router.delete("/models/{model_id}", status_code=204)
-async def delete_model(model_id: ModelId, service: CurrentService) -> Response:
-    """Also stops its training. Refused while an alias points at the model."""
+@router.delete("/models/{model_id}", status_code=204, response_class=Response)
+async def delete_model(model_id: ModelId, service: CurrentService) -> None:
+    """Delete a model, and stop its training. This is refused while an alias points at it."""
     await run_in_threadpool(service.store.records.delete, model_id)
     service.cache.forget_names()
-    return Response(status_code=204)
-
-
-async def _accept(
-    request: Request, service: Service, model_id: str, key: str | None
-) -> tuple[Record, TrainRequest]:
-    """Put the request on disk and in the queue, or leave no trace of it."""
-    store = service.store
-    if key is None:  # a retry needs no room
-        await run_in_threadpool(store.queue.check_room)
-    try:
-        with store.files.new_work_folder(model_id) as folder:
-            options = await save_job(request, TrainRequest, folder, service.limits)
-            check_engine(options, service.settings)
-            return await run_in_threadpool(_submit, store, model_id, options, key), options
-    finally:
-        await run_in_threadpool(store.records.tidy, model_id)
-
-
-def _submit(store: Store, model_id: str, options: TrainRequest, key: str | None) -> Record:
-    request = to_json([store.files.sync_work_folder(model_id), options.name, options.tags])
-    digest = hashlib.sha256(request).hexdigest()
-    known = {
-        "mode": "auto" if options.params.n_estimators is None else "plain",
-        "task": options.task,
-        "target": options.target,
-        "params": options.params.model_dump(mode="json", exclude_unset=True),
-    }
-    return store.queue.submit(Submission(model_id, options.name, options.tags, key, digest), known)

@@ -1,9 +1,11 @@
-"""The forms of a table, and a route's options, as the OpenAPI document describes them."""
+"""The parts of the OpenAPI document that FastAPI cannot derive: tables, options, errors, keys."""
 
 from typing import Any
 
+from fastapi import FastAPI
 from pydantic import BaseModel
 
+from app.errors import PROBLEM_JSON
 from app.readers.formats import FORMATS
 from app.readers.options import Option, known_options
 
@@ -28,9 +30,31 @@ _TABLE = {
 _TEXT = {"type": "string"}
 _FILE = {"type": "string", "format": "binary"}
 
+# For a route's `responses`.
+TABLE_ANSWER: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "JSON, or a table if the Accept header asks for one.",
+        "content": {
+            "text/csv": {"schema": _TEXT},
+            "text/tab-separated-values": {"schema": _TEXT},
+            "application/x-ndjson": {"schema": _TEXT},
+            "application/vnd.apache.parquet": {"schema": _FILE},
+        },
+    }
+}
+ANY_ERROR: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "An error.",
+        "content": {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
+    }
+}
+
 
 def table_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
-    """For a route's `openapi_extra`. `example` is a JSON body that runs."""
+    """Return the `openapi_extra` of a route that takes a table and the options in `model`.
+
+    `example` is a JSON body that the route accepts.
+    """
     options = known_options(model)
     flat = {name: _as_text(option) for name, option in options.items()}
     in_json = _TABLE | {name: o.schema for name, o in options.items() if not o.in_params}
@@ -72,7 +96,7 @@ def table_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, 
 
 
 def _as_text(option: Option) -> dict[str, Any]:
-    """The option in a query or a form, which has no null and writes a map as a list."""
+    """Return an option's schema for a query or a form, which has no null and lists a map."""
     about = option.schema.get("description", "")
     if "object" in option.kinds:
         about += " Repeat it for each entry, as `key:value`."
@@ -81,3 +105,16 @@ def _as_text(option: Option) -> dict[str, Any]:
         one for one in option.schema.get("anyOf", [option.schema]) if one.get("type") != "null"
     ]
     return (kinds[0] if len(kinds) == 1 else {"type": "string"}) | {"description": about}
+
+
+def describe_keys(app: FastAPI) -> None:
+    """Add the bearer keys to the document. The middleware checks them, unknown to FastAPI."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}, {}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,22 +1,19 @@
-"""The shapes that several routes share."""
+"""The response models that several routes share."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, Field
 
-from app.store.records import Status
+from app.store.records import Record, Status
+from gbdt_core.data.schema import Task
 from gbdt_core.errors import Notice
 from gbdt_core.objectives.links import LinkName
 
-Label = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 ClassLabel = bool | int | float | str
 
 
-class Labels(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: Label | None = Field(None, description="For people; several models may share it.")
-    tags: list[Label] = Field([], max_length=32, description="To find the model by.")
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class ProblemDocument(BaseModel):
@@ -27,11 +24,15 @@ class ProblemDocument(BaseModel):
     status: int
     code: str = Field(description="Stable, for programs.")
     detail: str = Field(description="The cause and the remedy, for people.")
-    column: str | None = None
-    row: int | None = Field(None, description="Counted as the table's own file counts it.")
+    column: str | None = Field(None, exclude_if=_is_none)
+    row: int | None = Field(
+        None, exclude_if=_is_none, description="Counted as the table's own file counts it."
+    )
 
 
 class Progress(BaseModel):
+    """How far a training has come, as of its latest round."""
+
     fraction: float = Field(0, description="The share of the work that is done.")
     seconds_left: float | None = Field(None, description="An estimate from the pace so far.")
     stage: str | None = None
@@ -41,7 +42,7 @@ class Progress(BaseModel):
 
 
 class ModelDocument(BaseModel):
-    """What is learnt is null until `status` is `ready`."""
+    """A model. What is learnt is null until `status` is `ready`."""
 
     id: str
     name: str | None
@@ -49,7 +50,7 @@ class ModelDocument(BaseModel):
     status: Status
     created_at: str = Field(json_schema_extra={"format": "date-time"})
     mode: Literal["plain", "auto", "imported"] | None
-    task: Literal["regression", "binary", "multiclass"] | None
+    task: Task | None
     target: str | None
     classes: list[ClassLabel] | None
     features: list[dict[str, Any]] | None = Field(description="Name, type, and range or levels.")
@@ -70,3 +71,22 @@ class ModelDocument(BaseModel):
     warnings: list[Notice]
     progress: Progress | None = Field(description="Only while `status` is `training`.")
     error: ProblemDocument | None = Field(description="Only when `status` is `failed`.")
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        """Build the document of a stored record."""
+        blank: dict[str, Any] = dict.fromkeys(cls.model_fields) | {"warnings": []}
+        return cls.model_validate(blank | record.description | vars(record))
+
+
+class Scored(BaseModel):
+    """The fields that the answers of `predict` and `explain` share."""
+
+    model_id: str
+    predictions: list[ClassLabel] | list[list[float]]
+    probabilities: list[list[float]] | None = Field(description="[row][class]")
+    classes: list[ClassLabel] | None
+    link: LinkName
+    warnings: list[Notice]
+    offsets: list[float] | None = Field(None, description="If the model has an offset column.")
+    kept: dict[str, list[Any]] | None = Field(None, description="The columns named by `keep`.")

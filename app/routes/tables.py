@@ -1,10 +1,11 @@
 """See how a table would be read, before training on it."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 
 from app.readers.request import read_upload
-from app.responses import JsonResponse
-from app.routes.common import CurrentService
+from app.routes.dependencies import (
+    CurrentService,
+)
 from app.routes.openapi import table_request
 from gbdt_core.data import TableOptions
 from gbdt_core.training.inspection import Inspection, inspect
@@ -16,16 +17,15 @@ _EXAMPLE = {"data": {"zip": ["01234", "99501"], "sold": ["31 Jan 2024", None], "
 
 @router.post(
     "/tables/inspect",
-    response_model=Inspection,
     openapi_extra=table_request(TableOptions, example=_EXAMPLE),
 )
-async def inspect_table(request: Request, service: CurrentService) -> Response:
-    """Each column's type, missing share, distinct count, sample values and warnings.
+async def inspect_table(request: Request, service: CurrentService) -> Inspection:
+    """Show each column's type, missing share, distinct count, sample values and warnings.
 
     A column that training would refuse has an `error`. With `target`, the task is told too, and
     columns that give the target away.
     """
     upload = await read_upload(request, TableOptions, service.limits)
     return await upload.run(
-        lambda: JsonResponse(inspect(upload.training_table(), upload.options, service.limits))
+        lambda: inspect(upload.training_table(), upload.options, service.limits)
     )

@@ -1,28 +1,27 @@
 """Follow a training, stop it, or look back on it."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 
-from app.responses import JsonResponse, to_json
-from app.routes.common import CurrentService, ModelId, ServedModel, document
+from app.routes.dependencies import (
+    CurrentModel,
+    CurrentRecord,
+    CurrentService,
+    ModelId,
+)
 from app.routes.schemas import ModelDocument, Progress
-from app.store.errors import NotFoundError
-from app.store.records import ACTIVE, Record
+from app.store.records import Record, Status
 
 router = APIRouter(tags=["Training"])
 
-_POLL_SECONDS = 0.2
-_NO_ROUND = Progress().model_dump()
-
 
 class History(BaseModel):
+    """The losses of a training, round by round."""
+
     model_id: str
     metric: str | None = None
     train: list[float | None] | None = Field(None, description="The loss after each round.")
@@ -32,52 +31,52 @@ class History(BaseModel):
     )
 
 
-@router.get("/models/{model_id}/history", response_model=History)
-async def history(served: ServedModel) -> Response:
-    """The loss per round. An imported model has none."""
-    report = served.model.report
-    losses = dict.fromkeys(History.model_fields) | (report.history or {})
-    return JsonResponse({**losses, "model_id": served.id, "held_out": report.held_out})
+class _HasStatus(BaseModel):
+    status: Status
 
 
-def _record(model_id: ModelId, service: CurrentService) -> Record:
-    return service.store.records.get(model_id)
+class ProgressEvent(Progress, _HasStatus):
+    """The data of a `progress` event."""
 
 
-@router.get("/models/{model_id}/events", response_class=EventSourceResponse)
-async def events(
-    record: Annotated[Record, Depends(_record)], service: CurrentService
-) -> AsyncIterator[ServerSentEvent]:
-    """A `progress` event for each round from the first on, then `done` with the model."""
-    position, status = 0, None
-    while True:
-        rounds, position = await run_in_threadpool(
-            service.store.queue.rounds_after, record.id, position
-        )
-        if not rounds and record.status in ACTIVE and record.status != status:
-            yield _event("progress", {"status": record.status, **_NO_ROUND})
-        for entry in rounds:
-            yield _event("progress", {"status": "training", **entry})
-        if record.status not in ACTIVE:
-            yield _event("done", document(record))
-            return
-        if service.is_draining:
-            return  # the client asks again, and another replica answers
-        status = record.status
-        await asyncio.sleep(_POLL_SECONDS)
-        try:
-            record = await run_in_threadpool(service.store.records.get, record.id)
-        except NotFoundError:  # deleted meanwhile
-            record = replace(record, status="cancelled", progress=None)
+def _event_schema(name: str, data: dict[str, Any]) -> dict[str, Any]:
+    content = {"contentMediaType": "application/json", "contentSchema": data}
+    return {
+        "properties": {"event": {"const": name}, "data": content},
+        "required": ["event", "data"],
+    }
 
 
-@router.post("/models/{model_id}/cancel", response_model=ModelDocument)
-def cancel(model_id: ModelId, service: CurrentService) -> Response:
+_EVENTS = [
+    _event_schema("progress", ProgressEvent.model_json_schema()),
+    _event_schema("done", {"$ref": "#/components/schemas/ModelDocument"}),
+]
+
+
+@router.get("/models/{model_id}/history")
+def history(loaded: CurrentModel) -> History:
+    """Give the loss after each round. An imported model has none."""
+    report = loaded.model.report
+    return History(model_id=loaded.id, held_out=report.held_out, **report.history or {})
+
+
+@router.get(
+    "/models/{model_id}/events",
+    response_class=EventSourceResponse,
+    responses={200: {"content": {"text/event-stream": {"itemSchema": {"oneOf": _EVENTS}}}}},
+)
+async def events(record: CurrentRecord, service: CurrentService) -> AsyncIterator[ServerSentEvent]:
+    """Stream a `progress` event for each round from the first on, then `done` with the model."""
+    async for update in service.trainings.follow(record):
+        if isinstance(update, Record):
+            yield ServerSentEvent(event="done", data=ModelDocument.of(update))
+        else:
+            yield ServerSentEvent(event="progress", data=ProgressEvent(**update))
+
+
+@router.post("/models/{model_id}/cancel")
+def cancel(model_id: ModelId, service: CurrentService) -> ModelDocument:
     """Stop a queued or running training, and delete its table."""
     record = service.store.queue.cancel(model_id)
     service.store.records.remove_leftovers(record.id)
-    return JsonResponse(document(record))
-
-
-def _event(name: str, data: dict[str, Any]) -> ServerSentEvent:
-    return ServerSentEvent(event=name, raw_data=to_json(data).decode())
+    return ModelDocument.of(record)

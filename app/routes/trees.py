@@ -6,26 +6,32 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.errors import Problem
-from app.responses import JsonResponse
-from app.routes.common import ServedModel
+from app.routes.dependencies import (
+    CurrentModel,
+)
+from app.scoring.explain import page_of_trees, tree_rules
+from app.scoring.writers import JsonResponse
 from gbdt_core.model.explain import svg
-from gbdt_core.model.explain.rules import Rules
 
 router = APIRouter(tags=["Trees"])
 
-PAGE_SIZE = 100_000  # nodes and listed categories; a page ends with the tree that passes this
 SVG = "image/svg+xml"
 _SVG_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 
 class Leaf(BaseModel):
+    """A node that ends a path through a tree."""
+
     id: int
     value: float = Field(description="What it adds to the raw score, learning rate included.")
     cover: float = Field(description="The training rows that came here.")
 
 
 class Split(BaseModel):
-    """With neither `threshold` nor `categories`, it parts the missing values from the rest."""
+    """A node that sends each row left or right.
+
+    With neither `threshold` nor `categories`, it parts the missing values from the rest.
+    """
 
     id: int
     rule: str = Field(description="In words, what sends a row left.")
@@ -43,6 +49,8 @@ class Split(BaseModel):
 
 
 class Tree(BaseModel):
+    """One tree of the forest."""
+
     index: int
     round: int
     output: int = Field(description="The position of the class or the quantile that it adds to.")
@@ -50,6 +58,8 @@ class Tree(BaseModel):
 
 
 class Trees(BaseModel):
+    """A page of a model's trees."""
+
     model_id: str
     n_trees: int
     trees: list[Tree]
@@ -57,6 +67,8 @@ class Trees(BaseModel):
 
 
 class Candidate(BaseModel):
+    """A split that was considered."""
+
     feature: str
     threshold: float
     sse: float = Field(description="The residuals' squared error around each side's mean.")
@@ -65,6 +77,8 @@ class Candidate(BaseModel):
 
 
 class Round(BaseModel):
+    """One round of boosting, step by step."""
+
     residuals: list[float] = Field(description="For each row, before this round.")
     candidates: list[Candidate] = Field(description="The root's, on the number columns.")
     tree: Tree
@@ -73,42 +87,36 @@ class Round(BaseModel):
 
 
 class Trace(BaseModel):
+    """Every round of a traced training."""
+
     model_id: str
     rounds: list[Round]
 
 
 @router.get("/models/{model_id}/trees", response_model=Trees)
 def trees(
-    served: ServedModel,
+    loaded: CurrentModel,
     cursor: Annotated[int, Query(ge=0, description="The first tree to give.")] = 0,
     limit: Annotated[int | None, Query(ge=1, description="The most trees to give.")] = None,
 ) -> Response:
-    """The trees in order. A very large forest takes several pages."""
-    forest = served.model.forest
-    rules, page, size = Rules(forest, served.model.schema.columns), [], 0
-    for index in range(forest.n_trees)[cursor:][:limit]:
-        page.append(rules.tree(index))
-        size += sum(1 + len(node.get("categories") or ()) for node in page[-1]["nodes"])
-        if size > PAGE_SIZE:
-            break
-    end = cursor + len(page)
-    return JsonResponse(
-        {
-            "model_id": served.id,
-            "n_trees": forest.n_trees,
-            "trees": page,
-            "next_cursor": end if end < forest.n_trees else None,
-        }
-    )
+    """List the trees in order. A very large forest takes several pages."""
+    return JsonResponse({"model_id": loaded.id, **page_of_trees(loaded.model, cursor, limit)})
 
 
 @router.get(
     "/models/{model_id}/trees/{index}",
     response_model=Tree,
-    responses={200: {"content": {"text/plain": {}, SVG: {}}}},
+    responses={
+        200: {
+            "content": {
+                "text/plain": {"schema": {"description": "Indented rules."}},
+                SVG: {"schema": {"description": "A picture."}},
+            }
+        }
+    },
 )
 def tree(
-    served: ServedModel,
+    loaded: CurrentModel,
     index: Annotated[int, Path(description="Trees count from 0.")],
     form: Annotated[
         Literal["json", "text", "svg"] | None,
@@ -116,12 +124,12 @@ def tree(
     ] = None,
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response:
-    """One tree: as JSON, as text rules, or as a picture."""
-    forest = served.model.forest
+    """Show one tree: as JSON, as text rules, or as a picture."""
+    forest = loaded.model.forest
     if not 0 <= index < forest.n_trees:
         detail = f"There is no tree {index}. The model has {forest.n_trees}, counted from 0."
         raise Problem(404, "tree_not_found", detail)
-    rules = Rules(forest, served.model.schema.columns)
+    rules = tree_rules(loaded.model)
     if form == "svg" or (form is None and accept.startswith(SVG)):
         return Response(svg.draw(rules, index), media_type=SVG, headers=_SVG_HEADERS)
     if form == "text" or (form is None and accept.startswith("text/plain")):
@@ -130,12 +138,12 @@ def tree(
 
 
 @router.get("/models/{model_id}/trace", response_model=Trace)
-def trace(served: ServedModel) -> Response:
-    """Every step of a training that was started with `trace=true`."""
-    model = served.model
+def trace(loaded: CurrentModel) -> Response:
+    """Show every step of a training that was started with `trace=true`."""
+    model = loaded.model
     if model.report.trace is None:
         detail = "This model has no trace. Train it again with trace=true and n_estimators."
         raise Problem(404, "no_trace", detail)
-    rules = Rules(model.forest, model.schema.columns)
+    rules = tree_rules(model)
     rounds = [{**steps, "tree": rules.tree(k)} for k, steps in enumerate(model.report.trace)]
-    return JsonResponse({"model_id": served.id, "rounds": rounds})
+    return JsonResponse({"model_id": loaded.id, "rounds": rounds})

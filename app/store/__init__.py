@@ -17,3 +17,9 @@ class Store:
         self.records = Records(self.database, self.files)
         self.aliases = Aliases(self.database)
         self.queue = Queue(self.database, self.files, settings)
+
+    def clean_up(self, idle_seconds: float) -> None:
+        """Remove old events, and the work folders that killed processes left that long ago."""
+        for model_id in self.files.idle_work_folders(idle_seconds):
+            self.records.remove_leftovers(model_id)
+        self.queue.delete_old_events()

@@ -1,14 +1,16 @@
 """A model's record: what is known of it without opening its file."""
 
+import hashlib
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
+import orjson
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 from sqlalchemy.exc import DBAPIError
 
-from app.logs import request_id
+from app.monitoring.logs import request_id
 from app.store.database import Database, timestamp
 from app.store.errors import (
     ConflictError,
@@ -41,6 +43,14 @@ class Submission:
     tags: list[str]
     idempotency_key: str | None
     digest: str  # of the request, to tell a retry from another use of its key
+
+    @classmethod
+    def of(
+        cls, id: str, name: str | None, tags: list[str], key: str | None, content: object
+    ) -> Self:
+        """Build a submission whose digest covers its name, its tags and the JSON `content`."""
+        digest = hashlib.sha256(orjson.dumps([content, name, tags])).hexdigest()
+        return cls(id, name, tags, key, digest)
 
 
 @dataclass(frozen=True)
@@ -78,15 +88,16 @@ class Records:
             return find(connection, reference)
 
     def search(
-        self, limit: int, before: int | None, name: str | None, tag: str | None, status: str | None
-    ) -> list[Record]:
-        """Return up to `limit` records that match the filters that are given, newest first.
+        self, limit: int, cursor: str | None, name: str | None, tag: str | None, status: str | None
+    ) -> tuple[list[Record], str | None]:
+        """Return a page of up to `limit` records, newest first, and the next page's cursor.
 
-        `before` is the position of the last record of the previous page.
+        A filter that is None matches every record. The cursor is None before the first page and
+        after the last.
         """
-        query = _RECORDS.order_by(models.c.position.desc()).limit(limit)
-        if before is not None:
-            query = query.where(models.c.position < before)
+        query = _RECORDS.order_by(models.c.position.desc()).limit(limit + 1)
+        if cursor is not None:
+            query = query.where(models.c.position < int(cursor))
         if name is not None:
             query = query.where(models.c.name == name)
         if tag is not None:
@@ -94,7 +105,8 @@ class Records:
         if status is not None:
             query = query.where(models.c.status == status)
         with self._database.reading() as connection:
-            return [Record(*row) for row in connection.execute(query)]
+            records = [Record(*row) for row in connection.execute(query)]
+        return records[:limit], str(records[limit - 1].position) if len(records) > limit else None
 
     def count_by_status(self) -> dict[str, int]:
         """Return the number of models of each status."""

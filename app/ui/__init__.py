@@ -27,6 +27,8 @@ class _Files(StaticFiles):
 
 
 def mount(app: FastAPI) -> None:
+    """Serve the page at `/`, and its files under `/ui`."""
+
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
         return FileResponse(FOLDER / "index.html", headers=HEADERS)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from app.serve import announce, serve
-from app.service import Service
+from app.cli.serve import announce, serve
+from app.routes.dependencies import Service
 from app.settings import Settings
 from gbdt_core.compute.threads import available_threads
 from gbdt_core.limits import Limits

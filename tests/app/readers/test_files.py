@@ -15,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.readers import text
+from app.readers.csv import _Splitter
 from app.readers.formats import TableFile, identify
 from app.readers.options import FileOptions
-from gbdt_core.data import TableOptions, as_table, prepare
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.cells import as_list, text_of
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
@@ -307,7 +308,7 @@ def test_the_chunks_of_a_file_are_read_in_one_way(table_file):
     assert len(chunks) > 1
     assert chunks[-1][-1, 0] == pd.Timestamp("2024-03-04").timestamp()
     with pytest.raises(GBDTError, match=r"row 202.*date_order"):
-        list(map(schema.encode, table_file("d\n" + doubtful + month_first).chunks()))
+        list(map(Encoder(schema).encode, table_file("d\n" + doubtful + month_first).chunks()))
 
 
 CELLS = {
@@ -341,7 +342,7 @@ def test_polars_splits_as_the_standard_library_does(pieces):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("app.readers.csv.SMALL_BLOCK", small_block)
             try:
-                parts = list(splitting.Splitter(iter([block]), 1, ",", 2, DEFAULT_LIMITS))
+                parts = list(_Splitter(iter([block]), 1, ",", 2, DEFAULT_LIMITS))
             except GBDTError as error:
                 return error.message
         return [([list(map(text_of, as_list(c))) for c in cells], list(n)) for cells, n in parts]

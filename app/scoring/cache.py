@@ -1,4 +1,4 @@
-"""Loaded models, so that a prediction costs neither a query nor a read."""
+"""The cache of loaded models, so that a prediction costs neither a query nor a read."""
 
 import asyncio
 from collections import OrderedDict
@@ -8,25 +8,27 @@ from dataclasses import dataclass
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 
-from app.metrics import Metrics
+from app.monitoring.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.files import damaged_file_error
 from gbdt_core.model import Model
 
-FOLLOW_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _MAX_NAMES = 100_000
 
 
 @dataclass(frozen=True)
-class Served:
+class LoadedModel:
+    """A model in memory, with its id and the size of its file."""
+
     id: str
     model: Model
     n_bytes: int
 
 
 class ModelCache:
-    """Used from the event loop only.
+    """A least-recently-used cache of models, to be used from the event loop only.
 
     A ready model never changes, so it may stay until its room is needed. Only what a name stands
     for can change, and all names are forgotten whenever the store says that one did.
@@ -37,23 +39,24 @@ class ModelCache:
         self._settings = settings
         self._metrics = metrics
         self._ids: dict[str, str] = {}
-        self._models: OrderedDict[str, Served] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[Served]] = {}
+        self._models: OrderedDict[str, LoadedModel] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[LoadedModel]] = {}
         self.kernels_warm = asyncio.Event()
 
-    async def get(self, reference: str) -> Served:
-        """The model that an id or an alias stands for."""
-        served = self._models.get(self._ids.get(reference, ""))
-        if served is None:
+    async def get(self, reference: str) -> LoadedModel:
+        """Return the ready model that an id or an alias stands for, loading it if need be."""
+        loaded = self._models.get(self._ids.get(reference, ""))
+        if loaded is None:
             return await self._fetch(reference)
-        self._models.move_to_end(served.id)
-        return served
+        self._models.move_to_end(loaded.id)
+        return loaded
 
     def forget_names(self) -> None:
+        """Forget which model each id and alias stands for, after a delete or a move."""
         self._ids = {}
 
-    async def follow_store(self) -> None:
-        """Notice what other processes delete or move. Runs until it is cancelled."""
+    async def watch_store(self) -> None:
+        """Notice what other processes delete or move, until this task is cancelled."""
         known = None
         while True:
             # While the database is away, the loaded models go on answering.
@@ -63,9 +66,9 @@ class ModelCache:
                 if revision != known or len(self._ids) > _MAX_NAMES:
                     known = revision
                     self.forget_names()
-            await asyncio.sleep(FOLLOW_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def _fetch(self, reference: str) -> Served:
+    async def _fetch(self, reference: str) -> LoadedModel:
         missing = None
         while True:
             ids = self._ids  # if names are forgotten meanwhile, what we learn goes with them
@@ -73,38 +76,38 @@ class ModelCache:
             if record.id == missing:
                 raise damaged_file_error(record.id, "is missing")
             try:
-                served = await self._load_once(record.id, record.require_ready())
+                loaded = await self._load_once(record.id, record.require_ready())
             except FileNotFoundError:
                 missing = record.id  # perhaps just deleted, and the alias moved: look again
             else:
-                ids[reference] = served.id
-                return served
+                ids[reference] = loaded.id
+                return loaded
 
-    async def _load_once(self, model_id: str, checksum: str) -> Served:
-        if served := self._models.get(model_id):
-            return served
+    async def _load_once(self, model_id: str, checksum: str) -> LoadedModel:
+        if loaded := self._models.get(model_id):
+            return loaded
         if model_id not in self._loading:
             self._loading[model_id] = asyncio.create_task(self._load(model_id, checksum))
         return await asyncio.shield(self._loading[model_id])
 
-    async def _load(self, model_id: str, checksum: str) -> Served:
+    async def _load(self, model_id: str, checksum: str) -> LoadedModel:
         try:
             await self.kernels_warm.wait()  # or the first prediction would compile on the loop
-            served = await run_in_threadpool(self._read, model_id, checksum)
+            loaded = await run_in_threadpool(self._read, model_id, checksum)
         finally:
             del self._loading[model_id]
         self._metrics.model_loads.inc()
-        self._models[model_id] = served
+        self._models[model_id] = loaded
         while len(self._models) > 1 and self._is_overfull():
             self._models.popitem(last=False)
-        return served
+        return loaded
 
-    def _read(self, model_id: str, checksum: str) -> Served:
+    def _read(self, model_id: str, checksum: str) -> LoadedModel:
         model = self._store.files.read_model(model_id, checksum)
         _ = model.predictor  # built here, and not on the loop by the first prediction
-        return Served(model_id, model, self._store.files.model_path(model_id).stat().st_size)
+        return LoadedModel(model_id, model, self._store.files.model_path(model_id).stat().st_size)
 
     def _is_overfull(self) -> bool:
-        n_bytes = sum(served.n_bytes for served in self._models.values())
+        n_bytes = sum(loaded.n_bytes for loaded in self._models.values())
         settings = self._settings
         return len(self._models) > settings.cache_models or n_bytes > settings.cache_mb * MB

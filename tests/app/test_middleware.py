@@ -1,7 +1,7 @@
 import pytest
 
-from app.access import Access
 from app.errors import Problem
+from app.middleware import AccessControl
 from app.settings import Settings
 from tests.app.samples import refusal
 
@@ -27,13 +27,13 @@ def test_without_keys_our_own_page_is_not(server, client):
 
 
 def test_allowed_hosts():
-    access = Access(Settings(host="0.0.0.0", allowed_hosts="Trees.example"))
+    access = AccessControl(Settings(host="0.0.0.0", allowed_hosts="Trees.example"))
     access.check("GET", "/models", {b"host": b"trees.example:8000"})
     with pytest.raises(Problem, match="GBDT_ALLOWED_HOSTS"):
         access.check("GET", "/models", {b"host": b"other.example"})
 
 
 def test_predict_keys_alone_close_everything_else():
-    access = Access(Settings(predict_keys="p"))
+    access = AccessControl(Settings(predict_keys="p"))
     with pytest.raises(Problem, match="needs a key"):
         access.check("GET", "/models", {})

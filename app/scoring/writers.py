@@ -1,37 +1,77 @@
-"""Answers as tables: CSV, JSON Lines or Parquet, written chunk by chunk."""
+"""Writers of answers: JSON straight from arrays, or a table as CSV, JSON Lines or Parquet."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 import numpy as np
+import orjson
 import polars as pl
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from app.readers.formats import FORMAT_OF_MEDIA_TYPE
+from app.scoring.cache import LoadedModel
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import Cells, as_list, shown, text_of
 from gbdt_core.errors import GBDTError
-
-TABLE_CONTENT = {
-    "text/csv": {"schema": {"type": "string"}},
-    "application/x-ndjson": {"schema": {"type": "string"}},
-    "application/vnd.apache.parquet": {"schema": {"type": "string", "format": "binary"}},
-}
+from gbdt_core.limits import Limits
+from gbdt_core.model import Prediction
 
 _WRITTEN_FORMATS = ("json", "csv", "jsonl", "parquet")
 # A spreadsheet runs a cell that starts so, unless it is just a signed number.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
 _SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
+CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
+_PIECE_VALUES = 2**16  # in each piece of a streamed JSON answer
+Keep = Annotated[list[str] | None, Field(description="Input columns to copy to the answer.")]
+
+
+def to_json(content: Any) -> bytes:
+    """Return strict JSON for values, dataclasses and arrays. NaN and infinity become null."""
+    return orjson.dumps(content, _listed, orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _listed(array: np.ndarray[Any, Any]) -> object:
+    """Convert an array for orjson, which itself takes only numbers that lie in C order."""
+    return array.tolist() if array.dtype.hasobject or array.flags.c_contiguous else array.copy()
+
+
+class JsonResponse(Response):
+    """An answer written by `to_json`, for arrays that are too large to pass through pydantic."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content)
+
+
+def streamed_json(answer: dict[str, Any], key: str, values: Floats) -> Response:
+    """Return `answer` as JSON, with the array `values` [row, ...] under its last key, `key`.
+
+    The rows are written piece by piece, so that a huge answer neither fills the memory nor holds
+    the interpreter's lock for long.
+    """
+
+    def pieces() -> Iterator[bytes]:
+        yield to_json(answer | {key: []}).removesuffix(b"]}")
+        step = _PIECE_VALUES // values[0].size + 1
+        for start in range(0, len(values), step):
+            ending = b"," if start + step < len(values) else b"]}"
+            yield b"".join([memoryview(to_json(values[start : start + step]))[1:-1], ending])
+
+    if values.size <= _PIECE_VALUES:
+        return JsonResponse(answer | {key: values})
+    return StreamingResponse(pieces(), media_type=JsonResponse.media_type)
 
 
 def table_media_type(request: Request) -> str | None:
-    """The table format that the Accept header prefers; None for JSON."""
+    """Return the media type of the table that the Accept header prefers, or None for JSON."""
     return _preferred(dict(request.scope["headers"]).get(b"accept", b""))
 
 
@@ -47,15 +87,10 @@ def _preferred(accept: bytes) -> str | None:
     return None if best is None or FORMAT_OF_MEDIA_TYPE[best] == "json" else best
 
 
-def kept_columns(table: Table, keep: Sequence[str]) -> dict[str, list[Any]]:
-    """The columns named by `keep`, for a JSON answer."""
-    return {name: list(map(_plain, as_list(cells))) for name, cells in _kept(table, keep).items()}
-
-
 def answer_frame(
     table: Table, rows: Encoded, columns: Mapping[str, Any], keep: Sequence[str] | None
 ) -> pl.DataFrame:
-    """One chunk of an answer: the kept columns, then `columns`, then each row's warnings."""
+    """Return one chunk of an answer: the kept columns, then `columns`, then the warnings."""
     kept = _kept(table, keep or ())
     if clashes := [name for name in kept if name in columns or name == "warnings"]:
         message = f"keep names {shown(clashes[0])}, which the answer has too. Rename that column."
@@ -65,7 +100,7 @@ def answer_frame(
 
 
 def table_response(media_type: str, frames: Iterable[pl.DataFrame]) -> Response:
-    """Write all chunks to disk, then stream that. A bad last row is still a plain refusal."""
+    """Write all chunks to a file and stream that, so that a bad last row is a plain refusal."""
     file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (the stream closes it)
     try:
         if FORMAT_OF_MEDIA_TYPE[media_type] == "parquet":
@@ -90,14 +125,25 @@ def _kept(table: Table, keep: Sequence[str]) -> dict[str, Cells]:
 
 
 def _plain(cell: Any) -> Any:
-    """A cell that JSON can hold without loss: itself, or else its text."""
+    """Return a cell itself if JSON can hold it without loss, and otherwise its text."""
     if cell is None or type(cell) in (bool, float, str):
         return cell
     if type(cell) is int and abs(cell) < 2**63:
         return cell
     if isinstance(cell, list | dict):
-        return json.dumps(cell, default=text_of, ensure_ascii=False)
+        return _nested_text(cell)
     return text_of(cell)
+
+
+def _nested_text(cell: Any) -> str:
+    """Return the text of a list or an object in a cell, with every number spelt without loss."""
+    if isinstance(cell, list):
+        return f"[{', '.join(map(_nested_text, cell))}]"
+    if isinstance(cell, dict):
+        return f"{{{', '.join(': '.join(map(_nested_text, item)) for item in cell.items())}}}"
+    if type(cell) in (int, float):
+        return repr(cell).replace("nan", "NaN").replace("inf", "Infinity")
+    return to_json(_plain(cell)).decode()
 
 
 def _series(cells: Cells) -> pl.Series:
@@ -127,16 +173,18 @@ def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
     if FORMAT_OF_MEDIA_TYPE[media_type] == "jsonl":
         return frame.write_ndjson()
     separator = "," if "csv" in media_type else "\t"
-    safe = pl.DataFrame({str(at): _inert(column) for at, column in enumerate(frame.get_columns())})
+    safe = pl.DataFrame(
+        {str(at): _escape_formulas(column) for at, column in enumerate(frame.get_columns())}
+    )
     text = safe.write_csv(include_header=False, separator=separator)
     if not is_first:
         return text
-    header = _inert(pl.Series(frame.columns)).to_frame().transpose()
+    header = _escape_formulas(pl.Series(frame.columns)).to_frame().transpose()
     return header.write_csv(include_header=False, separator=separator) + text
 
 
-def _inert(cells: pl.Series) -> pl.Series:
-    """An apostrophe in front makes a spreadsheet show a formula as the text it is."""
+def _escape_formulas(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
         return cells
     cells = cells.cast(pl.String)
@@ -145,7 +193,7 @@ def _inert(cells: pl.Series) -> pl.Series:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Polars cannot append to Parquet, so the chunks meet on disk."""
+    """Write the chunks as one file. Polars cannot append to Parquet, so they are joined on disk."""
     with tempfile.TemporaryDirectory(prefix="gbdt-") as folder:
         parts = []
         for i, frame in enumerate(frames):
@@ -161,3 +209,27 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
         file.seek(0)
         while piece := file.read(2**20):
             yield piece
+
+
+def common_fields(
+    loaded: LoadedModel, table: Table, rows: Encoded, result: Prediction, keep: list[str] | None
+) -> dict[str, Any]:
+    """Return the fields that the JSON answers of `predict` and `explain` share."""
+    answer: dict[str, Any] = {
+        "model_id": loaded.id,
+        **result.fields,
+        "warnings": rows.warnings,
+    }
+    if rows.offset is not None:
+        answer["offsets"] = rows.offset
+    if keep:
+        kept = _kept(table, keep)
+        answer["kept"] = {name: list(map(_plain, as_list(cells))) for name, cells in kept.items()}
+    return answer
+
+
+def check_answer_size(n_values: int, limits: Limits) -> None:
+    """Refuse to write a JSON answer of more values than the limit allows."""
+    if n_values > limits.max_json_values:
+        what = f"The answer would hold {n_values:,} values"
+        raise limits.refusal("max_json_values", what, "Ask for a table with 'Accept: text/csv'")

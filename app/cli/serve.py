@@ -1,4 +1,4 @@
-"""Run the service: in this process, or in several that share one port."""
+"""Run the service under uvicorn: in this process, or in several that share one port."""
 
 import math
 import os
@@ -12,21 +12,21 @@ from pathlib import Path
 
 import uvicorn
 from alembic.util import CommandError
+from fastapi import FastAPI
 from sqlalchemy.exc import SQLAlchemyError
-from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from app.access import is_loopback
 from app.jobs.trainer import end_with_parent
-from app.logs import LIBRARY_LOGGING, log
 from app.main import create_app
-from app.metrics import SHARED_FOLDER_VARIABLE
+from app.middleware import is_loopback
+from app.monitoring.logs import LIBRARY_LOGGING, log
+from app.monitoring.metrics import SHARED_FOLDER_VARIABLE
 from app.settings import Settings
 from app.store import Store
 
 
 def serve(settings: Settings) -> None:
-    """Returns when the service has been told to stop, and has drained."""
+    """Run the service, and return when it has been told to stop and has drained."""
     _check_store(settings)
     with _listen(settings) as listener:
         announce(settings, listener.getsockname()[1])
@@ -63,6 +63,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def announce(settings: Settings, port: int) -> None:
+    """Log the service's address, with a warning if anyone may use it."""
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"http://{host}:{port}"
     log(f"Listening on {url}, with the API's reference at {url}/docs", port=port)
@@ -76,7 +77,7 @@ def announce(settings: Settings, port: int) -> None:
 
 def _configure(settings: Settings, shared_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(_create_served_app, settings, shared_folder),
+        partial(_create_worker_app, settings, shared_folder),
         factory=True,
         workers=settings.workers,
         ws="none",
@@ -91,6 +92,6 @@ def _configure(settings: Settings, shared_folder: Path | None) -> uvicorn.Config
     )
 
 
-def _create_served_app(settings: Settings, shared_folder: Path | None) -> ASGIApp:
+def _create_worker_app(settings: Settings, shared_folder: Path | None) -> FastAPI:
     end_with_parent(signal.SIGTERM)
     return create_app(settings, shared_folder)

@@ -19,6 +19,8 @@ _TRAINING_BUCKETS = (0.1, 1, 10, 60, 300, 1800, 7200)
 
 
 class Metrics:
+    """The counters and histograms of one serving process."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
@@ -44,17 +46,19 @@ class Metrics:
         self._series = cache(self._find_series)  # `labels` is slow beside a one-row prediction
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        """Count an answered request. `route` is its path template, or "other"."""
         requests, durations = self._series(method if method in _METHODS else "other", route, status)
         requests.inc()
         durations.observe(seconds)
 
     def render(self, models_by_status: Mapping[str, int]) -> bytes:
+        """Return all metrics in Prometheus's text format, summed over the serving processes."""
         registry = CollectorRegistry()
         if SHARED_FOLDER_VARIABLE in os.environ:
             MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         else:
             registry.register(self._registry)
-        registry.register(_Census(models_by_status))
+        registry.register(_ModelCounts(models_by_status))
         return generate_latest(registry)
 
     def _find_series(self, method: str, route: str, status: int) -> tuple[Counter, Histogram]:
@@ -63,7 +67,9 @@ class Metrics:
 
 
 @dataclass(eq=False)
-class _Census(Collector):
+class _ModelCounts(Collector):
+    """Reports the number of stored models of each status."""
+
     counts: Mapping[str, int]
 
     def collect(self) -> Iterable[Metric]:

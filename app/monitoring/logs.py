@@ -1,9 +1,12 @@
-"""One JSON object per line on standard error. No line holds a key, a query or a table's cells."""
+"""The log: one JSON object per line on standard error.
+
+No line holds a key, a query or a table's cells. Lines are not written through `logging`, where a
+request's line would cost more than its prediction.
+"""
 
 import logging
 import sys
 import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -15,30 +18,28 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 def log(message: str, level: str = "info", **fields: Any) -> None:
+    """Write one line, with these fields and the id of the request that is being served."""
     line = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
     if current := request_id.get():
         line["request_id"] = current
-    write_lines([line])
-
-
-def write_lines(lines: Iterable[dict[str, Any]]) -> None:
-    """Not through `logging`, where a request's line would cost more than its prediction."""
-    text = b"".join([orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines])
+    text = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
     with suppress(OSError):  # a full disk under the log must not stop the service
         sys.stderr.write(text.decode())
 
 
-def log_fault(message: str, error: BaseException, **fields: Any) -> None:
-    """Say what was raised and where, but not its text, which may quote a row."""
+def log_exception(message: str, error: BaseException, **fields: Any) -> None:
+    """Log an exception's type and stack, but not its text, which may quote a row."""
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
     log(message, "error", error=type(error).__name__, stack=stack, **fields)
 
 
 class _LibraryHandler(logging.Handler):
+    """Passes what libraries report through `logging` on to `log`."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:
-            log_fault(record.getMessage(), record.exc_info[1])
+            log_exception(record.getMessage(), record.exc_info[1])
         else:
             log(record.getMessage(), record.levelname.lower())
 

@@ -1,0 +1,184 @@
+"""What every request passes on its way to a route: an id, access control, the size limit, a log."""
+
+import hashlib
+import ipaddress
+import itertools
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.errors import Problem, handle_error
+from app.monitoring.logs import log, request_id
+from app.monitoring.metrics import Metrics
+from app.routes.dependencies import MODEL_ID_KEY
+from app.settings import Settings
+
+_REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
+_CLIENT_LEFT = 499  # the status that nginx logs for a client that hung up
+_UNLOGGED_PATHS = ("/health", "/ready")
+# A path is closed unless it is listed here.
+_OPEN_PATH = re.compile(r"/(|health|ready|docs|openapi\.json|ui/.*|static-offline-docs/.*)")
+_PREDICT_KEY_PATH = re.compile(r"/models/[^/]+/(predict|explain)")
+
+
+class RequestMiddleware:
+    """Gives each request an id, checks its access and its size, and then counts and logs it.
+
+    These steps share one ASGI middleware because each further layer slows every prediction.
+    """
+
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+        self._app = app
+        self._settings = settings
+        self._metrics = metrics
+        self._access = AccessControl(settings)
+        prefix = secrets.token_hex(6).encode()
+        self._ids = (b"%s-%x" % (prefix, number) for number in itertools.count())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status, headers = time.perf_counter(), 0, dict(scope["headers"])
+        given_id = headers.get(b"x-request-id")
+        own_id = given_id if given_id and _REQUEST_ID.fullmatch(given_id) else next(self._ids)
+        request_id.set(own_id.decode())
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                added = [(b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")]
+                if model_id := scope.get(MODEL_ID_KEY):
+                    added.append((b"x-model-id", model_id.encode()))
+                message["headers"] = [*message.get("headers", ()), *added]
+            await send(message)
+
+        try:
+            self._access.check(scope["method"], scope["path"], headers)
+            await self._app(scope, self._limited(receive, headers), send_with_headers)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
+        except Exception as error:
+            if status:
+                raise  # too late for an answer: the server cuts the stream, so it cannot seem whole
+            # The application's handlers see neither this layer's refusals nor unexpected errors.
+            response = await handle_error(Request(scope), error)
+            await response(scope, receive, send_with_headers)
+        finally:
+            self._record(scope, status, time.perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method, path = scope["method"], scope["path"]
+        route = getattr(scope.get("route"), "path", "other")
+        self._metrics.count_request(method, route, status, seconds)
+        if self._settings.access_log and path not in _UNLOGGED_PATHS:
+            ms, model_id = int(seconds * 1e6) / 1e3, scope.get(MODEL_ID_KEY)
+            log("request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id)
+
+    def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
+        """Refuse a declared length past the limit, and count the bytes of a chunked body."""
+        self._check_size(int(headers.get(b"content-length", 0)))
+        if b"transfer-encoding" not in headers:
+            return receive
+        n_bytes = 0
+
+        async def counted() -> Message:
+            nonlocal n_bytes
+            message = await receive()
+            n_bytes += len(message.get("body", b""))
+            self._check_size(n_bytes)
+            return message
+
+        return counted
+
+    def _check_size(self, n_bytes: int) -> None:
+        if n_bytes > self._settings.limits.max_body_bytes:
+            what = f"The body has {n_bytes:,} bytes or more"
+            raise self._settings.limits.refusal("max_body_bytes", what, "Send a smaller table")
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether an address to listen on can be reached from this machine only."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class AccessControl:
+    """Decides who may call what: by key if any is set, and otherwise by the calling site."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Only digests are compared, so the time a look-up takes says nothing about a key.
+        self._full = {_digest(key.encode()) for key in settings.api_keys}
+        self._predict = {_digest(key.encode()) for key in settings.predict_keys}
+        self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._checks_host = bool(self._hosts) or is_loopback(settings.host)
+        self._accepts_host = lru_cache(maxsize=64)(self._is_our_name)
+
+    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
+        """Raise a Problem with status 401 or 403 unless the request is allowed."""
+        if method in ("GET", "HEAD") and _OPEN_PATH.fullmatch(path):
+            return
+        if self._full or self._predict:
+            self._check_key(method, path, headers.get(b"authorization", b""))
+        else:
+            self._check_site(headers)
+
+    def _check_key(self, method: str, path: str, authorization: bytes) -> None:
+        scheme, _, key = authorization.partition(b" ")
+        digest = _digest(key.strip()) if scheme.lower() == b"bearer" else None
+        if digest in self._full:
+            return
+        if digest not in self._predict:
+            raise Problem(
+                401,
+                "unauthorized",
+                "This service needs a key it knows. Send the header 'Authorization: Bearer KEY'.",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
+        if method != "POST" or not _PREDICT_KEY_PATH.fullmatch(path):
+            raise Problem(
+                403,
+                "forbidden",
+                "This key may only predict and explain. Use one of GBDT_API_KEYS.",
+            )
+
+    def _check_site(self, headers: Mapping[bytes, bytes]) -> None:
+        """Refuse other sites, since with no keys any page in a browser could call the service."""
+        host = headers.get(b"host", b"")
+        if site := headers.get(b"sec-fetch-site"):
+            cross_site = site not in (b"same-origin", b"none")
+        else:
+            origin = headers.get(b"origin")
+            cross_site = origin is not None and origin.partition(b"://")[2] != host
+        if cross_site:
+            raise Problem(
+                403,
+                "cross_site_request",
+                "A page of another site may not call this service. Call it from a program, "
+                "or from its own page.",
+            )
+        if self._checks_host and not self._accepts_host(host):
+            raise Problem(
+                403,
+                "unknown_host",
+                "The Host header is not a name of this service. Add it to GBDT_ALLOWED_HOSTS, "
+                "or set GBDT_API_KEYS.",
+            )
+
+    def _is_our_name(self, host: bytes) -> bool:
+        """Check a Host header. A site can point its DNS name at us, but no address or bare name."""
+        name = host.decode("latin-1").partition(":")[0].lower()
+        is_address = name.startswith("[") or name.replace(".", "").isdigit()
+        return is_address or "." not in name or name.endswith(".localhost") or name in self._hosts
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()

@@ -1,0 +1,68 @@
+"""What routes are given: the parts of the service, a loaded model, and common parameters."""
+
+from pathlib import Path as FilePath
+from typing import Annotated
+
+from fastapi import Depends, Header, Path, Request
+
+from app.jobs.runner import Trainings
+from app.monitoring.metrics import Metrics
+from app.scoring.cache import LoadedModel, ModelCache
+from app.settings import Settings
+from app.store import Store
+from app.store.records import Record
+from gbdt_core.compute.threads import available_threads
+
+ModelId = Annotated[str, Path(description="A model's id, or an alias.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="A request that is sent again with the same key gets the same model.",
+    ),
+]
+
+# The key of a request's scope that names the model that answers, for a header and the log.
+MODEL_ID_KEY = "gbdt.model_id"
+
+
+class Service:
+    """The parts of one serving process. `app.main` starts and stops them."""
+
+    def __init__(self, settings: Settings, shared_folder: FilePath | None) -> None:
+        self.settings = settings
+        self.limits = settings.limits
+        self.threads = settings.threads or available_threads()
+        self.store = Store(settings)
+        self.metrics = Metrics()
+        self.cache = ModelCache(self.store, settings, self.metrics)
+        self.trainings = Trainings(self.store, settings, self.metrics, shared_folder)
+        self.is_warm = False  # until the kernels are loaded, here and in the trainers
+
+
+async def get_service(request: Request) -> Service:
+    """Return the service of the application that received the request."""
+    service: Service = request.app.state.service
+    return service
+
+
+CurrentService = Annotated[Service, Depends(get_service)]
+
+
+async def get_loaded_model(
+    model_id: ModelId, request: Request, service: CurrentService
+) -> LoadedModel:
+    """Return the ready model that the path names, and note its id for the answer and the log."""
+    loaded = await service.cache.get(model_id)
+    request.scope[MODEL_ID_KEY] = loaded.id
+    return loaded
+
+
+def _get_record(model_id: ModelId, service: CurrentService) -> Record:
+    return service.store.records.get(model_id)
+
+
+CurrentModel = Annotated[LoadedModel, Depends(get_loaded_model)]
+CurrentRecord = Annotated[Record, Depends(_get_record)]

@@ -1,0 +1,1 @@
+"""Scoring with stored models: the cache of loaded models, and the answers that they give."""

@@ -1,0 +1,133 @@
+"""The options and the answers of `POST /models/{id}/predict` and `/evaluate`."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.responses import Response
+
+from app.readers.request import Upload
+from app.scoring.cache import LoadedModel
+from app.scoring.writers import (
+    CHUNK_VALUES,
+    JsonResponse,
+    Keep,
+    answer_frame,
+    check_answer_size,
+    common_fields,
+    streamed_json,
+    table_response,
+)
+from gbdt_core.data import Encoded
+from gbdt_core.errors import Notice
+from gbdt_core.limits import Limits
+from gbdt_core.model import Model, Prediction
+from gbdt_core.model.evaluate import evaluate
+
+_CONTRIBUTIONS_UNASKED = 1_000_000
+_LEAVES_ON_LOOP = 20_000  # rows times trees: more would keep other requests waiting
+
+
+class PredictOptions(BaseModel):
+    """The options of a prediction."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    contributions: Literal["trees", "none"] | None = Field(
+        None, description="Each tree's part. If left out: in JSON answers of a million at most."
+    )
+    n_rounds: int | None = Field(None, ge=0, description="Use only the first rounds.")
+    interval: float | None = Field(None, gt=0, lt=1, description="A coverage, such as 0.9.")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="The probability above which a binary model says positive."
+    )
+    keep: Keep = None
+
+
+class EvaluateOptions(BaseModel):
+    """The options of an evaluation."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    against: str | None = Field(None, description="Another model's id or alias, to compare with.")
+
+
+async def predictions_response(
+    loaded: LoadedModel,
+    upload: Upload[PredictOptions],
+    media_type: str | None,
+    limits: Limits,
+    threads: int,
+) -> Response:
+    """Score an upload, and answer with a table of `media_type`, or with JSON if that is None."""
+    if media_type:
+        return await upload.run(table_response, media_type, _frames(loaded.model, upload, threads))
+    # A few rows are scored on the event loop, in less time than a thread takes to wake.
+    if upload.is_small and upload.table().n_rows * loaded.model.forest.n_trees <= _LEAVES_ON_LOOP:
+        return _json_answer(loaded, upload, limits, threads)
+    return await upload.run(_json_answer, loaded, upload, limits, threads)
+
+
+def _json_answer(
+    loaded: LoadedModel, upload: Upload[PredictOptions], limits: Limits, threads: int
+) -> Response:
+    model, options, table = loaded.model, upload.options, upload.table()
+    rows, forest = model.encode(table), model.forest
+    n_scores = len(rows.values) * forest.n_outputs
+    n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
+    n_parts = _n_contributions(n_scores * min(n_rounds, forest.n_rounds), options, rows)
+    check_answer_size(n_scores + (n_parts or 0), limits)
+    result = _predict(model, options, rows, n_parts is not None, threads)
+    answer = common_fields(loaded, table, rows, result, options.keep)
+    answer["base_value"] = model.base_value
+    if result.intervals is not None:
+        answer["intervals"] = result.intervals
+    if result.contributions is None:
+        return JsonResponse(answer | {"contributions": None})
+    return streamed_json(answer, "contributions", result.contributions)
+
+
+def _n_contributions(n_parts: int, options: PredictOptions, rows: Encoded) -> int | None:
+    """Return `n_parts`, or None if a JSON answer leaves the contributions out."""
+    if options.contributions is None and n_parts > _CONTRIBUTIONS_UNASKED:
+        message = (
+            f"The trees' contributions are {n_parts:,} values, so they are left out. "
+            "Ask with contributions=trees, or silence this with contributions=none."
+        )
+        rows.warnings.append(Notice("contributions_left_out", None, message))
+        return None
+    return None if options.contributions == "none" else n_parts
+
+
+def _frames(model: Model, upload: Upload[PredictOptions], threads: int) -> Iterator[pl.DataFrame]:
+    options = upload.options
+    with_parts = options.contributions == "trees"
+    per_row = max(model.forest.n_outputs, model.forest.n_trees * with_parts)
+    for table in upload.chunks(max_rows=max(1, CHUNK_VALUES // per_row)):
+        rows = model.encode(table)
+        result = _predict(model, options, rows, with_parts, threads)
+        yield answer_frame(table, rows, model.table_columns(result), options.keep)
+
+
+def _predict(
+    model: Model, options: PredictOptions, rows: Encoded, with_parts: bool, threads: int
+) -> Prediction:
+    return model.predict(
+        rows,
+        contributions=with_parts,
+        n_rounds=options.n_rounds,
+        interval=options.interval,
+        threshold=options.threshold,
+        n_threads=threads,
+    )
+
+
+def evaluation(
+    loaded: LoadedModel, upload: Upload[EvaluateOptions], other: LoadedModel | None
+) -> dict[str, Any]:
+    """Return a model's metrics on a labelled upload, and its comparison with `other` if given."""
+    result = evaluate(loaded.model, upload.table(), other.model if other else None)
+    if other:
+        result["against"] = {"model_id": other.id, **result["against"]}
+    return {"model_id": loaded.id, **result}
