@@ -25,6 +25,7 @@ from app.monitoring.logs import log, log_exception
 from app.routes import ROUTERS
 from app.routes.dependencies import Service
 from app.routes.openapi import ANY_ERROR, describe_keys
+from app.routes.predict import PREDICT_ROUTE
 from app.settings import Settings
 from app.store import Store
 from gbdt_core.errors import GBDTError
@@ -58,6 +59,8 @@ def create_api() -> FastAPI:
     )
     for kind in (GBDTError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle_error)
+    # The busiest route is tried first, and without the second match of an included router.
+    app.router.routes.insert(0, PREDICT_ROUTE)
     for router in ROUTERS:
         app.include_router(router)
     ui.mount(app)

@@ -12,10 +12,9 @@ from app.routes import (
     trees,
 )
 
-# Requests are matched in this order, so predictions come first.
 ROUTERS = [
-    predict.router,
     models.router,
+    predict.router,
     training.router,
     explain.router,
     trees.router,

@@ -16,7 +16,7 @@ from app.scoring.writers import (
     answer_frame,
     check_answer_size,
     common_fields,
-    streamed_json,
+    json_with_array,
     table_response,
 )
 from gbdt_core.data import Encoded
@@ -85,7 +85,7 @@ def _json_answer(
         answer["intervals"] = result.intervals
     if result.contributions is None:
         return JsonResponse(answer | {"contributions": None})
-    return streamed_json(answer, "contributions", result.contributions)
+    return json_with_array(answer, "contributions", result.contributions)
 
 
 def _n_contributions(n_parts: int, options: PredictOptions, rows: Encoded) -> int | None:

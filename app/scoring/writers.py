@@ -28,7 +28,7 @@ _WRITTEN_FORMATS = ("json", "csv", "jsonl", "parquet")
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
 _SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
 CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
-_PIECE_VALUES = 2**16  # in each piece of a streamed JSON answer
+_PIECE_VALUES = 2**20  # in each piece of a streamed JSON answer
 Keep = Annotated[list[str] | None, Field(description="Input columns to copy to the answer.")]
 
 
@@ -51,11 +51,11 @@ class JsonResponse(Response):
         return to_json(content)
 
 
-def streamed_json(answer: dict[str, Any], key: str, values: Floats) -> Response:
+def json_with_array(answer: dict[str, Any], key: str, values: Floats) -> Response:
     """Return `answer` as JSON, with the array `values` [row, ...] under its last key, `key`.
 
-    The rows are written piece by piece, so that a huge answer neither fills the memory nor holds
-    the interpreter's lock for long.
+    A huge array is streamed piece by piece, so that its text neither fills the memory nor holds
+    the interpreter's lock for long. One piece is sent as a plain answer, which is quicker.
     """
 
     def pieces() -> Iterator[bytes]:
