@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 
@@ -14,6 +14,7 @@ from app.routes.dependencies import (
     ModelId,
 )
 from app.routes.schemas import ModelDocument, Progress
+from app.scoring.writers import JsonResponse
 from app.store.records import Record, Status
 
 router = APIRouter(tags=["Training"])
@@ -53,11 +54,12 @@ _EVENTS = [
 ]
 
 
-@router.get("/models/{model_id}/history")
-def history(loaded: CurrentModel) -> History:
+@router.get("/models/{model_id}/history", response_model=History)
+def history(loaded: CurrentModel) -> Response:
     """Give the loss after each round. An imported model has none."""
     report = loaded.model.report
-    return History(model_id=loaded.id, held_out=report.held_out, **report.history or {})
+    losses = dict.fromkeys(History.model_fields) | (report.history or {})
+    return JsonResponse({**losses, "model_id": loaded.id, "held_out": report.held_out})
 
 
 @router.get(

@@ -3,7 +3,7 @@ import pytest
 from app.errors import Problem
 from app.middleware import AccessControl
 from app.settings import Settings
-from tests.app.samples import refusal
+from tests.app.samples import QUICK, refusal
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,11 @@ def test_predict_keys_alone_close_everything_else():
     access = AccessControl(Settings(predict_keys="p"))
     with pytest.raises(Problem, match="needs a key"):
         access.check("GET", "/models", {})
+
+
+def test_a_prediction_is_counted_under_its_route(client, train):
+    model_id = train(**QUICK)["id"]
+    response = client.post(f"/models/{model_id}/predict", json={"X": [[1]]})
+    assert response.headers["x-model-id"] == model_id
+    labels = 'method="POST",route="/models/{model_id}/predict",status="200"'
+    assert f"gbdt_requests_total{{{labels}}}" in client.get("/metrics").text

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from app.cli import main
+from tests.app.samples import QUICK
 
 
 @pytest.fixture
@@ -89,3 +90,9 @@ def test_it_starts_without_the_heavy_libraries():
     code = "import sys, app.cli, gbdt_client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"numba", "numpy", "polars", "fastapi", "sklearn"}.isdisjoint(loaded)
+
+
+def test_json_is_printed_in_ascii(server, train, capsys):
+    name = "é \x7f\x9b \N{DECIDUOUS TREE}"
+    main(["show", train(**QUICK, name=name)["id"], "--url", server.url])
+    assert f'\n  "name": {json.dumps(name)},\n' in capsys.readouterr().out

@@ -184,6 +184,21 @@ def test_every_documented_success_is_reached_and_conforms(checked):
     assert {seen for seen in checked.seen if seen[1] < "300"} == checked.successes()
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_answers_that_overflow_conform(checked, loss):
+    data = {"x": X.tolist(), "shift": [0.0] * len(X), "y": X.tolist()}
+    options = {"target": "y", "offset": "shift", "loss": loss, "n_estimators": 2, "folds": 2}
+    model = checked("POST /models", 201, json={"data": data, **options}).json()
+    rows = {"x": [1, 2], "shift": [1e308, -1e308], "y": [1, 2]}
+    for route, query in [
+        ("predict", {"interval": 0.5}),
+        ("explain", {"staged": True}),
+        ("evaluate", {"against": model["id"]}),
+    ]:
+        request = {"path": {"model_id": model["id"]}, "params": query, "json": {"data": rows}}
+        checked(f"POST /models/{{model_id}}/{route}", **request)
+
+
 @pytest.mark.parametrize(
     ("route", "name", "field"),
     [("/importance", "ColumnImportance", "gain"), ("/events", "ModelDocument", "n_trees")],
