@@ -18,6 +18,7 @@ class Command(argparse.ArgumentParser):
     passes_on = False
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Declare each unknown flag as an option to pass on, and then parse as usual."""
         flags = {word.partition("=")[0] for word in args if word.startswith("--") and word != "--"}
         for flag in flags - self._option_string_actions.keys() if self.passes_on else ():
             dest = f"option {flag[2:].replace('-', '_')}"

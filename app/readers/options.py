@@ -29,7 +29,7 @@ _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": 
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 Pairs = Iterable[tuple[str, str]]
-Label = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 SourcePath = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
 # For each of our options, the names that other tools give it.
 _OTHER_WORDS = {
@@ -119,16 +119,16 @@ class JobOptions(TrainOptions):
     )
 
 
-class Labels(BaseModel):
+class NameAndTags(BaseModel):
     """The name and the tags that a request may give a new model."""
 
     model_config = ConfigDict(extra="forbid")
 
-    name: Label | None = Field(None, description="For people; several models may share it.")
-    tags: list[Label] = Field([], max_length=32, description="To find the model by.")
+    name: Name | None = Field(None, description="For people; several models may share it.")
+    tags: list[Name] = Field([], max_length=32, description="To find the model by.")
 
 
-class TrainRequest(Labels, JobOptions):
+class TrainRequest(NameAndTags, JobOptions):
     """All options of `POST /models`."""
 
     wait: bool = Field(True, description="If false, answer 202 at once, and train meanwhile.")

@@ -7,10 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem, invalid_options
-from app.routes.dependencies import (
-    CurrentService,
-    Service,
-)
+from app.routes.dependencies import CurrentService, Service
 from app.store.aliases import Alias
 
 router = APIRouter(tags=["Aliases"])

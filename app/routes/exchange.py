@@ -6,12 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Label, Labels
-from app.routes.dependencies import (
-    CurrentModel,
-    CurrentService,
-    IdempotencyKey,
-)
+from app.readers.options import Name, NameAndTags
+from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id
 from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
@@ -23,13 +19,13 @@ _MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream"}
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
-class ImportOptions(Labels):
+class ImportOptions(NameAndTags):
     """The options of an import."""
 
     format: ImportFormat = Field("json", description="Ours, LightGBM's text or XGBoost's JSON.")
-    target: Label | None = Field(None, description="The column that evaluate looks for.")
-    feature_names: list[Label] | None = Field(None, description="In place of the file's, in order.")
-    classes: list[Label] | None = Field(None, description="Labels in place of 0, 1, ..., in order.")
+    target: Name | None = Field(None, description="The column that evaluate looks for.")
+    feature_names: list[Name] | None = Field(None, description="In place of the file's, in order.")
+    classes: list[Name] | None = Field(None, description="Labels in place of 0, 1, ..., in order.")
 
 
 @router.get(

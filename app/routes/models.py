@@ -6,13 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Label, TrainRequest
-from app.routes.dependencies import (
-    CurrentRecord,
-    CurrentService,
-    IdempotencyKey,
-    ModelId,
-)
+from app.readers.options import Name, TrainRequest
+from app.routes.dependencies import CurrentRecord, CurrentService, IdempotencyKey, ModelId
 from app.routes.openapi import table_request
 from app.routes.schemas import ModelDocument
 from app.store.records import Status
@@ -55,8 +50,8 @@ def list_models(
     service: CurrentService,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")] = None,
-    name: Label | None = None,
-    tag: Label | None = None,
+    name: Name | None = None,
+    tag: Name | None = None,
     status: Status | None = None,
 ) -> ModelList:
     """List the models, newest first."""

@@ -6,9 +6,7 @@ from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
 from app.errors import RETRY_SOON, Problem
-from app.routes.dependencies import (
-    CurrentService,
-)
+from app.routes.dependencies import CurrentService
 
 router = APIRouter(tags=["Operations"])
 

@@ -7,12 +7,7 @@ from fastapi import APIRouter, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 
-from app.routes.dependencies import (
-    CurrentModel,
-    CurrentRecord,
-    CurrentService,
-    ModelId,
-)
+from app.routes.dependencies import CurrentModel, CurrentRecord, CurrentService, ModelId
 from app.routes.schemas import ModelDocument, Progress
 from app.scoring.writers import JsonResponse
 from app.store.records import Record, Status

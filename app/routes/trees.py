@@ -6,9 +6,7 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.errors import Problem
-from app.routes.dependencies import (
-    CurrentModel,
-)
+from app.routes.dependencies import CurrentModel
 from app.scoring.explain import page_of_trees, tree_rules
 from app.scoring.writers import JsonResponse
 from gbdt_core.model.explain import svg

@@ -48,6 +48,7 @@ class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        """Return the body for `content`."""
         return to_json(content)
 
 

@@ -6,11 +6,7 @@ from typing import Any, NoReturn
 from sqlalchemy import Connection, delete, insert, select
 
 from app.store.database import Database, timestamp
-from app.store.errors import (
-    ConflictError,
-    InvalidNameError,
-    NotFoundError,
-)
+from app.store.errors import ConflictError, InvalidNameError, NotFoundError
 from app.store.records import MODEL_ID, NAME, find
 from app.store.tables import aliases
 

@@ -13,9 +13,7 @@ from pathlib import Path
 import joblib
 from sqlalchemy import URL
 
-from app.store.errors import (
-    ConflictError,
-)
+from app.store.errors import ConflictError
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
 from gbdt_core.model.formats.stored import from_stored, to_stored

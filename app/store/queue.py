@@ -14,10 +14,7 @@ from sqlalchemy import Connection, and_, delete, func, insert, or_, select, upda
 
 from app.settings import Settings
 from app.store.database import Database
-from app.store.errors import (
-    ConflictError,
-    QueueFullError,
-)
+from app.store.errors import ConflictError, QueueFullError
 from app.store.files import Files
 from app.store.records import ACTIVE, Record, Submission, add, find, find_retried
 from app.store.tables import events, models

@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the tables."""
     serial = BigInteger().with_variant(Integer(), "sqlite")
     state = op.create_table("state", Column("revision", BigInteger, nullable=False))
     op.bulk_insert(state, [{"revision": 0}])
