@@ -25,7 +25,7 @@ from app.monitoring.logs import log, log_exception
 from app.routes import ROUTERS
 from app.routes.dependencies import Service
 from app.routes.openapi import ANY_ERROR, describe_keys
-from app.routes.predict import PREDICT_ROUTE
+from app.routes.predict import first_router
 from app.settings import Settings
 from app.store import Store
 from gbdt_core.errors import GBDTError
@@ -50,6 +50,7 @@ def create_api() -> FastAPI:
         version=version("gbdt-service"),
         redoc_url=None,
         lifespan=_lifespan,
+        routes=first_router.routes,  # given directly, since an included router is matched twice
         responses=ANY_ERROR,
         openapi_tags=[{"name": "Models"}],  # the reference opens with these
         generate_unique_id_function=lambda route: route.name,
@@ -59,8 +60,6 @@ def create_api() -> FastAPI:
     )
     for kind in (GBDTError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle_error)
-    # The busiest route is tried first, and without the second match of an included router.
-    app.router.routes.insert(0, PREDICT_ROUTE)
     for router in ROUTERS:
         app.include_router(router)
     ui.mount(app)

@@ -1,5 +1,6 @@
 """The parts of the OpenAPI document that FastAPI cannot derive: tables, options, errors, keys."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI
@@ -30,6 +31,9 @@ _TABLE = {
 _TEXT = {"type": "string"}
 _FILE = {"type": "string", "format": "binary"}
 
+MODEL_ID_PARAMETER = {"name": "model_id", "in": "path", "required": True, "schema": _TEXT}
+MODEL_ID_PARAMETER["description"] = "A model's id, or an alias."
+
 # For a route's `responses`.
 TABLE_ANSWER: dict[int | str, dict[str, Any]] = {
     200: {
@@ -50,10 +54,13 @@ ANY_ERROR: dict[int | str, dict[str, Any]] = {
 }
 
 
-def table_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
+def table_request(
+    model: type[BaseModel], example: dict[str, Any], in_path: Sequence[Any] = ()
+) -> dict[str, Any]:
     """Return the `openapi_extra` of a route that takes a table and the options in `model`.
 
-    `example` is a JSON body that the route accepts.
+    `example` is a JSON body that the route accepts. `in_path` describes the path parameters that
+    its function does not declare.
     """
     options = known_options(model)
     flat = {name: _as_text(option) for name, option in options.items()}
@@ -77,21 +84,22 @@ def table_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, 
     content["text/tab-separated-values"] = {"schema": _TEXT}
     for each in FORMATS.values():
         content.setdefault(each.media_types[0], {"schema": _FILE if each.signature else _TEXT})
+    in_query = [
+        {
+            "name": name,
+            "in": "query",
+            "description": schema.get("description", ""),
+            "schema": schema,
+        }
+        for name, schema in flat.items()
+    ]
     return {
         "requestBody": {
             "required": True,
             "description": "The table, which may be gzipped. Give each option in one place only.",
             "content": content,
         },
-        "parameters": [
-            {
-                "name": name,
-                "in": "query",
-                "description": schema.get("description", ""),
-                "schema": schema,
-            }
-            for name, schema in flat.items()
-        ],
+        "parameters": [*in_path, *in_query],
     }
 
 

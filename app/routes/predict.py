@@ -1,27 +1,25 @@
 """Predict with a model, or measure it on a labelled table."""
 
-from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from app.readers.request import read_upload
 from app.routes.dependencies import (
     CurrentModel,
     CurrentService,
-    ModelId,
     get_loaded_model,
     get_service,
 )
-from app.routes.openapi import ANY_ERROR, TABLE_ANSWER, table_request
+from app.routes.openapi import ANY_ERROR, MODEL_ID_PARAMETER, TABLE_ANSWER, table_request
 from app.routes.schemas import Scored
 from app.scoring.predict import EvaluateOptions, PredictOptions, evaluation, predictions_response
 from app.scoring.writers import table_media_type
 from gbdt_core.errors import Notice
 
 router = APIRouter(tags=["Predictions"])
+first_router = APIRouter(tags=["Predictions"])  # for the busiest route, which is matched first
 
 _PREDICT_EXAMPLE = {"X": [[6]], "n_rounds": 2}
 _EVALUATE_EXAMPLE = {"X": [[2], [6], [9]], "y": [5.6, 7.0, 9.1]}
@@ -70,42 +68,22 @@ class Evaluation(BaseModel):
     warnings: list[Notice]
 
 
-class LeanRoute(APIRoute):
-    """A route whose endpoint takes only the request and path parameters, and returns a Response.
-
-    It is matched, documented and guarded like any other. It only leaves out FastAPI's solving of
-    dependencies and parameters, which would add a sixth to the time of a one-row prediction.
-    """
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        """Return the function that FastAPI calls for each request."""
-
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request=request, **request.path_params)
-            return response
-
-        return handle
-
-
-async def predict(model_id: ModelId, request: Request) -> Response:
+# This route reads its path and its service by hand, since each declared parameter or dependency
+# would add a twentieth to the time of a one-row prediction.
+@first_router.post(
+    "/models/{model_id}/predict",
+    operation_id="predict",
+    response_model=Predictions,
+    responses=ANY_ERROR | TABLE_ANSWER,
+    openapi_extra=table_request(PredictOptions, _PREDICT_EXAMPLE, [MODEL_ID_PARAMETER]),
+)
+async def predict(request: Request) -> Response:
     """Score a table. With `Accept: text/csv`, JSON Lines or Parquet, the answer is one too."""
     service = await get_service(request)
-    loaded = await get_loaded_model(model_id, request, service)
+    loaded = await get_loaded_model(request.path_params["model_id"], request, service)
     upload = await read_upload(request, PredictOptions, service.limits)
     media_type = table_media_type(request)
     return await predictions_response(loaded, upload, media_type, service.limits, service.threads)
-
-
-PREDICT_ROUTE = LeanRoute(
-    "/models/{model_id}/predict",
-    predict,
-    methods=["POST"],
-    operation_id="predict",
-    tags=router.tags,
-    response_model=Predictions,
-    responses=ANY_ERROR | TABLE_ANSWER,
-    openapi_extra=table_request(PredictOptions, example=_PREDICT_EXAMPLE),
-)
 
 
 @router.post(

@@ -122,7 +122,7 @@ class Model:
         raw, parts = self.predictor.score(
             rows.values, n_rounds, contributions, n_threads, rows.offset
         )
-        if parts is not None and self.forest.n_outputs == 1:
+        if parts is not None and parts.shape[1] == 1:
             parts = parts[:, 0]
         result = Prediction(objective, raw, parts)
         if intervals and interval:

@@ -123,7 +123,8 @@ class Cluster:
         raise ClusterError(
             "workers_lost",
             f"Workers were lost {MAX_ATTEMPTS} times at the same step. They may be out of memory, "
-            "or out of this machine's reach. See their logs; add workers, or give them more memory.",
+            "or out of this machine's reach. "
+            "See their logs; add workers, or give them more memory.",
         )
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
