@@ -60,64 +60,48 @@ def grammar() -> argparse.ArgumentParser:
             )
         return command
 
-    _add_serve(add("serve", commands.serve))
+    serve = add("serve", commands.serve)
+    serve.add_argument("--host", help="default 127.0.0.1")
+    serve.add_argument("--port", type=int, help="default 8000")
+    serve.add_argument("--data-dir", help="where models are kept; default ./gbdt-data")
+    serve.add_argument("--workers", type=int, help="serving processes; default 1")
+    serve.epilog = "Every setting is also an environment variable, such as GBDT_PORT."
+
     add("inspect", commands.inspect, "--target price").add_argument("file", help=_TABLE)
-    _add_train(add("train", commands.train, "--ignore id --max-depth 3 --monotone area:1"))
-    _add_scoring(add("predict", commands.predict, "--keep id --interval 0.9"))
-    _add_scoring(add("explain", commands.explain, "--keep id --top 3"))
-    _add_model_and_table(add("evaluate", commands.evaluate, "--against OTHER_MODEL"))
-    _add_models(add("models", commands.models))
-    add("show", commands.show).add_argument("model", help=_MODEL)
-    add("delete", commands.delete).add_argument("model", help="a model's id")
-    _add_alias(add("alias", commands.alias))
-    _add_export(add("export", commands.export_model))
-    _add_import(add("import", commands.import_model, "--name old --target price"))
-    return parser
 
-
-def _add_serve(command: Command) -> None:
-    command.add_argument("--host", help="default 127.0.0.1")
-    command.add_argument("--port", type=int, help="default 8000")
-    command.add_argument("--data-dir", help="where models are kept; default ./gbdt-data")
-    command.add_argument("--workers", type=int, help="serving processes; default 1")
-    command.epilog = "Every setting is also an environment variable, such as GBDT_PORT."
-
-
-def _add_train(command: Command) -> None:
-    command.add_argument("file", nargs="?", help=_TABLE)
-    command.add_argument("--target", help="the column to predict")
-    command.add_argument("--validation", metavar="FILE", help="a second table to measure on")
-    command.add_argument(
+    train = add("train", commands.train, "--ignore id --max-depth 3 --monotone area:1")
+    train.add_argument("file", nargs="?", help=_TABLE)
+    train.add_argument("--target", help="the column to predict")
+    train.add_argument("--validation", metavar="FILE", help="a second table to measure on")
+    train.add_argument(
         "--wait", action=argparse.BooleanOptionalAction, help="until it is trained; the default"
     )
 
+    predict = add("predict", commands.predict, "--keep id --interval 0.9")
+    explain = add("explain", commands.explain, "--keep id --top 3")
+    for each in (predict, explain, add("evaluate", commands.evaluate, "--against OTHER_MODEL")):
+        each.add_argument("model", help=_MODEL)
+        each.add_argument("file", help=_TABLE)
+    for each in (predict, explain):
+        each.add_argument("-o", "--output", help="a .csv, .jsonl or .parquet file; default stdout")
 
-def _add_model_and_table(command: Command) -> None:
-    command.add_argument("model", help=_MODEL)
-    command.add_argument("file", help=_TABLE)
+    models = add("models", commands.models)
+    models.add_argument("--name", help="only those with this name")
+    models.add_argument("--tag", help="only those with this tag")
 
+    add("show", commands.show).add_argument("model", help=_MODEL)
+    add("delete", commands.delete).add_argument("model", help="a model's id")
 
-def _add_scoring(command: Command) -> None:
-    _add_model_and_table(command)
-    command.add_argument("-o", "--output", help="a .csv, .jsonl or .parquet file; default stdout")
+    alias = add("alias", commands.alias)
+    alias.add_argument("name")
+    alias.add_argument("model", help=_MODEL)
+    alias.add_argument("--force", action="store_true", help="even if it needs other columns")
 
+    export = add("export", commands.export_model)
+    export.add_argument("model", help=_MODEL)
+    export.add_argument("output", help="the file to write; a name in .onnx gives ONNX, else JSON")
 
-def _add_models(command: Command) -> None:
-    command.add_argument("--name", help="only those with this name")
-    command.add_argument("--tag", help="only those with this tag")
-
-
-def _add_alias(command: Command) -> None:
-    command.add_argument("name")
-    command.add_argument("model", help=_MODEL)
-    command.add_argument("--force", action="store_true", help="even if it needs other columns")
-
-
-def _add_export(command: Command) -> None:
-    command.add_argument("model", help=_MODEL)
-    command.add_argument("output", help="the file to write; a name in .onnx gives ONNX, else JSON")
-
-
-def _add_import(command: Command) -> None:
-    command.add_argument("file")
-    command.add_argument("--format", choices=("json", "lightgbm", "xgboost"), help="default json")
+    import_ = add("import", commands.import_model, "--name old --target price")
+    import_.add_argument("file")
+    import_.add_argument("--format", choices=("json", "lightgbm", "xgboost"), help="default json")
+    return parser

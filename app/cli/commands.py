@@ -16,7 +16,7 @@ from gbdt_client import Client, ModelInfo
 
 Options = Mapping[str, Any]
 _NONE: Options = MappingProxyType({})
-_FIGURES = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc")
+_METRICS = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc")
 
 
 def serve(**flags: Any) -> None:
@@ -145,10 +145,10 @@ def _announce(model: ModelInfo) -> None:
             f'Ready: a {model["task"]} model of "{model["target"]}", '
             f"with {model['n_trees']} trees on {n_columns} columns."
         )
-    for rows, figures in (model["metrics"] or {}).items():
-        if figures:
-            known = [name for name in _FIGURES if figures.get(name) is not None]
-            _remark(f"  {rows:<10}  " + "  ".join(f"{k} {figures[k]:.4g}" for k in known))
+    for rows, metrics in (model["metrics"] or {}).items():
+        if metrics:
+            known = [name for name in _METRICS if metrics.get(name) is not None]
+            _remark(f"  {rows:<10}  " + "  ".join(f"{k} {metrics[k]:.4g}" for k in known))
     for warning in model["warnings"]:
         _remark(f"Warning: {warning['message']}")
     print(model["id"])

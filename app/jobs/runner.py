@@ -16,8 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from app.errors import RETRY_SOON, Problem, as_problem
-from app.jobs.engines import check_engine
-from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess
+from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess, check_engine
 from app.monitoring.logs import log, log_exception, request_id
 from app.monitoring.metrics import Metrics
 from app.readers.options import TrainRequest

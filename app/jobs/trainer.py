@@ -9,8 +9,10 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -18,13 +20,19 @@ from typing import Any
 import psutil
 
 from app.errors import as_problem
-from app.jobs.engines import run_job
 from app.kernels import warm_training
 from app.monitoring.logs import log_exception, request_id
+from app.readers.options import JobOptions
+from app.readers.request import read_job
 from app.settings import Settings
 from app.store.files import write_model_file
 from app.store.queue import Lease
-from gbdt_core.training import Progress
+from gbdt_core.backends.base import Backend
+from gbdt_core.backends.dask.scope import check_scope, path_under
+from gbdt_core.backends.local import LocalBackend
+from gbdt_core.data import Table
+from gbdt_core.errors import GBDTError
+from gbdt_core.training import Progress, train
 
 _REPORT_SECONDS = 0.1
 
@@ -77,13 +85,73 @@ def end_with_parent(by: signal.Signals) -> None:
 def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> Trained | Failed:
     """Read the job's tables, train the model, and write its file in the job's folder."""
     try:
-        model = run_job(lease.folder, settings, reporter)
+        table, options, validation = read_job(lease.folder, settings.limits)
+        with _backend(table, options, validation, settings) as backend:
+            model = train(backend, options, limits=settings.limits, progress=reporter)
         return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)
         if problem.status == 500:
             log_exception("A training failed unexpectedly.", error, model_id=lease.model_id)
         return Failed(problem.document())
+
+
+def check_engine(options: JobOptions, settings: Settings) -> None:
+    """Refuse a job for a cluster, as far as that can be decided without the cluster."""
+    if not _needs_cluster(options):
+        return
+    if options.engine == "local":
+        message = "Only a cluster reads a source. Set engine to dask, or upload the table."
+        raise GBDTError("conflicting_option", message)
+    if not (settings.dask_scheduler and find_spec("distributed")):
+        raise GBDTError(
+            "no_cluster",
+            "This service has no Dask cluster. Upload the table with engine=local, or have the "
+            'operator install "gbdt-service[dask]" and set GBDT_DASK_SCHEDULER.',
+        )
+    for source in filter(None, (options.source, options.validation_source)):
+        if not settings.source_root:
+            raise GBDTError(
+                "no_source_root",
+                "This service reads no source. Upload the table, or have the operator set "
+                "GBDT_SOURCE_ROOT.",
+            )
+        path_under(settings.source_root, source)
+    check_scope(options, options.params)
+
+
+def _needs_cluster(options: JobOptions) -> bool:
+    return bool(options.engine == "dask" or options.source or options.validation_source)
+
+
+@contextmanager
+def _backend(
+    table: Table, options: JobOptions, validation: Table | None, settings: Settings
+) -> Iterator[Backend]:
+    """Open the backend that a job asks for: this process, or a Dask cluster."""
+    if not _needs_cluster(options):
+        yield LocalBackend(table, validation, settings.threads)
+        return
+    check_engine(options, settings)  # the replica that accepted the job may have other settings
+    for name, upload in (("source", table), ("validation_source", validation)):
+        if getattr(options, name) and upload is not None and upload.n_rows:
+            message = f"{name} names a table, but one was uploaded too. Give one of them."
+            raise GBDTError("conflicting_option", message)
+
+    from gbdt_core.backends.dask.backend import DaskBackend
+    from gbdt_core.backends.dask.cluster import connect
+    from gbdt_core.backends.dask.parquet import parquet_pieces
+    from gbdt_core.backends.dask.pieces import Piece, table_pieces
+
+    with connect(str(settings.dask_scheduler), settings.dask_timeout_seconds) as cluster:
+
+        def pieces(source: str | None, upload: Table | None) -> list[Piece] | None:
+            if source:
+                return parquet_pieces(cluster, str(settings.source_root), source)
+            return None if upload is None else table_pieces(upload)
+
+        rows = pieces(options.source, table) or []
+        yield DaskBackend(cluster, rows, pieces(options.validation_source, validation))
 
 
 class _ProgressReporter:
@@ -100,16 +168,8 @@ class _ProgressReporter:
         # Reading and binning come before the first round, and say nothing about the pace.
         self._first = started, head_start = self._first or (now, progress.fraction)
         done, left = progress.fraction - head_start, 1 - progress.fraction
-        self._rounds.append(
-            {
-                "fraction": progress.fraction,
-                "seconds_left": round((now - started) * left / done, 1) if done > 0 else None,
-                "stage": progress.stage,
-                "round": progress.round,
-                "train_loss": progress.train_loss,
-                "validation_loss": progress.validation_loss,
-            }
-        )
+        seconds_left = round((now - started) * left / done, 1) if done > 0 else None
+        self._rounds.append(vars(progress) | {"seconds_left": seconds_left})
         if now - self._sent_at >= _REPORT_SECONDS:
             self._sent_at = now
             self.flush()

@@ -90,7 +90,8 @@ def _read_chunks(path: Path, options: FileOptions, limits: Limits) -> Iterator[T
         if len(head) < 2:
             raise no_rows_error()
         delimiter = delimiter or _find_delimiter(head)
-        sample = _sample(head, delimiter, line, limits)
+        sample = _first_rows(head, delimiter, line)
+        limits.check_shape(0, max((len(cells) for _, cells in sample), default=0))
         header = find_header(sample, is_first=options.skip_rows is not None)
         start = next((number for number, _ in sample if number > header.line), None)
         if start is None:
@@ -136,12 +137,6 @@ def _find_delimiter(head: list[str]) -> str:
         )
         raise GBDTError("ambiguous_delimiter", message)
     return best[0] if best else ","
-
-
-def _sample(head: list[str], delimiter: str, line: int, limits: Limits) -> list[Row]:
-    rows = _first_rows(head, delimiter, line)
-    limits.check_shape(0, max((len(cells) for _, cells in rows), default=0))
-    return rows
 
 
 def _first_rows(head: list[str], delimiter: str, line: int) -> list[Row]:

@@ -107,12 +107,10 @@ class JobOptions(TrainOptions):
     """The options of a training, and where it runs."""
 
     engine: Literal["local", "dask"] | None = Field(
-        None,
-        description="Where to train. If left out: `dask` with a source, else `local`.",
+        None, description="Where to train. If left out: `dask` with a source, else `local`."
     )
     source: SourcePath | None = Field(
-        None,
-        description="Parquet files under the operator's root, in place of an upload.",
+        None, description="Parquet files under the operator's root, in place of an upload."
     )
     validation_source: SourcePath | None = Field(
         None, description="The same for the validation table."

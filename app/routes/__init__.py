@@ -12,14 +12,6 @@ from app.routes import (
     trees,
 )
 
-ROUTERS = [
-    models.router,
-    predict.router,
-    training.router,
-    explain.router,
-    trees.router,
-    tables.router,
-    exchange.router,
-    aliases.router,
-    operations.router,
-]
+# In the order in which the reference lists them.
+_MODULES = models, predict, training, explain, trees, tables, exchange, aliases, operations
+ROUTERS = [module.router for module in _MODULES]

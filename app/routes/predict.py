@@ -47,7 +47,7 @@ class ThresholdMetrics(BaseModel):
 
 
 class Comparison(BaseModel):
-    """One metric of both models on the same rows. A figure that overflows is null."""
+    """One metric of both models on the same rows. A value that overflows is null."""
 
     model_id: str = Field(description="The other model.")
     metric: str

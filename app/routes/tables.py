@@ -13,10 +13,7 @@ router = APIRouter(tags=["Tables"])
 _EXAMPLE = {"data": {"zip": ["01234", "99501"], "sold": ["31 Jan 2024", None], "price": [5.5, 7]}}
 
 
-@router.post(
-    "/tables/inspect",
-    openapi_extra=table_request(TableOptions, example=_EXAMPLE),
-)
+@router.post("/tables/inspect", openapi_extra=table_request(TableOptions, example=_EXAMPLE))
 async def inspect_table(request: Request, service: CurrentService) -> Inspection:
     """Show each column's type, missing share, distinct count, sample values and warnings.
 

@@ -153,11 +153,10 @@ class Records:
         """
         with self._database.reading() as connection:
             status = connection.scalar(select(models.c.status).where(models.c.id == model_id))
-        if status in ACTIVE:
-            return
-        if status != "ready":
-            self._files.model_path(model_id).unlink(missing_ok=True)
-        self._files.remove_work_folder(model_id)
+        if status == "ready":
+            self._files.remove_work_folder(model_id)
+        elif status not in ACTIVE:
+            self._remove_files(model_id)
 
     def _delete_record(self, model_id: str) -> bool:
         """Delete the record, or return False if the disk has no room for that write."""
@@ -200,10 +199,8 @@ def find_retried(connection: Connection, submission: Submission) -> Record | Non
     if submission.idempotency_key is None:
         return None
     same_key = models.c.idempotency_key == submission.idempotency_key
-    if connection.scalar(select(models.c.request_digest).where(same_key)) not in (
-        None,
-        submission.digest,
-    ):
+    digest = connection.scalar(select(models.c.request_digest).where(same_key))
+    if digest not in (None, submission.digest):
         raise InvalidNameError(
             "idempotency_key_reused",
             "This Idempotency-Key came with another table or other options before. "
