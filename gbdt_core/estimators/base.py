@@ -33,7 +33,7 @@ from gbdt_core.estimators.tables import (
     with_outcomes,
 )
 from gbdt_core.model import Model, Prediction, explain
-from gbdt_core.model.explain.summary import split_totals
+from gbdt_core.model.explain.effects import split_totals
 from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
 from gbdt_core.model.formats.foreign import Names
 from gbdt_core.model.formats.stored import from_stored, to_stored

@@ -1,5 +1,9 @@
 """A trained model: its forest, and how it predicts, is explained and is written to a file."""
 
-from gbdt_core.model.model import Model, Prediction
+from importlib.metadata import version
 
-__all__ = ["Model", "Prediction"]
+from gbdt_core.model.model import Model, Prediction, Report
+
+__all__ = ["VERSION", "Model", "Prediction", "Report"]
+
+VERSION = version("gbdt-service")  # the release that a new model's provenance names

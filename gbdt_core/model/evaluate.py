@@ -12,7 +12,7 @@ from gbdt_core.data import Dataset, Encoded, Table, Targets, labelled
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.model import Model
 
-_Z_95 = 1.959964
+_Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
 def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[str, Any]:
@@ -29,6 +29,7 @@ def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[s
 
 
 def _score(model: Model, table: Table) -> tuple[Dataset, Floats]:
+    """Return a table's labelled rows, and the model's raw scores [row, output] for them."""
     data = labelled(model.schema, table, model.objective.read_labels)
     return data, model.predict(Encoded(data.values, data.targets.offset)).raw
 
@@ -54,11 +55,11 @@ def _compare(
     if metric == "rmse":  # a difference of squares is a difference of roots times their sum
         ours, theirs = math.sqrt(ours), math.sqrt(theirs)
         error /= (ours + theirs) or 1
-    difference, reach = ours - theirs, _Z_95 * float(error)
+    difference, margin = ours - theirs, _Z_95 * float(error)
     return {
         "metric": metric,
         "value": ours,
         "against_value": theirs,
         "difference": difference,
-        "interval": [difference - reach, difference + reach] if len(weight) > 1 else None,
+        "interval": [difference - margin, difference + margin] if len(weight) > 1 else None,
     }

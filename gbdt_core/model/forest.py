@@ -1,5 +1,10 @@
-"""The trained forest as flat arrays. It owes nothing to the bins it was trained on."""
+"""The trained forest as flat arrays: how it is built, validated and fingerprinted.
 
+Its splits are on the inputs' values, so it does not depend on the bins that it was trained on.
+"""
+
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,16 +12,21 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
-from gbdt_core.data import Column
+from gbdt_core.data import Column, Schema
+from gbdt_core.data.digest import schema_text
 from gbdt_core.errors import malformed
 from gbdt_core.features import Features
+from gbdt_core.objectives import Objective
+from gbdt_core.tree.bins import MISSING, Bins
+from gbdt_core.tree.nodes import NODE as GROWN_NODE
+from gbdt_core.tree.nodes import Tree
 
 NODE = np.dtype(
     [
-        ("threshold", "<f8"),  # x < threshold goes left; -inf parts the missing from the rest
+        ("threshold", "<f8"),  # x < threshold goes left; -inf separates missing values from others
         ("value", "<f8"),  # what a leaf adds to the raw score, learning rate included
         ("cover", "<f8"),  # how many training rows came through
-        ("gain", "<f8"),
+        ("gain", "<f8"),  # how much the split lowered the loss
         ("category_start", "<i8"),  # a category split's first byte in `category_bits`
         ("input", "<i4"),  # position in `features`; -1 in a leaf
         ("left", "<i4"),  # children count from their tree's root, and come after their parent
@@ -54,22 +64,30 @@ class Forest:
 
     @property
     def n_outputs(self) -> int:
+        """How many raw scores a row has."""
         return len(self.base)
 
     @property
     def n_trees(self) -> int:
+        """How many trees there are, over all outputs."""
         return len(self.tree_starts) - 1
 
     @property
     def n_rounds(self) -> int:
+        """How many boosting rounds there are. Each has one tree for each output."""
         return self.n_trees // self.n_outputs
+
+    @property
+    def max_tree_nodes(self) -> int:
+        """How many nodes the largest tree has, or 1 if there is no tree."""
+        return int(np.diff(self.tree_starts).max(initial=1))
 
     def tree(self, index: int) -> Records:
         """Return one tree's nodes, with its root first."""
         return self.nodes[self.tree_starts[index] : self.tree_starts[index + 1]]
 
     def left_levels(self, node: np.void) -> Bools:
-        """Say for each level of a category split's input whether it goes left."""
+        """Return whether each level [level] of a category split's input goes left."""
         n_levels = self.features.n_levels[node["input"]]
         bits = self.category_bits[node["category_start"] :]
         return np.unpackbits(bits, count=n_levels, bitorder="little").view(np.bool_)
@@ -81,7 +99,7 @@ class Forest:
         return replace(self, features=Features(self.features[i] for i in used), nodes=nodes)
 
     def validate(self, columns: Sequence[Column]) -> None:
-        """Refuse a forest from outside that would lead a kernel astray: they check no bounds."""
+        """Refuse a forest from outside that is unsafe for the kernels, which check no bounds."""
         self.features.validate(columns)
         _require(self.base.ndim == 1 and self.n_outputs > 0, "there is no base value")
         starts, nodes = self.tree_starts, self.nodes
@@ -95,7 +113,7 @@ class Forest:
         _require(all(np.isfinite(part).all() for part in numbers), "a value is not finite")
         _require((nodes["cover"] >= 0).all(), "a cover is negative")
         self._validate_splits()
-        self._validate_links()
+        self._validate_children()
 
     def _validate_splits(self) -> None:
         splits = self.nodes[self.nodes["input"] >= 0]
@@ -106,7 +124,7 @@ class Forest:
         inside = (first >= 0) & (first <= len(self.category_bits) - sizes)
         _require(inside.all(), "a set of categories is out of range")
 
-    def _validate_links(self) -> None:
+    def _validate_children(self) -> None:
         starts = self.tree_starts
         parents = np.flatnonzero(self.nodes["input"] >= 0)
         trees = np.searchsorted(starts, parents, side="right") - 1
@@ -122,3 +140,62 @@ class Forest:
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise malformed(fault)
+
+
+def build_forest(trees: Sequence[Tree], bins: Bins, features: Features, base: Floats) -> Forest:
+    """Return the forest of `trees` that were grown on `bins`, with base values `base` [output].
+
+    The trees come round by round, with one for each output in a round.
+    """
+    sizes = [len(tree.nodes) for tree in trees]
+    # Joined as bytes: NumPy would compare the record type field by field for every tree.
+    grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), GROWN_NODE)
+    nodes = np.zeros(len(grown), NODE)
+    nodes["value"] = np.concatenate([np.zeros(0), *(tree.values for tree in trees)])
+    nodes["cover"] = grown["hessian"] & ((1 << trees[0].count_bits if trees else 1) - 1)
+    nodes["input"] = nodes["left"] = nodes["right"] = nodes["category_start"] = -1
+
+    at = np.flatnonzero(grown["left"])
+    splits = grown[at]
+    feature, last = splits["feature"], splits["bin"]
+    nodes["input"][at] = np.array([f.input for f in bins.features], int)[feature]
+    nodes["left"][at], nodes["right"][at] = splits["left"], splits["left"] + 1
+    nodes["gain"][at] = splits["gain"] * np.repeat([tree.gain_scale for tree in trees], sizes)[at]
+    nodes["missing_left"][at] = splits["left_bins"][:, 0] >> MISSING & 1
+    thresholds = np.where(last == MISSING, -np.inf, bins.edges[feature, last - 1])
+    nodes["threshold"][at] = np.where(bins.is_category[feature], 0.0, thresholds)
+    nodes["category_start"][at], category_bits = _category_sets(splits, bins)
+    return Forest(features, base, nodes, np.cumsum([0, *sizes]), category_bits)
+
+
+def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:
+    """Return where each split's set of levels starts, or -1, and the bits of all the sets.
+
+    The starts [split] are in bytes. Equal sets are stored once.
+    """
+    starts, bits = np.full(len(splits), -1), bytearray()
+    known: dict[tuple[int, bytes], int] = {}
+    for at in np.flatnonzero(bins.is_category[splits["feature"]]):
+        feature, left_bins = int(splits["feature"][at]), splits["left_bins"][at]
+        key = (feature, left_bins.tobytes())
+        if key not in known:
+            known[key] = len(bits)
+            goes_left = np.unpackbits(left_bins.view(np.uint8), bitorder="little")
+            levels = goes_left[bins.features[feature].level_bins]
+            bits += np.packbits(levels, bitorder="little").tobytes()
+        starts[at] = known[key]
+    return starts, np.array(bits, np.uint8)
+
+
+def fingerprint(schema: Schema, forest: Forest, objective: Objective) -> str:
+    """Return a digest that two models share if they hold the same trees over the same columns."""
+    inputs = [[v for v in each.values() if v is not None] for each in forest.features.to_stored()]
+    arrays = [value for each in inputs for value in each if isinstance(value, np.ndarray)]
+    plain = [[value for value in each if not isinstance(value, np.ndarray)] for each in inputs]
+    # Released fingerprints depend on this text, down to the blanks that `json` writes.
+    text = f'[{schema_text(schema)}, {json.dumps(plain)}, "{objective.link.name}"]'
+    digest = hashlib.sha256(text.encode())
+    fields = [forest.nodes[name] for name in NODE.names or ()]
+    for array in (forest.base, forest.tree_starts, forest.category_bits, *arrays, *fields):
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Conformal intervals: the prediction, give or take a multiple of the row's likely error."""
+"""Conformal intervals: the prediction, plus or minus a multiple of the row's expected error."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Intervals:
 
     # Predicts the log of the absolute error from the columns and, after them, the prediction.
     spread: Forest
-    ratios: Floats  # held-out errors over their predicted size, rising
+    ratios: Floats  # the held-out errors divided by their predicted sizes, in ascending order
     never_negative: bool
 
     @cached_property
@@ -27,7 +27,7 @@ class Intervals:
         return Predictor(self.spread)
 
     def check_coverage(self, coverage: float) -> None:
-        """Refuse a coverage that so few held-out rows cannot vouch for."""
+        """Refuse a coverage, between 0 and 1, that needs more held-out rows than there were."""
         if not 0 < self._rank(coverage) <= len(self.ratios):
             most = math.floor(len(self.ratios) / (len(self.ratios) + 1) * 1e4) / 1e4
             raise GBDTError(
@@ -41,14 +41,17 @@ class Intervals:
     ) -> Floats:
         """Return the intervals [row, (low, high)] around the predictions for encoded rows."""
         errors = expected_errors(self._predictor, np.column_stack([values, predictions]), n_threads)
-        reach = errors * self.ratios[self._rank(coverage) - 1]
-        low = np.maximum(predictions - reach, 0 if self.never_negative else -np.inf)
-        return np.column_stack([low, predictions + reach])
+        margin = errors * self.ratios[self._rank(coverage) - 1]
+        low = np.maximum(predictions - margin, 0 if self.never_negative else -np.inf)
+        return np.column_stack([low, predictions + margin])
 
     def _rank(self, coverage: float) -> int:
         return math.ceil((len(self.ratios) + 1) * coverage)
 
 
 def expected_errors(spread: Predictor, values: Floats, n_threads: int = 1) -> Floats:
-    """Return the likely absolute errors [row] of encoded rows that end in their prediction."""
+    """Return the expected absolute errors [row] of rows [row, column].
+
+    The rows are encoded, and have their prediction as one more column at the end.
+    """
     return Log().inverse(spread.score(values, n_threads=n_threads)[0])

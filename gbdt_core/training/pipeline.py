@@ -10,8 +10,8 @@ from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.model.model import Model, Report
-from gbdt_core.model.provenance import VERSION, fingerprint
+from gbdt_core.model import VERSION, Model, Report
+from gbdt_core.model.forest import fingerprint
 from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.training.auto import fit_auto
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from gbdt_core.backends.base import BinnedTable
 from gbdt_core.boosting import boost
-from gbdt_core.model.build import build_forest
-from gbdt_core.model.forest import Forest
+from gbdt_core.model.forest import Forest, build_forest
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.progress import Monitor
 from gbdt_core.tree.nodes import Tree

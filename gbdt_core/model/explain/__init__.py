@@ -1,13 +1,11 @@
-"""Why a forest predicts what it does, told in the user's own columns."""
+"""Explain what a model predicts, in terms of the user's own columns."""
 
 import numpy as np
 
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
-from gbdt_core.model.explain.cover import expected_value
-from gbdt_core.model.explain.rows import explain_rows
-from gbdt_core.model.explain.shap import shap_values
-from gbdt_core.model.explain.summary import dependence, importance
+from gbdt_core.model.explain.effects import dependence, explain_rows, importance
+from gbdt_core.model.explain.shap import expected_value, shap_values
 from gbdt_core.model.forest import Forest
 
 __all__ = ["dependence", "expected_value", "explain_rows", "importance", "shap_values", "warm_up"]

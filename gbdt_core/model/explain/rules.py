@@ -1,9 +1,11 @@
-"""Trees and the paths through them, in the user's own column names, categories and dates."""
+"""Describe trees and the paths through them in the user's column names, categories and dates."""
 
 import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,96 +16,105 @@ from gbdt_core.data import Column
 from gbdt_core.data.dates import iso_date
 from gbdt_core.model.forest import Forest
 
-LEVELS_IN_A_RULE = 8
-LARGEST = float(np.finfo(np.float64).max)
+MAX_LISTED_LEVELS = 8
+_LARGEST_FLOAT = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
-class Question:
-    """What a split asks. With neither `threshold` nor `categories`, only whether it is missing."""
+class Condition:
+    """What a split tests.
 
-    sources: tuple[int, ...]  # the columns that it asks about
+    With neither `threshold` nor `categories`, it tests only whether a cell is missing.
+    """
+
+    sources: tuple[int, ...]  # the columns that it tests
     subject: str  # what its input is called
-    yes: str  # the condition that sends a row left
-    no: str
+    yes: str  # in words, what sends a row left
+    no: str  # and what sends it right
     missing_left: bool
-    part: str | None = None
+    part: str | None = None  # the calendar part that it tests
     threshold: float | str | None = None
     categories: Bools | None = None  # for each level, whether it goes left
 
 
 class Rules:
-    """Puts a forest into words."""
+    """Describes the trees of a forest that reads these `columns`, as decision rules."""
 
     def __init__(self, forest: Forest, columns: Sequence[Column]) -> None:
         self.forest = forest
         self.columns = columns
         self._names = [c.name if c.name.isprintable() else _quoted(c.name) for c in columns]
-        self._by_level: dict[int, Floats] = {}
+        self._by_level: dict[int, Floats] = {}  # by input, its value for each level
 
     def tree(self, index: int) -> dict[str, Any]:
-        """A tree in built-in types. Its nodes are a flat list, so no depth is too deep to parse."""
+        """Return a tree as built-ins. Its nodes are a flat list, so no tree is too deep to parse."""
         round_, output = divmod(index, self.forest.n_outputs)
         nodes = [self._node(n, node) for n, node in enumerate(self.forest.tree(index))]
         return {"index": index, "round": round_, "output": output, "nodes": nodes}
 
     def text(self, index: int) -> str:
-        """A tree as nested conditions, one to a line."""
+        """Return a tree as indented conditions, one to a line."""
         tree = self.forest.tree(index)
-        lines, waiting = [], [(0, -1, "always")]
-        while waiting:
-            n, depth, condition = waiting.pop()
+        lines, stack = [], [(0, -1, "always")]
+        while stack:
+            n, depth, text = stack.pop()
             node, indent = tree[n], "  " * depth
             if node["input"] < 0:
-                lines.append(f"{indent}{condition}: {node['value']:+.6g} (cover {node['cover']:g})")
+                lines.append(f"{indent}{text}: {node['value']:+.6g} (cover {node['cover']:g})")
                 continue
             if n > 0:
-                lines.append(f"{indent}{condition}:")
+                lines.append(f"{indent}{text}:")
             yes, no = self.branches(node)
-            waiting += [(node["right"], depth + 1, no), (node["left"], depth + 1, yes)]
+            stack += [(node["right"], depth + 1, no), (node["left"], depth + 1, yes)]
         return "\n".join(lines) + "\n"
 
     def branches(self, node: np.void) -> tuple[str, str]:
-        """The conditions of a split's two children, missing values included if there were any."""
-        question = self.question(node)
-        only_missing = question.threshold is None and question.categories is None
-        if only_missing or not any(self.columns[j].has_missing for j in question.sources):
-            return question.yes, question.no
-        if question.missing_left:
-            return f"{question.yes} or missing", question.no
-        return question.yes, f"{question.no} or missing"
+        """Return the conditions of a split's left and right child.
+
+        They say where missing values go if the training rows had any.
+        """
+        condition = self.condition(node)
+        only_missing = condition.threshold is None and condition.categories is None
+        if only_missing or not any(self.columns[j].has_missing for j in condition.sources):
+            return condition.yes, condition.no
+        if condition.missing_left:
+            return f"{condition.yes} or missing", condition.no
+        return condition.yes, f"{condition.no} or missing"
 
     def paths(self, values: Floats, leaves: NDArray[np.int32]) -> list[list[list[str]]]:
-        """The conditions [row][tree] that each row met on its way to `leaves` [row, tree]."""
+        """Return the conditions [row][tree] that rows met on the way to `leaves` [row, tree].
+
+        `values` are the encoded rows [row, column].
+        """
         paths: list[list[list[str]]] = [[] for _ in values]
         missing = np.isnan(values).tolist()
         for index, reached in enumerate(leaves.T.tolist()):
             routes = self._routes(index, set(reached))
             for row, leaf in enumerate(reached):
-                paths[row].append([self._met(*step, missing[row]) for step in routes[leaf]])
+                paths[row].append([self._as_met(*step, missing[row]) for step in routes[leaf]])
         return paths
 
-    def question(self, node: np.void) -> Question:
-        """Work out what a split asks."""
+    def condition(self, node: np.void) -> Condition:
+        """Return what a split node tests."""
         transform, threshold = self.forest.features[node["input"]], float(node["threshold"])
         sources, missing_left = transform.sources, bool(node["missing_left"])
         types = [self.columns[j].type for j in sources]
         if types == ["category"]:
-            return self._category_question(node)
+            return self._category_condition(node)
         name = transform.name(*(self._names[j] for j in sources))
         if math.isinf(threshold) and missing_left == (threshold < 0):
             subject = self._names[sources[0]] if len(sources) == 1 else name
-            return _missing_question(sources, subject, missing_left)
-        exact: float | str = max(-LARGEST, min(threshold, LARGEST))
+            return _missing_condition(sources, subject, missing_left)
+        exact: float | str = max(-_LARGEST_FLOAT, min(threshold, _LARGEST_FLOAT))
         if transform.is_identity and types == ["datetime"]:
             exact = shown = iso_date(threshold)
         else:
             shown = transform.show(threshold) or _number_text(threshold)
         yes, no = f"{name} < {shown}", f"{name} ≥ {shown}"
-        return Question(sources, name, yes, no, missing_left, transform.part, exact)
+        return Condition(sources, name, yes, no, missing_left, transform.part, exact)
 
-    def _category_question(self, node: np.void) -> Question:
-        """However an input reads a category, a split on it comes down to a set of levels."""
+    def _category_condition(self, node: np.void) -> Condition:
+        """Return a split on any input made from one category as a set of that category's levels."""
         position = int(node["input"])
         transform = self.forest.features[position]
         [source] = sources = transform.sources
@@ -118,43 +129,37 @@ class Rules:
         left[np.isnan(values)] = node["missing_left"]
         left, missing_left = left[:-1], bool(left[-1])
         if (left != missing_left).all():
-            return _missing_question(sources, name, missing_left)
+            return _missing_condition(sources, name, missing_left)
         few_go_left = 2 * np.count_nonzero(left) <= len(levels)
         sides = _membership(name, levels, np.flatnonzero(left if few_go_left else ~left))
         yes, no = sides if few_go_left else sides[::-1]
-        return Question(sources, name, yes, no, missing_left, categories=left)
+        return Condition(sources, name, yes, no, missing_left, categories=left)
 
-    def _met(self, sources: tuple[int, ...], condition: str, is_missing: list[bool]) -> str:
-        """Return the condition that a row met, unless it got there by lacking one of the cells."""
+    def _as_met(self, sources: tuple[int, ...], text: str, is_missing: list[bool]) -> str:
+        """Return the text of a condition, or say which of its sources the row lacks."""
         for j in sources:
             if is_missing[j]:
                 return f"{self._names[j]} is missing"
-        return condition
+        return text
 
     def _node(self, n: int, node: np.void) -> dict[str, Any]:
+        """Return the `n`-th node of a tree as built-ins."""
         if node["input"] < 0:
             return {"id": n, "value": float(node["value"]), "cover": float(node["cover"])}
-        question, categories = self.question(node), None
-        columns = [self.columns[j] for j in question.sources]
-        if question.categories is not None:
-            categories = [
-                columns[0].levels[i] for i in np.flatnonzero(question.categories).tolist()
-            ]
-        about: dict[str, Any] = {"feature": columns[0].name}
-        if len(columns) > 1:
-            about = {
-                "feature": None,
-                "input": question.subject,
-                "sources": [c.name for c in columns],
-            }
+        condition, categories = self.condition(node), None
+        columns = [self.columns[j] for j in condition.sources]
+        if condition.categories is not None:
+            categories = list(compress(columns[0].levels, condition.categories.tolist()))
+        names = [column.name for column in columns]
+        several = {"feature": None, "input": condition.subject, "sources": names}
         return {
             "id": n,
-            "rule": question.yes,
-            **about,
-            "part": question.part,
-            "threshold": question.threshold,
+            "rule": condition.yes,
+            **(several if len(names) > 1 else {"feature": names[0]}),
+            "part": condition.part,
+            "threshold": condition.threshold,
             "categories": categories,
-            "missing": "left" if question.missing_left else "right",
+            "missing": "left" if condition.missing_left else "right",
             "left": int(node["left"]),
             "right": int(node["right"]),
             "cover": float(node["cover"]),
@@ -162,29 +167,25 @@ class Rules:
         }
 
     def _routes(self, index: int, leaves: set[int]) -> dict[int, list[tuple[tuple[int, ...], str]]]:
-        """For each of a tree's `leaves`, the columns and conditions from the root down."""
+        """Return the sources and the text of each condition from the root to each of `leaves`."""
         tree = self.forest.tree(index)
         splits = np.flatnonzero(tree["input"] >= 0)
         parents = np.zeros(len(tree), np.int64)
         parents[tree["left"][splits]] = parents[tree["right"][splits]] = splits
-        questions: dict[int, Question] = {}
+        condition_at = cache(lambda n: self.condition(tree[n]))
         routes = {}
         for leaf in leaves:
             route, n = [], leaf
             while n > 0:
-                parent = int(parents[n])
-                node = tree[parent]
-                if parent not in questions:
-                    questions[parent] = self.question(node)
-                asked = questions[parent]
-                route.append((asked.sources, asked.yes if node["left"] == n else asked.no))
-                n = parent
+                child, n = n, int(parents[n])
+                split = condition_at(n)
+                route.append((split.sources, split.yes if tree[n]["left"] == child else split.no))
             routes[leaf] = route[::-1]
         return routes
 
 
 def decode(column: Column, cell: float) -> float | str | None:
-    """An encoded cell as the user would write it."""
+    """Return an encoded cell as the user would write it, or None if it is missing."""
     if math.isnan(cell):
         return None
     if column.type == "category":
@@ -192,25 +193,27 @@ def decode(column: Column, cell: float) -> float | str | None:
     return iso_date(cell) if column.type == "datetime" else float(cell)
 
 
-def _missing_question(sources: tuple[int, ...], subject: str, missing_left: bool) -> Question:
+def _missing_condition(sources: tuple[int, ...], subject: str, missing_left: bool) -> Condition:
     sides = f"{subject} is missing", f"{subject} is not missing"
-    return Question(sources, subject, sides[not missing_left], sides[missing_left], missing_left)
+    return Condition(sources, subject, sides[not missing_left], sides[missing_left], missing_left)
 
 
 def _number_text(number: float) -> str:
-    """Eight digits, or more where a large number would lose its first decimals."""
+    """Write a number in eight digits, or in more if it would lose its first decimals."""
     whole_digits = len(f"{abs(number):.0f}")
     return f"{number:.{max(8, whole_digits + 2) if whole_digits < 16 else 17}g}"
 
 
 def _membership(name: str, levels: Sequence[str], members: NDArray[np.intp]) -> tuple[str, str]:
-    listed = ", ".join(_quoted(levels[i]) for i in members[:LEVELS_IN_A_RULE])
+    """Return the conditions that a column is, and is not, among the levels at `members`."""
+    listed = ", ".join(_quoted(levels[i]) for i in members[:MAX_LISTED_LEVELS])
     if len(members) == 1:
         return f"{name} is {listed}", f"{name} is not {listed}"
-    if len(members) > LEVELS_IN_A_RULE:
-        listed += f" and {len(members) - LEVELS_IN_A_RULE} more"
+    if len(members) > MAX_LISTED_LEVELS:
+        listed += f" and {len(members) - MAX_LISTED_LEVELS} more"
     return f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"
 
 
 def _quoted(text: str) -> str:
+    """Quote a name. If it is not printable, escape all but ASCII, which orjson cannot do."""
     return json.dumps(text, ensure_ascii=not text.isprintable())

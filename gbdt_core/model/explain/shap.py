@@ -1,16 +1,20 @@
-"""Exact path-dependent SHAP values, with the user's columns as the players.
+"""Exact path-dependent SHAP values, and the expected scores that they are measured from.
 
-The inputs that read the same several columns are one more player, whose effect those columns share.
+Where a split's column is unknown, its children are averaged in proportion to their covers. The
+players are the user's columns. Inputs that read the same several columns are one more player,
+whose effect those columns share.
 
 Let each column j be known with probability t_j. A row then goes left at a split with probability
 
-    share + known(t_j) * pull
+    share + known(t_j) * deviation
 
-`share` is the left child's share of the cover. `pull` is 1 - share if the row itself goes left,
-and -share if it goes right; it is 0 if the row took another way at an earlier split on the same
-column, since only a walk that does not know the column gets here. `known` is the chance that the
-column is known, given that the walk got here: t / (t + (1 - t) * passing), where `passing` is the
-product of the shares at those earlier splits.
+- `share` is the left child's share of the cover.
+- `deviation` is 1 - share if the row itself goes left, and -share if it goes right. It is 0 if the
+  row went another way at an earlier split on the same column, since the split can then be reached
+  only when the column is unknown.
+- `known` is the probability that the column is known, given that the split was reached. It is
+  t / (t + (1 - t) * path_share), where `path_share` is the product of the shares taken at those
+  earlier splits.
 
 A column's Shapley value is the derivative of the tree's mean with respect to t_j, integrated along
 t_1 = t_2 = ... from 0 to 1. That derivative is a polynomial whose degree is less than the number
@@ -20,209 +24,294 @@ so depth costs no precision, and their inner loops run over rows, so they become
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_legendre
 
-from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
+from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
 from gbdt_core.features.stage import share_among_columns
-from gbdt_core.model.explain.cover import goes_left, largest_tree, left_share
 from gbdt_core.model.forest import Forest
 
 BLOCK_ROWS = 256
-BLOCK_CELLS = 1 << 21  # nodes x rows; a huge tree gets a shorter block
+BLOCK_CELLS = 1 << 21  # nodes times rows, so that a huge tree gets a shorter block
 
-STEP = np.dtype(
+# What is known of a split before any row is seen.
+NODE_PLAN = np.dtype(
     [
         ("share", "f8"),
-        ("passing", "f8"),
-        ("column", "i4"),
+        ("path_share", "f8"),
+        ("column", "i4"),  # the player that it tests
         ("parent", "i4"),
         ("entry", "i4"),  # the child of the last earlier split on the same column; else the root
         ("n_columns", "i4"),  # distinct columns from the root down to this split
-        ("split", "i8"),  # of step k: which node is the tree's k-th split
+        ("split", "i8"),  # in a tree's k-th record, the node that is its k-th split
     ]
 )
 
 
+class _Trees(NamedTuple):
+    """The arrays of a forest, in a form that kernels can take."""
+
+    nodes: Records
+    starts: Ints
+    category_bits: Bytes
+    n_levels: Ints
+
+
+def expected_value(forest: Forest) -> Floats:
+    """Return the raw score [output] of a row of which nothing is known."""
+    means: Floats = expected_given(forest, -1, np.zeros(1))[0]
+    return means
+
+
+def expected_given(forest: Forest, column: int, cells: Floats) -> Floats:
+    """Return the raw scores [cell, output] of rows of which only this column's cell is known."""
+    transforms = forest.features.transforms
+    is_known = np.array([each.sources == (column,) for each in transforms], np.bool_)
+    inputs = np.tile(cells, (len(transforms), 1))
+    for i in np.flatnonzero(is_known):
+        inputs[i] = transforms[i].transform(inputs[i])
+    means = np.tile(forest.base[:, None], len(cells))
+    reach = np.ones((forest.max_tree_nodes, len(cells)))
+    _add_means(_trees_of(forest), is_known, inputs, reach, means)
+    return means.T
+
+
 def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
-    """Effects [row, output, column] on the raw score, for the rows of an encoded table.
+    """Return the effects [row, output, column] on the raw score of encoded rows [row, column].
 
     A row's effects add up to its raw score less `expected_value(forest)`.
     """
     n_rows, n_columns = values.shape
-    features = forest.features
-    group_of, groups = features.source_groups(n_columns)
-    steps, n_points = np.zeros(len(forest.nodes), STEP), np.zeros(forest.n_trees, np.int64)
-    _plan(forest.nodes, forest.tree_starts, group_of, steps, n_points)
-    rules, rule_starts = _rules(n_points)
-    n_nodes = largest_tree(forest)
+    trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
+    group_of, groups = forest.features.source_groups(n_columns)
+    plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
+    _plan_nodes(trees, group_of, plans, n_points)
+    points, point_ranges = _quadrature(n_points)
     block = max(1, min(BLOCK_ROWS, BLOCK_CELLS // n_nodes, n_rows))
     effects = np.empty((n_rows, forest.n_outputs, n_columns))
 
     def explain(start: int, stop: int) -> None:
-        pulls, flow = np.empty((n_nodes, block)), np.ones((n_nodes, block))
-        follows = np.ones((n_nodes, block), np.uint8)
+        shape = n_nodes, block
+        buffers = np.ones(shape, np.uint8), np.empty(shape), np.ones(shape)
         for first in range(start, stop, block):
             rows = slice(first, min(first + block, stop))
-            cells = features.transform(values[rows]).T.copy()
+            cells = forest.features.transform(values[rows]).T.copy()
             sums = np.zeros((forest.n_outputs, len(groups), rows.stop - first))
-            _explain_block(
-                forest.nodes, forest.tree_starts, forest.category_bits, features.n_levels,
-                steps, rules, rule_starts, n_points, cells, follows, pulls, flow, sums,
-            )  # fmt: skip
+            _explain_block(trees, plans, points, point_ranges, cells, buffers, sums)
             effects[rows] = share_among_columns(sums.transpose(2, 0, 1), groups, n_columns)
 
     run_in_chunks(explain, n_rows, n_threads, min_chunk=32)
     return effects
 
 
-def _rules(n_points: Ints) -> tuple[Floats, Ints]:
-    """Quadrature rules [point, (t, weight)] end to end, and where each tree's rule starts."""
+def _trees_of(forest: Forest) -> _Trees:
+    return _Trees(forest.nodes, forest.tree_starts, forest.category_bits, forest.features.n_levels)
+
+
+def _quadrature(n_points: Ints) -> tuple[Floats, Ints]:
+    """Return all trees' points [point, (t, weight)], and their ranges [tree, (start, stop)]."""
     sizes, position = np.unique(n_points, return_inverse=True)
-    rules = np.concatenate([np.zeros((0, 2)), *(_rule(int(size)) for size in sizes if size)])
-    return rules, (np.cumsum(sizes) - sizes)[position]
+    points = np.concatenate(
+        [np.zeros((0, 2)), *(_gauss_legendre(int(size)) for size in sizes if size)]
+    )
+    stops = np.cumsum(sizes)[position]
+    return points, np.column_stack([stops - n_points, stops])
 
 
 @cache
-def _rule(n_points: int) -> Floats:
+def _gauss_legendre(n_points: int) -> Floats:
+    """Return the Gauss-Legendre points [point, (t, weight)] for the interval from 0 to 1."""
     roots, weights = roots_legendre(n_points)
     return np.column_stack([(roots + 1) / 2, weights / 2])
 
 
 @kernel
-def _plan(
-    nodes: Records, tree_starts: Ints, group_of: Ints, steps: Records, n_points: Ints
-) -> None:
-    """Work out what does not depend on the row."""
+def _plan_nodes(trees: _Trees, group_of: Ints, plans: Records, n_points: Ints) -> None:
+    """Fill `plans` [node], and write how many quadrature points each tree needs to `n_points`."""
     for t in range(len(n_points)):
-        tree = nodes[tree_starts[t] : tree_starts[t + 1]]
-        plan = steps[tree_starts[t] : tree_starts[t + 1]]
+        tree = trees.nodes[trees.starts[t] : trees.starts[t + 1]]
+        plan = plans[trees.starts[t] : trees.starts[t + 1]]
         n_splits = 0
         for n in range(len(tree)):
-            node, step = tree[n], plan[n]
+            node, planned = tree[n], plan[n]
             if node["input"] < 0:
                 continue
             plan[n_splits]["split"] = n
             n_splits += 1
             plan[node["left"]]["parent"] = n
             plan[node["right"]]["parent"] = n
-            step["share"] = left_share(tree, n)
-            step["column"] = group_of[node["input"]]
+            planned["share"] = _left_share(tree, n)
+            planned["column"] = group_of[node["input"]]
             entry = n
-            while entry > 0 and plan[plan[entry]["parent"]]["column"] != step["column"]:
+            while entry > 0 and plan[plan[entry]["parent"]]["column"] != planned["column"]:
                 entry = plan[entry]["parent"]
-            step["entry"] = entry
-            step["n_columns"] = plan[step["parent"]]["n_columns"] + (entry == 0)
-            step["passing"] = 1.0
+            planned["entry"] = entry
+            planned["n_columns"] = plan[planned["parent"]]["n_columns"] + (entry == 0)
+            planned["path_share"] = 1.0
             if entry > 0:
                 earlier = plan[entry]["parent"]
                 share = plan[earlier]["share"]
                 taken = share if tree[earlier]["left"] == entry else 1 - share
-                step["passing"] = plan[earlier]["passing"] * taken
-            n_points[t] = max(n_points[t], (step["n_columns"] + 1) // 2)
+                planned["path_share"] = plan[earlier]["path_share"] * taken
+            n_points[t] = max(n_points[t], (planned["n_columns"] + 1) // 2)
 
 
 @kernel
 def _explain_block(
-    nodes: Records,
-    tree_starts: Ints,
-    category_bits: Bytes,
-    n_levels: Ints,
-    steps: Records,
-    rules: Floats,
-    rule_starts: Ints,
-    n_points: Ints,
+    trees: _Trees,
+    plans: Records,
+    points: Floats,
+    point_ranges: Ints,
     cells: Floats,
-    follows: Bytes,
-    pulls: Floats,
-    flow: Floats,
+    buffers: tuple[Bytes, Floats, Floats],
     sums: Floats,
 ) -> None:
-    for t in range(len(n_points)):
-        tree = nodes[tree_starts[t] : tree_starts[t + 1]]
-        plan = steps[tree_starts[t] : tree_starts[t + 1]]
-        _route(tree, plan, category_bits, n_levels, cells, follows, pulls)
-        for point in range(rule_starts[t], rule_starts[t] + n_points[t]):
-            _descend(tree, plan, rules[point, 0], pulls, flow, cells.shape[1])
-            _ascend(tree, plan, rules[point, 0], rules[point, 1], pulls, flow, sums[t % len(sums)])
+    """Add the effects of the rows `cells` [input, row] to `sums` [output, player, row].
+
+    The buffers are [node, row]. The last is shared by the two passes, and must start as ones.
+    """
+    satisfies, deviations, scratch = buffers
+    for t in range(len(point_ranges)):
+        tree = trees.nodes[trees.starts[t] : trees.starts[t + 1]]
+        plan = plans[trees.starts[t] : trees.starts[t + 1]]
+        _route(trees, tree, plan, cells, satisfies, deviations)
+        for p in range(point_ranges[t, 0], point_ranges[t, 1]):
+            _descend(tree, plan, points[p, 0], deviations, scratch, cells.shape[1])
+            _ascend(tree, plan, points[p], deviations, scratch, sums[t % len(sums)])
 
 
 @kernel
 def _route(
-    tree: Records,
-    plan: Records,
-    category_bits: Bytes,
-    n_levels: Ints,
-    cells: Floats,
-    follows: Bytes,
-    pulls: Floats,
+    trees: _Trees, tree: Records, plan: Records, cells: Floats, satisfies: Bytes, deviations: Floats
 ) -> None:
-    """Set each split's `pulls`. A row `follows` a child if it meets its column's tests so far."""
+    """Write each split's `deviations` [node, row].
+
+    A row `satisfies` a child if it meets all the tests on the way there that are on the column of
+    the child's parent.
+    """
     n_rows = cells.shape[1]
     for n in range(len(tree)):
         node = tree[n]
         if node["input"] < 0:
             continue
-        cell, entered = cells[node["input"]], follows[plan[n]["entry"]]
-        left, right = follows[node["left"]], follows[node["right"]]
+        cell, eligible = cells[node["input"]], satisfies[plan[n]["entry"]]
+        left, right = satisfies[node["left"]], satisfies[node["right"]]
         threshold, missing_left = node["threshold"], node["missing_left"]
-        size = n_levels[node["input"]]
+        size, category_bits = trees.n_levels[node["input"]], trees.category_bits
         if size >= 0:
             for i in range(n_rows):
-                left[i] = entered[i] & goes_left(node, size, category_bits, cell[i])
+                left[i] = eligible[i] & _goes_left(node, size, category_bits, cell[i])
         else:
             for i in range(n_rows):
-                left[i] = entered[i] & ((cell[i] < threshold) | (missing_left & np.isnan(cell[i])))
+                left[i] = eligible[i] & ((cell[i] < threshold) | (missing_left & np.isnan(cell[i])))
         for i in range(n_rows):
-            right[i] = entered[i] ^ left[i]
-        pull, share = pulls[n], plan[n]["share"]
+            right[i] = eligible[i] ^ left[i]
+        deviation, share = deviations[n], plan[n]["share"]
         for i in range(n_rows):
-            pull[i] = np.int32(left[i]) - share * np.int32(entered[i])
+            deviation[i] = np.int32(left[i]) - share * np.int32(eligible[i])
 
 
 @kernel
 def _descend(
-    tree: Records, plan: Records, t: float, pulls: Floats, flow: Floats, n_rows: int
+    tree: Records, plan: Records, t: float, deviations: Floats, reach: Floats, n_rows: int
 ) -> None:
-    """Set each split's `flow` to the probability of reaching it."""
-    flow[0, :] = 1.0
+    """Write the probability of reaching each split to `reach` [node, row]."""
+    reach[0, :] = 1.0
     for k in range(1, len(tree) // 2):
         n = plan[k]["split"]
         parent = plan[n]["parent"]
-        share, known = plan[parent]["share"], t / (t + (1 - t) * plan[parent]["passing"])
+        share, known = plan[parent]["share"], t / (t + (1 - t) * plan[parent]["path_share"])
         if tree[parent]["right"] == n:
             share, known = 1 - share, -known
-        here, above, pull = flow[n], flow[parent], pulls[parent]
+        here, above, deviation = reach[n], reach[parent], deviations[parent]
         for i in range(n_rows):
-            here[i] = above[i] * (share + known * pull[i])
+            here[i] = above[i] * (share + known * deviation[i])
 
 
 @kernel
 def _ascend(
-    tree: Records, plan: Records, t: float, weight: float, pulls: Floats, flow: Floats, sums: Floats
+    tree: Records, plan: Records, point: Floats, deviations: Floats, means: Floats, sums: Floats
 ) -> None:
-    """Add each split's part of its column's derivative, then set its `flow` to its mean."""
+    """Add each split's part of its player's derivative at one point to `sums` [player, row].
+
+    `means` [node, row] starts as the probabilities that `_descend` wrote. Each split's row is then
+    overwritten with the mean of its subtree.
+    """
+    t, weight = point[0], point[1]
     for k in range(len(tree) // 2 - 1, -1, -1):
         # Were `n` the loop's counter, LLVM would check for overlapping rows once for the whole
         # loop, find some, and never run its vector code.
         n = plan[k]["split"]
-        node, step = tree[n], plan[n]
-        scale = 1 / (t + (1 - t) * step["passing"])
-        share, known, slope = step["share"], t * scale, weight * step["passing"] * scale * scale
-        left, left_unit = _means(tree, flow, node["left"])
-        right, right_unit = _means(tree, flow, node["right"])
-        here, pull, total = flow[n], pulls[n], sums[step["column"]]
+        node, planned = tree[n], plan[n]
+        scale = 1 / (t + (1 - t) * planned["path_share"])
+        share, known, slope = (
+            planned["share"],
+            t * scale,
+            weight * planned["path_share"] * scale * scale,
+        )
+        left, left_unit = _node_means(tree, means, node["left"])
+        right, right_unit = _node_means(tree, means, node["right"])
+        here, deviation, total = means[n], deviations[n], sums[planned["column"]]
         for i in range(len(total)):
-            row_pull, right_mean = pull[i], right[i] * right_unit
+            row_deviation, right_mean = deviation[i], right[i] * right_unit
             gap = left[i] * left_unit - right_mean
-            total[i] += slope * row_pull * here[i] * gap
-            here[i] = right_mean + (share + known * row_pull) * gap
+            total[i] += slope * row_deviation * here[i] * gap
+            here[i] = right_mean + (share + known * row_deviation) * gap
 
 
 @kernel
-def _means(tree: Records, flow: Floats, n: int) -> tuple[Floats, float]:
-    """A node's mean for each row, as a row of `flow` and its unit. The last row is all ones."""
-    return (flow[n], 1.0) if tree[n]["input"] >= 0 else (flow[len(flow) - 1], tree[n]["value"])
+def _node_means(tree: Records, means: Floats, n: int) -> tuple[Floats, float]:
+    """Return a node's means [row] as an array and a factor.
+
+    A leaf's are its value times the last row of `means`, which no split overwrites and is all ones.
+    """
+    return (means[n], 1.0) if tree[n]["input"] >= 0 else (means[len(means) - 1], tree[n]["value"])
+
+
+@kernel
+def _left_share(tree: Records, split: int) -> float:
+    """Return the share of a split's training rows that went left."""
+    left: float = tree[tree[split]["left"]]["cover"]
+    right: float = tree[tree[split]["right"]]["cover"]
+    return left / (left + right) if left + right > 0 else 0.5
+
+
+@kernel
+def _goes_left(node: np.void, n_levels: int, category_bits: Bytes, cell: float) -> bool:
+    """Say whether a split sends a value left. `n_levels` is -1 if its input is a number."""
+    if np.isnan(cell) or not (n_levels < 0 or 0 <= cell < n_levels):
+        return bool(node["missing_left"])
+    if n_levels >= 0:
+        level = int(cell)
+        return bool(category_bits[node["category_start"] + (level >> 3)] >> (level & 7) & 1)
+    return bool(cell < node["threshold"])
+
+
+@kernel
+def _add_means(
+    trees: _Trees, is_known: Bools, inputs: Floats, reach: Floats, means: Floats
+) -> None:
+    """Add each tree's mean to `means` [output, cell], given the known `inputs` [input, cell].
+
+    `reach` [node, cell] gets the probability of reaching each node, and must start as ones.
+    """
+    n_outputs, n_cells = means.shape
+    for t in range(len(trees.starts) - 1):
+        tree, mean = trees.nodes[trees.starts[t] : trees.starts[t + 1]], means[t % n_outputs]
+        for n in range(len(tree)):
+            node = tree[n]
+            if node["input"] < 0:
+                for i in range(n_cells):
+                    mean[i] += reach[n, i] * node["value"]
+                continue
+            at, share = node["input"], _left_share(tree, n)
+            for i in range(n_cells):
+                if is_known[at]:
+                    left = _goes_left(node, trees.n_levels[at], trees.category_bits, inputs[at, i])
+                    share = 1.0 if left else 0.0
+                reach[node["left"], i] = reach[n, i] * share
+                reach[node["right"], i] = reach[n, i] * (1 - share)

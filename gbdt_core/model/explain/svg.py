@@ -1,4 +1,4 @@
-"""A tree as a picture. It grows to the right, so that every leaf has a line of its own."""
+"""Draw a tree as an SVG picture. It grows to the right, so that each leaf has its own line."""
 
 import textwrap
 from html import escape
@@ -8,8 +8,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.model.explain.rules import Rules
 
-BOX_WIDTH, BOX_HEIGHT, COLUMN, LINE, MARGIN = 182, 54, 220, 64, 8
-LINE_LENGTH = 24  # what fits a box at the font size below
+BOX_WIDTH, BOX_HEIGHT, X_STEP, Y_STEP, MARGIN = 182, 54, 220, 64, 8
+LINE_LENGTH = 24  # the characters that fit in a box, at the font size below
 
 STYLE = """
 svg { --ink: #1c2430; --faint: #5c6878; --line: #aab3c0; --box: #f3f5f9;
@@ -28,19 +28,19 @@ text { fill: var(--ink) }
 
 
 def draw(rules: Rules, index: int) -> str:
-    """An SVG document. A split's `yes` leads straight on, and its `no` leads down."""
+    """Return the SVG document of tree `index`. At a split, "yes" leads right and "no" down."""
     tree = rules.forest.tree(index)
     x, y = _layout(tree)
     shapes = []
     for n, node in enumerate(tree):
         cover = f"cover {node['cover']:g}"
         if node["input"] < 0:
-            tint = "up" if node["value"] >= 0 else "down"
-            shapes.append(_box(x[n], y[n], f"{node['value']:+.6g}", cover, tint))
+            css_class = "up" if node["value"] >= 0 else "down"
+            shapes.append(_box(x[n], y[n], f"{node['value']:+.6g}", cover, css_class))
             continue
         note = f"{cover}, gain {node['gain']:.3g}"
         shapes.append(_box(x[n], y[n], rules.branches(node)[0], note, "split"))
-        shapes.append(_arms(x[n], y[n], y[node["right"]]))
+        shapes.append(_edges(x[n], y[n], y[node["right"]]))
     width, height = x.max() + BOX_WIDTH + MARGIN, y.max() + BOX_HEIGHT + MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -51,7 +51,7 @@ def draw(rules: Rules, index: int) -> str:
 
 
 def _layout(tree: Records) -> tuple[Ints, Ints]:
-    """Each box's top left corner."""
+    """Return the x [node] and y [node] of each box's top left corner, in pixels."""
     splits = np.flatnonzero(tree["input"] >= 0)
     n_leaves = np.ones(len(tree), np.int64)
     for n in splits[::-1]:
@@ -59,27 +59,29 @@ def _layout(tree: Records) -> tuple[Ints, Ints]:
     x, y = np.full(len(tree), MARGIN), np.full(len(tree), MARGIN)
     for n in splits:
         left, right = tree[n]["left"], tree[n]["right"]
-        x[left] = x[right] = x[n] + COLUMN
-        y[left], y[right] = y[n], y[n] + n_leaves[left] * LINE
+        x[left] = x[right] = x[n] + X_STEP
+        y[left], y[right] = y[n], y[n] + n_leaves[left] * Y_STEP
     return x, y
 
 
-def _box(x: int, y: int, label: str, note: str, tint: str) -> str:
+def _box(x: int, y: int, label: str, note: str, css_class: str) -> str:
+    """Draw a node: its label in up to two lines, and a note below it."""
     lines = textwrap.wrap(label, LINE_LENGTH, max_lines=2, placeholder=" …")
     top = 30 - 7 * len(lines)
     return (
         f'<g transform="translate({x} {y})"><title>{escape(label)}</title>'
-        f'<rect class="{tint}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="6"/>'
+        f'<rect class="{css_class}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="6"/>'
         + "".join(f'<text x="7" y="{top + 14 * k}">{escape(t)}</text>' for k, t in enumerate(lines))
         + f'<text class="faint" x="7" y="{top + 14 * len(lines) + 1}">{note}</text></g>'
     )
 
 
-def _arms(x: int, y: int, y_right: int) -> str:
+def _edges(x: int, y: int, y_right: int) -> str:
+    """Draw the labelled lines from the split at (x, y) to its two children."""
     end, middle = x + BOX_WIDTH, BOX_HEIGHT // 2
     return (
-        f'<path d="M{end} {y + middle}H{x + COLUMN}'
-        f'M{end - 24} {y + BOX_HEIGHT}V{y_right + middle}H{x + COLUMN}"/>'
+        f'<path d="M{end} {y + middle}H{x + X_STEP}'
+        f'M{end - 24} {y + BOX_HEIGHT}V{y_right + middle}H{x + X_STEP}"/>'
         f'<text class="faint" x="{end + 10}" y="{y + middle - 5}">yes</text>'
         f'<text class="faint" x="{end + 10}" y="{y_right + middle - 5}">no</text>'
     )

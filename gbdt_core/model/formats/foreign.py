@@ -11,10 +11,9 @@ from gbdt_core.data import Column, Schema
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
-from gbdt_core.model.forest import Forest
+from gbdt_core.model.forest import VERSION, Forest, fingerprint
 from gbdt_core.model.formats.refusals import unsupported
 from gbdt_core.model.model import Model, Report
-from gbdt_core.model.provenance import VERSION, fingerprint
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.registry import imported_objective
 

@@ -25,11 +25,10 @@ from gbdt_core.data.parsing import CHOICES
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
-from gbdt_core.model.forest import NODE, Forest
+from gbdt_core.model.forest import NODE, Forest, fingerprint
 from gbdt_core.model.formats.refusals import misshapen, wrong_format
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.model import Model, Report
-from gbdt_core.model.provenance import fingerprint
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.params import Probability

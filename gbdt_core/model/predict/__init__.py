@@ -1,4 +1,7 @@
-"""Score rows with a forest: a walk for a few rows, a replay for many. Both give the same bits."""
+"""Score rows with a forest.
+
+`walk` takes a few rows one at a time, and `blocks` takes many together. Both give the same bits.
+"""
 
 from gbdt_core.model.predict.predictor import Predictor, warm_up
 

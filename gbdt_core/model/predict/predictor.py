@@ -1,4 +1,4 @@
-"""Choose between walk and replay, allocate the answer, and share the rows among threads."""
+"""Choose between the two kernels, allocate the answer, and share the rows among threads."""
 
 from functools import cached_property
 from typing import Any
@@ -13,10 +13,10 @@ from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
-from gbdt_core.model.predict.replay import MAX_LEAVES, Lanes, block_buffers, plan_lanes, replay
-from gbdt_core.model.predict.walk import ABREAST, plan_paths, walk
+from gbdt_core.model.predict import blocks
+from gbdt_core.model.predict.walk import TREES_AT_ONCE, plan_walk, walk
 
-MIN_REPLAY_ROWS = 32
+MIN_BLOCK_ROWS = 32
 _ROWS_PER_THREAD = 4096
 _CHUNK_CELLS = 1 << 16  # inputs are computed this many at a time, so that they stay in the cache
 _NO_PARTS = np.empty((0, 0, 0))
@@ -31,13 +31,13 @@ class Predictor:
             forest = forest.without_unused_inputs()
         self._forest = forest
         self._chunk_rows = (1 + _CHUNK_CELLS // (len(forest.features) + 1) // 1024) * 1024
-        self._paths = plan_paths(forest)
+        self._walk_plan = plan_walk(forest)
         self._n_outputs, self._n_rounds = forest.n_outputs, forest.n_rounds
-        self._can_replay = bool((np.diff(forest.tree_starts) < 2 * MAX_LEAVES).all())
+        self._can_use_blocks = bool((np.diff(forest.tree_starts) < 2 * blocks.MAX_LEAVES).all())
 
     @cached_property
-    def _lanes(self) -> Lanes:
-        return plan_lanes(self._forest)
+    def _block_plan(self) -> blocks.BlockPlan:
+        return blocks.plan_blocks(self._forest)
 
     def score(
         self,
@@ -67,9 +67,10 @@ class Predictor:
     ) -> Floats:
         n_rows, features = len(values), self._forest.features
         raw = np.zeros((n_rows, self._n_outputs))
-        score = self._replay if n_rows >= MIN_REPLAY_ROWS and self._can_replay else self._walk
+        in_blocks = n_rows >= MIN_BLOCK_ROWS and self._can_use_blocks
+        score = self._predict_blocks if in_blocks else self._walk
         cells, row_step, column_step = features.flatten(values)
-        if n_rows < MIN_REPLAY_ROWS and features.is_identity:  # one row counts microseconds
+        if n_rows < MIN_BLOCK_ROWS and features.is_identity:  # one row counts microseconds
             score((cells, row_step, column_step), n_trees, raw, parts, leaves)
             return raw
 
@@ -86,12 +87,12 @@ class Predictor:
         return raw
 
     def _walk(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
-        scratch = np.zeros(ABREAST + 1 + len(self._paths.n_levels))
-        walk(*self._paths, *inputs, n_trees, scratch, *answers)
+        scratch = np.zeros(TREES_AT_ONCE + 1 + len(self._walk_plan.n_levels))
+        walk(*self._walk_plan, *inputs, n_trees, scratch, *answers)
 
-    def _replay(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
-        buffers = block_buffers(self._lanes, self._n_outputs)
-        replay(self._lanes, *inputs, n_trees, *buffers, *answers)
+    def _predict_blocks(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
+        buffers = blocks.allocate_buffers(self._block_plan, self._n_outputs)
+        blocks.predict_blocks(self._block_plan, *inputs, n_trees, *buffers, *answers)
 
 
 def warm_up() -> None:
@@ -101,5 +102,5 @@ def warm_up() -> None:
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1
     predictor = Predictor(Forest.from_trees(features, np.zeros(1), [leaf], np.zeros(0, np.uint8)))
-    for n_rows in (1, MIN_REPLAY_ROWS):
+    for n_rows in (1, MIN_BLOCK_ROWS):
         predictor.score(np.zeros((n_rows, 1)))

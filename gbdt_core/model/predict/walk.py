@@ -1,4 +1,4 @@
-"""Walk each row down each tree."""
+"""Score a few rows by walking each row from the root of each tree to its leaf."""
 
 from typing import NamedTuple
 
@@ -9,39 +9,42 @@ from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.model.forest import Forest
 
-# A node as the walk reads it: small, so that a large forest stays in the cache. A leaf leads to
-# itself. `children` holds the left, the right and the missing values' child.
-STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("children", "u4", 3)])
-ABREAST = 16  # trees walked side by side, so that no step waits for its own loads
+# The walk's nodes are small, so that a large forest stays in the cache. `children` holds the left
+# child, the right child and the child for missing values. A leaf's children are the leaf itself.
+COMPACT_NODE = np.dtype([("threshold", "f8"), ("input", "i4"), ("children", "u4", 3)])
+TREES_AT_ONCE = 16  # walking several trees together hides the wait for each node's load
 
 
-class Paths(NamedTuple):
+class WalkPlan(NamedTuple):
+    """A forest in the form that `walk` reads, as its first arguments."""
+
     n_levels: Ints  # [input]; -1 for a number
-    steps: Records  # a category split has `~input`, and its set's first byte as the threshold
-    values: Floats
-    roots: Ints
+    nodes: Records  # a category split has `~input`, and its set's first byte as the threshold
+    values: Floats  # [node]
+    roots: Ints  # [tree + 1]
     category_bits: Bytes
 
 
-def plan_paths(forest: Forest) -> Paths:
+def plan_walk(forest: Forest) -> WalkPlan:
+    """Restate a forest with compact nodes, whose children count from the forest's first node."""
     nodes, starts = forest.nodes, forest.tree_starts
     is_split, roots = nodes["input"] >= 0, np.repeat(starts[:-1], np.diff(starts))
     is_category = np.append(forest.features.n_levels >= 0, False)
     is_set = is_category[np.maximum(nodes["input"], -1)]
-    steps = np.zeros(len(nodes), STEP)
-    steps["threshold"] = np.where(is_set, nodes["category_start"], nodes["threshold"])
-    steps["input"] = np.where(is_set, ~nodes["input"], np.maximum(nodes["input"], 0))
+    compact = np.zeros(len(nodes), COMPACT_NODE)
+    compact["threshold"] = np.where(is_set, nodes["category_start"], nodes["threshold"])
+    compact["input"] = np.where(is_set, ~nodes["input"], np.maximum(nodes["input"], 0))
     missing = np.where(nodes["missing_left"], nodes["left"], nodes["right"])
     for side, child in enumerate((nodes["left"], nodes["right"], missing)):
-        steps["children"][:, side] = np.where(is_split, roots + child, np.arange(len(nodes)))
+        compact["children"][:, side] = np.where(is_split, roots + child, np.arange(len(nodes)))
     values, bits = nodes["value"].copy(), forest.category_bits.copy()
-    return Paths(forest.features.n_levels, steps, values, starts.copy(), bits)
+    return WalkPlan(forest.features.n_levels, compact, values, starts.copy(), bits)
 
 
 @kernel
 def walk(
     n_levels: Ints,
-    steps: Records,
+    nodes: Records,
     values: Floats,
     roots: Ints,
     category_bits: Bytes,
@@ -54,19 +57,25 @@ def walk(
     parts: Floats,
     leaves: NDArray[np.int32],
 ) -> None:
-    """Add the trees' values to `raw`; write `parts` and `leaves` too, unless they are empty."""
-    at, inputs = scratch[:ABREAST].view(np.uint64), scratch[ABREAST:]
+    """Add the first `n_trees` trees to `raw` [row, output].
+
+    `cells` and its two steps are a `FlatMatrix` [row, input]. `scratch` has room for
+    `TREES_AT_ONCE` node positions, a row's inputs and one more number. Unless they are empty,
+    `parts` [row, output, round] gets each tree's value, and `leaves` [row, tree] each row's leaf
+    node.
+    """
+    at, inputs = scratch[:TREES_AT_ONCE].view(np.uint64), scratch[TREES_AT_ONCE:]
     n_outputs = raw.shape[1]
     for row in range(len(raw)):
         for i in range(len(n_levels)):
             x = cells[row * row_step + i * column_step]
             inputs[i] = x if n_levels[i] < 0 or 0 <= x < n_levels[i] else np.nan
         output = n_round = 0
-        for first in range(0, n_trees, ABREAST):
+        for first in range(0, n_trees, TREES_AT_ONCE):
             group = at[: n_trees - first]
             for t in range(len(group)):
                 group[t] = roots[first + t]
-            _descend(steps, category_bits, inputs, group)
+            _descend(nodes, category_bits, inputs, group)
             for t in range(len(group)):
                 raw[row, output] += values[group[t]]
                 if len(parts):
@@ -79,21 +88,22 @@ def walk(
 
 
 @kernel
-def _descend(steps: Records, category_bits: Bytes, inputs: Floats, at: NDArray[np.uint64]) -> None:
+def _descend(nodes: Records, category_bits: Bytes, inputs: Floats, at: NDArray[np.uint64]) -> None:
+    """Move each node position in `at` down to the leaf that a row with these `inputs` reaches."""
     moved = True
     while moved:
         moved = False
         for t in range(len(at)):
-            step = steps[at[t]]
-            if step["input"] >= 0:
-                x = inputs[np.uint64(step["input"])]
-                side = np.uint64(x >= step["threshold"]) + np.uint64(2) * np.uint64(np.isnan(x))
-            elif np.isnan(inputs[~step["input"]]):
+            node = nodes[at[t]]
+            if node["input"] >= 0:
+                x = inputs[np.uint64(node["input"])]
+                side = np.uint64(x >= node["threshold"]) + np.uint64(2) * np.uint64(np.isnan(x))
+            elif np.isnan(inputs[~node["input"]]):
                 side = np.uint64(2)
             else:
-                level = int(inputs[~step["input"]])
-                bits = category_bits[int(step["threshold"]) + (level >> 3)]
+                level = int(inputs[~node["input"]])
+                bits = category_bits[int(node["threshold"]) + (level >> 3)]
                 side = np.uint64(~(bits >> (level & 7)) & 1)
-            child = np.uint64(step["children"][side])
+            child = np.uint64(node["children"][side])
             moved |= child != at[t]
             at[t] = child

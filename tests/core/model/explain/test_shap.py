@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain import expected_value, shap_values
-from gbdt_core.model.explain.cover import mean_given
+from gbdt_core.model.explain.shap import expected_given
 from tests.core.model.explain.forests import (
     forest_of,
     mean_knowing,
@@ -110,5 +110,5 @@ def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_threads():
 def test_mean_given_one_column(column):
     rng = np.random.default_rng(5)
     forest, values = random_forest(rng, n_outputs=2), random_rows(rng, 20)
-    means = mean_given(forest, column, values[:, column])
+    means = expected_given(forest, column, values[:, column])
     assert_allclose(means, mean_knowing(forest, values, {column}), atol=1e-12)

@@ -1,21 +1,61 @@
-"""What a column means to the model as a whole: its importance, and the partial dependence on it."""
+"""The columns' effects on a model: for single rows, as importance, and as partial dependence."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import Column, Table
+from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.stage import share_among_columns
-from gbdt_core.model.explain.cover import mean_given
+from gbdt_core.model import Model, Prediction
 from gbdt_core.model.explain.rules import decode
-from gbdt_core.model.explain.shap import shap_values
+from gbdt_core.model.explain.shap import expected_given, expected_value, shap_values
 from gbdt_core.model.forest import Forest
-from gbdt_core.model.model import Model
 
-AT_ONCE = 8_000_000  # SHAP values held in memory
+MAX_SHAP_VALUES = 8_000_000  # the most that `importance` holds in memory at once
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The predictions and SHAP values of some rows.
+
+    A row's `effects` add up to its raw score, less `expected_value` and its offset.
+    """
+
+    model: Model
+    rows: Encoded
+    prediction: Prediction
+    expected_value: Floats  # [output]
+    effects: Floats  # [row, output, column]
+
+    def largest(self, top: int) -> Ints:
+        """Return the positions [row, rank] of the `top` columns with the largest effects."""
+        return np.argsort(-np.abs(self._leading_effects()), axis=1, kind="stable")[:, :top]
+
+    def reasons(self, top: int) -> list[list[dict[str, Any]]]:
+        """List for each row the name, value and effect of its `top` most influential columns."""
+        effects, columns = self._leading_effects(), self.model.schema.columns
+
+        def reason(row: int, j: int) -> dict[str, Any]:
+            value = decode(columns[j], self.rows.values[row, j])
+            return {"feature": columns[j].name, "value": value, "effect": effects[row, j]}
+
+        return [[reason(row, j) for j in ranked] for row, ranked in enumerate(self.largest(top))]
+
+    def _leading_effects(self) -> Floats:
+        """Return the effects [row, column] on the output that decides each row's answer."""
+        outputs = self.model.objective.leading_output(self.prediction.raw)
+        return np.asarray(self.effects[np.arange(len(self.effects)), outputs])
+
+
+def explain_rows(model: Model, rows: Encoded, n_threads: int = 1) -> Explanation:
+    """Predict the encoded `rows`, and find their SHAP values."""
+    prediction = model.predict(rows, n_threads=n_threads)
+    effects = shap_values(model.forest, rows.values, n_threads)
+    return Explanation(model, rows, prediction, expected_value(model.forest), effects)
 
 
 def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
@@ -25,7 +65,8 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
     effects = None
     if background is not None:
         effects = np.zeros(len(columns))
-        for rows in np.array_split(background, 1 + background.size * forest.n_outputs // AT_ONCE):
+        n_batches = 1 + background.size * forest.n_outputs // MAX_SHAP_VALUES
+        for rows in np.array_split(background, n_batches):
             effects += np.abs(shap_values(forest, rows, n_threads)).sum(axis=(0, 1))
         effects /= len(background) * forest.n_outputs
     return [
@@ -35,14 +76,14 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
             "gain": float(gains[j]),
             "gain_share": float(shares[j]),
             "n_splits": int(counts[j]),
-            "typical": decode(columns[j], _typical(j, columns[j], background)),
+            "typical": decode(columns[j], _typical(model, j)),
         }
         for j in np.argsort(-(gains if effects is None else effects), kind="stable").tolist()
     ]
 
 
 def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
-    """Each column's number of splits, their gain, and its share of all gain."""
+    """Return the number of splits, their gain, and its share of all gain, each as [column]."""
     splits = forest.nodes[forest.nodes["input"] >= 0]
     group_of, groups = forest.features.source_groups(n_columns)
     by_split = group_of[splits["input"]]
@@ -55,14 +96,14 @@ def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
 
 
 def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
-    """Give the mean answer when the column `feature` is set to each of up to `n_points` values."""
+    """Return the partial dependence on the column `feature`, at up to `n_points` of its values."""
     names = [column.name for column in model.schema.columns]
     [position] = Table(names, 0).locate([feature])
     if position is None:
         message = f"The model has no column {shown(feature)}. Give one of: {listed(names, 20)}."
         raise GBDTError("unknown_column", message, feature[:200])
     column = model.schema.columns[position]
-    cells = _grid(model.forest, position, column, model.background, n_points)
+    cells = _grid(model, position, n_points)
     raw = _scores_along(model, position, cells)
     means = raw.mean(axis=1)
     return {
@@ -83,7 +124,7 @@ def _scores_along(model: Model, position: int, cells: Floats) -> Floats:
     """
     background, predictor = model.background, model.predictor
     if background is None:
-        return mean_given(model.forest, position, cells)[:, None]
+        return expected_given(model.forest, position, cells)[:, None]
     rows, scores = background.copy(), []
     for cell in cells:
         rows[:, position] = cell
@@ -91,25 +132,23 @@ def _scores_along(model: Model, position: int, cells: Floats) -> Floats:
     return np.stack(scores)
 
 
-def _grid(
-    forest: Forest, position: int, column: Column, background: Floats | None, n_points: int
-) -> Floats:
-    """Up to `n_points` encoded cells that span a column, and then NaN if it had missing ones."""
-    seen = _seen(position, column, background)
+def _grid(model: Model, position: int, n_points: int) -> Floats:
+    """Return up to `n_points` encoded cells that span a column, then NaN if it had missing cells."""
+    column, seen = model.schema.columns[position], _background_cells(model, position)
     if column.type == "category":
         counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))
         cells = np.sort(np.argsort(-counts, kind="stable")[:n_points]).astype(np.float64)
     else:
-        seen = seen if len(seen) else _around_thresholds(forest, position)
+        seen = seen if len(seen) else _around_thresholds(model.forest, position)
         cells = np.unique(seen)
         if len(cells) > n_points:
             cells = np.unique(np.quantile(seen, np.linspace(0, 1, n_points), method="nearest"))
     return np.append(cells, np.nan) if column.has_missing or not len(cells) else cells
 
 
-def _typical(position: int, column: Column, background: Floats | None) -> float:
-    """The median, or the most frequent level."""
-    seen = _seen(position, column, background)
+def _typical(model: Model, position: int) -> float:
+    """Return a column's median, or its most frequent level, as an encoded cell."""
+    column, seen = model.schema.columns[position], _background_cells(model, position)
     if not len(seen):
         return np.nan
     if column.type == "category":
@@ -117,7 +156,9 @@ def _typical(position: int, column: Column, background: Floats | None) -> float:
     return float(np.quantile(seen, 0.5, method="nearest"))
 
 
-def _seen(position: int, column: Column, background: Floats | None) -> Floats:
+def _background_cells(model: Model, position: int) -> Floats:
+    """Return a column's finite numbers, or its known levels, in the background rows."""
+    column, background = model.schema.columns[position], model.background
     cells = np.zeros(0) if background is None else background[:, position]
     if column.type == "category":
         return cells[(cells >= 0) & (cells < len(column.levels))]
@@ -125,7 +166,7 @@ def _seen(position: int, column: Column, background: Floats | None) -> Floats:
 
 
 def _around_thresholds(forest: Forest, position: int) -> Floats:
-    """A value between each two of a column's thresholds, and one beyond either end."""
+    """Return a value between each two of a column's thresholds, and one beyond either end."""
     transforms = enumerate(forest.features.transforms)
     inputs = [i for i, each in transforms if each.is_identity and each.sources == (position,)]
     thresholds = np.unique(forest.nodes["threshold"][np.isin(forest.nodes["input"], inputs)])
