@@ -18,8 +18,8 @@ def test_no_public_name_is_lost():
     assert sorted(FROZEN - public_names()) == []
 
 
-def _adopt_but_forget(self, *arguments, adopt=Estimator._adopt):
-    adopt(self, *arguments)
+def _set_but_forget(self, *arguments, original=Estimator._set_fitted_attributes):
+    original(self, *arguments)
     del self.n_rounds_
 
 
@@ -28,7 +28,7 @@ def _adopt_but_forget(self, *arguments, adopt=Estimator._adopt):
     [
         (gbdt_client, "__all__", ["Client"], "ServiceError"),
         (Predictions, "__annotations__", {}, 'Predictions["link"]'),
-        (Estimator, "_adopt", _adopt_but_forget, "GBDTRegressor.n_rounds_"),
+        (Estimator, "_set_fitted_attributes", _set_but_forget, "GBDTRegressor.n_rounds_"),
         (Client, "get", lambda self, id: None, "Client.get(model)"),
         (Client, "get", lambda self, *, model: None, "Client.get(model) at 0"),
         (

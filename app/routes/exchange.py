@@ -11,7 +11,7 @@ from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id
 from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
-from gbdt_core.model.formats.foreign import Names
+from gbdt_core.model.formats.importing import Names
 
 router = APIRouter(tags=["Exchange"])
 

@@ -1,4 +1,4 @@
-"""The booster in scikit-learn's manner."""
+"""The booster as scikit-learn estimators."""
 
 from gbdt_core.estimators.classifier import GBDTClassifier
 from gbdt_core.estimators.regressor import GBDTRegressor

@@ -1,4 +1,4 @@
-"""The estimator for classes."""
+"""The scikit-learn classifier. Released pickles name this module, so it must keep its path."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,13 +30,14 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Data) -> Array:
-        positions = self._answer(X).labels
+        """Return the predicted class [row], as one of `classes_`."""
+        positions = self._predict(X).labels
         return np.asarray(self._labels[positions])
 
     @by_partition
     def predict_proba(self, X: Data) -> Floats:
-        """[row, class], in the order of `classes_`."""
-        probabilities = self._answer(X).response
+        """Return the probabilities [row, class], in the order of `classes_`."""
+        probabilities = self._predict(X).response
         return probabilities if self._order is None else probabilities[:, self._order]
 
     def _task(self, y: Array) -> str:
@@ -49,12 +50,12 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             return "binary"
         return "binary" if len(_distinct(y)) <= 2 else "multiclass"
 
-    def _adopt(self, model: Model, names: Sequence[str], named: bool, y: Array | None) -> None:
-        super()._adopt(model, names, named, y)
+    def _set_fitted_attributes(self, model: Model, names: list[str], y: Array | None) -> None:
+        super()._set_fitted_attributes(model, names, y)
         classes = model.schema.target.classes or ()
         as_given = y is not None and not _holds_fractions(y)
-        self._labels = _as_spelt_in(y, classes) if as_given else np.array(classes)
-        # scikit-learn's scorers count on sorted classes, wherever the positive one stands.
+        self._labels = _original_labels(y, classes) if as_given else np.array(classes)
+        # scikit-learn's scorers expect sorted classes, whatever order the model has them in.
         order = np.argsort(self._labels)
         self.classes_ = self._labels[order]
         self._order = None if (order == np.arange(len(order))).all() else order
@@ -65,12 +66,15 @@ def _holds_fractions(y: Array) -> bool:
 
 
 def _distinct(y: Array) -> Array:
-    """NumPy would sort Python objects, which is slow, and fails if their types are mixed."""
+    """Return the distinct labels.
+
+    NumPy would sort Python objects, which is slow, and fails if their types are mixed.
+    """
     return np.array(list(dict.fromkeys(y)), object) if y.dtype == object else np.unique(y)
 
 
-def _as_spelt_in(y: Any, classes: Sequence[Any]) -> Array:
-    """The model's classes as the caller's own values: 1.0 for 1, or " a" for "a"."""
+def _original_labels(y: Any, classes: Sequence[Any]) -> Array:
+    """Return the model's classes as they appear in `y`, such as 1.0 for 1, or " a" for "a"."""
     levels = Levels.of_classes(classes)
     spelt = {levels.position(text_of(label)): label for label in _distinct(y)}
     return np.array([spelt[position] for position in range(len(classes))], y.dtype)

@@ -1,4 +1,4 @@
-"""Dask frames and arrays as an estimator's input. Dask is imported only once one is given."""
+"""Fit and predict on Dask frames and arrays. Dask is imported only once one is given."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
@@ -17,16 +17,20 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_partitioned(X: Data) -> bool:
+    """Say whether `X` is a Dask collection."""
     return hasattr(X, "__dask_graph__")
 
 
 def header_of(X: Data) -> Table:
-    """The columns of `X`, with no rows."""
+    """Return a table with the columns of a Dask frame or array, and no rows."""
     return as_table(X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:])))
 
 
-def some_labels(y: Data) -> Array:
-    """All distinct values of `y` if they are few enough to be classes; else enough to show that."""
+def distinct_labels(y: Data) -> Array:
+    """Return the distinct labels of each partition of `y`, end to end.
+
+    A partition gives at most one more than the limit on classes, which shows that it has too many.
+    """
     import dask
 
     from gbdt_core.backends.dask.frames import partitions_of
@@ -36,13 +40,16 @@ def some_labels(y: Data) -> Array:
     return np.concatenate([labels for labels in found if len(labels)] or [[]])
 
 
-def train_partitioned(
+def train_on_cluster(
     data: Sequence[Data],
     options: TrainOptions,
     validation: Sequence[Data] | None,
     progress: Callable[[Progress], None] | None,
 ) -> Model:
-    """`data` and `validation` are `(X, y)` or `(X, y, sample_weight)`."""
+    """Train a model on the cluster of the current Dask client.
+
+    `data` and `validation` are `(X, y)` or `(X, y, sample_weight)`.
+    """
     import distributed
 
     from gbdt_core.backends.dask.backend import DaskBackend
@@ -73,7 +80,7 @@ def train_partitioned(
 
 
 def by_partition(method: Method) -> Method:
-    """Given a Dask frame or array, the method answers with a lazy Dask array."""
+    """Make an estimator's method return a lazy Dask array when `X` is a Dask frame or array."""
 
     @wraps(method)
     def answer(self: Any, X: Data, *arguments: Any, **keywords: Any) -> Any:
@@ -83,7 +90,7 @@ def by_partition(method: Method) -> Method:
 
         from gbdt_core.backends.dask.frames import partitions_of
 
-        self._fitted()
+        self._fitted_model()
         empty = method(self, {name: [] for name in self._reader.names}, *arguments, **keywords)
         call = partial(_call, method.__name__, arguments, keywords, empty)
         estimator, shape = dask.delayed(self, traverse=False), (np.nan, *empty.shape[1:])

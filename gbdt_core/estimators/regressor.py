@@ -1,4 +1,4 @@
-"""The estimator for numbers."""
+"""The scikit-learn regressor. Released pickles name this module, so it must keep its path."""
 
 from dataclasses import dataclass
 
@@ -20,13 +20,13 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Data) -> Floats:
-        """[row], or [row, quantile] with several `quantiles`."""
-        return self._answer(X).response
+        """Return the predictions [row], or [row, quantile] with several `quantiles`."""
+        return self._predict(X).response
 
     @by_partition
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
-        """[row, (low, high)], from the errors on held-out rows."""
-        bounds = self._answer(X, interval=coverage).intervals
+        """Return conformal intervals [row, (low, high)], from the errors on held-out rows."""
+        bounds = self._predict(X, interval=coverage).intervals
         assert bounds is not None
         return bounds
 

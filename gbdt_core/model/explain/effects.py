@@ -133,7 +133,7 @@ def _scores_along(model: Model, position: int, cells: Floats) -> Floats:
 
 
 def _grid(model: Model, position: int, n_points: int) -> Floats:
-    """Return up to `n_points` encoded cells that span a column, then NaN if it had missing cells."""
+    """Return up to `n_points` encoded cells that span a column, then NaN if it had gaps."""
     column, seen = model.schema.columns[position], _background_cells(model, position)
     if column.type == "category":
         counts = np.bincount(seen.astype(np.int64), minlength=len(column.levels))

@@ -47,7 +47,7 @@ class Rules:
         self._by_level: dict[int, Floats] = {}  # by input, its value for each level
 
     def tree(self, index: int) -> dict[str, Any]:
-        """Return a tree as built-ins. Its nodes are a flat list, so no tree is too deep to parse."""
+        """Return a tree as built-ins. Its nodes are a flat list, so any depth can be parsed."""
         round_, output = divmod(index, self.forest.n_outputs)
         nodes = [self._node(n, node) for n, node in enumerate(self.forest.tree(index))]
         return {"index": index, "round": round_, "output": output, "nodes": nodes}
@@ -172,7 +172,7 @@ class Rules:
         splits = np.flatnonzero(tree["input"] >= 0)
         parents = np.zeros(len(tree), np.int64)
         parents[tree["left"][splits]] = parents[tree["right"][splits]] = splits
-        condition_at = cache(lambda n: self.condition(tree[n]))
+        condition_at = cache(lambda n: self.condition(tree[int(n)]))
         routes = {}
         for leaf in leaves:
             route, n = [], leaf

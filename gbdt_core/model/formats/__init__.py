@@ -1,1 +1,1 @@
-"""Models as files: our own format, and other libraries'."""
+"""Models as files. `exchange` lists the formats, and each format has a module of its own."""

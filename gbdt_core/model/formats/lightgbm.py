@@ -7,22 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import DTypeLike
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.data.cells import text_of
 from gbdt_core.errors import malformed
 from gbdt_core.limits import Limits
+from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
-from gbdt_core.model.formats.foreign import CodedLevels, ForeignModel, ForeignTree
-from gbdt_core.model.formats.refusals import (
-    check_count,
-    check_levels,
-    check_size,
-    unsupported,
-    wrong_format,
-)
+from gbdt_core.model.formats import importing
+from gbdt_core.model.formats.importing import CategoryCodes, ImportedTree, Names, unsupported
 from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
 LINKS: dict[str, Link] = {
@@ -37,7 +31,7 @@ TINY = float(np.float32(1e-35))  # LightGBM reads anything this close to zero as
 
 
 class Section(dict[str, str]):
-    """A block of `key=value` lines."""
+    """A block of `key=value` lines. Asking for an absent key refuses the file."""
 
     def __init__(self, text: str) -> None:
         super().__init__(line.partition("=")[::2] for line in text.split("\n"))
@@ -46,6 +40,7 @@ class Section(dict[str, str]):
         raise malformed(f"a line {key}= is absent")
 
     def numbers(self, key: str, dtype: DTypeLike, count: int | None = None) -> Any:
+        """Return a line's numbers as an array, which must have `count` of them if that is given."""
         numbers = _parse(self[key].split(), dtype, key)
         if count not in (None, len(numbers)):
             raise malformed(f"{key} has {len(numbers):,} entries in place of {count:,}")
@@ -55,37 +50,32 @@ class Section(dict[str, str]):
         return int(self.numbers(key, np.int64, 1)[0])
 
 
-def read_lightgbm(data: bytes, limits: Limits) -> ForeignModel:
+def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
+    """Return the model in the bytes of a LightGBM text file."""
     try:
         text = data.decode().replace("\r\n", "\n")
     except UnicodeDecodeError:
         text = ""
     body, ended, tail = text.partition("\nend of trees")
     if not (text.startswith("tree\n") and ended):
-        raise wrong_format("the text that LightGBM's save_model writes")
-    check_size(limits, "max_trees", body.count("\nTree="), "trees")
+        raise importing.WrongFormatError("the text that LightGBM's save_model writes")
+    importing.check_size(limits, "max_trees", body.count("\nTree="), "trees")
     head, *blocks = body.split("\nTree=")
     header = Section(head)
     features = header["feature_names"].split(" ")
-    check_size(limits, "max_columns", len(features), "columns")
+    importing.check_size(limits, "max_columns", len(features), "columns")
     if header.integer("max_feature_idx") != len(features) - 1:
         raise malformed("max_feature_idx does not match feature_names")
     n_outputs = header.integer("num_tree_per_iteration")
-    check_count("classes", n_outputs, limits.max_classes)
+    importing.check_count("classes", n_outputs, limits.max_classes)
     objective, link, scale = _objective(header)
     if "average_output" in header and blocks:  # a random forest
         scale *= n_outputs / len(blocks)
     trees = [_tree(Section(block), scale) for block in blocks]
-    return ForeignModel(
-        library="lightgbm",
-        features=features,
-        levels=_levels(header, tail, trees, len(features)),
-        link=link,
-        base=np.zeros(n_outputs),  # the first round's leaves hold it
-        trees=trees,
-        listed_go_left=True,
-        params={"objective": objective},
-    )
+    categories = _categories(header, tail, trees, len(features))
+    base = np.zeros(n_outputs)  # the first round's leaves include the base value
+    model = importing.ImportedModel("lightgbm", objective, link, features, categories, base, trees)
+    return model.build(names, listed_go_left=True)
 
 
 def _parse(words: Sequence[str], dtype: DTypeLike, key: str) -> Any:
@@ -97,18 +87,17 @@ def _parse(words: Sequence[str], dtype: DTypeLike, key: str) -> Any:
 
 
 def _objective(header: Section) -> tuple[str, Link, float]:
-    """The objective's name, our link for it, and the factor that takes leaves to that scale."""
+    """Return the objective's name, its link, and the factor from leaf values to raw scores."""
     name, *settings = header.get("objective", "custom").split(" ")
-    if name not in LINKS:
-        raise unsupported(f'the objective "{name[:50]}"', f"These can be: {', '.join(LINKS)}.")
+    importing.check_supported("objective", name, LINKS)
     if "sqrt" in settings:
         raise unsupported("reg_sqrt")
     slopes = [word.removeprefix("sigmoid:") for word in settings if word.startswith("sigmoid:")]
     return name, LINKS[name], math.prod(_parse(slopes, np.float64, "objective").tolist())
 
 
-def _tree(section: Section, scale: float) -> ForeignTree:
-    """Splits keep their numbers, and the leaves follow them."""
+def _tree(section: Section, scale: float) -> ImportedTree:
+    """Read one tree. Its splits keep their positions, and its leaves come after them."""
     if section.get("is_linear", "0") != "0":
         raise unsupported("linear_tree")
     n_leaves = section.integer("num_leaves")
@@ -121,7 +110,7 @@ def _tree(section: Section, scale: float) -> ForeignTree:
     leaves["input"] = -1
     leaves["value"] = values * scale
     if n_splits == 0:
-        return ForeignTree(nodes, {})
+        return ImportedTree(nodes, {})
     leaves["cover"] = section.numbers("leaf_count", np.float64, n_leaves)
     splits["cover"] = section.numbers("internal_count", np.float64, n_splits)
     splits["gain"] = section.numbers("split_gain", np.float64, n_splits)
@@ -133,19 +122,19 @@ def _tree(section: Section, scale: float) -> ForeignTree:
         splits[side] = np.where(children < 0, n_splits + ~children, children)
     kinds = section.numbers("decision_type", np.uint8, n_splits)
     thresholds = section.numbers("threshold", np.float64, n_splits)
-    by_category = (kinds & IS_CATEGORY) > 0  # these send missing values right
+    by_category = (kinds & IS_CATEGORY) > 0  # such splits send missing values right
     splits[~by_category] = _number_splits(
         splits[~by_category], kinds[~by_category], thresholds[~by_category]
     )
     sets = _category_sets(section, thresholds[by_category]) if by_category.any() else []
-    return ForeignTree(nodes, dict(zip(np.flatnonzero(by_category).tolist(), sets, strict=True)))
+    return ImportedTree(nodes, dict(zip(np.flatnonzero(by_category).tolist(), sets, strict=True)))
 
 
 def _number_splits(splits: Records, kinds: Ints, thresholds: Floats) -> Records:
-    """Turn `x <= threshold` into our `x < threshold`."""
+    """Set the thresholds of `splits`, turning LightGBM's `x <= threshold` into `x < threshold`."""
     if (kinds & ZERO_IS_MISSING).any():
         raise unsupported("zero_as_missing")
-    # A column that had no NaN in training takes a later one for zero.
+    # A column that had no NaN in training treats a NaN as zero when predicting.
     splits["missing_left"] = np.where(kinds & NAN_IS_MISSING, kinds & DEFAULT_LEFT, thresholds >= 0)
     splits["threshold"] = np.select(
         [(thresholds >= -TINY) & (thresholds < 0), (thresholds >= 0) & (thresholds < TINY)],
@@ -156,15 +145,16 @@ def _number_splits(splits: Records, kinds: Ints, thresholds: Floats) -> Records:
     mirror = thresholds == np.inf
     splits["threshold"][mirror] = -np.inf
     splits["missing_left"] ^= mirror
-    splits["left"][mirror], splits["right"][mirror] = (
-        splits["right"][mirror],
-        splits["left"][mirror],
-    )
+    left, right = splits["left"], splits["right"]
+    left[mirror], right[mirror] = right[mirror], left[mirror]
     return splits
 
 
 def _category_sets(section: Section, indices: Floats) -> list[Ints]:
-    """The codes that each category split sends left. Its threshold is the index of a bit set."""
+    """Return the codes that each category split sends left.
+
+    Such a split's threshold is the index of a bit set.
+    """
     bounds = section.numbers("cat_boundaries", np.uint32, len(indices) + 1)
     words = section.numbers("cat_threshold", np.dtype("<u4"), int(bounds[-1]))
     if (bounds[1:] < bounds[:-1]).any() or (np.sort(indices) != np.arange(len(indices))).any():
@@ -173,9 +163,10 @@ def _category_sets(section: Section, indices: Floats) -> list[Ints]:
     return [np.flatnonzero(np.unpackbits(bits, bitorder="little")) for bits in sets]
 
 
-def _levels(
-    header: Section, tail: str, trees: Sequence[ForeignTree], n_features: int
-) -> dict[int, CodedLevels]:
+def _categories(
+    header: Section, tail: str, trees: Sequence[ImportedTree], n_features: int
+) -> dict[int, CategoryCodes]:
+    """Return each category's levels, by feature: names from pandas, or else the codes."""
     infos = header["feature_infos"].split(" ")
     if len(infos) != n_features:
         raise malformed("feature_infos does not match feature_names")
@@ -187,38 +178,41 @@ def _levels(
         for node, listed in tree.listed.items():
             known[int(tree.nodes["input"][node])].append(listed)
     codes = {i: np.setdiff1d(np.concatenate(parts), [-1]) for i, parts in known.items()}
-    check_levels(sum(map(len, codes.values())))
+    importing.check_levels(sum(map(len, codes.values())))
     if frame_levels := _frame_levels(tail):
         return _match_frame_levels(frame_levels, codes, _declared_categories(tail))
-    return {i: CodedLevels(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
+    return {i: CategoryCodes(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
 
 
 def _frame_levels(tail: str) -> list[list[Any]]:
-    """The levels of each pandas category that the model was trained on, from left to right."""
+    """Return the levels of each pandas category in the training frame, from left to right."""
     _, found, line = tail.rpartition("\npandas_categorical:")
     try:
-        lists = (orjson.loads(line) if found else None) or []
-    except orjson.JSONDecodeError:
+        lists = (importing.parse_json(line.encode()) if found else None) or []
+    except ValueError:
         raise malformed("pandas_categorical is not JSON") from None
     if not (isinstance(lists, list) and all(isinstance(each, list) for each in lists)):
         raise malformed("pandas_categorical is not a list of lists")
     if any(isinstance(level, list | dict) for each in lists for level in each):
         raise malformed("a level in pandas_categorical is not a plain value")
-    check_levels(sum(map(len, lists)))
+    importing.check_levels(sum(map(len, lists)))
     return lists
 
 
 def _declared_categories(tail: str) -> set[int]:
-    """Also those that were constant in training, which feature_infos does not mark."""
+    """Return the features that were declared as categories.
+
+    They include those that were constant in training, which `feature_infos` does not mark.
+    """
     found = re.search(r"^\[categorical_feature: ([0-9,]+)\]$", tail, re.MULTILINE)
-    return set(
-        _parse(found[1].split(","), np.int32, "categorical_feature").tolist() if found else ()
-    )
+    words = found[1].split(",") if found else []
+    return set(_parse(words, np.int32, "categorical_feature").tolist())
 
 
 def _match_frame_levels(
     frame_levels: list[list[Any]], codes: dict[int, Ints], declared: set[int]
-) -> dict[int, CodedLevels]:
+) -> dict[int, CategoryCodes]:
+    """Pair the lists of pandas levels with the category features, both from left to right."""
     features = sorted(declared | codes.keys())
     lists = dict(zip(features, frame_levels, strict=False))
     if len(features) != len(frame_levels) or any((codes[i] >= len(lists[i])).any() for i in codes):
@@ -227,6 +221,5 @@ def _match_frame_levels(
             "Its file does not say which levels belong to which column. Delete its last line, "
             "pandas_categorical, and send each level's position in place of its name.",
         )
-    return {
-        i: CodedLevels(tuple(map(text_of, each)), np.arange(len(each))) for i, each in lists.items()
-    }
+    names = {i: tuple(map(text_of, each)) for i, each in lists.items()}
+    return {i: CategoryCodes(each, np.arange(len(each))) for i, each in names.items()}

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import orjson
-from onnx import TensorProto, helper, numpy_helper
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.graph import ML, Graph
+from gbdt_core.compute.graph import DOUBLE, ML, Graph
 from gbdt_core.data import Column
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Transform
@@ -18,46 +18,51 @@ from gbdt_core.model import Model
 from gbdt_core.model.forest import Forest
 
 OPSETS = {"": 21, ML: 5}
-BRANCH_LT, BRANCH_MEMBER = 1, 6
-MAX_MEMBERS = 2**27  # of 8 bytes each, in a file that protobuf caps at 2 GiB
+BRANCH_LT, BRANCH_MEMBER = 1, 6  # TreeEnsemble's codes for a split by threshold and by set
+MAX_MEMBERS = 2**27  # each listed level takes 8 bytes, and protobuf caps a file at 2 GiB
 
 
 def write_onnx(model: Model) -> bytes:
     """Return a graph with one input [row, 1] for each column, and the objective's outputs."""
+    if find_spec("onnx") is None:
+        message = 'ONNX export needs an extra. Install it with: pip install ".[onnx]"'
+        raise GBDTError("missing_extra", message)
     schema, forest = model.schema, model.forest
     if not schema.columns:
-        raise _inexpressible("The model uses no column to tell the number of rows by")
+        raise _unsupported("The model uses no column to tell the number of rows by")
     columns = [*schema.columns, *([Column(schema.offset, "number")] if schema.offset else [])]
-    kinds = {
-        c.name: TensorProto.STRING if c.type == "category" else TensorProto.DOUBLE for c in columns
-    }
-    graph = Graph(list(kinds))
+    graph = Graph(column.name for column in columns)
     inputs = _inputs(graph, schema.columns, forest.features.transforms or [Identity(0)])
     raw = graph.add("TreeEnsemble", inputs, domain=ML, **_ensemble(forest))
     raw = graph.add("Add", raw, forest.base)
     if schema.offset:
         raw = graph.add("Add", raw, schema.offset)
     model.objective.to_onnx(graph, raw)
-    document = helper.make_model_gen_version(
-        _to_proto(graph, kinds),
-        opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
-        producer_name="gbdt-service",
-    )
-    about = {"classes": schema.target.classes, "quantiles": model.describe()["quantiles"]}
-    helper.set_model_props(document, {k: orjson.dumps(v).decode() for k, v in about.items() if v})
-    serialized: bytes = document.SerializeToString()
-    return serialized
+    about = {"classes": schema.target.classes, "quantiles": model.objective.describe()["quantiles"]}
+    return _serialize(graph, columns, {k: orjson.dumps(v).decode() for k, v in about.items() if v})
 
 
-def _to_proto(graph: Graph, input_types: dict[str, Any]) -> Any:
+def _serialize(graph: Graph, columns: Sequence[Column], metadata: dict[str, str]) -> bytes:
+    """Return the file of a graph that reads `columns`. Array attributes become tensors."""
+    from onnx import TensorProto, helper, numpy_helper  # an optional dependency
+
+    def node(operator: str, inputs: list[str], outputs: list[str], given: dict[str, Any]) -> Any:
+        tensors = {k: numpy_helper.from_array(v) for k, v in given.items() if type(v) is np.ndarray}
+        return helper.make_node(operator, inputs, outputs, **(given | tensors))
+
     describe, type_of = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype
-    return helper.make_graph(
-        [helper.make_node(*node, **attributes) for *node, attributes in graph.nodes],  # type: ignore[arg-type]
+    types = {c.name: TensorProto.STRING if c.type == "category" else DOUBLE for c in columns}
+    proto = helper.make_graph(
+        [node(*each) for each in graph.nodes],
         "gbdt",
-        [describe(name, kind, ["N", 1]) for name, kind in input_types.items()],
+        [describe(name, kind, ["N", 1]) for name, kind in types.items()],
         [describe(name, type_of(t), ["N", n] if n else ["N"]) for name, t, n in graph.outputs],
         [numpy_helper.from_array(value, name) for name, value in graph.constants.items()],
     )
+    opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
+    file = helper.make_model_gen_version(proto, opset_imports=opsets, producer_name="gbdt-service")
+    helper.set_model_props(file, metadata)
+    return bytes(file.SerializeToString())
 
 
 def _inputs(graph: Graph, columns: Sequence[Column], transforms: Sequence[Transform]) -> str:
@@ -77,7 +82,7 @@ def _inputs(graph: Graph, columns: Sequence[Column], transforms: Sequence[Transf
 
 
 def _level_positions(graph: Graph, column: Column) -> str:
-    """Any other text gets the position after the last level."""
+    """Add each cell's position among a column's levels. Other text gets the one after the last."""
     levels = column.levels or ("",)  # the operator needs a key
     return graph.add(
         "LabelEncoder",
@@ -90,7 +95,10 @@ def _level_positions(graph: Graph, column: Column) -> str:
 
 
 def _ensemble(forest: Forest) -> dict[str, Any]:
-    """The operator's attributes. It numbers splits and leaves apart, across all trees."""
+    """Return the attributes of the TreeEnsemble operator.
+
+    It numbers splits and leaves separately, across all trees.
+    """
     if forest.n_trees == 0:
         stump = np.zeros(1, forest.nodes.dtype)
         stump["input"] = -1
@@ -103,28 +111,30 @@ def _ensemble(forest: Forest) -> dict[str, Any]:
     split_number, leaf_number = np.cumsum(is_split) - 1, np.cumsum(is_leaf) - 1
     splits = nodes[is_split]
     by_category = np.isin(splits["input"], np.flatnonzero(forest.features.n_levels >= 0))
-    sets = _list_the_fewer(forest, splits, np.flatnonzero(by_category))
+    sets = _membership_sets(forest, splits, np.flatnonzero(by_category))
     attributes = {
         "n_targets": forest.n_outputs,
-        "tree_roots": split_number[starts[:-1]],
-        "nodes_featureids": splits["input"].clip(0),
-        "nodes_modes": _tensor(np.where(by_category, BRANCH_MEMBER, BRANCH_LT), np.uint8),
-        "nodes_splits": _tensor(splits["threshold"]),
-        "nodes_missing_value_tracks_true": splits["missing_left"].astype(int),
-        "leaf_targetids": tree[is_leaf] % forest.n_outputs,
-        "leaf_weights": _tensor(nodes["value"][is_leaf]),
+        "tree_roots": split_number[starts[:-1]].tolist(),
+        "nodes_featureids": splits["input"].clip(0).tolist(),
+        "nodes_modes": np.where(by_category, BRANCH_MEMBER, BRANCH_LT).astype(np.uint8),
+        "nodes_splits": splits["threshold"],
+        "nodes_missing_value_tracks_true": splits["missing_left"].astype(int).tolist(),
+        "leaf_targetids": (tree[is_leaf] % forest.n_outputs).tolist(),
+        "leaf_weights": nodes["value"][is_leaf],
     }
+    number = np.where(is_leaf, leaf_number, split_number)
     for side, branch in (("left", "true"), ("right", "false")):
         child = starts[tree[is_split]] + np.where(splits["input"] < 0, 0, splits[side])
-        attributes[f"nodes_{branch}leafs"] = is_leaf[child].astype(int)
-        attributes[f"nodes_{branch}nodeids"] = np.where(is_leaf, leaf_number, split_number)[child]
-    if sets:
-        attributes["membership_values"] = _tensor(np.concatenate(sets))
-    return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
+        attributes[f"nodes_{branch}leafs"] = is_leaf[child].astype(int).tolist()
+        attributes[f"nodes_{branch}nodeids"] = number[child].tolist()
+    return attributes | ({"membership_values": np.concatenate(sets)} if sets else {})
 
 
-def _list_the_fewer(forest: Forest, splits: Records, by_category: Ints) -> list[Floats]:
-    """Each category split's levels, closed by NaN. Where most go left, its sides are swapped."""
+def _membership_sets(forest: Forest, splits: Records, by_category: Ints) -> list[Floats]:
+    """Return the levels that each split at `by_category` sends left, each set ending in NaN.
+
+    Where most levels go left, the split's sides are swapped in place, to keep the file small.
+    """
     sets, n_members = [], 0
     for n in by_category:
         split, listed = splits[n], forest.left_levels(splits[n])
@@ -135,13 +145,9 @@ def _list_the_fewer(forest: Forest, splits: Records, by_category: Ints) -> list[
         sets.append(np.append(levels, np.nan))
         n_members += len(levels) + 1
         if n_members > MAX_MEMBERS:
-            raise _inexpressible(f"The model's splits list over {MAX_MEMBERS:,} levels in all")
+            raise _unsupported(f"The model's splits list over {MAX_MEMBERS:,} levels in all")
     return sets
 
 
-def _inexpressible(reason: str) -> GBDTError:
+def _unsupported(reason: str) -> GBDTError:
     return GBDTError("unsupported_model", f"{reason}, so it has no ONNX graph. Export it as json.")
-
-
-def _tensor(cells: Any, dtype: Any = np.float64) -> TensorProto:
-    return numpy_helper.from_array(np.ascontiguousarray(cells, dtype))

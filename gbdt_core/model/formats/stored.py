@@ -1,44 +1,40 @@
-"""A model as a dict of plain arrays and built-ins, so that renaming code cannot break a file.
+"""Our own format: a model as a dict of plain arrays and built-ins, and that dict as JSON.
 
-Reading trusts nothing, and takes lists in place of arrays: exported JSON comes back this way.
+The service's store and the estimators' pickles hold the dict. It names no class, so renaming code
+cannot break a file. Reading trusts nothing, and takes lists in place of arrays, as JSON has them.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Annotated, Any, cast
 
 import numpy as np
 import orjson
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapter, ValidationError
 
-from gbdt_core.compute.arrays import (
-    Records,
-    StoredBytes,
-    StoredFloats,
-    StoredInts,
-    StoredMatrix,
-    to_array,
-)
+from gbdt_core.compute import arrays
 from gbdt_core.data import Column, Schema
 from gbdt_core.data.parsing import CHOICES
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest, fingerprint
-from gbdt_core.model.formats.refusals import misshapen, wrong_format
+from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed_field, parse_json
 from gbdt_core.model.intervals import Intervals
-from gbdt_core.model.model import Model, Report
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.params import Probability
 
+FORMAT_NAME = "gbdt-service"
 FORMAT_VERSION = 1
 _NODE_FIELDS = NODE.names or ()
 _SCHEMA = TypeAdapter(Schema)
 
 
 def to_stored(model: Model) -> dict[str, Any]:
+    """Return a model as a dict of arrays and built-ins."""
     report = {field.name: getattr(model.report, field.name) for field in fields(Report)}
     report["warnings"] = [dict(vars(notice)) for notice in model.report.warnings]
     intervals = model.intervals and {
@@ -57,17 +53,8 @@ def to_stored(model: Model) -> dict[str, Any]:
     }
 
 
-def _stored_forest(forest: Forest) -> dict[str, Any]:
-    return {
-        "inputs": forest.features.to_stored(),
-        "base": forest.base,
-        "tree_starts": forest.tree_starts,
-        "category_bits": forest.category_bits,
-        "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
-    }
-
-
 def from_stored(stored: object) -> Model:
+    """Undo `to_stored`, or raise a `GBDTError` that says what is wrong."""
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise GBDTError(
@@ -78,27 +65,86 @@ def from_stored(stored: object) -> Model:
     try:
         return _StoredModel.model_validate(stored).build()
     except ValidationError as error:
-        raise misshapen(error) from None
+        raise malformed_field(error) from None
 
 
-def _to_nodes(columns: object) -> Records:
-    if not isinstance(columns, dict) or set(columns) != set(_NODE_FIELDS):
+def write_json(model: Model) -> bytes:
+    """Return the stored form of a model as a JSON file."""
+    return orjson.dumps({"format": FORMAT_NAME, **to_stored(model)}, default=_to_list)
+
+
+def read_json(data: bytes, names: Names, limits: Limits) -> Model:
+    """Return the model in a file that `write_json` wrote. It takes no `names`."""
+    if names != Names():
+        message = "Our own JSON names its target, features and classes. Leave those options out."
+        raise GBDTError("invalid_option", message)
+    too_deep = malformed(f"its report is nested more than {limits.max_nesting} deep")
+    try:
+        stored = parse_json(data)
+    except ValueError as error:
+        if str(error).startswith("recursion limit") and b'"report"' in data:
+            raise too_deep from None
+        stored = None
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT_NAME:
+        raise WrongFormatError("our own JSON")
+    if _is_deeper(stored.get("report"), limits.max_nesting):
+        raise too_deep
+    model = from_stored(stored)
+    # The file may have been edited since its fingerprint was taken, so take it again.
+    provenance = model.report.provenance
+    provenance["fingerprint"] = fingerprint(model.schema, model.forest, model.objective)
+    return model
+
+
+def _stored_forest(forest: Forest) -> dict[str, Any]:
+    return {
+        "inputs": forest.features.to_stored(),
+        "base": forest.base,
+        "tree_starts": forest.tree_starts,
+        "category_bits": forest.category_bits,
+        "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
+    }
+
+
+def _to_list(array: Any) -> Any:
+    """Return an array as lists, with "inf", "-inf" and "nan" for the numbers that JSON lacks."""
+    if array.dtype.kind != "f" or (finite := np.isfinite(array)).all():
+        return array.tolist()
+    cells = array.astype(object)
+    cells[~finite] = array[~finite].astype(str)
+    return cells.tolist()
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    """Say whether lists and dicts are nested more than `levels` deep in a value."""
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
+
+
+def _to_nodes(stored: object) -> arrays.Records:
+    """Join one array for each field of `NODE` into nodes, or raise a ValueError."""
+    if not isinstance(stored, dict) or set(stored) != set(_NODE_FIELDS):
         raise ValueError(f"expected the arrays {', '.join(_NODE_FIELDS)}")
-    arrays = {name: to_array(columns[name], NODE[name]) for name in _NODE_FIELDS}
-    if len({len(array) for array in arrays.values()}) > 1:
+    columns = {name: arrays.to_array(stored[name], NODE[name]) for name in _NODE_FIELDS}
+    if len({len(column) for column in columns.values()}) > 1:
         raise ValueError("the arrays differ in length")
-    nodes = np.zeros(len(arrays["input"]), NODE)
-    for name, array in arrays.items():
-        nodes[name] = array
+    nodes = np.zeros(len(columns["input"]), NODE)
+    for name, column in columns.items():
+        nodes[name] = column
     return nodes
+
+
+# The stored form, field by field. Each `build` checks what the fields' types cannot.
 
 
 class _StoredForest(BaseModel):
     inputs: Annotated[list[dict[str, Any]], AfterValidator(Features.from_stored)]
-    base: StoredFloats
-    tree_starts: StoredInts
-    category_bits: StoredBytes
-    nodes: Annotated[Records, PlainValidator(_to_nodes)]
+    base: arrays.StoredFloats
+    tree_starts: arrays.StoredInts
+    category_bits: arrays.StoredBytes
+    nodes: Annotated[arrays.Records, PlainValidator(_to_nodes)]
 
     def build(self, columns: Sequence[Column]) -> Forest:
         features = cast(Features, self.inputs)
@@ -109,7 +155,7 @@ class _StoredForest(BaseModel):
 
 class _StoredIntervals(BaseModel):
     spread: _StoredForest
-    ratios: StoredFloats
+    ratios: arrays.StoredFloats
     never_negative: bool
 
     def build(self, columns: Sequence[Column]) -> Intervals:
@@ -129,7 +175,7 @@ class _StoredModel(BaseModel):
     huber_delta: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     quantiles: Annotated[list[Probability], Field(min_length=1)] | None
     intervals: _StoredIntervals | None
-    background: StoredMatrix | None
+    background: arrays.StoredMatrix | None
     report: Report
 
     def build(self) -> Model:
@@ -156,42 +202,3 @@ def _check_schema(schema: Schema) -> None:
         raise malformed("a range or a class is not finite")
     if any(choice not in CHOICES.get(option, ()) for option, choice in schema.notation.items()):
         raise malformed("its notation is unknown")
-
-
-FORMAT_NAME = "gbdt-service"
-
-
-def write_json(model: Model) -> bytes:
-    return orjson.dumps({"format": FORMAT_NAME, **to_stored(model)}, default=_listed)
-
-
-def read_json(data: bytes, limits: Limits) -> Model:
-    try:
-        stored = orjson.loads(data)
-    except orjson.JSONDecodeError:
-        stored = None
-    if not isinstance(stored, dict) or stored.get("format") != FORMAT_NAME:
-        raise wrong_format("our own JSON")
-    if _is_deeper(stored.get("report"), limits.max_nesting):
-        raise malformed(f"its report is nested more than {limits.max_nesting} deep")
-    model = from_stored(stored)
-    # The file may have been edited, and its fingerprint should not then vouch for it.
-    digest = fingerprint(model.schema, model.forest, model.objective)
-    provenance = model.report.provenance | {"fingerprint": digest}
-    return replace(model, report=replace(model.report, provenance=provenance))
-
-
-def _listed(array: Any) -> Any:
-    """JSON has no infinity and no NaN, so those go as the texts "inf", "-inf" and "nan"."""
-    if array.dtype.kind != "f" or (finite := np.isfinite(array)).all():
-        return array.tolist()
-    cells = array.astype(object)
-    cells[~finite] = array[~finite].astype(str)
-    return cells.tolist()
-
-
-def _is_deeper(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)

@@ -1,25 +1,20 @@
-"""What an XGBoost model means, in our terms."""
+"""Read the JSON that XGBoost's `save_model` writes."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.cells import text_of
 from gbdt_core.errors import Notice, malformed
 from gbdt_core.limits import Limits
+from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
-from gbdt_core.model.formats.foreign import CodedLevels, ForeignModel, ForeignTree
-from gbdt_core.model.formats.refusals import check_count, check_levels, check_size, unsupported
-from gbdt_core.model.formats.xgboost_file import (
-    Attributes,
-    Booster,
-    Encoding,
-    Ensemble,
-    Tree,
-    parse,
-)
+from gbdt_core.model.formats import importing
+from gbdt_core.model.formats.importing import CategoryCodes, ImportedTree, Names, unsupported
 from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
 LINKS: dict[str, Link] = {
@@ -35,42 +30,126 @@ LINKS: dict[str, Link] = {
 # split lists are not missing values to XGBoost, so this many more count as levels.
 SPARE_CODES = 256
 
+# The classes below are the parts of the file that are read. Each list stops at its first fault.
+T = TypeVar("T")
+ListOf = Annotated[list[T], FailFast()]
+Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+Indices = ListOf[Annotated[int, Field(ge=0, lt=2**31)]]
 
-def read_xgboost(data: bytes, limits: Limits) -> ForeignModel:
-    learner = parse(data)
+
+class TreeParam(BaseModel):
+    size_leaf_vector: int = 1
+
+
+class Tree(BaseModel):
+    tree_param: TreeParam
+    left_children: ListOf[Int32]
+    right_children: ListOf[Int32]
+    split_indices: Indices
+    split_conditions: ListOf[float]  # a split's threshold, or a leaf's value
+    default_left: ListOf[bool]
+    loss_changes: ListOf[float]
+    sum_hessian: ListOf[float]
+    split_type: Indices = []
+    categories: Indices = []
+    categories_nodes: Indices = []
+    categories_sizes: Indices = []
+
+
+class Encoding(BaseModel):
+    """A column's levels: integers, or the bytes of texts that start at `offsets`."""
+
+    values: ListOf[int] = []
+    offsets: Indices = []
+
+
+class Categories(BaseModel):
+    enc: ListOf[Encoding] = []
+
+
+class Ensemble(BaseModel):
+    trees: ListOf[Tree] = []
+    tree_info: Indices = []  # each tree's output
+    iteration_indptr: Indices = []
+    cats: Categories = Categories()
+    weight_drop: ListOf[float] = []  # each tree's weight under dropout, since XGBoost 3.3
+
+
+class InnerBooster(BaseModel):
+    model: Ensemble
+
+
+class Booster(BaseModel):
+    name: str
+    model: Ensemble | None = None
+    # Where earlier releases keep the trees of dart, and their weights.
+    gbtree: InnerBooster | None = None
+    weight_drop: ListOf[float] = []
+
+
+class Shape(BaseModel):
+    base_score: str
+    num_feature: int
+    num_class: int = 0
+    num_target: int = 1
+
+
+class Objective(BaseModel):
+    name: str
+
+
+class Attributes(BaseModel):
+    best_iteration: int | None = Field(None, ge=0)
+    scikit_learn: str | None = None
+
+
+class Learner(BaseModel):
+    attributes: Attributes = Attributes()
+    feature_names: ListOf[str] = []
+    feature_types: ListOf[str] = []
+    gradient_booster: Booster
+    learner_model_param: Shape
+    objective: Objective
+
+
+class File(BaseModel):
+    learner: Learner
+
+
+def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
+    """Return the model in the bytes of an XGBoost JSON file."""
+    try:
+        learner = File.model_validate_json(data).learner
+    except ValidationError as error:
+        if error.errors(include_input=False)[0]["loc"] in ((), ("learner",)):
+            wanted = "the JSON that XGBoost's save_model writes to a name ending in .json"
+            raise importing.WrongFormatError(wanted) from None
+        raise importing.malformed_field(error) from None
     shape, objective = learner.learner_model_param, learner.objective.name
-    if objective not in LINKS:
-        raise unsupported(f'the objective "{objective[:50]}"', f"These can be: {', '.join(LINKS)}.")
+    importing.check_supported("objective", objective, LINKS)
     if shape.num_target != 1:
         raise unsupported("several targets or quantiles", "Train one model for each.")
     n_outputs = shape.num_class or 1
-    check_count("classes", n_outputs, limits.max_classes)
-    check_count("features", shape.num_feature, limits.max_columns)
+    importing.check_count("classes", n_outputs, limits.max_classes)
+    importing.check_count("features", shape.num_feature, limits.max_columns)
     features = learner.feature_names or [f"f{i}" for i in range(shape.num_feature)]
     if len(features) != shape.num_feature or len(learner.feature_types) not in (0, len(features)):
         raise malformed("num_feature does not match the features' names or types")
     ensemble, weights = _ensemble(learner.gradient_booster)
-    check_size(limits, "max_trees", len(ensemble.trees), "trees")
+    importing.check_size(limits, "max_trees", len(ensemble.trees), "trees")
     n_trees, warnings = _trees_in_use(ensemble, learner.attributes, n_outputs)
     order = _round_by_round(ensemble.tree_info[:n_trees], n_outputs)
     trees = [_tree(ensemble.trees[t], weights[t]) for t in order]
-    return ForeignModel(
-        library="xgboost",
-        features=features,
-        levels=_levels(learner.feature_types, ensemble.cats.enc, trees),
-        link=LINKS[objective],
-        base=_base(shape.base_score, LINKS[objective], n_outputs),
-        trees=trees,
-        listed_go_left=False,
-        params={"objective": objective},
-        warnings=warnings,
-    )
+    categories = _categories(learner.feature_types, ensemble.cats.enc, trees)
+    link = LINKS[objective]
+    base = _base(shape.base_score, link, n_outputs)
+    model = importing.ImportedModel("xgboost", objective, link, features, categories, base, trees)
+    return model.build(names, listed_go_left=False, warnings=warnings)
 
 
 def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
-    """The trees, and the weight of each."""
-    if booster.name not in ("gbtree", "dart"):
-        raise unsupported(f'the booster "{booster.name[:50]}"', "These can be: gbtree, dart.")
+    """Return a booster's trees, and the weight of each."""
+    importing.check_supported("booster", booster.name, ("gbtree", "dart"))
     ensemble = booster.gbtree.model if booster.gbtree else booster.model
     if ensemble is None:
         raise malformed("it has no trees")
@@ -85,7 +164,11 @@ def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
 def _trees_in_use(
     ensemble: Ensemble, attributes: Attributes, n_outputs: int
 ) -> tuple[int, list[Notice]]:
-    """After early stopping, XGBoost's estimators stop at the best round. A Booster goes on."""
+    """Return how many trees to keep, and any warning.
+
+    After early stopping, XGBoost's estimators predict with the rounds up to the best, but a Booster
+    uses them all. The model does as the kind that saved it would.
+    """
     n_trees, best = len(ensemble.trees), attributes.best_iteration
     starts: Sequence[int] = ensemble.iteration_indptr or range(0, n_trees, n_outputs)
     if best is None or best + 1 >= len(starts) or starts[best + 1] >= n_trees:
@@ -100,7 +183,11 @@ def _trees_in_use(
 
 
 def _round_by_round(outputs: list[int], n_outputs: int) -> list[int]:
-    """With `num_parallel_tree`, an output's trees stand together. Each gets a round of its own."""
+    """Return the order that puts trees round by round, given the output of each.
+
+    With `num_parallel_tree`, a round has several trees for each output, side by side. Here each of
+    them gets a round of its own.
+    """
     if sorted(outputs) != np.repeat(range(n_outputs), len(outputs) // n_outputs).tolist():
         raise malformed("tree_info does not give each output the same number of trees")
     by_output = np.argsort(outputs, kind="stable").reshape(n_outputs, len(outputs) // n_outputs)
@@ -109,7 +196,10 @@ def _round_by_round(outputs: list[int], n_outputs: int) -> list[int]:
 
 
 def _base(text: str, link: Link, n_outputs: int) -> Floats:
-    """`base_score` is on the scale of predictions, except under softmax."""
+    """Return the base value [output] from `base_score`.
+
+    That is on the scale of predictions, except under softmax.
+    """
     try:
         scores = _as_float32([float(word) for word in text.strip("[]").split(",", n_outputs)])
         scores = np.broadcast_to(scores, n_outputs).copy()
@@ -122,7 +212,7 @@ def _as_float32(numbers: list[float]) -> Floats:
     return np.array(numbers).astype(np.float32).astype(np.float64)
 
 
-def _tree(tree: Tree, weight: float) -> ForeignTree:
+def _tree(tree: Tree, weight: float) -> ImportedTree:
     columns: dict[str, Sequence[float]] = {
         "left": tree.left_children,
         "right": tree.right_children,
@@ -140,14 +230,14 @@ def _tree(tree: Tree, weight: float) -> ForeignTree:
     nodes["input"][is_leaf] = -1
     nodes["gain"][is_leaf] = 0
     nodes["value"] = np.where(is_leaf, conditions * weight, 0)
-    nodes["threshold"] = np.where(is_leaf, 0, _first_to_round_to(conditions))
+    nodes["threshold"] = np.where(is_leaf, 0, _float64_thresholds(conditions))
     listed = _category_sets(tree, len(nodes))
     nodes["threshold"][list(listed)] = 0
-    return ForeignTree(nodes, {node: codes for node, codes in listed.items() if not is_leaf[node]})
+    return ImportedTree(nodes, {node: codes for node, codes in listed.items() if not is_leaf[node]})
 
 
-def _first_to_round_to(conditions: Floats) -> Floats:
-    """The float64 `t` for which `x < t` just when `float32(x) < condition`."""
+def _float64_thresholds(conditions: Floats) -> Floats:
+    """Return each float64 `t` for which `x < t` exactly when `float32(x) < condition`."""
     below = np.nextafter(conditions.astype(np.float32), np.float32(-np.inf))
     halfway = (conditions + below) / 2
     rounds_up = halfway.astype(np.float32) == conditions
@@ -155,7 +245,7 @@ def _first_to_round_to(conditions: Floats) -> Floats:
 
 
 def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
-    """The codes that each category split sends right."""
+    """Return the codes that each category split sends right, by node."""
     nodes, bounds = tree.categories_nodes, np.cumsum([0, *tree.categories_sizes])
     if (
         len(nodes) != len(tree.categories_sizes)
@@ -168,9 +258,10 @@ def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
     return {node: codes[a:b] for node, (a, b) in zip(nodes, pairwise(bounds), strict=True)}
 
 
-def _levels(
-    types: list[str], encodings: list[Encoding], trees: Sequence[ForeignTree]
-) -> dict[int, CodedLevels]:
+def _categories(
+    types: list[str], encodings: list[Encoding], trees: Sequence[ImportedTree]
+) -> dict[int, CategoryCodes]:
+    """Return each category's levels, by feature. If the file has no names, codes stand in."""
     highest = {i: 0 for i, kind in enumerate(types) if kind == "c"}
     for tree in trees:
         for node, codes in tree.listed.items():
@@ -178,19 +269,20 @@ def _levels(
             highest[feature] = int(codes.max(initial=highest.get(feature, 0)))
     names = {i: _level_names(each) for i, each in enumerate(encodings) if each.values}
     counts = {i: len(names[i]) if i in names else top + SPARE_CODES for i, top in highest.items()}
-    check_levels(sum(counts.values()))
+    importing.check_levels(sum(counts.values()))
     return {
-        i: CodedLevels(names.get(i) or tuple(map(str, range(count))), np.arange(count))
+        i: CategoryCodes(names.get(i) or tuple(map(str, range(count))), np.arange(count))
         for i, count in counts.items()
     }
 
 
 def _level_names(encoding: Encoding) -> tuple[str, ...]:
+    """Return the names of one column's levels, in the order of their codes."""
     offsets = encoding.offsets
     if not offsets:
         return tuple(map(str, encoding.values))
     if not all(0 <= byte < 128 for byte in encoding.values):
-        # It counts characters and then stores that many bytes, so later names shift.
+        # XGBoost counts characters and then stores that many bytes, so later names shift.
         raise unsupported(
             "category names outside ASCII",
             "XGBoost garbles them in its file. Train it on integer codes, or train here.",

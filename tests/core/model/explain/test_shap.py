@@ -107,7 +107,7 @@ def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_threads():
 
 
 @pytest.mark.parametrize("column", range(6))
-def test_mean_given_one_column(column):
+def test_expected_given_one_column(column):
     rng = np.random.default_rng(5)
     forest, values = random_forest(rng, n_outputs=2), random_rows(rng, 20)
     means = expected_given(forest, column, values[:, column])

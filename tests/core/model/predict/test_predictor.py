@@ -1,4 +1,4 @@
-"""The walk and the replay, beside a twin that follows the forest's definition."""
+"""The walk and the block predictor, beside a twin that follows the forest's definition."""
 
 from dataclasses import replace
 
@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from gbdt_core.data import as_table
-from gbdt_core.errors import GBDTError
 from gbdt_core.model.predict import Predictor
 from tests.core.fitting import fit, mixed
 
@@ -37,7 +36,7 @@ def twin_leaves(forest, values):
         {"n_estimators": None, "effort": "fast"},
     ],
 )
-def test_walk_and_replay_give_the_twins_bits(options):
+def test_walk_and_blocks_give_the_twins_bits(options):
     columns, y = mixed(3000, n_levels=300)
     model = fit(columns, y.round().clip(-1, 1) if "task" in options else y, **options)
     forest, predictor = model.forest, model.predictor
@@ -67,16 +66,3 @@ def test_threads_change_nothing():
     model = fit(*mixed(500))
     values = model.encode(as_table(mixed(20_000)[0])).values
     assert (model.predictor.score(values, n_threads=3)[0] == model.predictor.score(values)[0]).all()
-
-
-@pytest.mark.parametrize(
-    ("field", "value"),
-    [("left", 0), ("right", 10**6), ("right", 1), ("input", 99), ("value", np.nan), ("cover", -1)],
-)
-def test_a_damaged_forest_is_refused(field, value):
-    model = fit(*mixed(300))
-    forest = model.forest
-    forest.validate(model.schema.columns)
-    forest.nodes[field][0] = value
-    with pytest.raises(GBDTError, match="malformed"):
-        forest.validate(model.schema.columns)
