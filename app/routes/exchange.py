@@ -15,7 +15,6 @@ from gbdt_core.model.formats.importing import Names
 
 router = APIRouter(tags=["Exchange"])
 
-_MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream"}
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -37,7 +36,8 @@ class ImportOptions(NameAndTags):
 def export_model(loaded: CurrentModel, format: ExportFormat = "json") -> Response:
     """Export our own JSON, which imports back to the same bits, or an ONNX graph."""
     headers = {"Content-Disposition": f'attachment; filename="{loaded.id}.{format}"'}
-    return Response(write_model(loaded.model, format), 200, headers, _MEDIA_TYPES[format])
+    media_type = "application/json" if format == "json" else "application/octet-stream"
+    return Response(write_model(loaded.model, format), 200, headers, media_type)
 
 
 @router.post(

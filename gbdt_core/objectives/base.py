@@ -54,12 +54,12 @@ class Objective(ABC):
     @property
     def params(self) -> dict[str, Any]:
         """The values of the fields that a subclass adds."""
-        return {name: getattr(self, name) for name in self.param_names()}
+        return {name: getattr(self, name) for name in self.param_types()}
 
     @classmethod
-    def param_names(cls) -> list[str]:
-        """List the fields that a subclass adds."""
-        return [each.name for each in fields(cls)[1:] if not each.kw_only]
+    def param_types(cls) -> dict[str, Any]:
+        """Return the type of each field that a subclass adds, by its name."""
+        return {each.name: each.type for each in fields(cls)[1:] if not each.kw_only}
 
     def describe(self) -> dict[str, Any]:
         """Return what a model's document says of its objective."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from gbdt_core.data import Target
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.objectives import classification, regression
@@ -110,5 +112,6 @@ def imported_objective(
 def _build(
     kind: type[Objective], target: Target, given: Mapping[str, Any], is_loss_known: bool = True
 ) -> Objective:
-    params = {name: given[name] for name in kind.param_names() if given.get(name)}
+    types = {name: type_ for name, type_ in kind.param_types().items() if given.get(name)}
+    params = {name: TypeAdapter(types[name]).validate_python(given[name]) for name in types}
     return kind(target, **params, is_loss_known=is_loss_known)

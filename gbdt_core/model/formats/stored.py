@@ -165,7 +165,7 @@ class _StoredIntervals(BaseModel):
         return Intervals(spread, self.ratios, self.never_negative)
 
 
-class _StoredModel(BaseModel):
+class _StoredModel(BaseModel, extra="allow"):  # further fields are the params of its objective
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
     schema_: Schema = Field(alias="schema")
     forest: _StoredForest
