@@ -112,6 +112,6 @@ def imported_objective(
 def _build(
     kind: type[Objective], target: Target, given: Mapping[str, Any], is_loss_known: bool = True
 ) -> Objective:
-    types = {name: type_ for name, type_ in kind.param_types().items() if given.get(name)}
+    types = {name: t for name, t in kind.param_types().items() if given.get(name) is not None}
     params = {name: TypeAdapter(types[name]).validate_python(given[name]) for name in types}
     return kind(target, **params, is_loss_known=is_loss_known)
