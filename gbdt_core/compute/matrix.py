@@ -1,4 +1,4 @@
-"""Pass a matrix to kernels in one form, whether it is stored by rows or by columns."""
+"""Kernels on the columns of a matrix, and the flat form that serves both of its memory orders."""
 
 import numpy as np
 
@@ -43,3 +43,25 @@ def gather_columns(
         for k, column in enumerate(columns):
             block = out[k][first : first + _BLOCK_ROWS]
             gather(flat, first * row_step + column * column_step, row_step, block)
+
+
+@kernel
+def recode(columns: Ints, starts: Ints, positions: Floats, values: Floats) -> bool:
+    """Replace the whole-number codes in some columns of `values` [row, column], in place.
+
+    The lookup for the k-th of the columns is `positions[starts[k] : starts[k + 1]]`, with -1 for an
+    unknown code. Return whether all the codes were known.
+    """
+    for row in range(len(values)):
+        for k, column in enumerate(columns):
+            code = values[row, column]
+            if np.isnan(code):
+                continue
+            if not (0 <= code < starts[k + 1] - starts[k] and code == int(code)):
+                return False
+            position = positions[starts[k] + int(code)]
+            if position < 0:
+                return False
+            if position != code:
+                values[row, column] = position
+    return True

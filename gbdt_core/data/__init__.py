@@ -1,4 +1,8 @@
-"""Raw columns to numbers: one schema, settled at training, reads every later table."""
+"""Turn raw columns into numbers. A schema is inferred at training, and encodes every later table.
+
+`table` and `cells` hold the data as it arrived. `parsing`, `numbers`, `dates` and `levels` read one
+column. `inference` makes a `schema`, `encoding` applies it, and `dataset` adds the `targets`.
+"""
 
 from gbdt_core.data.dataset import Dataset, labelled, prepare
 from gbdt_core.data.encoding import Encoded

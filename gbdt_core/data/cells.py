@@ -1,13 +1,14 @@
-"""The cells of one column, however they arrived, and their text."""
+"""Work with the cells of one column, whether they are a list, an array or a Polars series."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.errors import GBDTError
@@ -33,11 +34,12 @@ TRUTH |= dict.fromkeys(("false", "f", "no", "n"), False)
 
 
 def is_number(cell: object) -> bool:
+    """Return whether a cell is stored as a number. A boolean is not."""
     return isinstance(cell, NUMBER_TYPES) and not isinstance(cell, bool)
 
 
 def text_of(cell: Any) -> str:
-    """A cell as text, the same from every format: 2.0 is "2", and a missing cell is empty."""
+    """Return a cell as text, the same from every format: 2.0 is "2", and a missing cell is ""."""
     if isinstance(cell, str):
         text = cell.strip(" \t\r\n\0")
         if text.isascii():
@@ -56,18 +58,19 @@ def text_of(cell: Any) -> str:
 
 
 def shown(cell: Any) -> str:
-    """A cell or a name as a message quotes it."""
+    """Return a cell or a name in quotes for a message, shortened if it is long."""
     text = cell if isinstance(cell, str) else text_of(cell)
     return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
 
 
 def listed(cells: Sequence[Any], most: int = 5) -> str:
+    """Return the first few cells or names in quotes for a message, and a count of the rest."""
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return ", ".join(map(shown, cells[:most])) + rest
 
 
 def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
-    """The texts of a column, and each row's position among them.
+    """Return the distinct texts of a column, and each row's position [row] among them.
 
     Rules written in Python then run once for each value, not for each row. Cells that differ only
     in their padding may give the same text twice.
@@ -82,6 +85,12 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
     keys = (cell if type(cell) is str else text_of(cell) for cell in cells)
     codes = np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)
     return list(map(text_of, seen)), codes
+
+
+def map_texts(cells: Cells, rule: Callable[[str], object]) -> NDArray[Any]:
+    """Return a rule's answer for each cell's text [row], asking once for each distinct text."""
+    texts, codes = distinct_texts(cells)
+    return np.array([rule(text) for text in texts])[codes]
 
 
 def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
@@ -102,7 +111,7 @@ def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
 
 
 def typed_numbers(cells: Cells) -> Floats | None:
-    """The column as floats, if it holds nothing but real numbers and nulls."""
+    """Return the column as floats [row], if it holds nothing but real numbers and nulls."""
     if isinstance(cells, np.ndarray):
         return cells
     if isinstance(cells, pl.Series):
@@ -115,30 +124,40 @@ def typed_numbers(cells: Cells) -> Floats | None:
     return None
 
 
+def unparsed_rows(cells: pl.Series, values: pl.Series) -> Ints:
+    """Return the rows that have a cell, but to which Polars' parsing gave no value."""
+    if values.null_count() == cells.null_count():
+        return np.zeros(0, np.int64)
+    return np.flatnonzero((values.is_null() & cells.is_not_null()).to_numpy())
+
+
 def is_blank(cells: Cells) -> Bools:
+    """Return whether each cell [row] is null, NaN or only white space."""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String:
         return (cells.str.strip_chars() == "").fill_null(True).to_numpy()
     if (numbers := typed_numbers(cells)) is not None:
         return np.isnan(numbers)
     if isinstance(cells, pl.Series):
         return cells.is_null().to_numpy()
-    texts, codes = distinct_texts(cells)
-    return np.array([not text for text in texts], bool)[codes]
+    return map_texts(cells, lambda text: not text)
 
 
 def take(cells: Cells, rows: Ints | slice) -> Cells:
+    """Return the cells at these positions."""
     if isinstance(cells, np.ndarray | pl.Series) or isinstance(rows, slice):
         return cells[rows]  # type: ignore[index]
     return [cells[row] for row in rows.tolist()]
 
 
 def as_list(cells: Cells) -> Sequence[Any]:
+    """Return the cells as Python values."""
     if isinstance(cells, pl.Series):
         return cells.to_list()
     return cells.tolist() if isinstance(cells, np.ndarray) else cells
 
 
 def as_cells(name: str, column: Any) -> Cells:
+    """Return the cells of a list, an array or a series. `name` is for error messages."""
     if isinstance(column, list | tuple):
         return column
     if isinstance(column, pl.Series):

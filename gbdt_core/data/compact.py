@@ -1,6 +1,7 @@
-"""Converting a large text file's plain numbers and dates block by block, before inference.
+"""Convert a large text file's plain numbers and dates block by block, before inference.
 
-Only what inference would read in the same way is converted. Text takes twice the memory or more.
+Only what inference would read in the same way is converted. This saves memory, since text takes
+twice as much or more.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ _MISSING = ["", "NA"]  # as quoting and R write it; other spellings are left to 
 
 
 class Compactor:
+    """Converts the blocks of one file. A column is plain while all its cells have converted."""
+
     def __init__(self) -> None:
         self.plain: dict[int, pl.Expr] = {}  # by position: the reader of each column still plain
         self.pointed: set[int] = set()  # those that have proved a decimal point
@@ -30,7 +33,7 @@ class Compactor:
             self.plain[position] = number if dates is None else dates
 
     def convert(self, columns: Mapping[int, pl.Series]) -> dict[int, pl.Series]:
-        """The block's columns that are plain. The others are not tried again."""
+        """Return a block's plain columns by position, converted. The others are not tried again."""
         if not columns:
             return {}
         frame = pl.DataFrame({str(position): cells for position, cells in columns.items()})

@@ -1,7 +1,7 @@
-"""A labelled table, ready to learn from or to measure on."""
+"""Make a dataset, which is encoded rows with their targets, to learn from or to measure on."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,24 +9,23 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.encoding import Encoder
-from gbdt_core.data.inference import Typed, infer, summarise
-from gbdt_core.data.leakage import warn_of_leakage
-from gbdt_core.data.options import Roles, TableOptions, find_roles, offered_names, require_target
-from gbdt_core.data.parsing import check_complete, check_scalars, read_complete, settle
-from gbdt_core.data.schema import Schema, Target
-from gbdt_core.data.table import Table
+from gbdt_core.data.inference import (
+    InferredColumn,
+    SchemaInference,
+    TargetReader,
+    describe_column,
+    infer_column,
+)
+from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
+from gbdt_core.data.parsing import parse_complete, resolve
+from gbdt_core.data.schema import Column, Schema
+from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.data.targets import Targets
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
-# Gives the target that a training table's column is, its labels [row], and warnings about it. It
-# takes the table, the column's position, the options, whether `types` calls the column a category,
-# and the limits. What a target may be depends on the task, so `objectives/` supplies it.
-TargetReader = Callable[
-    [Table, int, TableOptions, bool, Limits], tuple[Target, Floats, list[Notice]]
-]
-# Gives the labels [row] of a later table, from its target's position and the training notation.
-LabelReader = Callable[[Table, int, Mapping[str, str]], Floats]
+# Gives the labels [row] of a later table's target column, as `Objective.read_labels` does.
+LabelReader = Callable[[RawColumn], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +37,7 @@ class Dataset:
     targets: Targets
     warnings: list[Notice] = field(default_factory=list)
     row_numbers: Ints | None = None
+    flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # as in `Encoded`
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -56,139 +56,143 @@ def prepare(
 ) -> Dataset:
     """Infer the schema of a training table, and encode the table by it."""
     limits.check_shape(table.n_rows, len(table.names))
-    table = with_rows(table, options)
+    table = require_rows(table).with_notation(options.notation)
     roles = find_roles(table, options)
-    at = require_target(table, roles)
-    table, weight = _weighted(table, roles.special.get("weight"), {})
-    typed, room = _infer_features(table, roles)
-    readings = [t.reading for t in typed.values() if t.reading]
-    # Columns that prove the notation go first, so that they can settle the target, and it them.
-    settle(table, [reading for reading in readings if reading.alternatives is None], {})
-    target, y, warnings = infer_target(
-        table, at, options, roles.types.get(at) == "category", limits
-    )
-    settle(table, readings, {})
+    require_target(table, roles)
+    table, weight = _apply_weights(table, roles.special.get("weight"), {})
+    inference = _InMemoryInference(table, roles)
+    inference.run(roles.features, options, infer_target, limits)
+    schema, columns = inference.schema(), inference.columns
 
-    columns = summarise(table, typed)
-    warn_of_leakage([typed[position] for position in columns], y, target.classes is not None)
-    names = {role: table.names[position] for role, position in roles.special.items()}
-    schema = Schema(
-        tuple(columns.values()),
-        target,
-        names.get("weight"),
-        names.get("offset"),
-        offered=offered_names(table, roles, len(columns)),
-        notation=table.notation.known(),
-        percent_columns=tuple(table.names[r.position] for r in readings if r.has_percent),
-    )
-    offset, group, time = (roles.special.get(role) for role in ("offset", "group", "time"))
-    times = None if time is None else _times(table, time, typed.get(time))
-    return Dataset(
-        schema,
-        _matrix(table, {position: typed[position] for position in columns}, room),
-        Targets(
-            y,
-            weight,
-            None if offset is None else read_complete(table, offset, "offset", {}),
-            None if group is None else _groups(table, group),
-            times,
-        ),
-        [*table.warnings, *warnings, *(w for item in typed.values() for w in item.warnings)],
-        table.row_numbers,
-    )
+    offset = group = time = None
+    if (at := roles.special.get("time")) is not None:
+        time = _times(columns.get(at) or infer_column(table.raw_column(at)))
+    if (at := roles.special.get("offset")) is not None:
+        offset = parse_complete(table.raw_column(at), "offset")
+    if (at := roles.special.get("group")) is not None:
+        group = _groups(table.raw_column(at))
+    used = {position: columns[position].values for position in inference.used}
+    values = Encoder(schema).encode_training(table, used, inference.buffer)
+    targets = Targets(inference.labels, weight, offset, group, time)
+    inference.warn_of_leakage(values.T, targets.labels)
+    return Dataset(schema, values, targets, inference.warnings(), table.row_numbers)
 
 
 def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
-    """Read a table with its target by a model's schema. Rows weigh the same if it has no weight."""
-    table = with_rows(table, TableOptions())
+    """Encode a table with its target by a model's schema. Without weights, rows weigh the same."""
+    table = require_rows(table)
     [position] = table.require([table.target or schema.target.name], "which is the model's target")
     weights = None if schema.weight is None else table.locate([schema.weight])[0]
-    table, weight = _weighted(table, weights, schema.notation)
-    encoded = Encoder(schema).encode(table)
-    targets = Targets(read_labels(table, position, schema.notation), weight, encoded.offset)
-    return Dataset(schema, encoded.values, targets, encoded.warnings, table.row_numbers)
+    table, weight = _apply_weights(table, weights, schema.notation)
+    rows = Encoder(schema).encode(table)
+    targets = Targets(read_labels(table.raw_column(position, schema.notation)), weight, rows.offset)
+    return Dataset(schema, rows.values, targets, rows.warnings, table.row_numbers, rows.flagged)
 
 
-def with_rows(table: Table, options: TableOptions) -> Table:
-    """The table less its empty rows, under the options' notation."""
+def require_rows(table: Table) -> Table:
+    """Return a table without its empty rows, or refuse it if it has no others."""
     table = table.without_empty_rows()
     if not table.n_rows:
         raise GBDTError("empty_table", "The table has no rows. Send a header and at least one row.")
-    if options.notation:
-        return replace(table, notation=replace(table.notation, given=options.notation))
     return table
 
 
-def _infer_features(table: Table, roles: Roles) -> tuple[dict[int, Typed], Floats]:
-    """Each feature, and the array [feature, row] that its values move to, so none is held twice."""
-    typed, room = {}, np.empty((len(roles.features), table.n_rows))
-    for position, values in zip(roles.features, room, strict=True):
-        item = typed[position] = infer(table, position, roles.types.get(position))
-        if table.matrix is None:
-            values[:] = item.values
-            item.values = values
-            if item.reading is not None:
-                item.reading.values = values
-    return typed, room
-
-
-def _matrix(table: Table, used: Mapping[int, Typed], room: Floats) -> Floats:
-    matrix = table.matrix
-    if (
-        matrix is not None
-        and (matrix.flags.c_contiguous or matrix.flags.f_contiguous)
-        and list(used) == list(range(matrix.shape[1]))
-        and all(item.type == "number" for item in used.values())
-    ):
-        return matrix
-    for values, item in zip(room, used.values(), strict=False):  # closing the gaps of unused ones
-        values[:] = item.values
-    return room[: len(used)].T
-
-
-def _weighted(
-    table: Table, position: int | None, stored: Mapping[str, str]
-) -> tuple[Table, Floats | None]:
-    """The rows that count, and their weights unless those are all the same."""
-    if position is None:
-        return table, None
-    weight = read_weights(table, position, stored)
-    if not weight.any():
-        raise no_weight(table.names[position])
-    weight = weight / weight.max()  # first, so that their sum cannot overflow
-    if not weight.all():
-        rows = np.flatnonzero(weight)
-        table, weight = table.take(rows), weight[rows]
-    return table, None if (weight == 1).all() else weight / mean(weight)
-
-
-def read_weights(table: Table, position: int, stored: Mapping[str, str]) -> Floats:
-    weight = read_complete(table, position, "weight", stored)
+def read_weights(raw: RawColumn) -> Floats:
+    """Return the weights [row] that a column holds, none of which may be negative."""
+    weight = parse_complete(raw, "weight")
     if (weight < 0).any():
         problem = "{} is a negative weight. Use zero or more."
-        raise table.cell_error("invalid_weight", position, int(np.argmax(weight < 0)), problem)
+        raise raw.error("invalid_weight", int(np.argmax(weight < 0)), problem)
     return weight
 
 
-def no_weight(name: str) -> GBDTError:
+def drop_zero_weights(table: Table, weight: Floats) -> tuple[Table, Floats]:
+    """Return a table and its weights [row] without the rows that weigh nothing."""
+    if weight.all():
+        return table, weight
+    rows = np.flatnonzero(weight)
+    return table.take(rows), weight[rows]
+
+
+def zero_weights_error(name: str) -> GBDTError:
+    """Return the refusal of a table in which no row has any weight."""
     message = f"Every weight in column {shown(name)} is zero. Give some rows more."
     return GBDTError("invalid_weight", message, name)
 
 
-def _groups(table: Table, position: int) -> Ints:
-    check_scalars(table, position)
-    texts, codes = distinct_texts(table.column(position))
+class _InMemoryInference(SchemaInference):
+    """Schema inference on a whole table, whose values go on to be the training matrix."""
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        super().__init__(table, roles)
+        self.buffer = np.empty((len(roles.features), table.n_rows))  # [feature, row]
+        self._extremes = (
+            {} if table.matrix is None else dict(enumerate(_matrix_extremes(table.matrix)))
+        )
+
+    def _infer_column(self, position: int) -> InferredColumn:
+        """Move the values into the buffer at once, so that no column is held twice."""
+        column = super()._infer_column(position)
+        if self.table.matrix is None:
+            values = self.buffer[len(self.columns)]
+            values[:] = column.values
+            column.values = values
+            if column.parsed:
+                column.parsed.values = values
+        return column
+
+    def _describe(self, position: int) -> Column | None:
+        column = self.columns[position]
+        return describe_column(
+            column, self._extremes.get(position) if column.type == "number" else None
+        )
+
+
+def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:
+    """Return each column's least and greatest value, or NaN if it has any, in one pass."""
+    n_rows, width = matrix.shape
+    if not matrix.flags.c_contiguous or not width:
+        return list(zip(matrix.min(axis=0), matrix.max(axis=0), strict=True))
+    # NumPy reduces long rows much faster than short ones, so lay 32 rows side by side.
+    whole = n_rows - n_rows % 32
+    wide, step = matrix[:whole].reshape(-1, 32 * width), 2048 // width + 8
+    lows = highs = wide[0] if whole else matrix[0]
+    for start in range(0, len(wide), step):
+        block = wide[start : start + step]
+        lows, highs = np.minimum(lows, block.min(axis=0)), np.maximum(highs, block.max(axis=0))
+    rest = np.vstack([lows.reshape(-1, width), highs.reshape(-1, width), matrix[whole:]])
+    return list(zip(rest.min(axis=0), rest.max(axis=0), strict=True))
+
+
+def _apply_weights(
+    table: Table, position: int | None, notation: dict[str, str]
+) -> tuple[Table, Floats | None]:
+    """Return the rows that have weight, and their weights with a mean of 1 unless all equal."""
+    if position is None:
+        return table, None
+    weight = read_weights(table.raw_column(position, notation))
+    if not weight.any():
+        raise zero_weights_error(table.names[position])
+    # Dividing by the greatest first keeps their sum from overflowing.
+    table, weight = drop_zero_weights(table, weight / weight.max())
+    return table, None if (weight == 1).all() else weight / mean(weight)
+
+
+def _groups(raw: RawColumn) -> Ints:
+    """Return each row's group, numbered in the order of their names."""
+    raw.check_scalars()
+    texts, codes = distinct_texts(raw.cells)
     rank = {text: float(i) if text else np.nan for i, text in enumerate(sorted(set(texts)))}
     groups = np.array([rank[text] for text in texts])[codes]
-    check_complete(table, position, "group", groups)
+    raw.check_complete("group", groups)
     return groups.astype(np.int64)
 
 
-def _times(table: Table, position: int, typed: Typed | None) -> Floats:
-    typed = typed or infer(table, position, None)
-    if typed.reading is None:
-        message = f"time must name a column of dates or numbers, but {shown(typed.name)} is text."
-        raise GBDTError("invalid_time", message, typed.name)
-    settle(table, [typed.reading], {})
-    check_complete(table, position, "time", typed.values)
-    return typed.values.copy()
+def _times(column: InferredColumn) -> Floats:
+    name = column.raw.name
+    if column.parsed is None:
+        message = f"time must name a column of dates or numbers, but {shown(name)} is text."
+        raise GBDTError("invalid_time", message, name)
+    resolve([column.parsed])
+    column.raw.check_complete("time", column.values)
+    return column.values.copy()

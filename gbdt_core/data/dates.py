@@ -1,4 +1,4 @@
-"""Dates as people write them, to seconds since 1970. A time with no zone is UTC."""
+"""Parse dates as people write them, into seconds since 1970. A time with no zone is UTC."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -7,7 +7,8 @@ from math import nan
 import numpy as np
 import polars as pl
 
-from gbdt_core.compute.arrays import Bools, Floats
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data.cells import unparsed_rows
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -42,7 +43,7 @@ _BULK = re.compile(
 
 
 def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
-    """The text's instant under each of `ORDERS`, or NaN where it has none.
+    """Return the text's instant under each of `ORDERS`, or NaN where it has none.
 
     Few write 24/03/15 for 15 March 2024, so that reading counts only with `year_first`.
     """
@@ -76,7 +77,7 @@ def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
 
 
 def _split_clock(text: str) -> tuple[str, timedelta | None]:
-    """The day's text, and the time from its midnight in UTC; None if that is no time of day."""
+    """Return the day's text and the time since its midnight in UTC, or None for an invalid time."""
     found = _CLOCK.search(text)
     if found is None:
         return text, timedelta()
@@ -103,7 +104,7 @@ def _instant(year: str, month: str, day: str, clock: timedelta) -> float:
 
 
 def bulk_dates(column: pl.Expr, first: object) -> pl.Expr | None:
-    """Reads the cells that are ISO dates of the same shape as the `first`, at Polars' speed."""
+    """Return an expression that parses the cells shaped like `first`, if that is an ISO date."""
     if not isinstance(first, str) or (shape := _BULK.fullmatch(first)) is None:
         return None
     gap, fraction, zone = shape.groups("")
@@ -114,22 +115,23 @@ def bulk_dates(column: pl.Expr, first: object) -> pl.Expr | None:
     return pl.when(column.str.len_bytes() == len(first)).then(moments.dt.replace_time_zone(None))
 
 
-def plain_dates(cells: pl.Series) -> tuple[Floats, Bools]:
-    """The values that `bulk_dates` reads, and the rows left for `parse_date`."""
+def plain_dates(cells: pl.Series) -> tuple[Floats, Ints]:
+    """Return the seconds [row] that `bulk_dates` parses, and the rows left for `parse_date`."""
     reader = bulk_dates(pl.first(), cells.drop_nulls().first())
     if reader is None:
-        return np.full(len(cells), nan), cells.is_not_null().to_numpy()
-    values = seconds(cells.to_frame().select(reader).to_series())
-    return values, np.isnan(values) & cells.is_not_null().to_numpy()
+        return np.full(len(cells), nan), np.flatnonzero(cells.is_not_null().to_numpy())
+    moments = cells.to_frame().select(reader).to_series()
+    return seconds(moments), unparsed_rows(cells, moments)
 
 
 def seconds(moments: pl.Series) -> Floats:
+    """Return a Polars column of dates or times as seconds since 1970 [row]."""
     microseconds: Floats = moments.dt.epoch("us").cast(pl.Float64).to_numpy()
     return microseconds / 1e6
 
 
 def iso_date(instant: float) -> str:
-    """Seconds since 1970 as ISO 8601, with no time if it is midnight."""
+    """Return seconds since 1970 as ISO 8601, with no time if it is midnight."""
     within_calendar = min(max(instant, -62_135_596_800), 253_402_300_799)
     moment = _EPOCH + timedelta(seconds=within_calendar)
     return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")

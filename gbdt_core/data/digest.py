@@ -1,9 +1,8 @@
-"""A digest of a table as it was read, so the same for every file format and every backend."""
+"""Digest a table as it was encoded, so that every file format and backend gives the same digest."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
@@ -20,18 +19,34 @@ def data_sha256(data: Dataset, pool: ThreadPool) -> str:
     return join_digests(data.schema, digest_blocks([data.values], pool), of_targets)
 
 
+class BlockDigests:
+    """A running digest for each block of `n_rows` rows, so that partitions can digest their own."""
+
+    def __init__(self, n_rows: int, pool: ThreadPool) -> None:
+        self._hashes, self._pool = [hashlib.sha256() for _ in range(0, n_rows, BLOCK)], pool
+
+    def update(self, array: Floats | Ints, start: int = 0) -> None:
+        """Add an array [row, ...] that holds the rows from `start` on."""
+
+        def update_blocks(first: int, stop: int) -> None:
+            for block in range(start // BLOCK + first, start // BLOCK + stop):
+                rows = array[max(block * BLOCK - start, 0) : (block + 1) * BLOCK - start]
+                self._hashes[block].update(np.ascontiguousarray(rows).reshape(-1).data)
+
+        self._pool.run_in_chunks(update_blocks, -(-(start % BLOCK + len(array)) // BLOCK))
+
+    def digest(self) -> bytes:
+        """Return the digests of the blocks, end to end."""
+        return b"".join(each.digest() for each in self._hashes)
+
+
 def digest_blocks(arrays: Sequence[Floats | Ints | None], pool: ThreadPool) -> bytes:
     """Return the digest of each block of the arrays' rows, end to end."""
     parts = [part for part in arrays if part is not None]
-    digests = [hashlib.sha256() for _ in range(0, len(parts[0]), BLOCK)]
-
-    def digest(first: int, stop: int) -> None:
-        for block, part in product(range(first, stop), parts):
-            rows = np.ascontiguousarray(part[block * BLOCK : (block + 1) * BLOCK])
-            digests[block].update(rows.reshape(-1).data)
-
-    pool.run_in_chunks(digest, len(digests))
-    return b"".join(each.digest() for each in digests)
+    digests = BlockDigests(len(parts[0]), pool)
+    for part in parts:
+        digests.update(part)
+    return digests.digest()
 
 
 def join_digests(schema: Schema, of_values: bytes, of_targets: bytes) -> str:

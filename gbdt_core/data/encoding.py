@@ -1,127 +1,185 @@
-"""A later table to the matrix that a model scores, with warnings about what it has not met."""
+"""Encode a table by a schema into the matrix that a model scores, with warnings about new values.
+
+`Encoder._encode_columns` is the general way. The others are shortcuts to the same values.
+"""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import TRUTH, as_list, distinct_texts, listed, shown, take
+from gbdt_core.data.cells import TRUTH, as_list, distinct_texts, listed, map_texts, shown, take
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.levels import UNSEEN
-from gbdt_core.data.parsing import (
-    Reading,
-    check_scalars,
-    read,
-    read_complete,
-    settle,
-    unreadable,
-)
+from gbdt_core.data.parsing import ParsedColumn, parse, parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
-from gbdt_core.data.table import Table
+from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.errors import GBDTError, Notice
+
+_MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
+_FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass
 class Encoded:
-    """`values[row, column]` is a number, a level's position or seconds since 1970; else NaN."""
+    """Rows ready to score. A value is a number, a level's position, seconds since 1970 or NaN."""
 
-    values: Floats
-    offset: Floats | None = None
+    values: Floats  # [row, column]
+    offset: Floats | None = None  # [row]
     warnings: list[Notice] = field(default_factory=list)
     flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # the rows of each warning
 
     def flag(self, table: Table, code: str, column: str, rows: Ints, message: str) -> None:
-        where = f"row {table.row_number(rows[0])}"
-        where += f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-        notice = Notice(code, column, f"Column {shown(column)}, {where}: {message}")
-        self.warnings.append(notice)
-        self.flagged.append((notice, rows))
+        """Add a warning about these rows of a column, if there are any."""
+        if len(rows):
+            where = f"row {table.row_number(rows[0])}"
+            where += f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            notice = Notice(code, column, f"Column {shown(column)}, {where}: {message}")
+            self.warnings.append(notice)
+            self.flagged.append((notice, rows))
 
 
 class Encoder:
+    """Encodes tables by one schema. Several threads may use one at once."""
+
     def __init__(self, schema: Schema) -> None:
-        self.columns = columns = schema.columns
-        self.names = [column.name for column in columns]
-        self.offset = schema.offset
-        self.offered = list(schema.offered or self.names)
-        self.notation = schema.notation
-        self.percent_columns = schema.percent_columns
-        self.in_order: list[int | None] = list(range(len(columns)))
-        self.all_numbers = all(column.type == "number" for column in columns)
-        self.has_dates = any(column.type == "datetime" for column in columns)
-        self.categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
-        self.never_missing = np.array([not column.has_missing for column in columns], bool)
+        self._schema, columns = schema, schema.columns
+        self._names = [column.name for column in columns]
+        self._all_names = list(schema.offered or self._names)  # with those that training left out
+        self._in_order: list[int | None] = list(range(len(columns)))
+        self._categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
+        self._all_numbers = all(column.type == "number" for column in columns)
+        self._needs_parsing = schema.offset is not None or any(
+            c.type == "datetime" for c in columns
+        )
+        self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
-        table = self.oriented(table)
+        """Encode a table. Its columns are found by name or, if they have none, by position."""
+        table = self._flat_list_as_row(table)
         positions = self._locate(table)
-        matrix = table.matrix
-        if table.n_rows == 1 and (row := self._ordinary_row(table, positions)):
+        if table.n_rows == 1 and (row := self._encode_plain_row(table, positions)):
             return row
-        if (
-            matrix is not None
-            and self.all_numbers
-            and matrix.shape[1] == len(positions)
-            and positions == self.in_order
-        ):
-            is_dense = matrix.flags.c_contiguous or matrix.flags.f_contiguous
-            encoded = Encoded(matrix if is_dense else np.ascontiguousarray(matrix))
-        else:
-            encoded = self._read_columns(table, positions)
+        matrix = self._ready_matrix(table, positions)
+        encoded = self._encode_columns(table, positions) if matrix is None else Encoded(matrix)
         if encoded.values.size and (least := encoded.values.min()) != least:
             self._flag_missing(table, positions, encoded)
-        if self.offset is not None:
-            [position] = table.require([self.offset], "which the model adds as its offset")
-            encoded.offset = read_complete(table, position, "offset", self.notation)
+        if (offset := self._schema.offset) is not None:
+            [position] = table.require([offset], "which the model adds as its offset")
+            encoded.offset = parse_complete(
+                table.raw_column(position, self._schema.notation), "offset"
+            )
         encoded.warnings += table.warnings
         return encoded
 
-    def oriented(self, table: Table) -> Table:
-        """A flat list is one row, unless the model has one column."""
-        if not table.is_flat or len(self.offered) == 1 or len(table.names) > 1:
+    def encode_training(
+        self, table: Table, inferred: Mapping[int, Floats], buffer: Floats
+    ) -> Floats:
+        """Return the values [row, column] of the table that the schema was inferred from.
+
+        `inferred` has each column's values [row] by position. They may lie in `buffer` [column,
+        row], where they are moved up over the unused columns. Inference has parsed every cell
+        already, and doing so again would add over a third to the time that a table of text takes.
+        """
+        if (matrix := self._ready_matrix(table, list(inferred))) is not None:
+            return matrix
+        for destination, values in zip(buffer, inferred.values(), strict=False):
+            destination[:] = values
+        return buffer[: len(inferred)].T
+
+    def encode_matrix(self, matrix: NDArray[Any]) -> Floats | None:
+        """Return the values of a numeric matrix [row, column], without warning of missing ones.
+
+        Return None if it takes `encode`, as for dates, text or an unseen category code. That
+        matches categories as text and looks at every cell for warnings. For 28 columns this takes
+        one row from 45 µs to 1 µs, or from 270 µs to 2 µs if four are coded categories; and 200,000
+        rows from 1.4 ms to nothing, or from 56 ms to 22 ms.
+        """
+        if self._needs_parsing or not len(matrix):
+            return None
+        if matrix.dtype is not _FLOAT64:
+            if matrix.dtype.kind not in "fiub":
+                return None
+            matrix = np.asarray(matrix, np.float64)
+        if not self._categories:
+            return matrix
+        recode, changes_codes = self._recoder
+        if changes_codes or not matrix.flags.writeable:
+            matrix = matrix.copy()
+        return matrix if recode(matrix) else None
+
+    @cached_property
+    def _recoder(self) -> tuple[Callable[[Floats], bool], bool]:
+        """`recode` for this schema, and whether any code differs from its level's position."""
+        from gbdt_core.compute.matrix import recode  # here, so that the client needs no Numba
+
+        lookups = [_positions_by_code(column) for _, column in self._categories]
+        columns = np.array([j for j, _ in self._categories], np.int64)
+        starts = np.cumsum([0, *map(len, lookups)], dtype=np.int64)
+        changes_codes = any(
+            ((each >= 0) & (each != np.arange(len(each)))).any() for each in lookups
+        )
+        return partial(recode, columns, starts, np.concatenate(lookups)), changes_codes
+
+    def _flat_list_as_row(self, table: Table) -> Table:
+        """Take a flat list for one row, unless the model has one column."""
+        if not table.is_flat or len(self._all_names) == 1 or len(table.names) > 1:
             return table
-        if len(self.names) == 1 and table.n_rows != len(self.offered):
+        if len(self._names) == 1 and table.n_rows != len(self._all_names):
             return table
         cells = [[cell] for cell in as_list(table.column(0))]
-        names = self.offered if len(cells) == len(self.offered) else self.names
-        self._check_width(len(cells))
+        names = self._names_for(len(cells))
         return replace(table, names=names, n_rows=1, cells=cells, n_unnamed=0, is_flat=False)
 
     def _locate(self, table: Table) -> list[int | None]:
-        """Where each of the model's columns stands; None for a key that no record has."""
+        """Return the position of each model column, or None for a key that no record has."""
+        if table.n_unnamed == len(self._names) > 0:
+            return self._in_order
         if table.n_unnamed:
-            self._check_width(table.n_unnamed)
-            if table.n_unnamed == len(self.names):
-                return self.in_order
-            return Table(self.offered, 0).locate(self.names)
-        positions = self.in_order if table.names == self.names else table.locate(self.names)
-        if None in positions and (
-            table.records is None or not any(p is not None for p in positions)
-        ):
-            table.require(self.names, "which the model needs")
+            return Table(self._names_for(table.n_unnamed), 0).locate(self._names)
+        positions = self._in_order if table.names == self._names else table.locate(self._names)
+        if None in positions and (table.records is None or set(positions) == {None}):
+            table.require(self._names, "which the model needs")
         return positions
 
-    def _check_width(self, width: int) -> None:
-        if width not in (len(self.names), len(self.offered)):
-            raise GBDTError(
-                "wrong_width",
-                f"Each row has {width} values, but the model takes {len(self.offered)}: "
-                f"{listed(self.offered, 20)}. Send them in that order, or name the columns.",
-            )
+    def _names_for(self, width: int) -> list[str]:
+        """Return the names of so many unnamed columns: all that training saw, or those it used."""
+        for names in (self._all_names, self._names):
+            if len(names) == width:
+                return names
+        raise GBDTError(
+            "wrong_width",
+            f"Each row has {width} values, but the model takes {len(self._all_names)}: "
+            f"{listed(self._all_names, 20)}. Send them in that order, or name the columns.",
+        )
 
-    def _ordinary_row(self, table: Table, positions: Sequence[Any]) -> Encoded | None:
-        """The usual request to a service: one JSON row, of real numbers and known levels only."""
+    def _ready_matrix(self, table: Table, positions: Sequence[int | None]) -> Floats | None:
+        """Return the table's own matrix if that is its encoding, so that it is not copied."""
+        matrix = table.matrix
+        if matrix is None or not self._all_numbers:
+            return None
+        if matrix.shape[1] != len(positions) or positions != self._in_order:
+            return None
+        return matrix if matrix.flags.f_contiguous else np.ascontiguousarray(matrix)
+
+    def _encode_plain_row(self, table: Table, positions: Sequence[Any]) -> Encoded | None:
+        """Encode the usual request to a service: one JSON row of real numbers and known levels.
+
+        Return None for any other row. For 20 columns this takes 7 µs, and the general way 33 µs.
+        """
         columns = table.cells
-        if table.matrix is not None or self.has_dates or self.offset is not None or table.warnings:
+        if table.matrix is not None or self._needs_parsing or table.warnings:
             return None
         if not set(map(type, columns)) <= {list, tuple}:
             return None
         try:
             cells = [columns[position][0] for position in positions]
-            for j, column in self.categories:
+            for j, column in self._categories:
                 cells[j] = column.matcher.by_text[cells[j]]
             total = sum(cells, 0.0)  # fails on text and on null
         except (KeyError, TypeError, OverflowError):
@@ -129,62 +187,72 @@ class Encoder:
         is_complete = type(total) is float and total == total
         return Encoded(np.array([cells], np.float64)) if is_complete else None
 
-    def _read_columns(self, table: Table, positions: Sequence[int | None]) -> Encoded:
-        values = np.empty((len(positions), table.n_rows))
-        encoded, readings = Encoded(values.T), {}
+    def _encode_columns(self, table: Table, positions: Sequence[int | None]) -> Encoded:
+        """Encode column by column.
+
+        Most JSON columns hold only real numbers or only known levels. `struct` packs those into the
+        array, and fails on anything else. That is four times as fast for 10,000 rows.
+        """
+        columns, values = self._schema.columns, np.empty((len(positions), table.n_rows))
+        encoded, parsed = Encoded(values.T), {}
         pack, stride = struct.Struct(f"{table.n_rows}d").pack_into, 8 * table.n_rows
-        for j, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
+        for j, (column, position) in enumerate(zip(columns, positions, strict=True)):
             if position is None:
                 values[j] = np.nan
                 continue
             cells = table.column(position)
             if isinstance(cells, list | tuple) and column.type != "datetime":
-                # Most JSON columns hold only real numbers or only known levels. Packing them is
-                # the quickest way into the array, and it fails on anything else.
                 try:
-                    if column.type == "number":
-                        pack(values.data, j * stride, *cells)
-                    else:
-                        pack(values.data, j * stride, *map(column.matcher.by_text.get, cells))
+                    numbers = (
+                        cells if column.type == "number" else map(column.matcher.by_text.get, cells)
+                    )
+                    pack(values.data, j * stride, *numbers)
                     continue
                 except (struct.error, TypeError):
                     pass
+            raw = table.raw_column(position, self._schema.notation)
             if column.type == "category":
-                values[j] = _match_levels(table, position, column, encoded)
+                values[j] = _match_levels(table, raw, column, encoded)
             else:
-                readings[j] = read(table, position, column.type, self.notation)
-        if readings:
-            settle(table, list(readings.values()), self.notation)
-            for j, reading in readings.items():
-                values[j] = reading.values
-                self._vet(table, self.columns[j], reading, values[j], encoded)
+                parsed[j] = parse(raw, column.type)
+        resolve(list(parsed.values()))
+        for j, each in parsed.items():
+            values[j] = each.values
+            self._check_values(table, columns[j], each, values[j], encoded)
         return encoded
 
-    def _vet(
-        self, table: Table, column: Column, reading: Reading, values: Floats, encoded: Encoded
+    def _check_values(
+        self, table: Table, column: Column, parsed: ParsedColumn, values: Floats, encoded: Encoded
     ) -> None:
+        """Refuse invalid cells, and compare the `values` [row] with those of training.
+
+        Booleans among numbers are not invalid: they are written into `values` as 0 and 1.
+        """
+        raw, invalid = parsed.raw, parsed.invalid
         low = -np.inf if column.low is None else column.low
         high = np.inf if column.high is None else column.high
-        if len(reading.unread) and column.type == "number":
+        if len(invalid) and column.type == "number":
             is_flag = {column.low, column.high} <= {0, 1, None}
             truth = TRUTH if is_flag else {"true": True, "false": False}
-            texts, codes = distinct_texts(take(table.column(reading.position), reading.unread))
-            values[reading.unread] = np.array([truth.get(t.lower(), np.nan) for t in texts])[codes]
-            reading.unread = reading.unread[np.isnan(values[reading.unread])]
-        if len(reading.unread):
-            raise unreadable(table, reading, "Fix the cell, or leave it empty if it is missing.")
-        if reading.has_percent and column.name not in self.percent_columns and 2 < high < np.inf:
-            texts, codes = distinct_texts(table.column(reading.position))
-            row = int(np.argmax(np.array(["%" in text for text in texts])[codes]))
+            values[invalid] = map_texts(
+                take(raw.cells, invalid), lambda t: truth.get(t.lower(), np.nan)
+            )
+            parsed.invalid = invalid[np.isnan(values[invalid])]
+        if len(parsed.invalid):
+            raise parsed.invalid_error("Fix the cell, or leave it empty if it is missing.")
+        had_percent = column.name in self._schema.percent_columns
+        if parsed.has_percent and not had_percent and 2 < high < np.inf:
+            row = int(map_texts(raw.cells, lambda text: "%" in text).argmax())
             problem = (
                 f"{{}} would be read as a fraction, but in training this column ran up to {high:g} "
                 "with no percent signs. Write the number as it was written then."
             )
-            raise table.cell_error("ambiguous_number", reading.position, row, problem)
-        if column.name in self.percent_columns and not reading.has_percent and high <= 2:
+            raise raw.error("ambiguous_number", row, problem)
+        if had_percent and not parsed.has_percent and high <= 2:
             message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
-            if len(rows := np.flatnonzero(values > 2)):
-                encoded.flag(table, "percent_expected", column.name, rows, message)
+            encoded.flag(
+                table, "percent_expected", column.name, np.flatnonzero(values > 2), message
+            )
         if column.type == "datetime" and len(
             rows := np.flatnonzero((values < low) | (values > high))
         ):
@@ -197,28 +265,25 @@ class Encoder:
     def _flag_missing(
         self, table: Table, positions: Sequence[int | None], encoded: Encoded
     ) -> None:
-        is_missing = np.isnan(encoded.values)
-        records = table.records
+        """Warn of keys that records lack, and of missing values in columns that had none."""
+        is_missing, records = np.isnan(encoded.values), table.records
+        keys = [None if position is None else table.names[position] for position in positions]
         if records is not None:
-            keys = {table.names[position] for position in positions if position is not None}
             for row in np.flatnonzero(is_missing.all(axis=1)).tolist():
-                if keys.isdisjoint(records[row]):
-                    raise _foreign_record(table.row_number(row), self.names)
+                if not any(key in records[row] for key in keys):
+                    raise _foreign_record(table.row_number(row), self._names)
         unseen = {n.column: rows for n, rows in encoded.flagged if n.code == "unseen_category"}
         gaps = is_missing.any(axis=0)
-        for j in np.flatnonzero(gaps & self.never_missing if records is None else gaps).tolist():
-            name, position = self.names[j], positions[j]
-            rows = np.flatnonzero(is_missing[:, j])
+        for j in np.flatnonzero(gaps & self._never_missing if records is None else gaps).tolist():
+            name, key, rows = self._names[j], keys[j], np.flatnonzero(is_missing[:, j])
             if records is not None:
-                key = None if position is None else table.names[position]
                 is_absent = np.array([key not in records[row] for row in rows.tolist()])
-                if is_absent.any():
-                    message = "the key is absent, so the value counts as missing."
-                    encoded.flag(table, "absent_column", name, rows[is_absent], message)
-                    rows = rows[~is_absent]
+                message = "the key is absent, so the value counts as missing."
+                encoded.flag(table, "absent_column", name, rows[is_absent], message)
+                rows = rows[~is_absent]
             if name in unseen:
                 rows = np.setdiff1d(rows, unseen[name], assume_unique=True)
-            if len(rows) and self.never_missing[j]:
+            if self._never_missing[j]:
                 message = (
                     "the value is missing, which it never was in training. "
                     "At each split the row follows most of the training rows."
@@ -226,13 +291,13 @@ class Encoder:
                 encoded.flag(table, "unexpected_missing", name, rows, message)
 
 
-def _match_levels(table: Table, position: int, column: Column, encoded: Encoded) -> Floats:
-    check_scalars(table, position)
-    cells = table.column(position)
-    values = column.matcher.positions(cells)
+def _match_levels(table: Table, raw: RawColumn, column: Column, encoded: Encoded) -> Floats:
+    """Return the position of each row's level. An unseen one is flagged, and counts as missing."""
+    raw.check_scalars()
+    values = column.matcher.positions(raw.cells)
     if len(rows := np.flatnonzero(values == UNSEEN)):
         values[rows] = np.nan
-        texts, _ = distinct_texts(take(cells, rows))
+        texts, _ = distinct_texts(take(raw.cells, rows))
         message = f"{listed(texts)} did not occur in training, and counts as missing."
         encoded.flag(table, "unseen_category", column.name, rows, message)
     return values
@@ -241,3 +306,12 @@ def _match_levels(table: Table, position: int, column: Column, encoded: Encoded)
 def _foreign_record(row: int, names: Sequence[str]) -> GBDTError:
     message = f"Row {row} has none of the model's columns: {listed(names, 20)}. Use those as keys."
     return GBDTError("missing_column", message, names[0], row)
+
+
+def _positions_by_code(column: Column) -> Floats:
+    """Return, for each whole number from 0, the position of the level that spells it, or -1."""
+    short = (level for level in column.levels if level.isdecimal() and len(level) < 10)
+    codes = [int(level) for level in short if int(level) < _MAX_CODE and level == str(int(level))]
+    positions = np.full(max(codes, default=-1) + 1, -1.0)
+    positions[codes] = [column.matcher.position(str(code)) for code in codes]
+    return positions

@@ -1,8 +1,9 @@
-"""Working out each column's type from its cells."""
+"""Infer a training table's schema: each column's type, the notation, and the columns to use."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,67 +22,184 @@ from gbdt_core.data.cells import (
     typed_numbers,
 )
 from gbdt_core.data.dates import parse_date
+from gbdt_core.data.leakage import LeakageDetector
 from gbdt_core.data.levels import find_levels
 from gbdt_core.data.numbers import has_codes, parse_number
-from gbdt_core.data.parsing import Quantity, Reading, check_scalars, read, unreadable
-from gbdt_core.data.schema import Column, ColumnType
-from gbdt_core.data.table import Table, fold
+from gbdt_core.data.options import Roles, TableOptions
+from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
+from gbdt_core.data.schema import Column, ColumnType, Schema, Target
+from gbdt_core.data.table import RawColumn, Table, fold
 from gbdt_core.errors import Notice
+from gbdt_core.limits import Limits
 
 # A column is plainly numbers or dates, and a word in it a mistake, from this share of its cells
 # and above this many distinct values.
 PLAIN_SHARE, PLAIN_DISTINCT = 0.95, 20
+# Text is an id or free text from this share of distinct values, given enough rows to tell.
+UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
+
+# The type of `objectives.tasks.infer_target`, which is passed in because it knows the tasks.
+TargetReader = Callable[
+    [RawColumn, TableOptions, bool, Limits], tuple[Target, Floats, list[Notice]]
+]
 
 
 @dataclass
-class Typed:
-    """A training column with its type. `values` is final once `reading` has been settled."""
+class InferredColumn:
+    """A training column with its type. Its values are final once `parsed` has been resolved."""
 
-    name: str
+    raw: RawColumn
     type: ColumnType
-    values: Floats
+    values: Floats  # [row], encoded
+    is_declared: bool = False  # whether the user gave the type
+    parsed: ParsedColumn | None = None  # of a number or a date
     levels: tuple[str, ...] = ()
-    reading: Reading | None = None  # of a number or a date
-    mixed: Reading | None = None  # of a category with some numbers or dates: the failed attempt
-    is_declared: bool = False
+    mixed: ParsedColumn | None = None  # of a category with some numbers or dates: the failed parse
     warnings: list[Notice] = field(default_factory=list)
 
     def warn(self, code: str, message: str) -> None:
-        self.warnings.append(Notice(code, self.name, f"Column {shown(self.name)} {message}"))
+        """Add a warning, whose message continues from the column's name."""
+        name = self.raw.name
+        self.warnings.append(Notice(code, name, f"Column {shown(name)} {message}"))
 
 
-def infer(table: Table, position: int, declared: ColumnType | None) -> Typed:
-    name, cells = table.names[position], table.column(position)
-    check_scalars(table, position)
-    remedy = f'Fix the cell, or set types.{name} to "category".'
+class SchemaInference:
+    """Infers the schema of one table, for training on any backend and for inspection.
+
+    It sees each column as a `RawColumn`: all of it on one machine, and a sketch of it on a cluster.
+    The methods with an underscore are where the cluster and inspection differ from `prepare`.
+    """
+
+    target: Target
+    labels: Floats  # [row]
+    target_warnings: list[Notice]
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        self.table, self.roles = table, roles
+        self.columns: dict[int, InferredColumn] = {}  # by position in the table
+        self.used: dict[int, Column] = {}  # those of them that the model will read
+        self.errors: dict[int, Notice] = {}  # stays empty unless `_checking` catches refusals
+
+    def run(
+        self,
+        positions: Iterable[int],
+        options: TableOptions,
+        infer_target: TargetReader,
+        limits: Limits,
+    ) -> None:
+        """Infer the types of the columns at these positions, then the target, then what to use."""
+        for position in positions:
+            with self._checking(position):
+                self.columns[position] = self._infer_column(position)
+        parsed = {p: column.parsed for p, column in self.columns.items() if column.parsed}
+        # Columns that prove the notation go first, to resolve the target, which may resolve others.
+        for position in self._resolved_first(parsed):
+            with self._checking(position):
+                resolve([parsed[position]])
+        if (at := self.roles.special.get("target")) is not None and at not in self.errors:
+            with self._checking(at):
+                self.target, self.labels, self.target_warnings = infer_target(
+                    self._raw_column(at), options, self.roles.types.get(at) == "category", limits
+                )
+        self._resolve([column for p, column in parsed.items() if p not in self.errors])
+        for position in self.roles.features:
+            if position not in self.errors and (column := self._describe(position)):
+                self.used[position] = column
+
+    def schema(self) -> Schema:
+        """Return the schema that `run` has found."""
+        table, features = self.table, self.roles.features
+        special = {role: table.names[position] for role, position in self.roles.special.items()}
+        positions = range(table.n_unnamed) or features
+        all_are_used = list(positions) == list(self.used) == features
+        if not set(features) <= set(positions):
+            positions = features
+        return Schema(
+            tuple(self.used.values()),
+            self.target,
+            special.get("weight"),
+            special.get("offset"),
+            offered=() if all_are_used else tuple(table.names[p] for p in positions),
+            notation=table.notation.known(),
+            percent_columns=tuple(
+                c.raw.name for c in self.columns.values() if c.parsed and c.parsed.has_percent
+            ),
+        )
+
+    def warn_of_leakage(self, values: Iterable[Floats], labels: Floats) -> None:
+        """Test the used columns' `values` [column, row] against the `labels` [row] for leakage."""
+        detector = LeakageDetector(labels, self.target.classes is not None)
+        for (position, column), column_values in zip(self.used.items(), values, strict=True):
+            if detector.leaks(column_values, column.type == "category"):
+                self.columns[position].warn(
+                    "target_leak",
+                    "gives the target away almost exactly. It is used; but if its value is not "
+                    "known at the time of prediction, leave it out with ignore.",
+                )
+
+    def warnings(self) -> list[Notice]:
+        """Return the table's own warnings, then the target's, then those of each column."""
+        of_columns = (notice for column in self.columns.values() for notice in column.warnings)
+        return [*self.table.warnings, *self.target_warnings, *of_columns]
+
+    def _raw_column(self, position: int) -> RawColumn:
+        return self.table.raw_column(position)
+
+    def _infer_column(self, position: int) -> InferredColumn:
+        return infer_column(self._raw_column(position), self.roles.types.get(position))
+
+    def _checking(self, position: int) -> AbstractContextManager[None]:
+        """Return the context of a step that may refuse the column at this position."""
+        return nullcontext()
+
+    def _resolved_first(self, parsed: Mapping[int, ParsedColumn]) -> list[int]:
+        """Return the positions of the columns to resolve before the target."""
+        return [position for position, column in parsed.items() if column.alternatives is None]
+
+    def _resolve(self, parsed: Sequence[ParsedColumn]) -> None:
+        resolve(parsed)
+
+    def _describe(self, position: int) -> Column | None:
+        return describe_column(self.columns[position])
+
+
+def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> InferredColumn:
+    """Return a column as numbers if all its cells are, else as dates, else as a category.
+
+    A cell that does not suit the `declared` type, or a column that is plainly of one, is refused.
+    """
+    raw.check_scalars()
     mixed = None
-    kinds = _candidates(cells) if declared is None else [] if declared == "category" else [declared]
+    kinds = (
+        _candidates(raw.cells) if declared is None else [] if declared == "category" else [declared]
+    )
     for kind in kinds:
-        reading = read(table, position, kind, {})
-        if not len(reading.unread):
-            return Typed(name, kind, reading.values, reading=reading, is_declared=bool(declared))
-        is_read = ~np.isnan(reading.values)
-        values, n_read = reading.values[is_read], table.count(is_read)
-        share = n_read / (n_read + table.count(reading.unread))
+        parsed = parse(raw, kind)
+        if not len(parsed.invalid):
+            return InferredColumn(raw, kind, parsed.values, bool(declared), parsed)
+        is_valid = ~np.isnan(parsed.values)
+        values, n_valid = parsed.values[is_valid], raw.count(is_valid)
+        share = n_valid / (n_valid + raw.count(parsed.invalid))
         if declared or (share >= PLAIN_SHARE and len(np.unique(values)) > PLAIN_DISTINCT):
-            raise unreadable(table, reading, remedy)
+            raise parsed.invalid_error(f'Fix the cell, or set types.{raw.name} to "category".')
         if len(values) and mixed is None:
-            mixed = reading
-    levels, values = find_levels(cells)
-    typed = Typed(name, "category", values, levels, mixed=mixed, is_declared=bool(declared))
+            mixed = parsed
+    levels, values = find_levels(raw.cells)
+    column = InferredColumn(raw, "category", values, bool(declared), levels=levels, mixed=mixed)
     if mixed is not None:
-        row, kinds_text = int(mixed.unread[0]), "numbers" if mixed.option == "decimal" else "dates"
-        typed.warn(
+        row, kinds_text = int(mixed.invalid[0]), "numbers" if mixed.type == "number" else "dates"
+        column.warn(
             "mixed_column",
-            f"mixes {kinds_text} with text, such as {shown(cells[row])} in row "
-            f"{table.row_number(row)}, so it is read as categories. If it should hold only "
+            f"mixes {kinds_text} with text, such as {shown(raw.cells[row])} in row "
+            f"{raw.row_number(row)}, so it is read as categories. If it should hold only "
             f"{kinds_text}, fix those cells.",
         )
-    return typed
+    return column
 
 
-def _candidates(cells: Cells) -> list[Quantity]:
-    """The types worth trying on all rows. A sample spares plain text that work."""
+def _candidates(cells: Cells) -> list[ParsedType]:
+    """Return the types worth trying on all rows. A sample spares plain text that work."""
     if isinstance(cells, pl.Series) and cells.dtype != pl.String:
         if cells.dtype in (pl.Date, pl.Datetime):
             return ["datetime"]
@@ -95,7 +213,7 @@ def _candidates(cells: Cells) -> list[Quantity]:
         words = set([text for text in texts if text.lower() not in MISSING][:200])
         if not words:
             return []
-    kinds: list[Quantity] = []
+    kinds: list[ParsedType] = []
     if any(v == v for word in words for v in parse_number(word)) and not has_codes(cells):
         kinds.append("number")
     if any(v == v for word in words for v in parse_date(word)):
@@ -103,64 +221,53 @@ def _candidates(cells: Cells) -> list[Quantity]:
     return kinds
 
 
-# Text is an id or free text from this share of distinct values, given enough rows to tell.
-UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
-_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
+def describe_column(
+    column: InferredColumn, extremes: tuple[float, float] | None = None
+) -> Column | None:
+    """Return a column's entry in the schema, or None, with a warning, if it is of no use.
 
-
-def summarise(table: Table, typed: Mapping[int, Typed]) -> dict[int, Column]:
-    """The useful columns by position. Each of the others is given a warning."""
-    extremes = [] if table.matrix is None else _matrix_extremes(table.matrix)
-    columns = {}
-    for position, item in typed.items():
-        if item.type == "number" and position < len(extremes):
-            low, high = extremes[position]
-        else:
-            low, high = item.values.min(), item.values.max()
-        if (column := _summarise(table, item, low, high)) is not None:
-            columns[position] = column
-    return columns
-
-
-def _summarise(table: Table, typed: Typed, low: float, high: float) -> Column | None:
+    `extremes` are the least and the greatest of its values, if those are known already.
+    """
+    name, values = column.raw.name, column.values
+    low, high = extremes or (values.min(), values.max())
     has_missing = math.isnan(low)
-    if has_missing and np.isnan(typed.values).all():
-        typed.warn("empty_column", "has no values, so it is left out.")
+    if has_missing and np.isnan(values).all():
+        column.warn("empty_column", "has no values, so it is left out.")
         return None
     if low == high:
-        typed.warn("constant_column", "has the same value in every row, so it is left out.")
+        column.warn("constant_column", "has the same value in every row, so it is left out.")
         return None
-    if typed.type == "category":
-        n_values = table.count(~np.isnan(typed.values))
-        is_unique = n_values >= UNIQUE_ROWS and len(typed.levels) > UNIQUE_SHARE * n_values
-        if is_unique and not typed.is_declared:
-            typed.warn(
+    if column.type == "category":
+        n_values = column.raw.count(~np.isnan(values))
+        is_unique = n_values >= UNIQUE_ROWS and len(column.levels) > UNIQUE_SHARE * n_values
+        if is_unique and not column.is_declared:
+            column.warn(
                 "id_column",
-                f"has {len(typed.levels):,} different texts in {n_values:,} rows, like an id or "
-                f'free text, so it is left out. To use it, set types.{typed.name} to "category".',
+                f"has {len(column.levels):,} different texts in {n_values:,} rows, like an id or "
+                f'free text, so it is left out. To use it, set types.{name} to "category".',
             )
             return None
-        _warn_of_lookalikes(typed)
-        _warn_of_units(typed)
-        return Column(typed.name, "category", typed.levels, has_missing=has_missing)
+        _warn_of_lookalikes(column)
+        _warn_of_units(column)
+        return Column(name, "category", column.levels, has_missing=has_missing)
     if not (math.isfinite(low) and math.isfinite(high)):
-        finite = typed.values[np.isfinite(typed.values)]
+        finite = values[np.isfinite(values)]
         if not len(finite):
-            return Column(typed.name, typed.type, has_missing=has_missing)
+            return Column(name, column.type, has_missing=has_missing)
         low, high = finite.min(), finite.max()
-    return Column(typed.name, typed.type, (), float(low) + 0.0, float(high) + 0.0, has_missing)
+    return Column(name, column.type, (), float(low) + 0.0, float(high) + 0.0, has_missing)
 
 
-def _warn_of_lookalikes(typed: Typed) -> None:
-    joined = "\0".join([*typed.levels, ""])  # folding all at once clears most columns quickly
+def _warn_of_lookalikes(column: InferredColumn) -> None:
+    joined = "\0".join([*column.levels, ""])  # folding all at once clears most columns quickly
     keys = fold(joined).replace(".\0", "\0").split("\0")
     if len(set(keys)) == len(keys):
         return
     seen: dict[str, str] = {}
-    for level in typed.levels:
+    for level in column.levels:
         other = seen.setdefault(fold(level).removesuffix("."), level)
         if other != level and len(level) > 1:
-            typed.warn(
+            column.warn(
                 "similar_levels",
                 f"has the levels {listed([other, level])}, which are kept apart. "
                 "If they mean the same, spell them alike.",
@@ -168,29 +275,13 @@ def _warn_of_lookalikes(typed: Typed) -> None:
             return
 
 
-def _warn_of_units(typed: Typed) -> None:
-    if typed.is_declared or len(typed.levels) <= PLAIN_DISTINCT:
+def _warn_of_units(column: InferredColumn) -> None:
+    if column.is_declared or len(column.levels) <= PLAIN_DISTINCT:
         return
-    units = (match and match[1] for match in map(_WITH_UNIT.fullmatch, typed.levels))
+    units = (match and match[1] for match in map(_WITH_UNIT.fullmatch, column.levels))
     if (first := next(units)) and all(unit == first for unit in units):
-        typed.warn(
+        column.warn(
             "numbers_with_unit",
-            f"holds numbers with a unit, such as {shown(typed.levels[0])}, so it is read as "
+            f"holds numbers with a unit, such as {shown(column.levels[0])}, so it is read as "
             "categories. To use it as numbers, move the unit to the header.",
         )
-
-
-def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:
-    """Each column's least and greatest value, NaN if it has any, in one pass over memory."""
-    n_rows, width = matrix.shape
-    if not matrix.flags.c_contiguous or not width:
-        return list(zip(matrix.min(axis=0), matrix.max(axis=0), strict=True))
-    # NumPy reduces long rows much faster than short ones, so lay 32 rows side by side.
-    whole = n_rows - n_rows % 32
-    wide, step = matrix[:whole].reshape(-1, 32 * width), 2048 // width + 8
-    lows = highs = wide[0] if whole else matrix[0]
-    for start in range(0, len(wide), step):
-        block = wide[start : start + step]
-        lows, highs = np.minimum(lows, block.min(axis=0)), np.maximum(highs, block.max(axis=0))
-    rest = np.vstack([lows.reshape(-1, width), highs.reshape(-1, width), matrix[whole:]])
-    return list(zip(rest.min(axis=0), rest.max(axis=0), strict=True))

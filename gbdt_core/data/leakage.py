@@ -1,28 +1,19 @@
-"""Spotting a column that alone all but settles the target, as a leaked copy of it would."""
-
-from collections.abc import Sequence
+"""Detect target leakage: a column that alone all but determines the target, as a copy would."""
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.inference import Typed
 
 SAMPLE_ROWS, FEWEST_ROWS = 2_000, 30
-GLANCE_ROWS = 200  # enough to clear nearly every column of numbers
+SCREENING_ROWS = 200  # enough to clear nearly every column of numbers
 
 
-def warn_of_leakage(columns: Sequence[Typed], y: Floats, has_classes: bool) -> None:
-    sample = _Sample(y, has_classes)
-    for column in columns:
-        if sample.gives_away(column.values, column.type == "category"):
-            column.warn(
-                "target_leak",
-                "gives the target away almost exactly. It is used; but if its value is not known "
-                "at the time of prediction, leave it out with ignore.",
-            )
+class LeakageDetector:
+    """Tests columns against the labels `y` [row], on a sample of the rows.
 
+    Sorted by a leaking column, the target changes far less from row to row than it does by chance.
+    """
 
-class _Sample:
     def __init__(self, y: Floats, has_classes: bool) -> None:
         # In random order, so that a file sorted by its target leaves no trace among tied cells.
         self.rows = np.random.default_rng(0).choice(len(y), min(len(y), SAMPLE_ROWS), replace=False)
@@ -30,44 +21,45 @@ class _Sample:
         self.y = y[self.rows] if has_classes else _ranks(y[self.rows])
         self.n_classes = len(np.unique(self.y)) if has_classes else 0
         self.by_chance = self._steps(self.y).sum()
-        self.glance_by_chance = self._steps(self.y[:GLANCE_ROWS]).sum()
+        self.screening_by_chance = self._steps(self.y[:SCREENING_ROWS]).sum()
 
-    def gives_away(self, values: Floats, is_category: bool) -> bool:
+    def leaks(self, values: Floats, is_category: bool) -> bool:
+        """Return whether a column's encoded values [row] leak the target."""
         if len(self.y) < FEWEST_ROWS or self.by_chance < 10:
             return False
         if is_category:
-            return self._settles_target(values[self.rows])
-        glance = self._sorted_steps(values[self.rows[:GLANCE_ROWS]]).sum()
+            return self._determines_target(values[self.rows])
+        screening = self._sorted_steps(values[self.rows[:SCREENING_ROWS]]).sum()
         if self.has_classes:  # sorted by the column, the rows fall into one run for each class
             most = self.n_classes - 1 + 0.01 * self.by_chance
             return bool(
-                glance <= most < 0.5 * self.by_chance
+                screening <= most < 0.5 * self.by_chance
                 and self._sorted_steps(values[self.rows]).sum() <= most
             )
-        if glance > 0.5 * self.glance_by_chance:
+        if screening > 0.5 * self.screening_by_chance:
             return False
         ranks = _ranks(values[self.rows])
         return bool(abs(ranks @ self.y) > 0.9999 * np.sqrt((ranks @ ranks) * (self.y @ self.y)))
 
-    def _settles_target(self, levels: Floats) -> bool:
-        """Whether most rows share their level with another, and then their target too."""
+    def _determines_target(self, levels: Floats) -> bool:
+        """Return whether most rows share their level with another, and then their target too."""
         in_order = np.sort(levels)
         same = (in_order[1:] == in_order[:-1]) | np.isnan(in_order[:-1])
         steps = self._sorted_steps(levels)[same]
         return bool(same.mean() > 0.5 and steps.sum() <= 0.001 * self.by_chance)
 
     def _sorted_steps(self, cells: Floats) -> Floats:
-        """The steps of the sample's first rows, once they are sorted by their `cells`."""
+        """Return the steps of the sample's first rows, once they are sorted by their `cells`."""
         return self._steps(self.y[np.argsort(cells, kind="stable")])
 
     def _steps(self, y: Floats) -> Floats:
-        """How much the target changes from each row to the next."""
+        """Return how much the target changes from each row to the next."""
         steps: Floats = y[1:] - y[:-1]
         return (steps != 0).astype(np.float64) if self.has_classes else steps**2
 
 
 def _ranks(values: Floats) -> Floats:
-    """Ranks about zero; tied values share the mean of theirs."""
+    """Return ranks centred on zero. Tied values share the mean of their ranks."""
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks: Floats = (np.cumsum(counts) - (counts + len(values)) / 2)[codes]
     return ranks

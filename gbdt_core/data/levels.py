@@ -1,4 +1,4 @@
-"""A category's levels: finding them at training, and matching later cells to them."""
+"""Find the levels of a categorical column at training, and match later cells to them."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,15 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import MISSING, NEVER_A_LEVEL, TRUTH, Cells, distinct_texts, text_of
+from gbdt_core.data.cells import (
+    MISSING,
+    NEVER_A_LEVEL,
+    TRUTH,
+    Cells,
+    distinct_texts,
+    map_texts,
+    text_of,
+)
 
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
@@ -19,7 +27,7 @@ _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 
 
 def find_levels(cells: Cells) -> tuple[tuple[str, ...], Floats]:
-    """The sorted levels of a training column, and each row's position among them."""
+    """Return a training column's sorted levels, and each row's position among them, or NaN."""
     texts, codes = distinct_texts(cells)
     names = {text: text for text in texts if text.lower() not in NEVER_A_LEVEL}
     if "NA" in names and not _are_abbreviations([name for name in names if name != "NA"]):
@@ -32,14 +40,14 @@ def find_levels(cells: Cells) -> tuple[tuple[str, ...], Floats]:
 
 
 def _are_abbreviations(names: Sequence[str]) -> bool:
-    """Among "NO", "SE" and "ZA", or "EU" and "APAC", "NA" is one more place."""
+    """Return whether these are codes like "NO", "SE" or "APAC", among which "NA" is a place."""
     if {name.lower() for name in names} in ({"yes", "no"}, {"true", "false"}):
         return False
     return sum(bool(_ABBREVIATION.fullmatch(name)) for name in names) > 0.8 * len(names)
 
 
 def _merge_booleans(names: Sequence[str]) -> dict[str, str]:
-    """One level for each truth value, however many ways the column spells it."""
+    """Map each spelling of a truth value to one level for that value."""
     if {name.lower() for name in names} in ({"t", "y"}, {"f", "n"}):  # letters, not booleans
         return {name: name for name in names}
     spelling: dict[bool, str] = {}
@@ -60,14 +68,15 @@ class Levels:
 
     @classmethod
     def of_classes(cls, classes: Sequence[object]) -> Self:
+        """Return a matcher of cells to a target's classes."""
         return cls([text_of(label) for label in classes])
 
     def positions(self, cells: Cells) -> Floats:
-        """Each row's level; NaN if it is missing, and `UNSEEN` if it has none."""
-        texts, codes = distinct_texts(cells)
-        return np.array([self.position(text) for text in texts])[codes]
+        """Return the `position` of each cell [row]."""
+        return map_texts(cells, self.position)
 
     def position(self, text: str) -> float:
+        """Return the position of a text's level: NaN if it is missing, `UNSEEN` if it has none."""
         if text in self.by_text:
             return self.by_text[text]
         if text.lower() in MISSING:
@@ -77,7 +86,7 @@ class Levels:
 
     @cached_property
     def _by_meaning(self) -> dict[Decimal | bool, float]:
-        """True and 1 are one key here, so each matches the other in a column of two values."""
+        """Positions by value. True and 1 are one key, so they match in a column of two values."""
         if len(self.by_text) <= 2 and all(level.lower() in TRUTH for level in self.by_text):
             return {TRUTH[level.lower()]: i for level, i in self.by_text.items()}
         numbers = [level for level in reversed(self.by_text) if _NUMBER.fullmatch(level)]

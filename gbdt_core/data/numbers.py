@@ -1,13 +1,12 @@
-"""Numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (3.50)."""
+"""Parse numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (3.50)."""
 
 import re
 from math import nan
 
-import numpy as np
 import polars as pl
 
-from gbdt_core.compute.arrays import Bools, Floats
-from gbdt_core.data.cells import Cells
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data.cells import Cells, unparsed_rows
 
 MARKS = (".", ",")
 CODE = re.compile(r"^\s*0[0-9]+\s*$")
@@ -40,7 +39,7 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
 def parse_number(text: str) -> tuple[float, ...]:
-    """The text's value under each of `MARKS`, or NaN where it has none."""
+    """Return the text's value under each of `MARKS`, or NaN where it has none."""
     written = _WRITTEN.fullmatch(text if text.isascii() else text.translate(_LOOKALIKES))
     if written is None:
         return (float(text),) * 2 if _INFINITY.fullmatch(text) else (nan, nan)
@@ -58,10 +57,10 @@ def parse_number(text: str) -> tuple[float, ...]:
     )
 
 
-def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
-    """Read at Polars' speed the cells that need no thought; `parse_number` takes the others.
+def plain_numbers(cells: pl.Series) -> tuple[Floats, Ints, str | None]:
+    """Parse, at Polars' speed, the texts that are digits with at most a sure decimal mark.
 
-    Gives the values, the rows that are still to be read, and the decimal mark if one is proved.
+    Return the values [row], the rows left for `parse_number`, and the mark if a cell proves it.
     """
     values, proved = cells.cast(pl.Float64, strict=False), None
     if proves(cells, "."):
@@ -73,27 +72,21 @@ def plain_numbers(cells: pl.Series) -> tuple[Floats, Bools, str | None]:
             proved = ","
         if pointed.any():
             values = values.set(pointed.fill_null(False), None)
-    return values.to_numpy(), _unread(cells, values), proved
+    return values.to_numpy(), unparsed_rows(cells, values), proved
 
 
 def has_codes(cells: Cells) -> bool:
-    """Whether a leading zero shows that some digits are a code, such as a postal code."""
+    """Return whether a leading zero shows that some digits are a code, such as a postal code."""
     if isinstance(cells, pl.Series):
         return cells.str.contains(CODE.pattern).any()
     return any(isinstance(cell, str) and CODE.match(cell) for cell in cells)
 
 
 def proves(cells: pl.Series, mark: str) -> bool:
-    """Whether some cell has the mark where a thousands separator could not stand."""
+    """Return whether some cell has the mark where a thousands separator could not stand."""
     proof = (
         rf"^[-+]?(?:(?:0|[0-9]{{4,}})[{mark}][0-9]+|[0-9]*[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}}))$"
     )
     if cells.head(64).str.contains(proof).any():
         return True
     return cells.filter(cells.str.contains(mark, literal=True)).str.contains(proof).any()
-
-
-def _unread(cells: pl.Series, values: pl.Series) -> Bools:
-    if values.null_count() == cells.null_count():
-        return np.zeros(len(cells), bool)
-    return (values.is_null() & cells.is_not_null()).to_numpy()

@@ -1,4 +1,4 @@
-"""What the user may say about a training table."""
+"""The options that describe a training table, and the roles that they give its columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class NotationOptions(BaseModel):
 
     @property
     def notation(self) -> dict[str, str]:
-        """Those of the two that are given."""
+        """Those of `decimal` and `date_order` that are given."""
         given = {"decimal": self.decimal, "date_order": self.date_order}
         return {option: choice for option, choice in given.items() if choice is not None}
 
@@ -62,6 +62,7 @@ class Roles:
 
 
 def find_roles(table: Table, options: TableOptions) -> Roles:
+    """Find the columns that the options name, and refuse options that conflict."""
     named = options.model_dump(include={"target", "weight", "offset", "group", "time"})
     named["target"] = table.target if options.target is None else options.target
     special: dict[str, int] = {}
@@ -86,16 +87,8 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
 
 
 def require_target(table: Table, roles: Roles) -> int:
+    """Return the target's position, or refuse a table that has no target."""
     if "target" not in roles.special:
         message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
         raise GBDTError("missing_target", message)
     return roles.special["target"]
-
-
-def offered_names(table: Table, roles: Roles, n_used: int) -> tuple[str, ...]:
-    """A schema's `offered`: empty where it would only repeat the columns in use."""
-    positions = range(table.n_unnamed) or roles.features
-    is_same = n_used == len(positions) and list(positions) == roles.features
-    if table.n_unnamed and not set(roles.features) <= set(positions):
-        positions = roles.features
-    return () if is_same else tuple(table.names[position] for position in positions)

@@ -1,4 +1,4 @@
-"""What a model remembers about each column and about its target."""
+"""The schema: what a model remembers of each column and of its target. Its fields are stored."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +14,10 @@ Label = bool | int | float | str
 
 @dataclass(frozen=True)
 class Column:
-    """`low` and `high` bound the finite training values; for dates, in seconds since 1970."""
+    """A column that a model reads.
+
+    `low` and `high` bound its finite training values, which for dates are seconds since 1970.
+    """
 
     name: str
     type: ColumnType
@@ -25,9 +28,11 @@ class Column:
 
     @cached_property
     def matcher(self) -> Levels:
+        """Matches cells to the column's levels."""
         return Levels(self.levels)
 
     def describe(self) -> dict[str, Any]:
+        """Return the column's entry in a model's document."""
         described: dict[str, Any] = {"name": self.name, "type": self.type}
         if self.type == "category":
             described["levels"] = list(self.levels)
@@ -42,6 +47,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Target:
+    """The column that a model predicts. Of two classes, the last is the positive one."""
+
     name: str
     task: Task
     classes: tuple[Label, ...] | None = None
@@ -49,15 +56,18 @@ class Target:
 
 @dataclass(frozen=True)
 class Schema:
+    """All that it takes to encode a table as the training table was encoded."""
+
     columns: tuple[Column, ...]
     target: Target
     weight: str | None = None
     offset: str | None = None
     # The rest tells how the training file was laid out and written, not what was learnt from it.
-    # Where columns were left out: all that were offered, so a matrix can be read by position.
+    # If columns were left out, `offered` names them all, so that a matrix can be read by position.
     offered: tuple[str, ...] = ()
     notation: dict[str, str] = field(default_factory=dict)  # `decimal` and `date_order`, if known
     percent_columns: tuple[str, ...] = ()
 
     def describe(self) -> list[dict[str, Any]]:
+        """Return the `features` of a model's document."""
         return [column.describe() for column in self.columns]

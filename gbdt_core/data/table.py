@@ -1,4 +1,4 @@
-"""A table as it arrived: named columns of cells, not yet typed."""
+"""A table as it arrived, as named columns of cells without types, and the ways to make one."""
 
 import difflib
 import unicodedata
@@ -21,23 +21,91 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
 @dataclass
 class Notation:
-    """What is known of one file's `decimal` and `date_order`. Its chunks share this."""
+    """What is known of how one file writes numbers and dates. All its chunks share this.
 
-    given: dict[str, str] = field(default_factory=dict)
+    The keys of each dict are the options "decimal" and "date_order".
+    """
+
+    given: dict[str, str] = field(default_factory=dict)  # by the user
     possible: dict[str, frozenset[str]] = field(default_factory=dict)  # by the cells seen so far
     assumed: dict[str, str] = field(default_factory=dict)  # taken on trust for earlier cells
     point_is_usual: bool = True  # not so in a file with semicolons
 
     def narrow(self, option: str, fits: frozenset[str]) -> None:
+        """Rule out every choice for an option but those that fit some further cells."""
         self.possible[option] = self.possible.get(option, fits) & fits
 
     def known(self) -> dict[str, str]:
+        """Return the choice for each option that is given, proved or assumed."""
         proved = {option: min(fits) for option, fits in self.possible.items() if len(fits) == 1}
         return self.assumed | proved | self.given
 
 
+@dataclass(eq=False, slots=True)
+class RawColumn:
+    """One column's cells, with all that it takes to parse them and to name one in an error.
+
+    A cluster's sketch of a column is also one: some of its cells, each standing for several rows.
+    """
+
+    name: str
+    cells: Cells
+    n_rows: int  # of the whole column, which is more than a sketch has cells
+    row_numbers: Ints | None  # [cell], as the user's file counts them; from 1 if None
+    is_text: bool  # from a format with no types
+    notation: Notation  # of its table
+    training_notation: Mapping[str, str]  # the model's, if this is not the training table
+    counts: Ints | None = None  # [cell]: in a sketch, the number of rows that each stands for
+
+    def take(self, rows: Ints) -> "RawColumn":
+        """Return the cells at these positions, with their row numbers and counts."""
+        numbers = rows + 1 if self.row_numbers is None else self.row_numbers[rows]
+        counts = None if self.counts is None else self.counts[rows]
+        return replace(self, cells=take(self.cells, rows), row_numbers=numbers, counts=counts)
+
+    def count(self, rows: Ints | Bools) -> int:
+        """Return how many rows the cells at these positions, or under this mask, stand for."""
+        if self.counts is not None:
+            return int(self.counts[rows].sum())
+        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+
+    def row_number(self, row: int) -> int:
+        """Return a cell's row as the user's file counts it."""
+        return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
+
+    def error(self, code: str, row: int, problem: str) -> GBDTError:
+        """Return the refusal of one cell. `{}` at the start of `problem` stands for its value."""
+        name, number = self.name, self.row_number(row)
+        if problem.startswith("{}"):
+            problem = shown(self.cells[int(row)]) + problem[2:]
+        return GBDTError(code, f"Column {shown(name)}, row {number}: {problem}", name, number)
+
+    def check_scalars(self) -> None:
+        """Refuse a cell that is a list, an object or anything else but a single value."""
+        cells = self.cells
+        if isinstance(cells, pl.Series | np.ndarray):
+            return
+        if not all(issubclass(kind, SCALAR_TYPES) for kind in set(map(type, cells))):
+            row = next(i for i, cell in enumerate(cells) if not isinstance(cell, SCALAR_TYPES))
+            problem = (
+                "{} is not a single value. A cell must be a number, a string, a boolean or null: "
+                "flatten it into columns, or leave the column out with ignore."
+            )
+            raise self.error("invalid_cell", row, problem)
+
+    def check_complete(self, role: str, values: Floats) -> None:
+        """Refuse a missing or infinite one among the `values` [row] of a target, weight, etc."""
+        if not np.isfinite(values).all():
+            row = int(np.argmin(np.isfinite(values)))
+            state = "missing" if np.isnan(values[row]) else "infinite"
+            problem = f"the {role} is {state}. Give it a value, or remove all such rows."
+            raise self.error(f"invalid_{role}", row, problem)
+
+
 @dataclass(eq=False)
 class Table:
+    """Named columns of equal length, whatever format they came in."""
+
     names: Sequence[str]
     n_rows: int
     cells: Sequence[Cells] = ()  # the columns after those of `matrix`
@@ -50,24 +118,34 @@ class Table:
     records: Sequence[Mapping[str, Any]] | None = None  # kept to tell absent keys from nulls
     notation: Notation = field(default_factory=Notation)
     warnings: Sequence[Notice] = ()
-    counts: Ints | None = None  # where rows stand for several equal ones, for how many each
 
     def column(self, position: int) -> Cells:
+        """Return the cells [row] of the column at this position."""
         if self.matrix is None:
             return self.cells[position]
         width = self.matrix.shape[1]
         return self.matrix[:, position] if position < width else self.cells[position - width]
 
+    def raw_column(self, position: int, notation: Mapping[str, str] | None = None) -> RawColumn:
+        """Return a column to be parsed. `notation` is that of the model which is to read it."""
+        context = self.n_rows, self.row_numbers, self.is_text, self.notation, notation or {}
+        return RawColumn(self.names[position], self.column(position), *context)
+
+    def with_notation(self, given: dict[str, str]) -> "Table":
+        """Return the table under the `decimal` and `date_order` that the user gave, if any."""
+        return replace(self, notation=replace(self.notation, given=given)) if given else self
+
     def with_column(self, name: str, cells: Any) -> "Table":
-        """The table with one more column, from a list, an array or a pandas or Polars series."""
+        """Return the table with one more column, from a list, an array or a series."""
         added = as_cells(name, cells)
         if name in self.names:
             raise repeated_name(name)
         if len(added) != self.n_rows:
-            raise uneven_column(name, len(added), self.n_rows)
+            raise _uneven_column(name, len(added), self.n_rows)
         return replace(self, names=[*self.names, name], cells=[*self.cells, added])
 
     def take(self, rows: Ints | slice) -> "Table":
+        """Return the rows at these positions. They keep their row numbers."""
         numbers = np.arange(1, self.n_rows + 1) if self.row_numbers is None else self.row_numbers
         return replace(
             self,
@@ -75,17 +153,11 @@ class Table:
             cells=[take(cells, rows) for cells in self.cells],
             matrix=None if self.matrix is None else self.matrix[rows],
             row_numbers=numbers[rows],
-            counts=None if self.counts is None else self.counts[rows],
             records=None if self.records is None else take(self.records, rows),  # type: ignore[arg-type]
         )
 
-    def count(self, rows: Ints | Bools) -> int:
-        """How many rows those at these positions, or under this mask, stand for."""
-        if self.counts is not None:
-            return int(self.counts[rows].sum())
-        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
-
     def without_empty_rows(self) -> "Table":
+        """Return the table without the rows in which every cell is blank."""
         if not self.names:
             return self
         empty = np.flatnonzero(is_blank(self.column(len(self.names) - 1)))
@@ -96,10 +168,11 @@ class Table:
         return self.take(np.delete(np.arange(self.n_rows), empty)) if len(empty) else self
 
     def row_number(self, row: int) -> int:
+        """Return a row's number as the user's file counts it."""
         return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
 
     def locate(self, names: Sequence[str]) -> list[int | None]:
-        """Where each name stands: as written, else whatever its letter case and padding."""
+        """Return each name's position or None. If none is exact, case and padding may differ."""
         exact = {name: position for position, name in enumerate(self.names)}
         found = [exact.get(name) for name in names]
         if None not in found:
@@ -118,7 +191,7 @@ class Table:
         return found
 
     def require(self, names: Sequence[str], purpose: str) -> list[int]:
-        """Where each name stands. `purpose` says who asks, as in "named by ignore"."""
+        """Return each name's position, or refuse. `purpose` is as in "named by ignore"."""
         found = self.locate(names)
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
         if absent:
@@ -135,25 +208,20 @@ class Table:
             )
         return [position for position in found if position is not None]
 
-    def cell_error(self, code: str, position: int, row: int, problem: str) -> GBDTError:
-        """A refusal of one cell. `{}` at the start of `problem` stands for its value."""
-        name, number = self.names[position], self.row_number(row)
-        if problem.startswith("{}"):
-            problem = shown(self.column(position)[int(row)]) + problem[2:]
-        return GBDTError(code, f"Column {shown(name)}, row {number}: {problem}", name, number)
-
 
 def fold(name: str) -> str:
+    """Return a name in the form in which letter case and spacing make no difference."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def repeated_name(name: str, row: int | None = None) -> GBDTError:
+    """Return the refusal of a column name that appears twice, in the header on line `row`."""
     where = "" if row is None else f" in the header on line {row}"
     message = f"The column name {shown(name)} appears twice{where}. Rename one of them."
     return GBDTError("repeated_column", message, name, row)
 
 
-def uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
+def _uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
     return GBDTError(
         "ragged_table",
         f"Column {shown(name)} has {length:,} values, but the table has {n_rows:,} rows. "
@@ -163,7 +231,7 @@ def uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
 
 
 def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
-    """A table from an array, a data frame, a dict of columns, a record, or records or rows.
+    """Return a table from an array, a data frame, a dict of columns, a record, records or rows.
 
     Columns that come without `names` are called x0, x1, ... and a model reads them by position.
     """
@@ -186,7 +254,7 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
     if is_frame(x) and hasattr(x, "iloc"):
         columns = _pandas_columns(x)
         if names is None and list(x.columns) == list(range(len(columns))):
-            table = from_columns(_numbered(len(columns)), columns)
+            table = from_columns(_default_names(len(columns)), columns)
             table.n_unnamed = len(columns)
             return table
         return from_columns(names or [str(name) for name in x.columns], columns)
@@ -196,20 +264,22 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
 
 
 def is_frame(x: object) -> bool:
-    """The class is asked, since a lazy frame would do work to answer."""
+    """Return whether `x` is a data frame. Its class is asked, as a lazy frame would compute."""
     return hasattr(type(x), "columns")
 
 
 def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
+    """Return a table from its columns, each a list, an array or a series."""
     cells = [as_cells(name, column) for name, column in zip(names, columns, strict=True)]
     n_rows = len(cells[0]) if cells else 0
     for name, column in zip(names, cells, strict=True):
         if len(column) != n_rows:
-            raise uneven_column(name, len(column), n_rows)
-    return Table(_checked(names, len(cells)), n_rows, cells)
+            raise _uneven_column(name, len(column), n_rows)
+    return Table(_checked_names(names, len(cells)), n_rows, cells)
 
 
 def from_records(records: Sequence[Any], limits: Limits) -> Table:
+    """Return a table from a dict for each row. Its columns are the keys that any row has."""
     if len(records) == 1 and isinstance(records[0], dict):
         limits.check_shape(1, len(records[0]))
         return Table(list(records[0]), 1, list(zip(records[0].values())), records=records)
@@ -229,6 +299,7 @@ def from_records(records: Sequence[Any], limits: Limits) -> Table:
 
 
 def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) -> Table:
+    """Return a table from a list of values for each row, or from one flat list of values."""
     if rows and not isinstance(rows[0], list | tuple | np.ndarray):
         if names is None or len(names) == 1:
             limits.check_shape(len(rows), 1)
@@ -237,7 +308,9 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
         rows = [rows]
     if len(rows) == 1 and type(rows[0]) is list:
         limits.check_shape(1, width := len(rows[0]))
-        return Table(_checked(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width)
+        return Table(
+            _checked_names(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width
+        )
     _check_all(rows, (list, tuple, np.ndarray), "a list of values")
     width = len(rows[0]) if rows else len(names or ())
     if len(set(map(len, rows))) > 1:
@@ -253,7 +326,7 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
     for cells in rows:
         flat.extend(cells)
     columns = [flat[position::width] for position in range(width)]
-    return Table(_checked(names, width), len(rows), columns, n_unnamed=0 if names else width)
+    return Table(_checked_names(names, width), len(rows), columns, n_unnamed=0 if names else width)
 
 
 def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Table:
@@ -265,7 +338,7 @@ def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Tab
         message = f"A table has rows and columns, but this array has {array.ndim} dimensions."
         raise GBDTError("invalid_table", message)
     n_rows, width = array.shape
-    table = Table(_checked(names, width), n_rows, n_unnamed=0 if names else width)
+    table = Table(_checked_names(names, width), n_rows, n_unnamed=0 if names else width)
     if array.dtype.kind in "fiub":
         table.matrix = np.asarray(array, np.float64)
     else:
@@ -274,7 +347,7 @@ def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Tab
 
 
 def _pandas_columns(frame: Any) -> list[Any]:
-    """One row of plain values is taken as JSON would give it: a series for each costs far more."""
+    """Return a frame's columns. A single row becomes tuples, which cost far less than series."""
     if len(frame) == 1:
         [row] = frame.to_numpy(object).tolist()
         if set(map(type, row)) <= {str, int, float, bool}:
@@ -290,13 +363,13 @@ def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) 
 
 
 @lru_cache(maxsize=16)
-def _numbered(width: int) -> tuple[str, ...]:
+def _default_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(width))
 
 
-def _checked(names: Sequence[str] | None, width: int) -> Sequence[str]:
+def _checked_names(names: Sequence[str] | None, width: int) -> Sequence[str]:
     if names is None:
-        return list(_numbered(width))
+        return list(_default_names(width))
     if len(names) != width:
         message = f"There are {len(names)} column names for {width} columns. Give one for each."
         raise GBDTError("invalid_table", message)

@@ -1,8 +1,7 @@
-"""From scikit-learn's X, y and sample_weight to our tables."""
+"""Turn scikit-learn's X, y and sample_weight into tables, and notices into Python warnings."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
@@ -15,7 +14,6 @@ from gbdt_core.data import Encoded, Schema, Table, as_table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.estimators.numeric import NumericEncoder
 
 Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -26,7 +24,7 @@ class GBDTWarning(UserWarning):
 
 
 def warn(notices: Iterable[Notice]) -> None:
-    """Python shows each warning with the first line on the stack that is not ours."""
+    """Issue each notice as a `GBDTWarning`, at the first line on the stack that is not ours."""
     for notice in notices:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
         n_ours = len(list(takewhile(lambda name: name.startswith("gbdt_core."), modules)))
@@ -34,14 +32,14 @@ def warn(notices: Iterable[Notice]) -> None:
 
 
 def to_table(X: Data, names: Sequence[str] | None = None) -> Table:
-    """`names` are for an `X` that has none of its own."""
+    """Return `X` as a table. `names` are for an `X` that has none of its own."""
     return as_table(X) if _has_names(X) else as_table(_to_matrix(X), names)
 
 
 def with_outcomes(
     table: Table, target: str, weight: str | None, y: Data, sample_weight: Data = None
 ) -> Table:
-    """The table with `y`, and the weights if they have a name, as further columns."""
+    """Return the table with `y` as the column `target`, and any weights as the column `weight`."""
     table = table.with_column(target, column_or_1d(y))
     if weight is None:
         return table
@@ -50,27 +48,35 @@ def with_outcomes(
 
 
 def free_name(wanted: str, taken: Sequence[str]) -> str:
+    """Return the wanted name, with underscores added until it is not taken."""
     while wanted in taken:
         wanted += "_"
     return wanted
 
 
 class Reader:
-    """Encodes a later `X`. `names` are the columns of the `X` that was fitted, used or not."""
+    """Encodes an `X` for a fitted estimator, whose class is called `owner` in error messages.
+
+    `names` are the columns of the `X` that was fitted. `used` has the positions among them of those
+    that the model reads.
+    """
 
     def __init__(self, schema: Schema, names: Sequence[str], owner: str) -> None:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in schema.columns], np.int64)
-        self._schema, self._encoder, self._owner = schema, Encoder(schema), owner
-
-    @cached_property
-    def numeric(self) -> NumericEncoder:
-        return NumericEncoder(self._schema, self.used, len(self.names))
+        self._encoder, self._owner = Encoder(schema), owner
+        self._row_shape, self._uses_all = (
+            (len(names),),
+            self.used.tolist() == list(range(len(names))),
+        )
 
     def encode(self, X: Data) -> Encoded:
-        if (values := self.numeric.encode(X)) is not None:
-            return Encoded(values)
+        """Return the encoded rows of `X`, and issue any warnings about them."""
+        if type(X) is np.ndarray and X.shape[1:] == self._row_shape:
+            values = self._encoder.encode_matrix(X if self._uses_all else X[:, self.used])
+            if values is not None:
+                return Encoded(values)
         if not _has_names(X):
             X = _to_matrix(X)
             if X.shape[1] != len(self.names):

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import Graph
-from gbdt_core.data import Dataset, Table, Target, Targets
+from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.folds import Folds, make_folds
+from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.sums import LabelSums, MetricSums
@@ -68,7 +69,7 @@ class Objective(ABC):
     # Preparing a training
 
     @abstractmethod
-    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+    def read_labels(self, column: RawColumn) -> Floats:
         """Encode the target column of a later table as the training table's was encoded."""
 
     def check_targets(self, data: Dataset) -> None:  # noqa: B027

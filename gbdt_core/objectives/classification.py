@@ -1,7 +1,7 @@
 """Objectives that predict a class: one of two, or one of many."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,10 +13,11 @@ from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import block_sums, mean
-from gbdt_core.data import Dataset, Table, Targets
+from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.cells import listed
 from gbdt_core.data.levels import UNSEEN, Levels
-from gbdt_core.data.parsing import check_complete, check_scalars, read, settle
+from gbdt_core.data.parsing import parse, resolve
+from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import AveragedObjective, Objective
 from gbdt_core.objectives.links import Logit, Softmax
@@ -53,20 +54,20 @@ class Classification(Objective):
         """The classes as options and column names spell them."""
         return [str(c).lower() if isinstance(c, bool) else str(c) for c in self._classes]
 
-    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
-        labels = self._match_classes(table, position, notation)
+    def read_labels(self, column: RawColumn) -> Floats:
+        labels = self._match_classes(column)
         if len(rows := np.flatnonzero(labels == UNSEEN)):
             known = listed(self.output_names, 20)
             problem = (
                 f"{{}} is not one of the model's classes, {known}. Correct it, or remove the row."
             )
-            raise table.cell_error("unknown_class", position, rows[0], problem)
-        check_complete(table, position, "target", labels)
+            raise column.error("unknown_class", rows[0], problem)
+        column.check_complete("target", labels)
         return labels
 
-    def _match_classes(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
-        check_scalars(table, position)
-        return Levels.of_classes(self.output_names).positions(table.column(position))
+    def _match_classes(self, column: RawColumn) -> Floats:
+        column.check_scalars()
+        return Levels.of_classes(self.output_names).positions(column.cells)
 
     def configured(self, params: Params, targets: Targets) -> Self:
         if params.class_weight is None:
@@ -182,14 +183,14 @@ class Classification(Objective):
 class Binary(Classification):
     """Two classes and one raw score. A label is the probability of the positive class."""
 
-    def _match_classes(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
+    def _match_classes(self, column: RawColumn) -> Floats:
         """Where the classes are 0 and 1, any number between them is a probability."""
-        labels = super()._match_classes(table, position, notation)
+        labels = super()._match_classes(column)
         if not ((labels == UNSEEN).any() and set(self._classes) == {0, 1}):
             return labels
-        reading = read(table, position, "number", notation)
-        settle(table, [reading], notation)
-        share = reading.values if self._classes[1] == 1 else 1 - reading.values
+        parsed = parse(column, "number")
+        resolve([parsed])
+        share = parsed.values if self._classes[1] == 1 else 1 - parsed.values
         return np.where((share >= 0) & (share <= 1), share, labels)
 
     def with_threshold(self, threshold: float) -> Self:

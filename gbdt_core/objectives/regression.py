@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -13,8 +13,9 @@ from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import block_sums
-from gbdt_core.data import Dataset, Table, Targets
-from gbdt_core.data.parsing import read_complete
+from gbdt_core.data import Dataset, Targets
+from gbdt_core.data.parsing import parse_complete
+from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import AveragedObjective, LeafRule, Objective
 from gbdt_core.objectives.links import Link, Log, Sort
@@ -40,8 +41,8 @@ class Regression(Objective):
         out["gradient"][:, rows], out["hessian"][:, rows], by_output = terms
         by_output.mean(axis=0, out=losses)
 
-    def read_labels(self, table: Table, position: int, notation: Mapping[str, str]) -> Floats:
-        return read_complete(table, position, "target", notation)
+    def read_labels(self, column: RawColumn) -> Floats:
+        return parse_complete(column, "target")
 
     def check_targets(self, data: Dataset) -> None:
         is_huge = np.abs(data.targets.labels) > _MAX_LABEL

@@ -1,17 +1,18 @@
-"""How a table would be read, told before any training."""
+"""Report how training would read a table, column by column, without training on it."""
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from gbdt_core.data.dataset import with_rows
+from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.dates import iso_date
-from gbdt_core.data.inference import Typed, infer, summarise
-from gbdt_core.data.leakage import warn_of_leakage
-from gbdt_core.data.options import Roles, TableOptions, find_roles
-from gbdt_core.data.parsing import Quantity, read, settle
+from gbdt_core.data.inference import InferredColumn, SchemaInference
+from gbdt_core.data.options import TableOptions, find_roles
+from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse
 from gbdt_core.data.schema import ColumnType, Target
 from gbdt_core.data.table import Table
 from gbdt_core.errors import GBDTError, Notice
@@ -47,24 +48,20 @@ class Inspection:
 
 
 def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
-    """Unlike training, this goes on past a column that it must refuse, to show them all."""
-    table = with_rows(table, options)
+    """Describe every column of a table. Unlike training, go on past those that must be refused."""
+    table = require_rows(table).with_notation(options.notation)
     roles = find_roles(table, options)
-    typed, errors = _read_columns(table, roles)
-    used = summarise(table, {p: typed[p] for p in roles.features if p not in errors})
-    target, at = None, roles.special.get("target")
-    if at is not None and at not in errors:
-        try:
-            is_category = roles.types.get(at) == "category"
-            target, y, typed[at].warnings = infer_target(table, at, options, is_category, limits)
-            warn_of_leakage([typed[p] for p in used], y, target.classes is not None)
-        except GBDTError as error:
-            errors[at] = Notice(error.code, table.names[at], error.message)
-    role_of: dict[int, Any] = dict.fromkeys(used, "feature")
+    inference = _TolerantInference(table, roles)
+    inference.run(range(len(table.names)), options, infer_target, limits)
+    inferred, errors, target = inference.columns, inference.errors, None
+    if (at := roles.special.get("target")) is not None and at not in errors:
+        target, inferred[at].warnings = inference.target, inference.target_warnings
+        inference.warn_of_leakage([inferred[p].values for p in inference.used], inference.labels)
+    role_of: dict[int, Any] = dict.fromkeys(inference.used, "feature")
     role_of |= {position: role for role, position in roles.special.items()}
     columns = [
-        _report(table.names[p], typed.get(p), role_of.get(p, "unused"), errors.get(p))
-        for p in range(len(table.names))
+        _report(name, inferred.get(p), role_of.get(p, "unused"), errors.get(p))
+        for p, name in enumerate(table.names)
     ]
     notation = table.notation.known()
     warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
@@ -73,50 +70,53 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     )
 
 
-def _read_columns(table: Table, roles: Roles) -> tuple[dict[int, Typed], dict[int, Notice]]:
-    typed, errors = {}, {}
-    for position, name in enumerate(table.names):
+class _TolerantInference(SchemaInference):
+    """Schema inference that records the refusal of a column, and goes on."""
+
+    @contextmanager
+    def _checking(self, position: int) -> Iterator[None]:
         try:
-            typed[position] = infer(table, position, roles.types.get(position))
+            yield
         except GBDTError as error:
-            errors[position] = Notice(error.code, name, error.message)
-            if error.code != "invalid_cell":
-                kind: Quantity = "number" if error.code == "not_a_number" else "datetime"
-                typed[position] = Typed(name, kind, read(table, position, kind, {}).values)
-    readings = [t.reading for t in typed.values() if t.reading]
-    # Those that prove the notation go first, so that they can settle the others.
-    for reading in sorted(readings, key=lambda reading: len(reading.fits) != 1):
-        try:
-            settle(table, [reading], {})
-        except GBDTError as error:
-            errors[reading.position] = Notice(error.code, error.column, error.message)
-    return typed, errors
+            raw = self._raw_column(position)
+            self.errors[position] = Notice(error.code, raw.name, error.message)
+            if (
+                position not in self.columns and error.code != "invalid_cell"
+            ):  # show its valid cells
+                kind: ParsedType = "number" if error.code == "not_a_number" else "datetime"
+                self.columns[position] = InferredColumn(raw, kind, parse(raw, kind).values)
+
+    def _resolved_first(self, parsed: Mapping[int, ParsedColumn]) -> list[int]:
+        """Resolve every column on its own, starting with those that prove the notation."""
+        return sorted(parsed, key=lambda position: len(parsed[position].fits) != 1)
 
 
-def _report(name: str, typed: Typed | None, role: Role, error: Notice | None) -> ColumnReport:
-    if typed is None:
+def _report(
+    name: str, column: InferredColumn | None, role: Role, error: Notice | None
+) -> ColumnReport:
+    if column is None:
         return ColumnReport(name, None, role, error)
-    values = typed.values[~np.isnan(typed.values)]
-    distinct, n_missing = np.unique(values), len(typed.values) - len(values)
-    ends = distinct[[0, -1]].tolist() if len(values) and typed.type != "category" else []
+    values = column.values[~np.isnan(column.values)]
+    distinct, n_missing = np.unique(values), len(column.values) - len(values)
+    ends = distinct[[0, -1]].tolist() if len(values) and column.type != "category" else []
     first = list(dict.fromkeys(values[:10_000].tolist()))[:N_SAMPLES]
     return ColumnReport(
         name,
-        typed.type,
+        column.type,
         role,
         error,
         n_missing,
-        n_missing / len(typed.values),
+        n_missing / len(column.values),
         len(distinct),
-        [_as_cell(typed, value) for value in ends] or None,
-        [_as_cell(typed, value) for value in first],
-        typed.warnings,
+        [_as_cell(column, value) for value in ends] or None,
+        [_as_cell(column, value) for value in first],
+        column.warnings,
     )
 
 
-def _as_cell(typed: Typed, value: float) -> float | str:
-    if typed.type == "category":
-        return typed.levels[int(value)]
-    if typed.type == "datetime":
+def _as_cell(column: InferredColumn, value: float) -> float | str:
+    if column.type == "category":
+        return column.levels[int(value)]
+    if column.type == "datetime":
         return iso_date(value)
     return value if math.isfinite(value) else str(value)

@@ -18,13 +18,12 @@ from gbdt_core.backends.base import (
 )
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.errors import source_changed
+from gbdt_core.backends.dask.loading import Preprocessing, RowFilter, take_sample
 from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.backends.dask.rows import ClusterRows
-from gbdt_core.backends.dask.schema import infer_schema
 from gbdt_core.backends.dask.scope import check_scope
 from gbdt_core.backends.dask.shard import TRAIN
-from gbdt_core.backends.dask.share import Recipe, take_sample
-from gbdt_core.backends.dask.survey import Sieve, survey_table
+from gbdt_core.backends.dask.summary import SketchInference, summarise_table
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Dataset, TableOptions
 from gbdt_core.errors import GBDTError
@@ -45,18 +44,19 @@ class DaskBackend(Backend):
         self._cluster, self._pieces, self._validation_pieces = cluster, pieces, validation
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
-        """The sample is the rows that one machine would take its bin edges from."""
+        """Return as the sample those rows from which one machine would take its bin edges."""
         check_scope(options, params)
         if params.early_stopping_rounds and not self.has_validation:
             message = "early_stopping_rounds needs held-out rows. Add a validation table."
             raise GBDTError("needs_held_out_rows", message)
-        table, survey = survey_table(self._cluster, self._pieces, Sieve(options), options, limits)
-        self._typing, self.n_rows = infer_schema(survey, options, limits), table.n_rows
-        schema = self._typing.schema
-        self._tables = [replace(table, sieve=Sieve(options, schema.notation))]
+        keep = RowFilter(options.weight, options.notation, {})
+        table, summary = summarise_table(self._cluster, self._pieces, keep, options, limits)
+        self._inference, self.n_rows = SketchInference(summary, options, limits), table.n_rows
+        self._schema = schema = self._inference.schema()
+        self._tables = [replace(table, keep=replace(keep, training_notation=schema.notation))]
         if self._validation_pieces is not None:
-            sieve = Sieve(TableOptions(weight=schema.weight), schema.notation)
-            table, _ = survey_table(self._cluster, self._validation_pieces, sieve, None, limits)
+            keep = RowFilter(schema.weight, {}, schema.notation)
+            table, _ = summarise_table(self._cluster, self._validation_pieces, keep, None, limits)
             self._tables.append(table)
 
         self._objective = choose_objective(schema.target, params)  # to read the labels
@@ -75,13 +75,13 @@ class DaskBackend(Backend):
         return self._sample
 
     def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> ClusterRows:
-        features, by_column = matrix.features, self._typing.level_counts
+        features = matrix.features
         categories = np.flatnonzero(features.n_levels >= 0).tolist()
-        counts = {i: by_column[features[i].sources[0]] for i in categories}
+        counts = {i: self._inference.level_counts(features[i].sources[0]) for i in categories}
         bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool)
-        recipe = Recipe(self._typing.schema, features, bins, self._objective)
+        recipe = Preprocessing(self._schema, features, bins, self._objective)
         self._rows = ClusterRows(self._cluster, self._tables, recipe, params)
-        if self._rows.receipts[TRAIN].flags:  # a cell that the survey did not foresee
+        if self._rows.receipts[TRAIN].flags:  # a cell that the first pass did not foresee
             raise source_changed()
         return self._rows
 
@@ -95,7 +95,8 @@ class DaskBackend(Backend):
 
     def summary(self) -> TableSummary:
         rows, labels = self._rows, self._rows.label_sums[TRAIN]
-        warnings = self._typing.warnings(self._sample)
+        self._inference.warn_of_leakage(self._sample.values.T, self._sample.targets.labels)
+        warnings = self._inference.warnings()
         warnings += [notice for receipt in rows.receipts for notice in receipt.warnings]
         is_constant = labels.low == labels.high
         return TableSummary(
@@ -103,7 +104,8 @@ class DaskBackend(Backend):
         )
 
     def _take(self, kind: int, rows: Ints) -> Dataset:
-        table, schema = self._tables[kind], self._typing.schema
+        """Fetch the rows at these rising positions of the training or the validation table."""
+        table, schema = self._tables[kind], self._schema
         return take_sample(self._cluster, table, schema, self._objective.read_labels, rows)
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.errors import mixed_notation, source_changed
 from gbdt_core.backends.dask.grower import ClusterGrower
+from gbdt_core.backends.dask.loading import DistributedTable, LoadReport, Preprocessing
 from gbdt_core.backends.dask.shard import TRAIN, VALIDATION, Ending, Shard
-from gbdt_core.backends.dask.share import Receipt, Recipe
-from gbdt_core.backends.dask.survey import Located
 from gbdt_core.backends.scores import total_gradients
 from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats
@@ -37,7 +36,11 @@ class ClusterRows:
     """
 
     def __init__(
-        self, cluster: Cluster, tables: Sequence[Located], recipe: Recipe, params: BoostingParams
+        self,
+        cluster: Cluster,
+        tables: Sequence[DistributedTable],
+        recipe: Preprocessing,
+        params: BoostingParams,
     ) -> None:
         self.objective, self.features, self.bins = recipe.objective, recipe.features, recipe.bins
         self._cluster, self._tables, self._recipe = cluster, tables, recipe
@@ -101,7 +104,7 @@ class ClusterRows:
         n_shards = min(cluster.n_threads, -(-tables[TRAIN].n_rows // BLOCK))
         shares = zip(*(_cut(table, n_shards) for table in tables), strict=True)
         cluster.keep([partial(Shard, mine, self._recipe, self._binning) for mine in shares])
-        self.receipts = list(map(Receipt.join, self._by_table(cluster.call(Shard.receipts))))
+        self.receipts = list(map(LoadReport.join, self._by_table(cluster.call(Shard.receipts))))
         means = []
         for table, receipt in zip(tables, self.receipts, strict=True):
             _check_notation(receipt)
@@ -125,14 +128,14 @@ class ClusterRows:
         return [[answer[kind] for answer in answers if kind in answer] for kind in kinds]
 
 
-def _cut(table: Located, n_shards: int) -> list[tuple[Located, range]]:
+def _cut(table: DistributedTable, n_shards: int) -> list[tuple[DistributedTable, range]]:
     """Even shares of whole blocks, so that no sum of floats depends on the number of shards."""
     n_blocks = -(-table.n_rows // BLOCK)
     cuts = [min(n_blocks * k // n_shards * BLOCK, table.n_rows) for k in range(n_shards + 1)]
     return [(table.around(start, stop), range(start, stop)) for start, stop in pairwise(cuts)]
 
 
-def _check_notation(receipt: Receipt) -> None:
+def _check_notation(receipt: LoadReport) -> None:
     """No chunk may have taken on trust what another one disproves."""
     for trusting, other in product(receipt.notations, repeat=2):
         for option, choice in trusting.assumed.items():

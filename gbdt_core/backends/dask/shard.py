@@ -9,8 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.backends.dask.share import Receipt, Recipe, load_share
-from gbdt_core.backends.dask.survey import Located
+from gbdt_core.backends.dask.loading import (
+    DistributedTable,
+    LoadReport,
+    Preprocessing,
+    load_partition,
+)
 from gbdt_core.backends.scores import RunningScores
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.sums import compress_sums
@@ -43,12 +47,15 @@ class Ending(NamedTuple):
 
 class Shard:
     def __init__(
-        self, tables: Sequence[tuple[Located, range]], recipe: Recipe, features: Records
+        self,
+        tables: Sequence[tuple[DistributedTable, range]],
+        recipe: Preprocessing,
+        features: Records,
     ) -> None:
         """`tables` are the training rows and the validation rows, of which there may be none."""
         self._objective = recipe.objective
         self._shares = {
-            kind: load_share(table, recipe, rows)
+            kind: load_partition(table, recipe, rows)
             for kind, (table, rows) in enumerate(tables)
             if rows
         }
@@ -58,8 +65,8 @@ class Shard:
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
 
-    def receipts(self) -> dict[int, Receipt]:
-        return {kind: share.receipt for kind, share in self._shares.items()}
+    def receipts(self) -> dict[int, LoadReport]:
+        return {kind: share.report for kind, share in self._shares.items()}
 
     def scale_weights(self, means: Sequence[float]) -> dict[int, tuple[LabelSums, bytes]]:
         """Bring each table's weights to a mean of 1, and return its targets' sums and digests."""

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gbdt_core.backends.dask.sketch import MAX_TEXTS
+from gbdt_core.backends.dask.summary import MAX_TEXTS
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.training import TrainOptions
