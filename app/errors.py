@@ -12,14 +12,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 
 from app.monitoring.logs import log_exception
-from app.store.errors import (
-    ConflictError,
-    DiskFullError,
-    InvalidNameError,
-    NotFoundError,
-    QueueFullError,
-    is_disk_full,
-)
+from app.store import errors as store
 from gbdt_core.errors import ClusterError, GBDTError, LimitError, UnreadableError
 
 PROBLEM_JSON = "application/problem+json"
@@ -28,13 +21,13 @@ RETRY_SOON = {"Retry-After": "5"}
 # Any other refusal of the booster is about the table or the options, and has status 422.
 _STATUSES = {
     UnreadableError: 400,
-    NotFoundError: 404,
-    ConflictError: 409,
+    store.NotFoundError: 404,
+    store.ConflictError: 409,
     LimitError: 413,
-    InvalidNameError: 422,
-    QueueFullError: 429,
+    store.InvalidNameError: 422,
+    store.QueueFullError: 429,
     ClusterError: 503,
-    DiskFullError: 507,
+    store.DiskFullError: 507,
 }
 
 
@@ -80,20 +73,14 @@ def as_problem(error: Exception) -> Problem:
         return error
     if isinstance(error, GBDTError):
         status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 422)
-        headers = RETRY_SOON if isinstance(error, QueueFullError) else None
+        headers = RETRY_SOON if isinstance(error, store.QueueFullError) else None
         return Problem(status, error.code, error.message, error.column, error.row, headers)
     if isinstance(error, MemoryError):
-        return Problem(
-            413,
-            "out_of_memory",
-            "The service ran out of memory. Send a smaller table, or give the service more.",
-        )
-    if is_disk_full(error):
-        return Problem(
-            507,
-            "disk_full",
-            "The service's disk is full, and nothing was stored. Free some space, then try again.",
-        )
+        detail = "The service ran out of memory. Send a smaller table, or give the service more."
+        return Problem(413, "out_of_memory", detail)
+    if store.is_disk_full(error):
+        detail = "The service's disk is full, and nothing was stored."
+        return Problem(507, "disk_full", f"{detail} Free some space, then try again.")
     if isinstance(error, OperationalError | InterfaceError | PoolTimeoutError):
         detail = "The database does not answer. Try again shortly."
         return Problem(503, "store_unavailable", detail, headers=RETRY_SOON)

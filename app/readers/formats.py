@@ -200,9 +200,8 @@ def check_cell_lengths(table: Table, limits: Limits) -> None:
     for position, name in enumerate(table.names):
         if isinstance(cells := table.column(position), pl.Series):
             is_text = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
-            lengths = (
-                cells.cast(pl.String).str.len_chars().fill_null(0) if is_text else pl.Series([0])
-            )
+            texts = cells.cast(pl.String) if is_text else pl.Series([""])
+            lengths = texts.str.len_chars().fill_null(0)
         elif isinstance(cells, np.ndarray) or not cells or is_number(cells[0]):
             lengths = pl.Series([0])  # a long text among numbers is refused as no number
         else:

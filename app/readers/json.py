@@ -95,9 +95,8 @@ def validation_table(value: Any, main: Table, limits: Limits) -> Table:
     is_wrapped = type(value) is dict and set(value) <= set(TABLE_KEYS)
     if is_wrapped and "X" in value and {"X"} <= set(main.names):  # a column that is called X
         is_wrapped = False
-    parts = (
-        split_document(value)[0] if is_wrapped and {"data", "X"} & set(value) else {"data": value}
-    )
+    has_table = is_wrapped and {"data", "X"} & set(value)
+    parts = split_document(value)[0] if has_table else {"data": value}
     return document_table(parts, main.target, limits)
 
 

@@ -12,7 +12,7 @@ from gbdt_core.data import Table
 from gbdt_core.data.cells import distinct_texts, is_blank, shown, text_of
 from gbdt_core.data.dates import parse_date
 from gbdt_core.data.numbers import parse_number
-from gbdt_core.data.parsing import read
+from gbdt_core.data.parsing import parse
 from gbdt_core.data.table import repeated_name
 from gbdt_core.errors import GBDTError, Notice
 
@@ -145,7 +145,7 @@ def _ends_with_totals(table: Table) -> bool:
         return False
     for position in range(label + 1, len(last)):
         if last[position] and _is_value(last[position]):
-            values = read(table, position, "number", {}).values
+            values = parse(table.raw_column(position), "number").values
             values = np.where(np.isfinite(values), values / len(values), 0)
             if values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3, atol=0):
                 return True

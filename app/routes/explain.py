@@ -9,11 +9,10 @@ from app.readers.request import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.routes.schemas import ClassLabel, Scored
-from app.scoring.explain import ExplainOptions, explanations_response
-from app.scoring.writers import JsonResponse, table_media_type
+from app.scoring.explain import ExplainOptions, explanation, explanation_frames
+from app.scoring.writers import JsonResponse, table_media_type, table_response
 from gbdt_core.data.schema import ColumnType
-from gbdt_core.model.explain import dependence as partial_dependence
-from gbdt_core.model.explain import importance as column_importance
+from gbdt_core.model.explain import effects
 
 router = APIRouter(tags=["Explanations"])
 
@@ -95,14 +94,16 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
     upload = await read_upload(request, ExplainOptions, service.limits)
-    media_type = table_media_type(request)
-    return await explanations_response(loaded, upload, media_type, service.limits, service.threads)
+    if media_type := table_media_type(request):
+        frames = explanation_frames(loaded.model, upload, service.threads)
+        return await upload.run(table_response, media_type, frames)
+    return await upload.run(explanation, loaded, upload, service.limits, service.threads)
 
 
 @router.get("/models/{model_id}/importance")
 def importance(loaded: CurrentModel, service: CurrentService) -> Importance:
     """Give each column's mean |SHAP|, and the gain and number of its splits."""
-    ranked = column_importance(loaded.model, service.threads)
+    ranked = effects.importance(loaded.model, service.threads)
     return Importance.model_validate({"model_id": loaded.id, "importance": ranked})
 
 
@@ -113,6 +114,5 @@ def dependence(
     points: Annotated[int, Query(ge=2, le=256, description="The most values to try.")] = 30,
 ) -> Response:
     """Give the partial dependence: the mean answer with one column set to each of some values."""
-    return JsonResponse(
-        {"model_id": loaded.id, **partial_dependence(loaded.model, feature, points)}
-    )
+    curve = effects.dependence(loaded.model, feature, points)
+    return JsonResponse({"model_id": loaded.id, **curve})

@@ -85,12 +85,7 @@ def table_request(
     for each in FORMATS.values():
         content.setdefault(each.media_types[0], {"schema": _FILE if each.signature else _TEXT})
     in_query = [
-        {
-            "name": name,
-            "in": "query",
-            "description": schema.get("description", ""),
-            "schema": schema,
-        }
+        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
         for name, schema in flat.items()
     ]
     return {
@@ -109,9 +104,8 @@ def _as_text(option: Option) -> dict[str, Any]:
     if "object" in option.kinds:
         about += " Repeat it for each entry, as `key:value`."
         return {"type": "array", "items": {"type": "string"}, "description": about}
-    kinds = [
-        one for one in option.schema.get("anyOf", [option.schema]) if one.get("type") != "null"
-    ]
+    alternatives = option.schema.get("anyOf", [option.schema])
+    kinds = [one for one in alternatives if one.get("type") != "null"]
     return (kinds[0] if len(kinds) == 1 else {"type": "string"}) | {"description": about}
 
 

@@ -17,7 +17,6 @@ from app.scoring.writers import (
     answer_frame,
     check_answer_size,
     common_fields,
-    table_response,
 )
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
@@ -41,22 +40,10 @@ class ExplainOptions(BaseModel):
     keep: Keep = None
 
 
-async def explanations_response(
-    loaded: LoadedModel,
-    upload: Upload[ExplainOptions],
-    media_type: str | None,
-    limits: Limits,
-    threads: int,
-) -> Response:
-    """Explain an upload, and answer with a table of `media_type`, or with JSON if that is None."""
-    if media_type:
-        return await upload.run(table_response, media_type, _frames(loaded.model, upload, threads))
-    return await upload.run(_json_answer, loaded, upload, limits, threads)
-
-
-def _json_answer(
+def explanation(
     loaded: LoadedModel, upload: Upload[ExplainOptions], limits: Limits, threads: int
 ) -> Response:
+    """Explain an upload, and answer with JSON."""
     model, options, table = loaded.model, upload.options, upload.table()
     rows, columns = model.encode(table), model.schema.columns
     _check_size(model, options, len(rows.values), limits)
@@ -93,12 +80,15 @@ def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limi
             )
 
 
-def _frames(model: Model, upload: Upload[ExplainOptions], threads: int) -> Iterator[pl.DataFrame]:
+def explanation_frames(
+    model: Model, upload: Upload[ExplainOptions], threads: int
+) -> Iterator[pl.DataFrame]:
+    """Explain an upload chunk by chunk, and yield each as part of a table."""
     options, names = upload.options, [column.name for column in model.schema.columns]
     if options.paths or options.staged:
         raise GBDTError("invalid_option", "paths and staged do not fit a table. Ask for JSON.")
     n_outputs = model.forest.n_outputs
-    suffixes = [f"[{output}]" for output in model.output_names] if n_outputs > 1 else [""]
+    suffixes = [f"[{output}]" for output in model.objective.output_names] if n_outputs > 1 else [""]
     for table in upload.chunks(max(1, CHUNK_VALUES // n_outputs // (len(names) + 1))):
         rows = model.encode(table)
         result = explain_rows(model, rows, threads)

@@ -1,5 +1,6 @@
 """Writers of answers: JSON straight from arrays, or a table as CSV, JSON Lines or Parquet."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -132,19 +133,9 @@ def _plain(cell: Any) -> Any:
     if type(cell) is int and abs(cell) < 2**63:
         return cell
     if isinstance(cell, list | dict):
-        return _nested_text(cell)
+        # Unlike orjson, this spells NaN, infinity and very long integers.
+        return json.dumps(cell, default=text_of, ensure_ascii=False)
     return text_of(cell)
-
-
-def _nested_text(cell: Any) -> str:
-    """Return the text of a list or an object in a cell, with every number spelt without loss."""
-    if isinstance(cell, list):
-        return f"[{', '.join(map(_nested_text, cell))}]"
-    if isinstance(cell, dict):
-        return f"{{{', '.join(': '.join(map(_nested_text, item)) for item in cell.items())}}}"
-    if type(cell) in (int, float):
-        return repr(cell).replace("nan", "NaN").replace("inf", "Infinity")
-    return to_json(_plain(cell)).decode()
 
 
 def _series(cells: Cells) -> pl.Series:
@@ -216,11 +207,7 @@ def common_fields(
     loaded: LoadedModel, table: Table, rows: Encoded, result: Prediction, keep: list[str] | None
 ) -> dict[str, Any]:
     """Return the fields that the JSON answers of `predict` and `explain` share."""
-    answer: dict[str, Any] = {
-        "model_id": loaded.id,
-        **result.fields,
-        "warnings": rows.warnings,
-    }
+    answer: dict[str, Any] = {"model_id": loaded.id, **result.fields, "warnings": rows.warnings}
     if rows.offset is not None:
         answer["offsets"] = rows.offset
     if keep:

@@ -5,15 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
 from gbdt_core.boosting import Rows
-from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, TableOptions, Targets
 from gbdt_core.errors import Notice
 from gbdt_core.features import Features
-from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.limits import Limits
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
@@ -38,7 +36,7 @@ class TableSummary:
 
     n_rows: int
     data_sha256: str
-    background: Floats  # the encoded rows [row, column] that `background_rows` picks
+    background: Floats  # `BACKGROUND_ROWS` encoded rows [row, column] at most
     has_constant_target: bool
     warnings: list[Notice]  # from reading it and the validation table
 
@@ -94,13 +92,3 @@ class Backend(ABC):
     @abstractmethod
     def summary(self) -> TableSummary:
         """Describe the training table."""
-
-
-def pick_rows(n_rows: int, most: int) -> Ints:
-    """Return the rising positions of up to `most` rows, which depend on `n_rows` alone."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
-
-
-def background_rows(n_rows: int) -> Ints:
-    """Return the positions of the training rows that a model keeps for its explanations."""
-    return pick_rows(n_rows, BACKGROUND_ROWS)

@@ -1,25 +1,19 @@
 """The backend for one machine: the whole table is in this process, and threads share the work."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gbdt_core.backends.base import (
-    Backend,
-    ScoredRows,
-    Scorer,
-    TableSummary,
-    TrainingMatrix,
-    background_rows,
-    pick_rows,
-)
+from gbdt_core.backends.base import Backend, ScoredRows, Scorer, TableSummary, TrainingMatrix
 from gbdt_core.backends.scores import RunningScores, total_gradients
 from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import Dataset, Table, TableOptions, labelled, prepare
 from gbdt_core.data.digest import data_sha256
-from gbdt_core.limits import Limits
+from gbdt_core.data.folds import pick_rows
+from gbdt_core.limits import BACKGROUND_ROWS, Limits
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.params import BoostingParams, Params
@@ -65,14 +59,12 @@ class LocalBackend(Backend):
         # After an early stop the running scores hold trees that the forest does not.
         raw = self._rows.final_scores() if n_trees == self._rows.n_trees else scorer(data)
         del self._rows
-        held_out = (
-            LocalScoredRows(objective, validation, scorer(validation)) if validation else None
-        )
-        return LocalScoredRows(objective, data, raw), held_out
+        scored = partial(LocalScoredRows, objective)
+        return scored(data, raw), scored(validation, scorer(validation)) if validation else None
 
     def summary(self) -> TableSummary:
         table, labels = self._table, self._table.targets.labels
-        background = self._examples.values[background_rows(self.n_rows)]
+        background = self._examples.values[pick_rows(self.n_rows, BACKGROUND_ROWS)]
         digest, is_constant = data_sha256(table, self.pool), labels.min() == labels.max()
         return TableSummary(len(table), digest, background, is_constant, self._warnings)
 
@@ -88,9 +80,8 @@ class BinnedMatrix:
         columns = self.bins.apply(train.inputs, pool)
         self.rows = BinnedRows(describe_features(self.bins, train.monotone), columns)
         if validation:
-            self.validation_columns = self.bins.apply(
-                self.features.transform(validation.values), pool
-            )
+            inputs = self.features.transform(validation.values)
+            self.validation_columns = self.bins.apply(inputs, pool)
 
 
 class LocalRows:
@@ -112,9 +103,8 @@ class LocalRows:
         data, shared = self._data, (self.objective, base_value, self._pool)
         self._train = RunningScores(data.rows.columns, data.targets, *shared)
         if data.validation:
-            self._validation = RunningScores(
-                data.validation_columns, data.validation.targets, *shared
-            )
+            targets = data.validation.targets
+            self._validation = RunningScores(data.validation_columns, targets, *shared)
 
     def gradients(self) -> Gradients:
         validation = self._validation.update_gradients() if self._validation else None
@@ -124,10 +114,8 @@ class LocalRows:
         train, grower = self._train, self._grower
         tree = grower.grow(train.gradients[output], gradients.sums[output])
         if rule := self.objective.leaf_rule(output):
-            residuals, features = (
-                train.targets.labels - train.scores[output],
-                self._data.rows.features,
-            )
+            residuals = train.targets.labels - train.scores[output]
+            features = self._data.rows.features
             refit_leaves(tree, features, grower.leaves, residuals, train.targets.weight, rule)
         return tree
 
@@ -164,6 +152,5 @@ class LocalScoredRows:
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
         picked = pick_rows(self.n_rows, most)
-        return self._data.take(picked if self._rows is None else self._rows[picked]), self._raw[
-            picked
-        ]
+        rows = picked if self._rows is None else self._rows[picked]
+        return self._data.take(rows), self._raw[picked]

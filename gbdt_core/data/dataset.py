@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -20,12 +21,29 @@ from gbdt_core.data.options import Roles, TableOptions, find_roles, require_targ
 from gbdt_core.data.parsing import parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
-from gbdt_core.data.targets import Targets
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
 # Gives the labels [row] of a later table's target column, as `Objective.read_labels` does.
 LabelReader = Callable[[RawColumn], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What a model is fitted to. Each field is [row], or None if the table has no such column."""
+
+    labels: Floats  # a number, a class's position, or the positive class's probability
+    weight: Floats | None = None  # with a mean of 1
+    offset: Floats | None = None  # added to the raw score
+    group: Ints | None = None  # rows with the same number are held out together
+    time: Floats | None = None  # the latest rows are held out
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the targets of the rows at these positions."""
+        return type(self)(**{k: v[rows] for k, v in vars(self).items() if v is not None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +144,8 @@ class _InMemoryInference(SchemaInference):
     def __init__(self, table: Table, roles: Roles) -> None:
         super().__init__(table, roles)
         self.buffer = np.empty((len(roles.features), table.n_rows))  # [feature, row]
-        self._extremes = (
-            {} if table.matrix is None else dict(enumerate(_matrix_extremes(table.matrix)))
-        )
+        extremes = [] if table.matrix is None else _matrix_extremes(table.matrix)
+        self._extremes = dict(enumerate(extremes))
 
     def _infer_column(self, position: int) -> InferredColumn:
         """Move the values into the buffer at once, so that no column is held twice."""
@@ -143,9 +160,8 @@ class _InMemoryInference(SchemaInference):
 
     def _describe(self, position: int) -> Column | None:
         column = self.columns[position]
-        return describe_column(
-            column, self._extremes.get(position) if column.type == "number" else None
-        )
+        extremes = self._extremes.get(position) if column.type == "number" else None
+        return describe_column(column, extremes)
 
 
 def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:

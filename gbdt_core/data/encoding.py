@@ -54,9 +54,8 @@ class Encoder:
         self._in_order: list[int | None] = list(range(len(columns)))
         self._categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
         self._all_numbers = all(column.type == "number" for column in columns)
-        self._needs_parsing = schema.offset is not None or any(
-            c.type == "datetime" for c in columns
-        )
+        has_dates = any(column.type == "datetime" for column in columns)
+        self._needs_parsing = has_dates or schema.offset is not None
         self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
@@ -71,9 +70,8 @@ class Encoder:
             self._flag_missing(table, positions, encoded)
         if (offset := self._schema.offset) is not None:
             [position] = table.require([offset], "which the model adds as its offset")
-            encoded.offset = parse_complete(
-                table.raw_column(position, self._schema.notation), "offset"
-            )
+            raw = table.raw_column(position, self._schema.notation)
+            encoded.offset = parse_complete(raw, "offset")
         encoded.warnings += table.warnings
         return encoded
 
@@ -121,10 +119,8 @@ class Encoder:
         lookups = [_positions_by_code(column) for _, column in self._categories]
         columns = np.array([j for j, _ in self._categories], np.int64)
         starts = np.cumsum([0, *map(len, lookups)], dtype=np.int64)
-        changes_codes = any(
-            ((each >= 0) & (each != np.arange(len(each)))).any() for each in lookups
-        )
-        return partial(recode, columns, starts, np.concatenate(lookups)), changes_codes
+        changes = (((each >= 0) & (each != np.arange(len(each)))).any() for each in lookups)
+        return partial(recode, columns, starts, np.concatenate(lookups)), any(changes)
 
     def _flat_list_as_row(self, table: Table) -> Table:
         """Take a flat list for one row, unless the model has one column."""
@@ -203,9 +199,8 @@ class Encoder:
             cells = table.column(position)
             if isinstance(cells, list | tuple) and column.type != "datetime":
                 try:
-                    numbers = (
-                        cells if column.type == "number" else map(column.matcher.by_text.get, cells)
-                    )
+                    is_number = column.type == "number"
+                    numbers = cells if is_number else map(column.matcher.by_text.get, cells)
                     pack(values.data, j * stride, *numbers)
                     continue
                 except (struct.error, TypeError):
@@ -234,9 +229,8 @@ class Encoder:
         if len(invalid) and column.type == "number":
             is_flag = {column.low, column.high} <= {0, 1, None}
             truth = TRUTH if is_flag else {"true": True, "false": False}
-            values[invalid] = map_texts(
-                take(raw.cells, invalid), lambda t: truth.get(t.lower(), np.nan)
-            )
+            cells = take(raw.cells, invalid)
+            values[invalid] = map_texts(cells, lambda text: truth.get(text.lower(), np.nan))
             parsed.invalid = invalid[np.isnan(values[invalid])]
         if len(parsed.invalid):
             raise parsed.invalid_error("Fix the cell, or leave it empty if it is missing.")
@@ -250,12 +244,10 @@ class Encoder:
             raise raw.error("ambiguous_number", row, problem)
         if had_percent and not parsed.has_percent and high <= 2:
             message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
-            encoded.flag(
-                table, "percent_expected", column.name, np.flatnonzero(values > 2), message
-            )
-        if column.type == "datetime" and len(
-            rows := np.flatnonzero((values < low) | (values > high))
-        ):
+            rows = np.flatnonzero(values > 2)
+            encoded.flag(table, "percent_expected", column.name, rows, message)
+        is_date = column.type == "datetime"
+        if is_date and len(rows := np.flatnonzero((values < low) | (values > high))):
             message = (
                 f"{iso_date(values[rows[0]])} is outside the training dates, {iso_date(low)} to "
                 f"{iso_date(high)}. Trees do not carry a trend beyond them."

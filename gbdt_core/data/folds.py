@@ -1,11 +1,11 @@
-"""Divide rows into folds for cross-validation: stratified, by group, or in order of time."""
+"""Pick samples of rows, and cut folds: stratified, by group, or in order of time."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.targets import Targets
+from gbdt_core.data.dataset import Targets
 from gbdt_core.errors import GBDTError
 
 
@@ -26,9 +26,8 @@ class Folds:
 
     def describe(self) -> str:
         """Say how many folds there are and how they were cut."""
-        return (
-            "one hold-out" if len(self.folds) == 1 else f"{len(self.folds)} folds"
-        ) + self.method
+        count = "one hold-out" if len(self.folds) == 1 else f"{len(self.folds)} folds"
+        return count + self.method
 
 
 def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
@@ -37,14 +36,11 @@ def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
         unit, method = "dates", " of later rows"
         folds = _forward_folds(targets.time, targets.group, n_folds)
     else:
-        unit, method = (
-            ("rows", ", stratified") if targets.group is None else ("groups", ", by group")
-        )
+        unit = "rows" if targets.group is None else "groups"
+        method = ", stratified" if targets.group is None else ", by group"
         assigned = assign_folds(targets.labels, targets.group, n_folds, seed)
-        folds = [
-            Fold(np.flatnonzero(assigned != k), np.flatnonzero(assigned == k))
-            for k in range(n_folds)
-        ]
+        masks = (assigned == k for k in range(n_folds))
+        folds = [Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
     folds = [fold for fold in folds if len(fold.train) and len(fold.held_out)]
     if not folds:
         raise GBDTError(
@@ -88,3 +84,8 @@ def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]
             before &= ~np.isin(group, group[during])
         folds.append(Fold(np.flatnonzero(before), np.flatnonzero(during)))
     return folds[::-1]
+
+
+def pick_rows(n_rows: int, most: int) -> Ints:
+    """Return the rising positions of up to `most` rows, which depend on `n_rows` alone."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))

@@ -171,10 +171,7 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
     """
     raw.check_scalars()
     mixed = None
-    kinds = (
-        _candidates(raw.cells) if declared is None else [] if declared == "category" else [declared]
-    )
-    for kind in kinds:
+    for kind in _candidates(raw.cells, declared):
         parsed = parse(raw, kind)
         if not len(parsed.invalid):
             return InferredColumn(raw, kind, parsed.values, bool(declared), parsed)
@@ -198,8 +195,10 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
     return column
 
 
-def _candidates(cells: Cells) -> list[ParsedType]:
+def _candidates(cells: Cells, declared: ColumnType | None) -> list[ParsedType]:
     """Return the types worth trying on all rows. A sample spares plain text that work."""
+    if declared:
+        return [] if declared == "category" else [declared]
     if isinstance(cells, pl.Series) and cells.dtype != pl.String:
         if cells.dtype in (pl.Date, pl.Datetime):
             return ["datetime"]

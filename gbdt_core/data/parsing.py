@@ -4,7 +4,7 @@
 column's other cells, the file's other columns, the training file. Otherwise they are refused.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -25,7 +25,7 @@ from gbdt_core.data.cells import (
     text_of,
     typed_numbers,
 )
-from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
 
 ParsedType = Literal["number", "datetime"]
@@ -87,13 +87,6 @@ def parse(raw: RawColumn, kind: ParsedType) -> ParsedColumn:
         mask = np.array(is_ambiguous)[codes]
         parsed.ambiguous, parsed.alternatives = rest[mask], np.array(by_choice)[codes[mask]]
     return parsed
-
-
-def read(
-    table: Table, position: int, kind: ParsedType, notation: Mapping[str, str]
-) -> ParsedColumn:
-    """Parse the column at this position of a table, given the training table's notation."""
-    return parse(table.raw_column(position, notation), kind)
 
 
 def parse_complete(raw: RawColumn, role: str) -> Floats:

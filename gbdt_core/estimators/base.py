@@ -110,9 +110,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         options = self._train_options(target=target, weight=weight, task=self._task(labels))
         with _progress_bar(self.verbose) as show:
             if on_cluster:
-                model = partitioned.train_on_cluster(
-                    (X, y, sample_weight), options, validation, show
-                )
+                data = X, y, sample_weight
+                model = partitioned.train_on_cluster(data, options, validation, show)
             else:
                 table = with_outcomes(features, target, weight, labels, sample_weight)
                 held_out = None
@@ -256,7 +255,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _set_model(self, model: Model, names: Sequence[str]) -> None:
         self._model = model
-        self._reader = Reader(model.schema, names, type(self).__name__)
+        self._reader = Reader(model, names, type(self).__name__)
 
     def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):

@@ -33,7 +33,7 @@ def distinct_labels(y: Data) -> Array:
     """
     import dask
 
-    from gbdt_core.backends.dask.frames import partitions_of
+    from gbdt_core.backends.dask.pieces import partitions_of
 
     _check_all_partitioned([y])
     found = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
@@ -54,8 +54,7 @@ def train_on_cluster(
 
     from gbdt_core.backends.dask.backend import DaskBackend
     from gbdt_core.backends.dask.cluster import Cluster
-    from gbdt_core.backends.dask.frames import frame_pieces
-    from gbdt_core.backends.dask.pieces import Piece, table_pieces
+    from gbdt_core.backends.dask.pieces import Piece, frame_pieces, table_pieces
     from gbdt_core.backends.dask.scope import check_scope
 
     check_scope(options, options.params)
@@ -88,7 +87,7 @@ def by_partition(method: Method) -> Method:
             return method(self, X, *arguments, **keywords)
         import dask.array
 
-        from gbdt_core.backends.dask.frames import partitions_of
+        from gbdt_core.backends.dask.pieces import partitions_of
 
         self._fitted_model()
         empty = method(self, {name: [] for name in self._reader.names}, *arguments, **keywords)

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
-from gbdt_core.data import Encoded, Schema, Table, as_table
-from gbdt_core.data.encoding import Encoder
+from gbdt_core.data import Encoded, Table, as_table
 from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.model import Model
 
 Data: TypeAlias = Any  # an array, a pandas or Polars frame or series, or plain lists and dicts
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -61,15 +61,13 @@ class Reader:
     that the model reads.
     """
 
-    def __init__(self, schema: Schema, names: Sequence[str], owner: str) -> None:
+    def __init__(self, model: Model, names: Sequence[str], owner: str) -> None:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
-        self.used = np.array([position[column.name] for column in schema.columns], np.int64)
-        self._encoder, self._owner = Encoder(schema), owner
-        self._row_shape, self._uses_all = (
-            (len(names),),
-            self.used.tolist() == list(range(len(names))),
-        )
+        self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
+        self._encoder, self._owner = model.encoder, owner
+        self._row_shape = (len(names),)
+        self._uses_all = self.used.tolist() == list(range(len(names)))
 
     def encode(self, X: Data) -> Encoded:
         """Return the encoded rows of `X`, and issue any warnings about them."""

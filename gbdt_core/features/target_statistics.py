@@ -34,9 +34,8 @@ class LevelLookup(Transform):
 
     def to_stored(self) -> dict[str, Any]:
         [source], n_levels = self.sources, len(self.lookup) - 1
-        return dict(
-            StoredInput(source=source, kind="lookup", n_levels=n_levels, lookup=self.lookup)
-        )
+        entry = StoredInput(source=source, kind="lookup", n_levels=n_levels, lookup=self.lookup)
+        return dict(entry)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
@@ -51,10 +50,8 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
 
     A level's statistic is its Newton step from the base value, so one formula serves every loss.
     """
-    data = rows.data
-    categories = {
-        j: len(c.levels) for j, c in enumerate(data.schema.columns) if c.type == "category"
-    }
+    data, columns = rows.data, rows.data.schema.columns
+    categories = {j: len(c.levels) for j, c in enumerate(columns) if c.type == "category"}
     if not categories:
         return
     gradients = _gradients_at_base(rows)

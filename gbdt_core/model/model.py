@@ -86,11 +86,6 @@ class Model:
         values: list[float] = self.forest.base.tolist()
         return values[0] if len(values) == 1 else values
 
-    @property
-    def output_names(self) -> tuple[Any, ...]:
-        """The class or quantile that each of several outputs stands for."""
-        return self.objective.output_names
-
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
         return self.encoder.encode(table)
@@ -115,9 +110,9 @@ class Model:
                 f"n_rounds is {n_rounds}, but the model has {self.forest.n_rounds} rounds. "
                 "Ask for that many or fewer.",
             )
-        objective = (
-            self.objective if threshold is None else self.objective.with_threshold(threshold)
-        )
+        objective = self.objective
+        if threshold is not None:
+            objective = objective.with_threshold(threshold)
         intervals = None if interval is None else self._intervals_for(interval, n_rounds)
         raw, parts = self.predictor.score(
             rows.values, n_rounds, contributions, n_threads, rows.offset

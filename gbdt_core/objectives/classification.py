@@ -90,9 +90,8 @@ class Classification(Objective):
             share = np.average(targets.labels, weights=targets.weight)
             totals = np.array([1 - share, share])
         else:
-            totals = np.bincount(
-                targets.labels.astype(np.int64), targets.weight, len(self._classes)
-            )
+            labels = targets.labels.astype(np.int64)
+            totals = np.bincount(labels, targets.weight, len(self._classes))
         return np.asarray(totals.mean() / np.where(totals > 0, totals, totals.mean()))
 
     def weighted(self, data: Dataset) -> Dataset:
@@ -129,10 +128,8 @@ class Classification(Objective):
     def to_onnx(self, graph: Graph, raw: str) -> None:
         probabilities = self._onnx_probabilities(graph, raw)
         if len(self._classes) == 2:
-            wins = graph.add(
-                "Greater", graph.add("Gather", probabilities, 1, axis=1), self.threshold
-            )
-            decided = graph.add("Cast", wins, to=INT64)
+            positive = graph.add("Gather", probabilities, 1, axis=1)
+            decided = graph.add("Cast", graph.add("Greater", positive, self.threshold), to=INT64)
         else:
             decided = graph.add("ArgMax", probabilities, axis=1, keepdims=0)
         classes = np.array(self.target.classes)

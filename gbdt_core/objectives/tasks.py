@@ -148,9 +148,6 @@ def _put_last(target: Target, labels: Floats, positive: Label) -> tuple[Target, 
     if found == len(classes) - 1:
         return target, labels
     classes.append(classes.pop(int(found)))
-    moved = (
-        1 - labels
-        if len(classes) == 2
-        else np.where(labels == found, len(classes) - 1, labels - (labels > found))
-    )
-    return replace(target, classes=tuple(classes)), moved
+    moved = np.where(labels == found, len(classes) - 1, labels - (labels > found))
+    # Of two classes, a label may be a probability.
+    return replace(target, classes=tuple(classes)), 1 - labels if len(classes) == 2 else moved

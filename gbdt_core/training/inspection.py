@@ -25,6 +25,8 @@ N_SAMPLES = 5
 
 @dataclass
 class ColumnReport:
+    """How one column would be read."""
+
     name: str
     type: ColumnType | None  # None if it cannot be read
     role: Role
@@ -39,6 +41,8 @@ class ColumnReport:
 
 @dataclass
 class Inspection:
+    """How a table would be read."""
+
     n_rows: int
     columns: list[ColumnReport]
     target: Target | None
@@ -63,11 +67,9 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
         _report(name, inferred.get(p), role_of.get(p, "unused"), errors.get(p))
         for p, name in enumerate(table.names)
     ]
-    notation = table.notation.known()
+    decimal, date_order = map(table.notation.known().get, ("decimal", "date_order"))
     warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
-    return Inspection(
-        table.n_rows, columns, target, notation.get("decimal"), notation.get("date_order"), warnings
-    )
+    return Inspection(table.n_rows, columns, target, decimal, date_order, warnings)
 
 
 class _TolerantInference(SchemaInference):
@@ -80,9 +82,8 @@ class _TolerantInference(SchemaInference):
         except GBDTError as error:
             raw = self._raw_column(position)
             self.errors[position] = Notice(error.code, raw.name, error.message)
-            if (
-                position not in self.columns and error.code != "invalid_cell"
-            ):  # show its valid cells
+            # Show the valid cells of a column that could not be typed.
+            if position not in self.columns and error.code != "invalid_cell":
                 kind: ParsedType = "number" if error.code == "not_a_number" else "datetime"
                 self.columns[position] = InferredColumn(raw, kind, parse(raw, kind).values)
 

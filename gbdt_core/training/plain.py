@@ -66,9 +66,8 @@ def check_size(params: BoostingParams, problem: Problem) -> None:
         ("max_leaves", n_leaves, "leaves in a tree", "max_leaves or max_depth"),
         ("max_nodes", n_trees * (2 * n_leaves - 1), "nodes", "n_estimators or max_leaves"),
     ):
-        problem.limits.check(
-            limit, size, f"The model could have {size:,} {unit}", f"Lower {remedy}"
-        )
+        what = f"The model could have {size:,} {unit}"
+        problem.limits.check(limit, size, what, f"Lower {remedy}")
 
 
 def _check_params(params: Params, has_validation: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -56,13 +57,9 @@ class ValidationPlan:
         """Fit the features and the bins of each fold on its own training rows, and bin its rows."""
         problem, pool = self.problem, self.problem.backend.pool
         held_out = problem.objective.weighted(self.held_out_from)
+        fit = partial(problem.fit_features, fitters)
         return [
-            BinnedMatrix(
-                problem.fit_features(fitters, fold.train),
-                held_out.take(fold.held_out),
-                max_bins,
-                pool,
-            )
+            BinnedMatrix(fit(fold.train), held_out.take(fold.held_out), max_bins, pool)
             for fold in self.folds
         ]
 
@@ -126,12 +123,11 @@ def run_trials(
     n_threads = problem.backend.pool.size
     pool_size = max(1, n_threads // (len(folds) * len(candidates)))
     with ExitStack() as pools:
-        trials = [
-            Trial(
-                folds, problem.objective, params, lambda: pools.enter_context(ThreadPool(pool_size))
-            )
-            for params in candidates
-        ]
+
+        def new_pool() -> ThreadPool:
+            return pools.enter_context(ThreadPool(pool_size))
+
+        trials = [Trial(folds, problem.objective, params, new_pool) for params in candidates]
         _advance_together(trials, n_threads, monitor)
     return trials
 

@@ -181,10 +181,9 @@ def _grow_tree(shared: _SharedState, local: _ThreadState) -> int:
         _grow_symmetric(shared, local) if params["symmetric"] else _grow_leafwise(shared, local)
     )
     if len(local.leaves):
-        mark_leaves(nodes[:n_nodes], local.order, local.spans, local.leaves)
-        find_leaves(
-            nodes[:n_nodes], shared.columns, n_sampled, local.order, local.spans, local.leaves
-        )
+        tree = nodes[:n_nodes]
+        mark_leaves(tree, local.order, local.spans, local.leaves)
+        find_leaves(tree, shared.columns, n_sampled, local.order, local.spans, local.leaves)
     return n_nodes
 
 
@@ -242,15 +241,12 @@ def _split(shared: _SharedState, local: _ThreadState, index: int, left: int, is_
     params, nodes = shared.params[0], local.nodes
     add_children(nodes, index, left, shared.features[nodes[index]["feature"]]["monotone"], params)
     split_span(nodes, index, shared.columns, local.order, local.spans)
-    may_split_again = (
-        params["symmetric"] or can_split(nodes[left], params) or can_split(nodes[left + 1], params)
-    )
-    if is_last or not may_split_again:
+    may_split_again = can_split(nodes[left], params) or can_split(nodes[left + 1], params)
+    if is_last or not (params["symmetric"] or may_split_again):
         return False
     # Only the smaller child's rows are summed. The larger one takes what remains of the parent's.
-    smaller = left + (
-        count_of(nodes[left + 1]["hessian"], params) < count_of(nodes[left]["hessian"], params)
-    )
+    n_left = count_of(nodes[left]["hessian"], params)
+    smaller = left + (count_of(nodes[left + 1]["hessian"], params) < n_left)
     slot = nodes[smaller]["slot"] = (left + 1) // 2
     _sum_node(shared, local, smaller, slot)
     features = shared.features[local.first_feature : local.stop_feature]
@@ -262,13 +258,10 @@ def _split(shared: _SharedState, local: _ThreadState, index: int, left: int, is_
 def _sum_node(shared: _SharedState, local: _ThreadState, index: int, slot: int) -> tuple[int, int]:
     """Fill this thread's features of a node's histogram, and return the node's pair of sums."""
     rows = local.order[local.spans[index, 0]][local.spans[index, 1] : local.spans[index, 2]]
-    target = (
-        shared.shard_histograms[local.thread]
-        if len(shared.shard_histograms)
-        else shared.histograms[slot]
-    )
+    is_sharded = len(shared.shard_histograms) > 0
+    target = shared.shard_histograms[local.thread] if is_sharded else shared.histograms[slot]
     g, h = build_histogram(local.layout, shared.pairs, rows, target)
-    if len(shared.shard_histograms):
+    if is_sharded:
         shared.shard_sums[local.thread, 0], shared.shard_sums[local.thread, 1] = g, h
         _wait_for_all(shared)
         features = shared.features[local.first_feature : local.stop_feature]

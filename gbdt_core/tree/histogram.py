@@ -63,13 +63,13 @@ class BinnedRows:
         return self._layouts[key]
 
 
-def describe_features(bins: Bins, monotone: Sequence[int]) -> Records:
+def describe_features(bins: Bins, monotone: Sequence[int] = ()) -> Records:
     """Return the `FEATURE` records [feature], given `monotone` directions [input] of -1, 0 or 1."""
     features = np.zeros(len(bins.features), FEATURE)
     features["n_bins"] = [feature.n_bins for feature in bins.features]
     features["first_bin"] = np.cumsum(features["n_bins"]) - features["n_bins"]
     features["is_category"] = bins.is_category
-    features["monotone"] = [monotone[feature.input] for feature in bins.features]
+    features["monotone"] = [monotone[feature.input] for feature in bins.features] if monotone else 0
     return features
 
 
@@ -188,9 +188,7 @@ def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
     sparse = np.flatnonzero(features["common_bin"] >= 0)
 
     rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
-    pool.run_in_chunks(
-        lambda start, stop: _transpose(columns, dense, start, stop, rows), n_rows, 50_000
-    )
+    pool.run_in_chunks(lambda a, b: _transpose(columns, dense, a, b, rows), n_rows, 50_000)
 
     starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
     for f in sparse:

@@ -3,35 +3,47 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import pairwise, product
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gbdt_core.backends.base import (
-    Backend,
-    ScoredRows,
-    Scorer,
-    TableSummary,
-    TrainingMatrix,
-    background_rows,
-    pick_rows,
-)
+from gbdt_core.backends.base import Backend, ScoredRows, Scorer, TableSummary, TrainingMatrix
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.errors import source_changed
-from gbdt_core.backends.dask.loading import Preprocessing, RowFilter, take_sample
+from gbdt_core.backends.dask.grower import ClusterGrower
+from gbdt_core.backends.dask.loading import (
+    DistributedTable,
+    LoadReport,
+    Preprocessing,
+    RowFilter,
+    mixed_notation,
+    source_changed,
+    take_sample,
+)
 from gbdt_core.backends.dask.pieces import Piece
-from gbdt_core.backends.dask.rows import ClusterRows
 from gbdt_core.backends.dask.scope import check_scope
-from gbdt_core.backends.dask.shard import TRAIN
+from gbdt_core.backends.dask.shard import TRAIN, VALIDATION, GrownTree, Shard
 from gbdt_core.backends.dask.summary import SketchInference, summarise_table
+from gbdt_core.backends.scores import total_gradients
+from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.data import Dataset, TableOptions
+from gbdt_core.data.digest import join_digests
+from gbdt_core.data.folds import pick_rows
 from gbdt_core.errors import GBDTError
-from gbdt_core.limits import Limits
-from gbdt_core.objectives import Objective
+from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.objectives import AveragedObjective, Objective
 from gbdt_core.objectives.registry import choose_objective
+from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins, sample_rows
+from gbdt_core.tree.grower import check_histogram_memory
+from gbdt_core.tree.histogram import describe_features
+from gbdt_core.tree.nodes import Tree
+from gbdt_core.tree.params import TreeParams
+
+T = TypeVar("T")
 
 
 class DaskBackend(Backend):
@@ -62,7 +74,7 @@ class DaskBackend(Backend):
         self._objective = choose_objective(schema.target, params)  # to read the labels
         edges = sample_rows(self.n_rows)
         edges = np.arange(self.n_rows) if isinstance(edges, slice) else edges
-        background = background_rows(self.n_rows)
+        background = pick_rows(self.n_rows, BACKGROUND_ROWS)
         wanted = np.union1d(edges, background)  # so that one pass fetches both
         both = self._take(TRAIN, wanted)
         self._background = both.values[np.searchsorted(wanted, background)]
@@ -74,22 +86,24 @@ class DaskBackend(Backend):
         self._objective = objective
         return self._sample
 
-    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> ClusterRows:
+    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> "ClusterRows":
         features = matrix.features
         categories = np.flatnonzero(features.n_levels >= 0).tolist()
         counts = {i: self._inference.level_counts(features[i].sources[0]) for i in categories}
         bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool)
-        recipe = Preprocessing(self._schema, features, bins, self._objective)
-        self._rows = ClusterRows(self._cluster, self._tables, recipe, params)
-        if self._rows.receipts[TRAIN].flags:  # a cell that the first pass did not foresee
+        steps = Preprocessing(self._schema, features, bins, self._objective)
+        self._rows = ClusterRows(self._cluster, self._tables, steps, params)
+        if self._rows.reports[TRAIN].flags:  # a cell that the first pass did not foresee
             raise source_changed()
         return self._rows
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
         self._rows.keep_trees(n_trees)
         train, *validation = (
-            ClusterScoredRows(table.n_rows, self._rows, kind, partial(self._take, kind), scorer)
-            for kind, table in enumerate(self._tables)
+            ClusterScoredRows(
+                table.n_rows, self._rows, table_id, partial(self._take, table_id), scorer
+            )
+            for table_id, table in enumerate(self._tables)
         )
         return train, validation[0] if validation else None
 
@@ -97,16 +111,120 @@ class DaskBackend(Backend):
         rows, labels = self._rows, self._rows.label_sums[TRAIN]
         self._inference.warn_of_leakage(self._sample.values.T, self._sample.targets.labels)
         warnings = self._inference.warnings()
-        warnings += [notice for receipt in rows.receipts for notice in receipt.warnings]
-        is_constant = labels.low == labels.high
-        return TableSummary(
-            self.n_rows, rows.digests[TRAIN], self._background, is_constant, warnings
-        )
+        warnings += [notice for report in rows.reports for notice in report.warnings]
+        digest, is_constant = rows.digests[TRAIN], labels.low == labels.high
+        return TableSummary(self.n_rows, digest, self._background, is_constant, warnings)
 
-    def _take(self, kind: int, rows: Ints) -> Dataset:
+    def _take(self, table_id: int, rows: Ints) -> Dataset:
         """Fetch the rows at these rising positions of the training or the validation table."""
-        table, schema = self._tables[kind], self._schema
+        table, schema = self._tables[table_id], self._schema
         return take_sample(self._cluster, table, schema, self._objective.read_labels, rows)
+
+
+class ClusterRows:
+    """The `Rows` of the training table and, if `tables` has a second, the validation table.
+
+    The workers hold the rows. This holds the trees so far, from which new workers can take over
+    from lost ones.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        tables: Sequence[DistributedTable],
+        steps: Preprocessing,
+        params: BoostingParams,
+    ) -> None:
+        self.objective, self.features, self.bins = steps.objective, steps.features, steps.bins
+        self._cluster, self._tables, self._steps = cluster, tables, steps
+        self._tree_features = describe_features(self.bins)
+        self._params = TreeParams(
+            params, self.objective, tables[TRAIN].n_rows, len(self._tree_features)
+        )
+        check_histogram_memory(self._params.max_leaves, int(self._tree_features["n_bins"].sum()))
+        self._trees: list[Tree] = []
+        self._gradients_after = 0  # the workers' gradients are those after this many trees
+        self._last: GrownTree | None = None  # travels with the next request, to spare a round trip
+        self.digests: list[str] = []  # of each table
+        cluster.retry(self._load)
+
+    def base_value(self, table_id: int = TRAIN) -> Floats:
+        assert isinstance(self.objective, AveragedObjective)
+        return self.objective.base_value_from(self.label_sums[table_id])
+
+    def set_scores(self, base_value: Floats) -> None:
+        self._base = base_value
+        self._retry(self._replay)
+
+    def gradients(self) -> Gradients:
+        parts = self._retry(lambda: self._cluster.call(Shard.gradients, self._last))
+        self._last, self._gradients_after = None, len(self._trees)
+        return total_gradients(self.objective, *map(np.vstack, self._by_table(parts)))
+
+    def grow_tree(self, gradients: Gradients, output: int) -> Tree:
+        self._params.start_tree(gradients.sums[output])
+        grower = partial(ClusterGrower, self._cluster, self._tree_features, self._params.array)
+        nodes, self._span_ids, self._last_splits = self._retry(
+            lambda: grower().grow(self._last, output)
+        )
+        return Tree.from_nodes(nodes, self._params)
+
+    def add_to_scores(self, tree: Tree, output: int) -> None:
+        self._trees.append(tree)
+        self._last = GrownTree(tree, output, self._span_ids, self._last_splits)
+
+    def keep_trees(self, n_trees: int) -> None:
+        """Go back to the scores after so many trees."""
+        if n_trees < len(self._trees):
+            self._trees, self._gradients_after = self._trees[:n_trees], n_trees
+            self._retry(self._replay)
+
+    def metrics(self, table_id: int, constant: Floats | None) -> dict[str, Any]:
+        """Return the metrics of one table's scores, or else those of a `constant` [output]."""
+        mean_label = self.label_sums[table_id].mean
+        sums = self._retry(
+            partial(self._cluster.call, Shard.metric_sums, table_id, mean_label, constant)
+        )
+        return self.objective.metrics_from(MetricSums.join(list(filter(None, sums))))
+
+    def _retry(self, step: Callable[[], T]) -> T:
+        """Run a step. If a worker is lost, load the rows and replay the trees, and run it again."""
+
+        def restore() -> None:
+            self._load()
+            self._replay()
+
+        return self._cluster.retry(step, restore)
+
+    def _load(self) -> None:
+        cluster, tables = self._cluster, self._tables
+        n_shards = min(cluster.n_threads, -(-tables[TRAIN].n_rows // BLOCK))
+        shares = zip(*(_cut(table, n_shards) for table in tables), strict=True)
+        cluster.keep([partial(Shard, mine, self._steps) for mine in shares])
+        self.reports = list(map(LoadReport.join, self._by_table(cluster.call(Shard.reports))))
+        means = []
+        for table, report in zip(tables, self.reports, strict=True):
+            _check_notation(report)
+            means.append(totals(report.weight_sums)[0] / table.n_rows)
+        targets = self._by_table(cluster.call(Shard.scale_weights, means))
+        self.label_sums = [LabelSums.join([sums for sums, _ in parts]) for parts in targets]
+        digests = [
+            join_digests(self._steps.schema, report.digests, b"".join(each for _, each in parts))
+            for report, parts in zip(self.reports, targets, strict=True)
+        ]
+        if self.digests not in ([], digests):
+            raise source_changed()
+        self.digests = digests
+
+    def _replay(self) -> None:
+        self._cluster.call(Shard.replay, self._base, self._trees, self._gradients_after)
+        self._last = None
+
+    def _by_table(self, answers: Sequence[dict[int, T]]) -> list[list[T]]:
+        kinds = (TRAIN, VALIDATION)[: len(self._tables)]
+        return [
+            [answer[table_id] for answer in answers if table_id in answer] for table_id in kinds
+        ]
 
 
 @dataclass
@@ -115,16 +233,31 @@ class ClusterScoredRows:
 
     n_rows: int
     rows: ClusterRows
-    kind: int
+    table_id: int
     take: Callable[[Ints], Dataset]
     scorer: Scorer
 
     def base_value(self) -> Floats:
-        return self.rows.base_value(self.kind)
+        return self.rows.base_value(self.table_id)
 
     def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
-        return self.rows.metrics(self.kind, constant)
+        return self.rows.metrics(self.table_id, constant)
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
         data = self.take(pick_rows(self.n_rows, most))
         return data, self.scorer(data)
+
+
+def _cut(table: DistributedTable, n_shards: int) -> list[tuple[DistributedTable, range]]:
+    """Cut even shares of whole blocks, so that no sum of floats depends on their number."""
+    n_blocks = -(-table.n_rows // BLOCK)
+    cuts = [min(n_blocks * k // n_shards * BLOCK, table.n_rows) for k in range(n_shards + 1)]
+    return [(table.around(start, stop), range(start, stop)) for start, stop in pairwise(cuts)]
+
+
+def _check_notation(report: LoadReport) -> None:
+    """Refuse a table in which one chunk has assumed a notation that another disproves."""
+    for trusting, other in product(report.notations, repeat=2):
+        for option, choice in trusting.assumed.items():
+            if choice not in other.possible.get(option, [choice]):
+                raise mixed_notation(option)

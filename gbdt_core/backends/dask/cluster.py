@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import version
 from itertools import accumulate, pairwise
 from operator import iadd
@@ -43,7 +43,10 @@ class Traffic:
 
 
 class WorkerActor:
-    """The actor on one worker. It runs as many jobs at once as the worker has threads."""
+    """The actor on one worker. It runs as many jobs at once as the worker has threads.
+
+    The methods that `serve` calls are described in `Cluster`.
+    """
 
     def __init__(self, n_threads: int, wanted: str) -> None:
         if wanted != VERSION:
@@ -101,13 +104,15 @@ class Cluster:
 
     @property
     def n_threads(self) -> int:
+        """How many threads all the workers have together."""
         return sum(worker.n_threads for worker in self._workers)
 
     @property
     def n_workers(self) -> int:
+        """How many workers have an actor."""
         return len(self._workers)
 
-    def insist(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
+    def retry(self, step: Callable[[], T], restore: Callable[[], object] = lambda: None) -> T:
         """Repeat `step` until no worker dies during it. New actors first run `restore`."""
         n_before = 0
         for _ in range(MAX_ATTEMPTS):
@@ -127,12 +132,19 @@ class Cluster:
             "See their logs; add workers, or give them more memory.",
         )
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """Run at most `n_threads` jobs on the workers, and return their results in order."""
-        return self._ask({worker: (WorkerActor.run, [own]) for worker, own in self._assign(jobs)})
+    def map(self, function: Callable[[Sequence[Any]], T], items: Sequence[Any]) -> list[T]:
+        """Give each thread some neighbouring items, and return `function` of each one's share."""
+
+        def ask() -> list[T]:
+            n_jobs = min(self.n_threads, len(items))
+            cuts = [len(items) * k // max(n_jobs, 1) for k in range(n_jobs + 1)]
+            jobs = [partial(function, items[start:stop]) for start, stop in pairwise(cuts)]
+            return self._ask({w: (WorkerActor.run, [own]) for w, own in self._assign(jobs)})
+
+        return self.retry(ask)
 
     def keep(self, jobs: Sequence[Callable[[], object]]) -> None:
-        """Run jobs as `run` does, but leave their results on the workers, for `call`."""
+        """Run at most `n_threads` jobs, and leave their results on the workers, for `call`."""
         assigned = self._assign(jobs)
         self._ask({worker: (WorkerActor.keep, [own]) for worker, own in assigned})
         self._holders = [worker for worker, _ in assigned]
@@ -150,7 +162,7 @@ class Cluster:
     def _assign(self, jobs: Sequence[T]) -> list[tuple[_Worker, Sequence[T]]]:
         """Give each worker neighbouring jobs, in proportion to its threads."""
         slots = accumulate((worker.n_threads for worker in self._workers), initial=0)
-        cuts = [seat * len(jobs) // self.n_threads for seat in slots]
+        cuts = [slot * len(jobs) // self.n_threads for slot in slots]
         shares = zip(self._workers, pairwise(cuts), strict=True)
         return [(worker, jobs[start:stop]) for worker, (start, stop) in shares if start < stop]
 
@@ -174,7 +186,7 @@ class Cluster:
         return answers
 
     def _wait_for(self, future: Any, addresses: Sequence[str]) -> Any:
-        """A call to a dead worker may never end, so the scheduler is asked now and then."""
+        """Return a result. A call to a dead worker may never end, so also ask the scheduler."""
         while True:
             try:
                 return future.result(timeout=_POLL_SECONDS)

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.shard import Ending, Shard, Splits
+from gbdt_core.backends.dask.shard import GrownTree, Shard, Splits
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.tree.histogram import subtract_histogram
 from gbdt_core.tree.nodes import NODE, add_children, best_leaf, start_node
@@ -39,14 +39,14 @@ class ClusterGrower:
         # For some leaves, the side of the smaller child and its histogram.
         self._prefetched: dict[int, tuple[int, Ints]] = {}
 
-    def grow(self, ending: Ending | None, output: int) -> tuple[Records, Ints, Splits]:
-        """Grow the tree for one `output`, once the workers have applied the last tree's `ending`.
+    def grow(self, last: GrownTree | None, output: int) -> tuple[Records, Ints, Splits]:
+        """Grow the tree for one `output`, once the workers have applied the `last` tree.
 
         Return the nodes [node], the ids [node] under which the workers keep their rows' spans, and
         the splits that the workers have yet to make.
         """
         nodes, params, unsent = self._nodes, self._params[0], []
-        [root] = self._cluster.add_up(Shard.start_tree, ending, output, self._params)
+        [root] = self._cluster.add_up(Shard.start_tree, last, output, self._params)
         start_node(nodes[0], root[-1, 0], root[-1, 1], -params["max_step"], params["max_step"])
         self._find_split(0, root)
         while self._n_splits_left and (index := best_leaf(nodes[: self._n_nodes])) >= 0:

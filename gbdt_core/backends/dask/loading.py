@@ -13,8 +13,7 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.errors import source_changed
-from gbdt_core.backends.dask.pieces import Piece, runs_of
+from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.compute.arrays import Bytes, Floats, Ints
 from gbdt_core.compute.sums import block_sums, compress_sums
 from gbdt_core.compute.threads import ThreadPool
@@ -22,7 +21,7 @@ from gbdt_core.data import Dataset, Schema, Table, Targets, labelled
 from gbdt_core.data.dataset import LabelReader, drop_zero_weights, read_weights
 from gbdt_core.data.digest import BlockDigests
 from gbdt_core.data.table import Notation
-from gbdt_core.errors import Notice
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
 from gbdt_core.objectives import Objective
 from gbdt_core.tree.bins import Bins
@@ -39,14 +38,11 @@ class RowFilter:
     def __call__(self, chunk: Table) -> tuple[Table, Floats | None]:
         """Return the rows that are kept, and their weights [row] if they have any."""
         table = chunk.without_empty_rows().with_notation(self.given_notation)
-        position = (
-            table.locate([self.weight])[0] if table.n_rows and self.weight is not None else None
-        )
-        if position is None:
+        position = None if self.weight is None else table.locate([self.weight])[0]
+        if position is None or not table.n_rows:
             return table, None
-        return drop_zero_weights(
-            table, read_weights(table.raw_column(position, self.training_notation))
-        )
+        weight = read_weights(table.raw_column(position, self.training_notation))
+        return drop_zero_weights(table, weight)
 
 
 @dataclass(frozen=True)
@@ -60,13 +56,17 @@ class DistributedTable:
 
     @property
     def n_rows(self) -> int:
+        """How many kept rows the whole table has, up to the end of these pieces."""
         return int(self.starts[-1])
 
     def around(self, start: int, stop: int) -> Self:
         """Return only the pieces that hold the rows from `start` to `stop`."""
         first = int(np.searchsorted(self.starts, start, "right")) - 1
-        last = int(np.searchsorted(self.starts, stop))
-        return replace(self, pieces=self.pieces[first:last], starts=self.starts[first : last + 1])
+        return self.part(first, int(np.searchsorted(self.starts, stop)))
+
+    def part(self, first: int, stop: int) -> Self:
+        """Return only the pieces from `first` up to `stop`."""
+        return replace(self, pieces=self.pieces[first:stop], starts=self.starts[first : stop + 1])
 
     def chunks(self, rows: range | Ints) -> Iterator[tuple[slice, Table, Floats | None]]:
         """Yield by chunk the rows at these rising positions, their place in `rows` and weights."""
@@ -77,25 +77,16 @@ class DistributedTable:
                     raise source_changed()
                 place = slice(bisect_left(rows, start), bisect_left(rows, position))
                 if len(wanted := rows[place]):
-                    is_range = isinstance(wanted, range)  # then a slice spares copying the cells
-                    at = (
-                        slice(wanted[0] - start, wanted[-1] + 1 - start)
-                        if is_range
-                        else np.subtract(wanted, start)
-                    )
+                    if isinstance(wanted, range):  # a slice spares copying the cells
+                        at: slice | Ints = slice(wanted.start - start, wanted.stop - start)
+                    else:
+                        at = wanted - start
                     yield place, table.take(at), None if weight is None else weight[at]
             if position < end:
                 raise source_changed()
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """All that a worker needs to turn raw rows into bins and labels."""
-
-    schema: Schema
-    features: Features
-    bins: Bins
-    objective: Objective
+Selection = tuple[DistributedTable, range | Ints]  # rising positions, and the pieces that hold them
 
 
 @dataclass
@@ -105,9 +96,7 @@ class LoadReport:
     digests: bytes = b""  # of its blocks of values
     weight_sums: Floats = field(default_factory=lambda: np.zeros((0, 1)))
     notations: list[Notation] = field(default_factory=list)  # the different ones of its chunks
-    flags: list[tuple[Notice, int]] = field(
-        default_factory=list
-    )  # each warning, with its rows' count
+    flags: list[tuple[Notice, int]] = field(default_factory=list)  # warnings, with their row counts
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -139,52 +128,56 @@ class LoadedPartition:
     report: LoadReport
 
 
+@dataclass(frozen=True)
+class Preprocessing:
+    """All that a worker needs to turn raw rows into bins and labels."""
+
+    schema: Schema
+    features: Features
+    bins: Bins
+    objective: Objective
+
+    def load(self, table: DistributedTable, rows: range) -> LoadedPartition:
+        """Encode and bin a range of rows, holding one chunk of them as floats at a time."""
+        pool, report = ThreadPool(1), LoadReport()
+        columns, labels = (
+            np.empty((len(self.bins.features), len(rows)), np.uint8),
+            np.empty(len(rows)),
+        )
+        weight = None if table.max_weight is None else np.empty(len(rows))
+        digests = BlockDigests(len(rows), pool)
+        for place, chunk, chunk_weight in table.chunks(rows):
+            data = _encode(chunk, self.schema, self.objective.read_labels)
+            self.objective.check_targets(data)
+            columns[:, place] = self.bins.apply(self.features.transform(data.values), pool)
+            labels[place] = data.targets.labels
+            if weight is not None:
+                weight[place] = chunk_weight
+            digests.update(data.values, place.start)
+            report.flags += [(notice, len(flagged)) for notice, flagged in data.flagged]
+            if chunk.notation not in report.notations:
+                report.notations.append(chunk.notation)
+        report.digests = digests.digest()
+        if weight is not None and table.max_weight:
+            weight /= table.max_weight
+            report.weight_sums = compress_sums(block_sums(weight)[:, None])
+        return LoadedPartition(rows.start, columns, Targets(labels, weight), report)
+
+
 def take_sample(
     cluster: Cluster, table: DistributedTable, schema: Schema, read_labels: LabelReader, rows: Ints
 ) -> Dataset:
     """Return the encoded rows at these rising positions, without their weights."""
-
-    def ask() -> list[list[Dataset]]:
-        jobs = []
-        for run in runs_of(range(len(table.pieces)), cluster.n_threads):
-            start, stop = table.starts[run[0]], table.starts[run[-1] + 1]
-            wanted = rows[(start <= rows) & (rows < stop)]
-            jobs.append(partial(_sample, table.around(start, stop), schema, read_labels, wanted))
-        return cluster.run(jobs)
-
-    parts = list(chain.from_iterable(cluster.insist(ask)))
+    by_piece = np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
+    wanted = [(table.part(k, k + 1), each) for k, each in enumerate(by_piece)]
+    parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
     labels = np.concatenate([part.targets.labels for part in parts])
     return Dataset(schema, np.vstack([part.values for part in parts]), Targets(labels))
 
 
-def load_partition(table: DistributedTable, steps: Preprocessing, rows: range) -> LoadedPartition:
-    """Encode and bin a range of rows on a worker, holding one chunk of them as floats at a time."""
-    pool, report = ThreadPool(1), LoadReport()
-    columns, labels = np.empty((len(steps.bins.features), len(rows)), np.uint8), np.empty(len(rows))
-    weight = None if table.max_weight is None else np.empty(len(rows))
-    digests = BlockDigests(len(rows), pool)
-    for place, chunk, chunk_weight in table.chunks(rows):
-        data = _encode(chunk, steps.schema, steps.objective.read_labels)
-        steps.objective.check_targets(data)
-        columns[:, place] = steps.bins.apply(steps.features.transform(data.values), pool)
-        labels[place] = data.targets.labels
-        if weight is not None:
-            weight[place] = chunk_weight
-        digests.update(data.values, place.start)
-        report.flags += [(notice, len(flagged)) for notice, flagged in data.flagged]
-        if chunk.notation not in report.notations:
-            report.notations.append(chunk.notation)
-    report.digests = digests.digest()
-    if weight is not None and table.max_weight:
-        weight /= table.max_weight
-        report.weight_sums = compress_sums(block_sums(weight)[:, None])
-    return LoadedPartition(rows.start, columns, Targets(labels, weight), report)
-
-
-def _sample(
-    table: DistributedTable, schema: Schema, read_labels: LabelReader, rows: Ints
-) -> list[Dataset]:
-    return [_encode(chunk, schema, read_labels) for _, chunk, _ in table.chunks(rows)]
+def _sample(schema: Schema, read_labels: LabelReader, wanted: Sequence[Selection]) -> list[Dataset]:
+    chunks = (chunk for table, rows in wanted for _, chunk, _ in table.chunks(rows))
+    return [_encode(chunk, schema, read_labels) for chunk in chunks]
 
 
 def _encode(chunk: Table, schema: Schema, read_labels: LabelReader) -> Dataset:
@@ -198,3 +191,21 @@ def _with_count(notice: Notice, n_rows: int) -> Notice:
     more = f" and {n_rows - 1:,} more" if n_rows > 1 else ""
     message = re.sub(r'(", row \d+)( and [\d,]+ more)?:', rf"\1{more}:", notice.message, count=1)
     return replace(notice, message=message)
+
+
+def source_changed() -> GBDTError:
+    """Return the error for a table whose rows differ from one pass to the next."""
+    return GBDTError(
+        "source_changed",
+        "The table changed while the workers read it. Train again, and leave its files as they "
+        "are meanwhile.",
+    )
+
+
+def mixed_notation(option: str) -> GBDTError:
+    """Return the refusal of a table whose chunks would read a number or a date differently."""
+    return GBDTError(
+        "mixed_notation",
+        f"The table's text does not agree on {option}, and some cells fit either. "
+        "For a cluster, write all of them in one way, or store them as numbers and dates.",
+    )

@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.errors import outside_root
-from gbdt_core.backends.dask.pieces import Piece, chunk_rows, runs_of
-from gbdt_core.backends.dask.scope import path_under
+from gbdt_core.backends.dask.pieces import Piece, chunk_rows
+from gbdt_core.backends.dask.scope import outside_root, path_under
 from gbdt_core.data import Table, as_table
 from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import ClusterError, GBDTError, UnreadableError
@@ -55,13 +54,8 @@ class _Footer:
 
 def parquet_pieces(cluster: Cluster, root: str, source: str) -> list[Piece]:
     """Return the pieces of a file, a folder of files or a pattern, in the order of the paths."""
-    path = path_under(root, source)
-    [paths] = cluster.insist(lambda: cluster.run([partial(_list_files, root, path)]))
-    footers = cluster.insist(
-        lambda: cluster.run(
-            [partial(_footers, root, run) for run in runs_of(paths, cluster.n_threads)]
-        )
-    )
+    [paths] = cluster.map(partial(_list_files, root), [path_under(root, source)])
+    footers = cluster.map(partial(_footers, root), paths)
     first, n_rows, pieces = footers[0][0], 0, list[Piece]()
     for footer in chain.from_iterable(footers):
         _check_alike(first, footer)
@@ -81,8 +75,8 @@ def _gathered(group_rows: list[int], enough: int) -> Iterator[range]:
             start, n_rows = stop, 0
 
 
-def _list_files(root: str, path: str) -> list[str]:
-    system, top = _file_system(root)
+def _list_files(root: str, sources: Sequence[str]) -> list[str]:
+    [path], (system, top) = sources, _file_system(root)
     wanted = posixpath.normpath(posixpath.join(top, path))
     _check_inside(system, top, wanted, path)
     with _reaching(path):

@@ -1,13 +1,22 @@
-"""A table in pieces, each of which any worker can read, a chunk at a time."""
+"""A table in pieces, each of which any worker can read, a chunk at a time.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Protocol, TypeVar
+The pieces here come from a table in memory, or from Dask frames and arrays. `parquet.py` has those
+of files.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, Protocol
+
+import dask
+import distributed
+import numpy as np
 
 from gbdt_core.data import Table
-
-T = TypeVar("T")
+from gbdt_core.errors import GBDTError
 
 CHUNK_CELLS = 4_000_000  # a worker holds this many as floats at a time
 
@@ -46,8 +55,41 @@ def table_pieces(table: Table) -> list[Piece]:
     return [SentPiece(chunk) for chunk in cut(table)]
 
 
-def runs_of(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    """Divide `items` into at most so many runs of neighbours, as even as can be."""
-    n_runs = min(most, len(items))
-    cuts = [len(items) * run // max(n_runs, 1) for run in range(n_runs + 1)]
-    return [items[start:stop] for start, stop in pairwise(cuts)]
+@dataclass(frozen=True)
+class FramePiece:
+    """A `Piece` that is one partition of a Dask collection."""
+
+    scheduler: str
+    table: Any  # a future, which Dask computes anew if its worker dies
+    rows_before: int
+
+    def chunks(self) -> Iterator[Table]:
+        client = distributed.get_client(self.scheduler)
+        table = client.submit(replace, self.table, pure=False).result()
+        table.row_numbers = self.rows_before + np.arange(1, table.n_rows + 1)
+        return cut(table)
+
+
+def frame_pieces(
+    client: Any, collections: Sequence[Any], to_table: Callable[..., Table]
+) -> list[Piece]:
+    """Return a piece for each partition. `to_table` is given that partition of every collection."""
+    partitions = [partitions_of(collection) for collection in collections]
+    if len(set(map(len, partitions))) > 1:
+        raise GBDTError(
+            "ragged_table",
+            "X, y and sample_weight have different numbers of partitions. "
+            "Take them from one Dask frame, or repartition them alike.",
+        )
+    tables = client.compute([dask.delayed(to_table)(*p) for p in zip(*partitions, strict=True)])
+    sizes = client.gather(client.map(attrgetter("n_rows"), tables))
+    return list(map(partial(FramePiece, client.scheduler.address), tables, accumulate([0, *sizes])))
+
+
+def partitions_of(collection: Any) -> list[Any]:
+    """Return a frame's or an array's partitions of whole rows, as delayed objects."""
+    if not hasattr(collection, "chunks"):
+        # Optimising would merge a narrow frame's partitions, and `y` would no longer match `X`.
+        return list(collection.to_delayed(optimize_graph=False))
+    whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return list(whole_rows.to_delayed().ravel())

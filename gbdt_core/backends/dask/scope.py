@@ -2,8 +2,8 @@
 
 import posixpath
 
-from gbdt_core.backends.dask.errors import outside_root
 from gbdt_core.data import TableOptions
+from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.registry import suits_cluster
 from gbdt_core.params import Params
@@ -33,7 +33,7 @@ def check_scope(options: TableOptions, params: Params) -> None:
 
 
 def path_under(root: str, source: str) -> str:
-    """`source` as a path relative to `root`. It may be given that way, or start with `root`."""
+    """Return `source` relative to `root`. It may be given that way, or start with `root`."""
     prefix = root.rstrip("/") + "/"
     path = (source + "/").removeprefix(prefix)
     # fsspec takes "::" for a chain of file systems, and Windows a backslash for a slash.
@@ -41,3 +41,12 @@ def path_under(root: str, source: str) -> str:
     if is_foreign or ".." in path.split("/"):
         raise outside_root(source)
     return posixpath.normpath(path)
+
+
+def outside_root(source: str) -> GBDTError:
+    """Return the refusal of a source that leads out of the root."""
+    return GBDTError(
+        "source_outside_root",
+        f"The source {shown(source)} is outside the root that the operator allows. "
+        'Give a path within it, such as "sales/2025" or "sales/*.parquet".',
+    )

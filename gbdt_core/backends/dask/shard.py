@@ -9,19 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.backends.dask.loading import (
-    DistributedTable,
-    LoadReport,
-    Preprocessing,
-    load_partition,
-)
+from gbdt_core.backends.dask.loading import DistributedTable, LoadReport, Preprocessing
 from gbdt_core.backends.scores import RunningScores
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.sums import compress_sums
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.digest import digest_blocks
 from gbdt_core.objectives.sums import LabelSums, MetricSums
-from gbdt_core.tree.histogram import BinnedRows, build_histogram
+from gbdt_core.tree.histogram import BinnedRows, build_histogram, describe_features
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import as_pairs, quantise
 from gbdt_core.tree.partition import find_leaves, mark_leaves, split_span, subsample_rows
@@ -31,13 +26,15 @@ _ALONE = ThreadPool(1)
 
 
 class Splits(NamedTuple):
+    """Splits that the workers are to make. Each field is [split]."""
+
     indices: Ints  # in the tree
     span_ids: Ints
     nodes: Records
 
 
-class Ending(NamedTuple):
-    """What is left to do once a tree is grown."""
+class GrownTree(NamedTuple):
+    """A finished tree, with what the workers need to add it to their scores."""
 
     tree: Tree
     output: int
@@ -46,61 +43,71 @@ class Ending(NamedTuple):
 
 
 class Shard:
+    """One thread's rows of each table, by `TRAIN` and `VALIDATION`. It may have none of the latter.
+
+    A method that takes the `last` tree first adds that to the scores, which spares a round trip.
+    """
+
     def __init__(
-        self,
-        tables: Sequence[tuple[DistributedTable, range]],
-        recipe: Preprocessing,
-        features: Records,
+        self, tables: Sequence[tuple[DistributedTable, range]], steps: Preprocessing
     ) -> None:
-        """`tables` are the training rows and the validation rows, of which there may be none."""
-        self._objective = recipe.objective
-        self._shares = {
-            kind: load_partition(table, recipe, rows)
-            for kind, (table, rows) in enumerate(tables)
+        self._objective, features = steps.objective, describe_features(steps.bins)
+        self._partitions = {
+            table_id: steps.load(table, rows)
+            for table_id, (table, rows) in enumerate(tables)
             if rows
         }
-        self._columns, n_rows = self._shares[TRAIN].columns, len(self._shares[TRAIN].targets)
+        self._columns, n_rows = (
+            self._partitions[TRAIN].columns,
+            len(self._partitions[TRAIN].targets),
+        )
         self._rows = BinnedRows(features, self._columns)
         self._layout = self._rows.layout(0, len(features), _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
 
-    def receipts(self) -> dict[int, LoadReport]:
-        return {kind: share.report for kind, share in self._shares.items()}
+    def reports(self) -> dict[int, LoadReport]:
+        """Return what was found in loading the rows of each table."""
+        return {table_id: partition.report for table_id, partition in self._partitions.items()}
 
     def scale_weights(self, means: Sequence[float]) -> dict[int, tuple[LabelSums, bytes]]:
         """Bring each table's weights to a mean of 1, and return its targets' sums and digests."""
         found = {}
-        for kind, share in self._shares.items():
-            targets = share.targets
+        for table_id, partition in self._partitions.items():
+            targets = partition.targets
             if targets.weight is not None:
-                targets.weight[:] /= means[kind]
+                targets.weight[:] /= means[table_id]
             sums = LabelSums.of(targets, self._objective.n_outputs)
-            found[kind] = sums, digest_blocks([targets.labels, targets.weight], _ALONE)
+            found[table_id] = sums, digest_blocks([targets.labels, targets.weight], _ALONE)
         return found
 
     def replay(self, base: Floats, trees: Sequence[Tree], gradients_after: int) -> None:
         """Score the rows by `trees`, with the gradients as they were after so many of them."""
         self._scores: dict[int, RunningScores] = {}  # emptied first, so as not to hold two sets
-        for kind, share in self._shares.items():
-            scores = RunningScores(share.columns, share.targets, self._objective, base, _ALONE)
+        for table_id, partition in self._partitions.items():
+            scores = RunningScores(
+                partition.columns, partition.targets, self._objective, base, _ALONE
+            )
             for number, tree in enumerate(trees):
                 if number == gradients_after:
                     scores.update_gradients()
                 scores.add(tree, number % len(base))
             if gradients_after == len(trees):
                 scores.update_gradients()
-            self._scores[kind] = scores
+            self._scores[table_id] = scores
 
-    def gradients(self, ending: Ending | None) -> dict[int, Floats]:
+    def gradients(self, last: GrownTree | None) -> dict[int, Floats]:
         """Update the gradients, and return each table's sums for `total_gradients`."""
-        self._end_tree(ending)
-        return {kind: compress_sums(each.update_gradients()) for kind, each in self._scores.items()}
+        self._add_tree(last)
+        return {
+            table_id: compress_sums(each.update_gradients())
+            for table_id, each in self._scores.items()
+        }
 
-    def start_tree(self, ending: Ending | None, output: int, tree_params: Records) -> Ints:
-        """The root's histogram, with the root's sums in one more cell."""
-        self._end_tree(ending)
-        scores, position = self._scores[TRAIN], self._shares[TRAIN].start
+    def start_tree(self, last: GrownTree | None, output: int, tree_params: Records) -> Ints:
+        """Return the root's histogram [1, bin + 1, 2], with the root's sums in the last bin."""
+        self._add_tree(last)
+        scores, position = self._scores[TRAIN], self._partitions[TRAIN].start
         self._pairs = as_pairs(scores.gradients[output])
         quantise(self._pairs, tree_params[0])
         self._n_sampled = subsample_rows(0, position, tree_params[0], self._order[0])
@@ -109,17 +116,17 @@ class Shard:
         return self._histograms([0])
 
     def split(self, splits: Splits, summed: Sequence[int]) -> Ints:
-        """Make the splits, and give the histograms of the span ids `summed`."""
+        """Make the splits, and return the histograms [span, bin + 1, 2] of the spans `summed`."""
         self._partition(splits)
         return self._histograms(summed)
 
     def metric_sums(
-        self, kind: int, mean_label: float, constant: Floats | None
+        self, table_id: int, mean_label: float, constant: Floats | None
     ) -> MetricSums | None:
         """Return the sums behind the metrics of one table's scores, or else of a `constant`."""
-        if kind not in self._shares:
+        if table_id not in self._partitions:
             return None
-        running, targets = self._scores[kind], self._shares[kind].targets
+        running, targets = self._scores[table_id], self._partitions[table_id].targets
         if constant is None:
             raw = running.scores.T + running.origin
         else:
@@ -142,13 +149,13 @@ class Shard:
             split_span(parent, 0, self._columns, self._order, family)
             self._spans[2 * index + 1 : 2 * index + 3] = family[1:]
 
-    def _end_tree(self, ending: Ending | None) -> None:
-        """A trial split that the tree did not take has left its parent's rows where they were."""
-        if ending is None:
+    def _add_tree(self, last: GrownTree | None) -> None:
+        """Add a tree to the scores. A trial split that it did not take has moved no row out."""
+        if last is None:
             return
-        self._partition(ending.last_splits)
-        nodes, spans = ending.tree.nodes, self._spans[ending.span_ids]
+        self._partition(last.last_splits)
+        nodes, spans = last.tree.nodes, self._spans[last.span_ids]
         mark_leaves(nodes, self._order, spans, self._leaves)
         find_leaves(nodes, self._columns, self._n_sampled, self._order, spans, self._leaves)
-        for kind, scores in self._scores.items():
-            scores.add(ending.tree, ending.output, self._leaves if kind == TRAIN else None)
+        for table_id, scores in self._scores.items():
+            scores.add(last.tree, last.output, self._leaves if table_id == TRAIN else None)

@@ -15,25 +15,17 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.backends.dask.cluster import Cluster
-from gbdt_core.backends.dask.errors import mixed_notation
-from gbdt_core.backends.dask.loading import DistributedTable, RowFilter
-from gbdt_core.backends.dask.pieces import Piece, runs_of
+from gbdt_core.backends.dask.loading import DistributedTable, RowFilter, mixed_notation
+from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.backends.dask.scope import MAX_ROWS
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import Column, Table, TableOptions
+from gbdt_core.data import Column, Table, TableOptions, parsing
 from gbdt_core.data.cells import MISSING, Cells, as_list, distinct_texts, shown, typed_numbers
 from gbdt_core.data.dataset import zero_weights_error
 from gbdt_core.data.dates import seconds
 from gbdt_core.data.inference import UNIQUE_SHARE, SchemaInference
 from gbdt_core.data.options import find_roles, require_target
-from gbdt_core.data.parsing import (
-    NO_ROWS,
-    ParsedColumn,
-    ParsedType,
-    parse,
-    record_evidence,
-    resolve,
-)
+from gbdt_core.data.parsing import NO_ROWS, ParsedColumn, ParsedType, parse
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
@@ -136,13 +128,8 @@ def summarise_table(
     limits: Limits,
 ) -> tuple[DistributedTable, Summary]:
     """Find where each piece's rows stand. Given a training's `options`, sketch its columns."""
-
-    def ask() -> list[Summary]:
-        runs = runs_of(pieces, cluster.n_threads)
-        return cluster.run([partial(_summarise, run, keep, options, limits) for run in runs])
-
     summary = Summary()
-    for part in cluster.insist(ask):
+    for part in cluster.map(partial(_summarise, keep, options, limits), pieces):
         summary.add(part)
     n_rows = sum(summary.sizes)
     if summary.max_weight == 0:
@@ -176,9 +163,9 @@ class SketchInference(SchemaInference):
         return replace(self._sketches[position].column, notation=self.table.notation)
 
     def _resolve(self, parsed: Sequence[ParsedColumn]) -> None:
-        record_evidence(parsed)
+        parsing.record_evidence(parsed)
         for column in parsed:
-            resolve([column])
+            parsing.resolve([column])
             if _may_be_misread(column):
                 raise mixed_notation(column.option)
 
@@ -216,7 +203,7 @@ def _may_be_misread(parsed: ParsedColumn) -> bool:
 
 
 def _summarise(
-    pieces: Sequence[Piece], keep: RowFilter, options: TableOptions | None, limits: Limits
+    keep: RowFilter, options: TableOptions | None, limits: Limits, pieces: Sequence[Piece]
 ) -> Summary:
     """Summarise some pieces, on a worker."""
     summary = Summary()
@@ -230,10 +217,8 @@ def _summarise(
             summary.sizes[-1] += table.n_rows
             found = Summary(header=table.take(NO_ROWS) if table.n_rows else None)
             if weight is not None:
-                found.min_weight, found.max_weight = (
-                    weight.min(initial=np.inf),
-                    weight.max(initial=0),
-                )
+                found.min_weight = weight.min(initial=np.inf)
+                found.max_weight = weight.max(initial=0)
             if roles and table.n_rows:
                 for p in roles.features:
                     is_category = roles.types.get(p) == "category"

@@ -115,9 +115,8 @@ def _trees_of(forest: Forest) -> _Trees:
 def _quadrature(n_points: Ints) -> tuple[Floats, Ints]:
     """Return all trees' points [point, (t, weight)], and their ranges [tree, (start, stop)]."""
     sizes, position = np.unique(n_points, return_inverse=True)
-    points = np.concatenate(
-        [np.zeros((0, 2)), *(_gauss_legendre(int(size)) for size in sizes if size)]
-    )
+    rules = (_gauss_legendre(int(size)) for size in sizes if size)
+    points = np.concatenate([np.zeros((0, 2)), *rules])
     stops = np.cumsum(sizes)[position]
     return points, np.column_stack([stops - n_points, stops])
 
@@ -248,11 +247,8 @@ def _ascend(
         n = plan[k]["split"]
         node, planned = tree[n], plan[n]
         scale = 1 / (t + (1 - t) * planned["path_share"])
-        share, known, slope = (
-            planned["share"],
-            t * scale,
-            weight * planned["path_share"] * scale * scale,
-        )
+        share, known = planned["share"], t * scale
+        slope = weight * planned["path_share"] * scale * scale
         left, left_unit = _node_means(tree, means, node["left"])
         right, right_unit = _node_means(tree, means, node["right"])
         here, deviation, total = means[n], deviations[n], sums[planned["column"]]

@@ -39,7 +39,7 @@ def test_an_option_out_of_scope_is_refused_by_name(name, value):
     options = {"params": {"n_estimators": 1}}
     (options if name in TrainOptions.model_fields else options["params"])[name] = value
     with pytest.raises(GBDTError, match=f"does not train with {name}"):
-        check_scope(TrainOptions(**options))
+        check_scope(asked := TrainOptions(**options), asked.params)
 
 
 def test_a_cancelled_training_leaves_nothing_on_the_workers(cluster):
