@@ -9,6 +9,8 @@ BACKGROUND_ROWS = 256  # the most training rows that a model keeps, for its expl
 
 @dataclass(frozen=True)
 class Limits:
+    """The most of each thing that one request may hold or ask for."""
+
     max_body_bytes: int = 2**30  # after decompression
     max_rows: int = 50_000_000
     max_columns: int = 20_000
@@ -28,6 +30,7 @@ class Limits:
             raise self.refusal(limit, what, remedy)
 
     def refusal(self, limit: str, what: str, remedy: str) -> LimitError:
+        """Return the error for passing the field named `limit`. `what` says what passed it."""
         return LimitError(
             "limit_exceeded",
             f"{what}, past the limit of {getattr(self, limit):,}. {remedy}, or raise {limit} "

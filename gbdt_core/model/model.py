@@ -74,10 +74,12 @@ class Model:
 
     @cached_property
     def encoder(self) -> Encoder:
+        """Turns tables into encoded rows."""
         return Encoder(self.schema)
 
     @cached_property
     def predictor(self) -> Predictor:
+        """Turns encoded rows into raw scores."""
         return Predictor(self.forest)
 
     @cached_property

@@ -99,13 +99,8 @@ class DaskBackend(Backend):
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
         self._rows.keep_trees(n_trees)
-        train, *validation = (
-            ClusterScoredRows(
-                table.n_rows, self._rows, table_id, partial(self._take, table_id), scorer
-            )
-            for table_id, table in enumerate(self._tables)
-        )
-        return train, validation[0] if validation else None
+        scored = partial(ClusterScoredRows, self._rows, self._take, scorer)
+        return scored(TRAIN), scored(VALIDATION) if self.has_validation else None
 
     def summary(self) -> TableSummary:
         rows, labels = self._rows, self._rows.label_sums[TRAIN]
@@ -137,11 +132,10 @@ class ClusterRows:
     ) -> None:
         self.objective, self.features, self.bins = steps.objective, steps.features, steps.bins
         self._cluster, self._tables, self._steps = cluster, tables, steps
-        self._tree_features = describe_features(self.bins)
-        self._params = TreeParams(
-            params, self.objective, tables[TRAIN].n_rows, len(self._tree_features)
-        )
-        check_histogram_memory(self._params.max_leaves, int(self._tree_features["n_bins"].sum()))
+        self.sizes, features = [table.n_rows for table in tables], describe_features(self.bins)
+        self._params = TreeParams(params, self.objective, self.sizes[TRAIN], len(features))
+        check_histogram_memory(self._params.max_leaves, int(features["n_bins"].sum()))
+        self._new_grower = partial(ClusterGrower, cluster, features, self._params)
         self._trees: list[Tree] = []
         self._gradients_after = 0  # the workers' gradients are those after this many trees
         self._last: GrownTree | None = None  # travels with the next request, to spare a round trip
@@ -163,15 +157,12 @@ class ClusterRows:
 
     def grow_tree(self, gradients: Gradients, output: int) -> Tree:
         self._params.start_tree(gradients.sums[output])
-        grower = partial(ClusterGrower, self._cluster, self._tree_features, self._params.array)
-        nodes, self._span_ids, self._last_splits = self._retry(
-            lambda: grower().grow(self._last, output)
-        )
-        return Tree.from_nodes(nodes, self._params)
+        self._grown = self._retry(lambda: self._new_grower().grow(self._last, output))
+        return self._grown.tree
 
     def add_to_scores(self, tree: Tree, output: int) -> None:
         self._trees.append(tree)
-        self._last = GrownTree(tree, output, self._span_ids, self._last_splits)
+        self._last = self._grown._replace(tree=tree)
 
     def keep_trees(self, n_trees: int) -> None:
         """Go back to the scores after so many trees."""
@@ -181,10 +172,8 @@ class ClusterRows:
 
     def metrics(self, table_id: int, constant: Floats | None) -> dict[str, Any]:
         """Return the metrics of one table's scores, or else those of a `constant` [output]."""
-        mean_label = self.label_sums[table_id].mean
-        sums = self._retry(
-            partial(self._cluster.call, Shard.metric_sums, table_id, mean_label, constant)
-        )
+        arguments = table_id, self.label_sums[table_id].mean, constant
+        sums = self._retry(lambda: self._cluster.call(Shard.metric_sums, *arguments))
         return self.objective.metrics_from(MetricSums.join(list(filter(None, sums))))
 
     def _retry(self, step: Callable[[], T]) -> T:
@@ -197,6 +186,7 @@ class ClusterRows:
         return self._cluster.retry(step, restore)
 
     def _load(self) -> None:
+        """Give every worker thread its shard, and check that the tables are as they were."""
         cluster, tables = self._cluster, self._tables
         n_shards = min(cluster.n_threads, -(-tables[TRAIN].n_rows // BLOCK))
         shares = zip(*(_cut(table, n_shards) for table in tables), strict=True)
@@ -217,25 +207,26 @@ class ClusterRows:
         self.digests = digests
 
     def _replay(self) -> None:
+        """Have the workers score their rows anew by the trees so far."""
         self._cluster.call(Shard.replay, self._base, self._trees, self._gradients_after)
         self._last = None
 
     def _by_table(self, answers: Sequence[dict[int, T]]) -> list[list[T]]:
-        kinds = (TRAIN, VALIDATION)[: len(self._tables)]
-        return [
-            [answer[table_id] for answer in answers if table_id in answer] for table_id in kinds
-        ]
+        """Regroup the shards' answers as [table][shard]."""
+        return [[each[k] for each in answers if k in each] for k in range(len(self._tables))]
 
 
 @dataclass
 class ClusterScoredRows:
     """`ScoredRows` whose scores are the workers' running scores of one table."""
 
-    n_rows: int
     rows: ClusterRows
-    table_id: int
-    take: Callable[[Ints], Dataset]
+    take: Callable[[int, Ints], Dataset]
     scorer: Scorer
+    table_id: int
+
+    def __post_init__(self) -> None:
+        self.n_rows = self.rows.sizes[self.table_id]
 
     def base_value(self) -> Floats:
         return self.rows.base_value(self.table_id)
@@ -244,7 +235,7 @@ class ClusterScoredRows:
         return self.rows.metrics(self.table_id, constant)
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
-        data = self.take(pick_rows(self.n_rows, most))
+        data = self.take(self.table_id, pick_rows(self.n_rows, most))
         return data, self.scorer(data)
 
 

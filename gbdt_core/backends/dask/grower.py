@@ -14,8 +14,8 @@ from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.shard import GrownTree, Shard, Splits
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.tree.histogram import subtract_histogram
-from gbdt_core.tree.nodes import NODE, add_children, best_leaf, start_node
-from gbdt_core.tree.params import count_of
+from gbdt_core.tree.nodes import NODE, Tree, add_children, best_leaf, start_node
+from gbdt_core.tree.params import TreeParams, count_of
 from gbdt_core.tree.split import can_split, find_split
 
 # Of the splits still to be made, this share is expected to go to current leaves, not to their
@@ -27,24 +27,21 @@ _TRIP_BYTES = 128 << 20  # the most that one round trip fetches from all workers
 class ClusterGrower:
     """Grows one tree on the client, from rows that stay on the workers.
 
-    `features` [feature] are `FEATURE` records, and `params` holds one `TREE_PARAMS` record.
+    `features` [feature] are `FEATURE` records.
     """
 
-    def __init__(self, cluster: Cluster, features: Records, params: Records) -> None:
-        self._cluster, self._features, self._params = cluster, features, params
-        self._nodes = np.zeros(2 * params[0]["max_leaves"] - 1, NODE)
+    def __init__(self, cluster: Cluster, features: Records, params: TreeParams) -> None:
+        self._cluster, self._features = cluster, features
+        self._tree_params, self._params = params, params.array
+        self._nodes = np.zeros(2 * params.max_leaves - 1, NODE)
         self._span_ids = np.zeros(len(self._nodes), np.int64)
         self._n_nodes = 1
         self._histograms: dict[int, Ints] = {}  # of each leaf
         # For some leaves, the side of the smaller child and its histogram.
         self._prefetched: dict[int, tuple[int, Ints]] = {}
 
-    def grow(self, last: GrownTree | None, output: int) -> tuple[Records, Ints, Splits]:
-        """Grow the tree for one `output`, once the workers have applied the `last` tree.
-
-        Return the nodes [node], the ids [node] under which the workers keep their rows' spans, and
-        the splits that the workers have yet to make.
-        """
+    def grow(self, last: GrownTree | None, output: int) -> GrownTree:
+        """Grow the tree for one `output`, once the workers have added the `last` tree."""
         nodes, params, unsent = self._nodes, self._params[0], []
         [root] = self._cluster.add_up(Shard.start_tree, last, output, self._params)
         start_node(nodes[0], root[-1, 0], root[-1, 1], -params["max_step"], params["max_step"])
@@ -64,7 +61,8 @@ class ClusterGrower:
                 subtract_histogram(larger, smaller, self._features)
                 self._find_split(left + side, smaller)
                 self._find_split(left + 1 - side, larger)
-        return nodes[: self._n_nodes], self._span_ids[: self._n_nodes], self._splits(unsent)
+        tree = Tree.from_nodes(nodes[: self._n_nodes], self._tree_params)
+        return GrownTree(tree, output, self._span_ids[: self._n_nodes], self._splits(unsent))
 
     @property
     def _n_splits_left(self) -> int:

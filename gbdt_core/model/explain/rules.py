@@ -147,15 +147,13 @@ class Rules:
         if node["input"] < 0:
             return {"id": n, "value": float(node["value"]), "cover": float(node["cover"])}
         condition, categories = self.condition(node), None
-        columns = [self.columns[j] for j in condition.sources]
+        column = self.columns[condition.sources[0]]
         if condition.categories is not None:
-            categories = list(compress(columns[0].levels, condition.categories.tolist()))
-        names = [column.name for column in columns]
-        several = {"feature": None, "input": condition.subject, "sources": names}
+            categories = list(compress(column.levels, condition.categories.tolist()))
         return {
             "id": n,
             "rule": condition.yes,
-            **(several if len(names) > 1 else {"feature": names[0]}),
+            "feature": column.name if len(condition.sources) == 1 else condition.subject,
             "part": condition.part,
             "threshold": condition.threshold,
             "categories": categories,

@@ -66,7 +66,7 @@ def test_it_is_explained_in_the_users_columns(model):
     assert shares == {"weight": (0.5, 1), "height": (0.5, 1), "noise": (0, 0)}
     root = Rules(model.forest, model.schema.columns).tree(0)["nodes"][0]
     assert root["rule"].startswith("weight / height < 1.")
-    assert (root["feature"], root["sources"]) == (None, ["weight", "height"])
+    assert root["feature"] == "weight / height"
 
 
 def test_it_is_exported(model, monkeypatch):
