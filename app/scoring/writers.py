@@ -1,6 +1,5 @@
 """Writers of answers: JSON straight from arrays, or a table as CSV, JSON Lines or Parquet."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from app.readers.formats import FORMAT_OF_MEDIA_TYPE
 from app.scoring.cache import LoadedModel
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.cells import Cells, as_list, shown, text_of
+from gbdt_core.data.cells import Cells, as_list, json_value, shown, text_of
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.model import Prediction
@@ -126,25 +125,13 @@ def _kept(table: Table, keep: Sequence[str]) -> dict[str, Cells]:
     return {name: table.column(position) for name, position in zip(names, positions, strict=True)}
 
 
-def _plain(cell: Any) -> Any:
-    """Return a cell itself if JSON can hold it without loss, and otherwise its text."""
-    if cell is None or type(cell) in (bool, float, str):
-        return cell
-    if type(cell) is int and abs(cell) < 2**63:
-        return cell
-    if isinstance(cell, list | dict):
-        # Unlike orjson, this spells NaN, infinity and very long integers.
-        return json.dumps(cell, default=text_of, ensure_ascii=False)
-    return text_of(cell)
-
-
 def _series(cells: Cells) -> pl.Series:
     if isinstance(cells, pl.Series) or (isinstance(cells, np.ndarray) and cells.dtype != object):
         return pl.Series(cells)
     values = cells.tolist() if isinstance(cells, np.ndarray) else cells
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= {str}:
-        values = list(map(_plain, values))
+        values = list(map(json_value, values))
         kinds = set(map(type, values)) - {type(None)}
     if kinds == {int, float}:
         return pl.Series(values, dtype=pl.Float64, strict=False)
@@ -212,7 +199,9 @@ def common_fields(
         answer["offsets"] = rows.offset
     if keep:
         kept = _kept(table, keep)
-        answer["kept"] = {name: list(map(_plain, as_list(cells))) for name, cells in kept.items()}
+        answer["kept"] = {
+            name: list(map(json_value, as_list(cells))) for name, cells in kept.items()
+        }
     return answer
 
 

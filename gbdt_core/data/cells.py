@@ -1,5 +1,6 @@
 """Work with the cells of one column, whether they are a list, an array or a Polars series."""
 
+import json
 import unicodedata
 from collections.abc import Callable, Sequence
 from datetime import date, time, timedelta
@@ -55,6 +56,18 @@ def text_of(cell: Any) -> str:
             return ""
         return str(int(number)) if number.is_integer() and abs(number) < 1e18 else repr(number)
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def json_value(cell: Any) -> Any:
+    """Return a cell itself if JSON can hold it without loss, and otherwise its text."""
+    if cell is None or type(cell) in (bool, float, str):
+        return cell
+    if type(cell) is int and abs(cell) < 2**63:
+        return cell
+    if isinstance(cell, list | dict):
+        # Unlike orjson, this spells NaN, infinity and very long integers.
+        return json.dumps(cell, default=text_of, ensure_ascii=False)
+    return text_of(cell)
 
 
 def shown(cell: Any) -> str:
@@ -196,9 +209,8 @@ def _from_pandas(name: str, column: Any) -> Cells:
     if column.dtype.name == "category":
         levels = column.dtype.categories.tolist()
         texts = [level if type(level) is str else text_of(level) for level in levels]
-        coded = pl.Series([*texts, None], dtype=pl.String).cast(
-            pl.Categorical(pl.Categories.random())
-        )
+        dtype = pl.Categorical(pl.Categories.random())
+        coded = pl.Series([*texts, None], dtype=pl.String).cast(dtype)
         return coded.gather(column.array.codes)  # a missing cell's code is -1
     if column.dtype.name.startswith("period"):
         column = column.dt.start_time

@@ -18,7 +18,7 @@ class LeakageDetector:
         # In random order, so that a file sorted by its target leaves no trace among tied cells.
         self.rows = np.random.default_rng(0).choice(len(y), min(len(y), SAMPLE_ROWS), replace=False)
         self.has_classes = has_classes
-        self.y = y[self.rows] if has_classes else _ranks(y[self.rows])
+        self.y = y[self.rows] if has_classes else centred_ranks(y[self.rows])
         self.n_classes = len(np.unique(self.y)) if has_classes else 0
         self.by_chance = self._steps(self.y).sum()
         self.screening_by_chance = self._steps(self.y[:SCREENING_ROWS]).sum()
@@ -38,7 +38,7 @@ class LeakageDetector:
             )
         if screening > 0.5 * self.screening_by_chance:
             return False
-        ranks = _ranks(values[self.rows])
+        ranks = centred_ranks(values[self.rows])
         return bool(abs(ranks @ self.y) > 0.9999 * np.sqrt((ranks @ ranks) * (self.y @ self.y)))
 
     def _determines_target(self, levels: Floats) -> bool:
@@ -58,7 +58,7 @@ class LeakageDetector:
         return (steps != 0).astype(np.float64) if self.has_classes else steps**2
 
 
-def _ranks(values: Floats) -> Floats:
+def centred_ranks(values: Floats) -> Floats:
     """Return ranks centred on zero. Tied values share the mean of their ranks."""
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks: Floats = (np.cumsum(counts) - (counts + len(values)) / 2)[codes]

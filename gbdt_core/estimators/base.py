@@ -36,8 +36,7 @@ from gbdt_core.model.formats import exchange
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.stored import from_stored, to_stored
 from gbdt_core.params import Params
-from gbdt_core.training import Progress, TrainOptions, train
-from gbdt_core.training.options import TrainParams
+from gbdt_core.training import Progress, TrainOptions, TrainParams, train
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

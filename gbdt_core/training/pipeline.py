@@ -1,26 +1,48 @@
 """The training pipeline: read the table, fit a forest in one of two modes, and make it a model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, GetPydanticSchema
+from pydantic_core.core_schema import literal_schema
 
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.local import LocalBackend
-from gbdt_core.data import as_table
+from gbdt_core.data import TableOptions, as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import fingerprint
-from gbdt_core.objectives.registry import choose_objective
+from gbdt_core.objectives.registry import choose_objective, loss_names
+from gbdt_core.params import Params, Probability
 from gbdt_core.training.auto import fit_auto
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
-from gbdt_core.training.options import TrainOptions, TrainParams
 from gbdt_core.training.plain import fit_plain
 from gbdt_core.training.problem import FittedForest, Problem, monotone_constraints
 from gbdt_core.training.progress import Monitor, Progress
 from gbdt_core.training.trace import check_trace, trace_rounds
 from gbdt_core.training.warnings import training_warnings
+
+LossName = Annotated[str, GetPydanticSchema(lambda *_: literal_schema(loss_names()))]
+
+
+class TrainParams(Params):
+    """Whatever is left out is chosen for you. Giving `n_estimators` selects plain boosting."""
+
+    loss: LossName | None = Field(
+        None, description="`squared_error` for regression and `log_loss` for classes if left out."
+    )
+
+
+class TrainOptions(TableOptions):
+    """How to read the table, and what to learn from it."""
+
+    params: TrainParams = TrainParams()
+    trace: bool = Field(False, description="Keep every round's residuals and candidate splits.")
+    threshold: Probability | None = Field(
+        None, description="The probability above which a binary model answers the positive class."
+    )
 
 
 def train(

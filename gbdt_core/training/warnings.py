@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdt_core.backends.base import TableSummary
 from gbdt_core.compute.arrays import Floats
+from gbdt_core.data.leakage import centred_ranks
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import Problem
 
@@ -62,7 +63,7 @@ def _against_monotone(problem: Problem) -> list[Notice]:
     for index in np.flatnonzero(problem.monotone):
         direction, name = problem.monotone[index], data.schema.columns[index].name
         known = ~np.isnan(data.values[:, index])
-        x, y = map(_centred_ranks, (data.values[known, index], data.targets.labels[known]))
+        x, y = map(centred_ranks, (data.values[known, index], data.targets.labels[known]))
         scale = np.sqrt((x * x).sum() * (y * y).sum())
         correlation = (x * y).sum() / scale if scale else 0.0
         if direction * correlation < min(_CLEARLY_AGAINST, -3 / np.sqrt(len(x) + 1)):
@@ -73,8 +74,3 @@ def _against_monotone(problem: Problem) -> list[Notice]:
             )
             notices.append(Notice("monotone_against_data", name, message))
     return notices
-
-
-def _centred_ranks(values: Floats) -> Floats:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[inverse] - len(values) / 2)
