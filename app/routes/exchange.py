@@ -16,6 +16,7 @@ from gbdt_core.model.formats.importing import Names
 router = APIRouter(tags=["Exchange"])
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_JSON = {"application/json": {"schema": {"type": "object", "required": ["format_version"]}}}
 
 
 class ImportOptions(NameAndTags):
@@ -29,9 +30,7 @@ class ImportOptions(NameAndTags):
 
 @router.get(
     "/models/{model_id}/export",
-    responses={
-        200: {"description": "The model as a file: our own JSON, or ONNX.", "content": _FILE}
-    },
+    responses={200: {"description": "The model: our own JSON, or ONNX.", "content": _JSON | _FILE}},
 )
 def export_model(loaded: CurrentModel, format: ExportFormat = "json") -> Response:
     """Export our own JSON, which imports back to the same bits, or an ONNX graph."""
