@@ -4,6 +4,7 @@ The pieces here come from a table in memory, or from Dask frames and arrays. `pa
 of files.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,8 @@ from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
 
 CHUNK_CELLS = 4_000_000  # a worker holds this many as floats at a time
+# Dask makes a client the default before it has connected, and another thread would fail on it.
+_CONNECTING = threading.Lock()
 
 
 class Piece(Protocol):
@@ -64,7 +67,8 @@ class FramePiece:
     rows_before: int
 
     def chunks(self) -> Iterator[Table]:
-        client = distributed.get_client(self.scheduler)
+        with _CONNECTING:
+            client = distributed.get_client(self.scheduler)
         table = client.submit(replace, self.table, pure=False).result()
         table.row_numbers = self.rows_before + np.arange(1, table.n_rows + 1)
         return cut(table)

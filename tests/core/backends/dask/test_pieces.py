@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array as da
 import dask.dataframe as dd
 import distributed
@@ -5,6 +7,8 @@ import numpy as np
 import pytest
 
 from gbdt_core import GBDTClassifier, GBDTRegressor
+from gbdt_core.backends.dask.pieces import FramePiece
+from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from tests.core.backends.dask.tables import assert_same, frame
 
@@ -26,6 +30,16 @@ def test_a_classifier_fits_and_predicts_on_dask_frames(parts):
     for method in ("predict", "predict_proba"):
         lazy = getattr(ours, method)(parts[FEATURES])
         np.testing.assert_equal(lazy.compute(), getattr(theirs, method)(PANDAS[FEATURES]))
+
+
+def test_threads_without_a_client_read_their_pieces_at_once(cluster):
+    table = cluster.resize(1).client.submit(as_table, {"x": [1, 2, 3]})
+    piece = FramePiece(cluster.address, table, rows_before=10)
+    for _ in range(5):
+        with ThreadPoolExecutor(8) as threads:
+            found = list(threads.map(lambda _: next(piece.chunks()).row_numbers, range(8)))
+        distributed.get_client().close()
+        np.testing.assert_equal(found, [[11, 12, 13]] * 8)
 
 
 def test_columns_of_parquet_files_stay_in_step(parts, tmp_path):
