@@ -68,7 +68,7 @@ async def predictions_response(
         return await upload.run(_json_answer, loaded, upload, limits, threads)
     # A few rows are scored on the event loop, in less time than a thread takes to wake. Under load,
     # yielding has all waiting requests read, then all scored, then all sent. Each step's code then
-    # stays in the CPU's caches, and two fifths more requests are answered.
+    # stays in the CPU's caches, and about a fifth more requests are answered.
     await asyncio.sleep(0)
     answer = _json_answer(loaded, upload, limits, threads)
     await asyncio.sleep(0)
