@@ -16,7 +16,7 @@ from gbdt_core.model.formats.importing import Names
 router = APIRouter(tags=["Exchange"])
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_JSON = {"application/json": {"schema": {"type": "object", "required": ["format_version"]}}}
+_JSON = {"application/json": {"schema": {"description": "Our own format, which can be imported."}}}
 
 
 class ImportOptions(NameAndTags):
