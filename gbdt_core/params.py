@@ -60,6 +60,11 @@ class Params(BaseModel):
     )
     loss: str | None = None  # one of those in `objectives/registry.py`
 
+    @property
+    def mode(self) -> Literal["plain", "auto"]:
+        """The mode of training that these params select."""
+        return "auto" if self.n_estimators is None else "plain"
+
     @field_validator("quantiles")
     @classmethod
     def _in_order(cls, quantiles: list[float] | None) -> list[float] | None:

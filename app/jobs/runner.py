@@ -83,7 +83,7 @@ class Trainings:
         files_digest = self._store.files.sync_work_folder(model_id)
         submission = Submission.of(model_id, options.name, options.tags, key, files_digest)
         known = {
-            "mode": "auto" if options.params.n_estimators is None else "plain",
+            "mode": options.params.mode,
             "task": options.task,
             "target": options.target,
             "params": options.params.model_dump(mode="json", exclude_unset=True),

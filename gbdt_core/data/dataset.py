@@ -41,6 +41,10 @@ class Targets:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def weights(self) -> Floats:
+        """Return `weight` [row], or ones if all rows weigh the same."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
     def take(self, rows: Ints) -> Self:
         """Return the targets of the rows at these positions."""
         return type(self)(**{k: v[rows] for k, v in vars(self).items() if v is not None})

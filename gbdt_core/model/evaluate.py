@@ -49,7 +49,7 @@ def _compare(
         )
     metric, *losses = model.objective.paired_losses(targets, raw, other.objective, other_raw)
     ours, theirs = (mean(each, targets.weight) for each in losses)
-    weight = np.ones(len(targets)) if targets.weight is None else targets.weight
+    weight = targets.weights()
     deviations = weight * (losses[0] - losses[1] - (ours - theirs))
     error = math.sqrt((deviations**2).sum() * len(weight) / max(len(weight) - 1, 1)) / weight.sum()
     if metric == "rmse":  # a difference of squares is a difference of roots times their sum

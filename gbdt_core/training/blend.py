@@ -49,8 +49,7 @@ def calibrate(raw: Floats, centre: Floats, objective: Objective, targets: Target
     none = Calibration(1.0, np.zeros(raw.shape[1]))
     if not objective.can_calibrate:
         return none
-    weight = np.ones(len(targets)) if targets.weight is None else targets.weight
-    weight = weight * (objective.row_losses(targets, centre) < _UNSEEN_CLASS_LOSS)
+    weight = targets.weights() * (objective.row_losses(targets, centre) < _UNSEEN_CLASS_LOSS)
     trees = (raw - centre).T
     scale, shift, totals = 1.0, none.shift, []
     for step in range(12):  # Newton steps, on the scale and the shifts in turn

@@ -60,7 +60,7 @@ def train(
     monitor = Monitor(progress, options.params.time_limit)
     with backend.pool:
         problem = _build_problem(backend, options, limits)
-        fit = fit_auto if options.params.n_estimators is None else fit_plain
+        fit = fit_auto if options.params.mode == "auto" else fit_plain
         return _build_model(problem, options, fit(problem, monitor), monitor)
 
 
@@ -99,7 +99,7 @@ def _build_model(
         intervals = fit_intervals(held_out, objective, raw)
         shown = held_out_examples(held_out, objective.response(raw))
     report = Report(
-        mode="auto" if params.n_estimators is None else "plain",
+        mode=params.mode,
         n_rows=table.n_rows,
         params=params.model_dump(exclude_unset=True, exclude_none=True),
         chosen=fitted.chosen if params.loss else {"loss": objective.loss, **fitted.chosen},

@@ -42,7 +42,7 @@ def check_trace(problem: Problem) -> None:
 def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
     """Read each round back from the trees. The candidates are the root's, on number columns."""
     data, targets = problem.data, problem.weighted.targets
-    weight = np.ones(len(data)) if targets.weight is None else targets.weight
+    weight = targets.weights()
     predictor, thresholds = Predictor(forest), _thresholds(problem)
 
     def predict(n_rounds: int) -> Floats:

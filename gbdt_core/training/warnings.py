@@ -19,7 +19,7 @@ def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bo
         name = data.schema.target.name
         message = f'Every value of "{name}" is the same, so the model always predicts it.'
         notices.append(Notice("constant_target", name, message))
-    uses_folds = problem.params.folds or problem.params.n_estimators is None
+    uses_folds = problem.params.folds or problem.params.mode == "auto"
     if uses_folds and not problem.backend.has_validation and data.targets.time is None:
         notices += _flattering_folds(problem)
     if ran_out_of_time:

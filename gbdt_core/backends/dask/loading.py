@@ -140,10 +140,8 @@ class Preprocessing:
     def load(self, table: DistributedTable, rows: range) -> LoadedPartition:
         """Encode and bin a range of rows, holding one chunk of them as floats at a time."""
         pool, report = ThreadPool(1), LoadReport()
-        columns, labels = (
-            np.empty((len(self.bins.features), len(rows)), np.uint8),
-            np.empty(len(rows)),
-        )
+        columns = np.empty((len(self.bins.features), len(rows)), np.uint8)
+        labels = np.empty(len(rows))
         weight = None if table.max_weight is None else np.empty(len(rows))
         digests = BlockDigests(len(rows), pool)
         for place, chunk, chunk_weight in table.chunks(rows):

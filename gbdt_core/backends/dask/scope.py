@@ -25,7 +25,7 @@ def check_scope(options: TableOptions, params: Params) -> None:
             f"A cluster does not train with {', '.join(refused)}. "
             "Leave that out, or train on one machine.",
         )
-    if params.n_estimators is None:
+    if params.mode == "auto":
         raise GBDTError(
             "unsupported_on_cluster",
             "A cluster does not run automatic mode. Give n_estimators, or train on one machine.",

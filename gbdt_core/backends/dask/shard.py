@@ -57,11 +57,8 @@ class Shard:
             for table_id, (table, rows) in enumerate(tables)
             if rows
         }
-        self._columns, n_rows = (
-            self._partitions[TRAIN].columns,
-            len(self._partitions[TRAIN].targets),
-        )
-        self._rows = BinnedRows(features, self._columns)
+        train = self._partitions[TRAIN]
+        self._rows, n_rows = BinnedRows(features, train.columns), len(train.targets)
         self._layout = self._rows.layout(0, len(features), _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
@@ -146,7 +143,7 @@ class Shard:
         for place, (index, span_id) in enumerate(zip(splits.indices, splits.span_ids, strict=True)):
             parent = splits.nodes[place : place + 1].copy()
             parent["left"], family[0] = 1, self._spans[span_id]
-            split_span(parent, 0, self._columns, self._order, family)
+            split_span(parent, 0, self._rows.columns, self._order, family)
             self._spans[2 * index + 1 : 2 * index + 3] = family[1:]
 
     def _add_tree(self, last: GrownTree | None) -> None:
@@ -156,6 +153,6 @@ class Shard:
         self._partition(last.last_splits)
         nodes, spans = last.tree.nodes, self._spans[last.span_ids]
         mark_leaves(nodes, self._order, spans, self._leaves)
-        find_leaves(nodes, self._columns, self._n_sampled, self._order, spans, self._leaves)
+        find_leaves(nodes, self._rows.columns, self._n_sampled, self._order, spans, self._leaves)
         for table_id, scores in self._scores.items():
             scores.add(last.tree, last.output, self._leaves if table_id == TRAIN else None)
