@@ -6,48 +6,65 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Encoded, Table, Targets, labelled
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.model import Model
+from gbdt_core.objectives.chunks import RawScores
 
 _Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
-def evaluate(model: Model, table: Table, against: Model | None = None) -> dict[str, Any]:
+def evaluate(
+    model: Model, table: Table, against: Model | None = None, n_threads: int = 1
+) -> dict[str, Any]:
     """Return the metrics on a table that holds the target, compared with those of `against`."""
-    data, raw = _score(model, table)
-    model.objective.check_targets(data)
+    data, scores = _score(model, table, n_threads)
+    objective, targets = model.objective, data.targets
+    objective.check_targets(data)
+    has_one_score = objective.n_outputs == 1  # which a threshold could cut
     return {
         "n_rows": len(data),
-        "metrics": model.objective.metrics(data.targets, raw),
-        "thresholds": model.objective.threshold_table(data.targets, raw),
-        "against": _compare(model, data.targets, raw, against, table) if against else None,
+        "metrics": objective.metrics_in_chunks(targets, scores),
+        "thresholds": objective.threshold_table(targets, scores.whole) if has_one_score else None,
+        "against": against and _compare(model, targets, scores, against, table, n_threads),
         "warnings": [asdict(notice) for notice in data.warnings],
     }
 
 
-def _score(model: Model, table: Table) -> tuple[Dataset, Floats]:
-    """Return a table's labelled rows, and the model's raw scores [row, output] for them."""
+def _score(model: Model, table: Table, n_threads: int) -> tuple[Dataset, RawScores]:
+    """Return a table's labelled rows, and the model's raw scores for them."""
     data = labelled(model.schema, table, model.objective.read_labels)
-    return data, model.predict(Encoded(data.values, data.targets.offset)).raw
+    values, offset = data.values, data.targets.offset
+
+    def compute(rows: Ints | slice) -> Floats:
+        encoded = Encoded(values[rows], None if offset is None else offset[rows])
+        return model.predict(encoded, n_threads=n_threads).raw
+
+    return data, RawScores(compute, len(data), model.forest.n_outputs)
 
 
 def _compare(
-    model: Model, targets: Targets, raw: Floats, other: Model, table: Table
+    model: Model, targets: Targets, scores: RawScores, other: Model, table: Table, n_threads: int
 ) -> dict[str, Any]:
     """Return the model's metric less the other's, on the same rows, with a paired 95% interval."""
-    other_data, other_raw = _score(other, table)
+    other_data, other_scores = _score(other, table, n_threads)
     same_classes = model.schema.target.classes == other.schema.target.classes
     same_labels = np.array_equal(targets.labels, other_data.targets.labels)
-    if not (same_classes and same_labels and raw.shape == other_raw.shape):
+    if not (same_classes and same_labels and scores.n_outputs == other_scores.n_outputs):
         raise GBDTError(
             "incomparable_models",
             "The two models do not predict the same target, classes or quantiles on the same "
             "rows. Name a model that does in against.",
         )
-    metric, *losses = model.objective.paired_losses(targets, raw, other.objective, other_raw)
+    pairs = zip(scores.chunks(targets), other_scores.chunks(targets), strict=True)
+    paired = [
+        model.objective.paired_losses(part, raw, other.objective, other_raw)
+        for (part, raw), (_, other_raw) in pairs
+    ]
+    metrics, *by_model = zip(*paired, strict=True)
+    metric, losses = metrics[0], [np.concatenate(parts) for parts in by_model]
     ours, theirs = (mean(each, targets.weight) for each in losses)
     weight = targets.weights()
     deviations = weight * (losses[0] - losses[1] - (ours - theirs))

@@ -14,6 +14,7 @@ from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
+from gbdt_core.objectives.chunks import RawScores
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.params import Params
@@ -188,6 +189,10 @@ class Objective(ABC):
     def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
         """Return all the weighted metrics by name. One that is undefined is None."""
         return self.metrics_from(self.metric_sums(targets, raw, LabelSums.of(targets).mean))
+
+    def metrics_in_chunks(self, targets: Targets, scores: RawScores) -> dict[str, Any]:
+        """Return `metrics`. An objective with many outputs holds only a chunk of scores at once."""
+        return self.metrics(targets, scores.whole)
 
     @abstractmethod
     def metric_sums(

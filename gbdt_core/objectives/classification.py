@@ -20,6 +20,7 @@ from gbdt_core.data.parsing import parse, resolve
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.chunks import OneAgainstRestAuc, RawScores
 from gbdt_core.objectives.links import Logit, Softmax
 from gbdt_core.objectives.regression import SquaredLoss
 from gbdt_core.objectives.sums import LabelSums, MetricSums, RocCurve, finite_or_none
@@ -309,6 +310,19 @@ class MulticlassLogLoss(LogLoss, Classification):
 
     def leading_output(self, raw: Floats) -> Ints:
         return np.asarray(raw.argmax(axis=1))
+
+    def metrics_in_chunks(self, targets: Targets, scores: RawScores) -> dict[str, Any]:
+        if scores.is_one_chunk:
+            return self.metrics(targets, scores.whole)
+        sums, own = [], []
+        for part, raw in scores.chunks(targets):
+            # The ROC curves would be as large as the scores, so the AUC takes a second pass.
+            sums.append(replace(self.metric_sums(part, raw, mean_label=0.0), curves=()))
+            own.append(self.response(raw)[np.arange(len(raw)), part.labels.astype(np.int64)])
+        auc = OneAgainstRestAuc(targets, np.concatenate(own), self.n_outputs)
+        for part, raw in scores.chunks(targets):
+            auc.add(part, self.response(raw))
+        return self.metrics_from(MetricSums.join(sums)) | {"auc": auc.mean()}
 
 
 def _log_losses(labels: Floats, probabilities: Floats) -> Floats:
