@@ -55,6 +55,11 @@ class Params(BaseModel):
     effort: Literal["fast", "balanced", "best"] | None = Field(
         None, description="How widely automatic mode searches; `balanced` if left out."
     )
+    derived: Literal["auto", "none"] | None = Field(
+        None,
+        description="Whether automatic mode may learn inputs from several columns or from text; "
+        "`auto` if left out. With `none`, SHAP values are exact.",
+    )
     time_limit: float | None = Field(
         None, gt=0, description="Seconds after which the best model so far is returned."
     )

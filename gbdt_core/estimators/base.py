@@ -64,6 +64,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     quantiles: Sequence[float] | None = None
     folds: int | None = None
     effort: Literal["fast", "balanced", "best"] | None = None
+    derived: Literal["auto", "none"] | None = None
     time_limit: float | None = None
     loss: str | None = None
 

@@ -124,8 +124,9 @@ def _search(problem: Problem, plan: ValidationPlan, monitor: Monitor) -> dict[st
 def _final_forests(
     problem: Problem, plan: ValidationPlan, trials: list[Trial], monitor: Monitor
 ) -> list[Forest]:
-    """Refit on all rows. The first fold's forests serve if they saw them all, or time runs out."""
+    """Refit on all rows. A fold's forests serve if they saw them all, or if the refit fails."""
     monitor.begin("refitting", until=1)
+    fold = 0
     if not problem.backend.has_validation and not monitor.out_of_time():
         # More rows bear more rounds.
         growth = np.sqrt(len(problem.data) / np.mean([len(fold.train) for fold in plan.folds]))
@@ -137,8 +138,27 @@ def _final_forests(
         everything = BinnedMatrix(problem.fit_features(FITTERS), None, params[0].max_bins, pool)
         refits = run_trials(problem, [everything], params, monitor)
         if all(refit.history.is_over for refit in refits):
-            trials = refits
-    return [trial.runs[0].forest(trial.n_rounds) for trial in trials]
+            fold = _best_whole_fold(plan, trials[0])
+            if not any(_has_stalled(r, t, fold) for r, t in zip(refits, trials, strict=True)):
+                return [refit.runs[0].forest(refit.n_rounds) for refit in refits]
+    return [trial.runs[fold].forest(trial.n_rounds) for trial in trials]
+
+
+def _best_whole_fold(plan: ValidationPlan, trial: Trial) -> int:
+    """Return the fold with the least loss, among those that learn from or hold out most rows."""
+    sizes = [len(fold.train) + len(fold.held_out) for fold in plan.folds]
+    return min(range(len(sizes)), key=lambda k: (-sizes[k], trial.worse_loss(k)))
+
+
+def _has_stalled(refit: Trial, trial: Trial, fold: int) -> bool:
+    """Say whether a refit suits its own rows clearly worse than a fold's forest suits them.
+
+    That happens where all rows together are so evenly balanced that no first split gains, as in a
+    designed experiment, while the rows of a fold are not.
+    """
+    expected = trial.worse_loss(fold)
+    learnt = trial.history.train[0] - expected
+    return refit.history.train[-1] - expected > max(learnt, abs(expected)) / 20
 
 
 def _choices(
@@ -232,11 +252,10 @@ def _symmetric(kind: BoostingParams, depth: int) -> BoostingParams:
 
 
 def _as_given(kind: BoostingParams, params: Params) -> BoostingParams:
-    """A given size is an upper bound. Only the leaf-wise kinds that are large grow to meet it."""
+    """Return a kind with the params that the user gave. A given size is only an upper bound."""
     given: dict[str, Any] = given_params(params)
-    if kind.symmetric or kind.max_leaves < 16:
-        for name in given.keys() & {"max_depth", "max_leaves"}:
-            given[name] = min(given[name], getattr(kind, name) or given[name])
+    for name in given.keys() & {"max_depth", "max_leaves"}:
+        given[name] = min(given[name], getattr(kind, name) or given[name])
     return replace(kind, **given)
 
 

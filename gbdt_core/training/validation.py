@@ -92,6 +92,11 @@ class Trial:
         """The least mean loss on the held-out rows."""
         return min(self.history.validation)
 
+    def worse_loss(self, fold: int) -> float:
+        """Return the greater of a fold's training and held-out losses after the kept rounds."""
+        history = self.runs[fold].history
+        return max(history.train[self.n_rounds - 1], history.validation[self.n_rounds - 1])
+
     def average_folds(self) -> None:
         """Record the mean losses of the rounds that all folds have made."""
         done, reached = len(self.history), min(len(run.history) for run in self.runs)

@@ -180,3 +180,25 @@ def test_intervals_cover_and_are_wider_where_the_noise_is():
         answer(model, {"x": [0.5]}, interval=0.99999)
     with pytest.raises(GBDTError, match="folds=5"):
         answer(fit({"x": x}, y), {"x": [0.5]}, interval=0.9)
+
+
+@pytest.mark.parametrize("given", [{}, {"subsample": 1, "colsample": 1}])
+@pytest.mark.parametrize("n_rows", [40, 400])
+def test_a_perfectly_balanced_xor_is_learnt(n_rows, given):
+    a, b = np.arange(n_rows) % 2, np.arange(n_rows) // 2 % 2
+    model = auto({"a": a, "b": b}, a ^ b, effort="fast", derived="none", **given)
+    assert predict(model, {"a": a, "b": b}).tolist() == (a ^ b).tolist()
+
+
+def test_a_balanced_interaction_beside_a_main_effect_is_learnt():
+    a, b, c = (np.arange(800) // step % 2 for step in (1, 2, 4))
+    columns, y = {"a": a, "b": b, "c": c}, (a ^ b) + 2.0 * c
+    model = auto(columns, y, effort="fast", derived="none", task="regression")
+    assert rmse(predict(model, columns), y) < 0.05
+
+
+@pytest.mark.parametrize("bound", [{"max_depth": 15}, {"max_leaves": 4096}])
+def test_a_generous_size_is_only_an_upper_bound(bound):
+    model = auto(*mixed(400), learning_rate=0.5, derived="none", **bound)
+    assert model.forest.max_tree_nodes < 2 * 64
+    assert all(part["max_leaves"] <= 64 for part in model.report.chosen["blend"])
