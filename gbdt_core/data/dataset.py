@@ -17,6 +17,7 @@ from gbdt_core.data.inference import (
     describe_column,
     infer_column,
 )
+from gbdt_core.data.levels import UNSEEN, Levels
 from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
 from gbdt_core.data.parsing import parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
@@ -24,19 +25,23 @@ from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
-# Gives the labels [row] of a later table's target column, as `Objective.read_labels` does.
-LabelReader = Callable[[RawColumn], Floats]
+# Gives the labels in a later table's target columns, as `Objective.read_labels` does.
+LabelReader = Callable[..., Floats]
+_NO_AND_YES = Levels(("false", "true"))
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
     """What a model is fitted to. Each field is [row], or None if the table has no such column."""
 
-    labels: Floats  # a number, a class's position, or the positive class's probability
+    # A number, a class's position, or the positive class's probability. Several targets are
+    # [row, target], with NaN where a row lacks one.
+    labels: Floats
     weight: Floats | None = None  # with a mean of 1
     offset: Floats | None = None  # added to the raw score
     group: Ints | None = None  # rows with the same number are held out together
     time: Floats | None = None  # the latest rows are held out
+    event: Floats | None = None  # 1 where the label is a duration that ended, and 0 if censored
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,16 +91,18 @@ def prepare(
     inference.run(roles.features, options, infer_target, limits)
     schema, columns = inference.schema(), inference.columns
 
-    offset = group = time = None
+    offset = group = time = event = None
     if (at := roles.special.get("time")) is not None:
         time = _times(columns.get(at) or infer_column(table.raw_column(at)))
     if (at := roles.special.get("offset")) is not None:
         offset = parse_complete(table.raw_column(at), "offset")
     if (at := roles.special.get("group")) is not None:
-        group = _groups(table.raw_column(at))
+        group = read_groups(table.raw_column(at))
+    if (at := roles.special.get("event")) is not None:
+        event = _events(table.raw_column(at))
     used = {position: columns[position].values for position in inference.used}
     values = Encoder(schema).encode_training(table, used, inference.buffer)
-    targets = Targets(inference.labels, weight, offset, group, time)
+    targets = Targets(inference.labels, weight, offset, group, time, event)
     inference.warn_of_leakage(values.T, targets.labels)
     return Dataset(schema, values, targets, inference.warnings(), table.row_numbers)
 
@@ -103,11 +110,21 @@ def prepare(
 def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
     """Encode a table with its target by a model's schema. Without weights, rows weigh the same."""
     table = require_rows(table)
-    [position] = table.require([table.target or schema.target.name], "which is the model's target")
+    target = schema.target
+    names = [table.target] if table.target and not target.parts else target.columns
+    positions = table.require(names, "which is the model's target")
     weights = None if schema.weight is None else table.locate([schema.weight])[0]
     table, weight = _apply_weights(table, weights, schema.notation)
     rows = Encoder(schema).encode(table)
-    targets = Targets(read_labels(table.raw_column(position, schema.notation)), weight, rows.offset)
+    labels = read_labels(*(table.raw_column(at, schema.notation) for at in positions))
+    group = event = None
+    if target.group is not None:
+        [at] = table.require([target.group], "which says what query a row belongs to")
+        group = read_groups(table.raw_column(at))
+    if target.event is not None:
+        [at] = table.require([target.event], "which says whether a duration has ended")
+        event = _events(table.raw_column(at))
+    targets = Targets(labels, weight, rows.offset, group, event=event)
     return Dataset(schema, rows.values, targets, rows.warnings, table.row_numbers, rows.flagged)
 
 
@@ -198,7 +215,7 @@ def _apply_weights(
     return table, None if (weight == 1).all() else weight / mean(weight)
 
 
-def _groups(raw: RawColumn) -> Ints:
+def read_groups(raw: RawColumn) -> Ints:
     """Return each row's group, numbered in the order of their names."""
     raw.check_scalars()
     texts, codes = distinct_texts(raw.cells)
@@ -206,6 +223,20 @@ def _groups(raw: RawColumn) -> Ints:
     groups = np.array([rank[text] for text in texts])[codes]
     raw.check_complete("group", groups)
     return groups.astype(np.int64)
+
+
+def _events(raw: RawColumn) -> Floats:
+    """Return 1 for each row that says 1, true or yes, and 0 for one that says the opposite."""
+    raw.check_scalars()
+    events = _NO_AND_YES.positions(raw.cells)
+    if (events == UNSEEN).any():
+        problem = (
+            "{} is neither yes nor no. Write 1 or true where the event happened, and 0 or false "
+            "where it had not happened yet."
+        )
+        raise raw.error("invalid_event", int(np.argmax(events == UNSEEN)), problem)
+    raw.check_complete("event", events)
+    return events
 
 
 def _times(column: InferredColumn) -> Floats:

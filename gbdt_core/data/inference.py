@@ -41,7 +41,7 @@ _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
 
 # The type of `objectives.tasks.infer_target`, which is passed in because it knows the tasks.
 TargetReader = Callable[
-    [RawColumn, TableOptions, bool, Limits], tuple[Target, Floats, list[Notice]]
+    [Sequence[RawColumn], TableOptions, Sequence[bool], Limits], tuple[Target, Floats, list[Notice]]
 ]
 
 
@@ -72,7 +72,7 @@ class SchemaInference:
     """
 
     target: Target
-    labels: Floats  # [row]
+    labels: Floats  # as in `Targets`
     target_warnings: list[Notice]
 
     def __init__(self, table: Table, roles: Roles) -> None:
@@ -97,10 +97,11 @@ class SchemaInference:
         for position in self._resolved_first(parsed):
             with self._checking(position):
                 resolve([parsed[position]])
-        if (at := self.roles.special.get("target")) is not None and at not in self.errors:
-            with self._checking(at):
+        if (targets := self.roles.targets) and self.errors.keys().isdisjoint(targets):
+            are_categories = [self.roles.types.get(at) == "category" for at in targets]
+            with self._checking(targets[0]):
                 self.target, self.labels, self.target_warnings = infer_target(
-                    self._raw_column(at), options, self.roles.types.get(at) == "category", limits
+                    list(map(self._raw_column, targets)), options, are_categories, limits
                 )
         self._resolve([column for p, column in parsed.items() if p not in self.errors])
         for position in self.roles.features:
@@ -128,10 +129,11 @@ class SchemaInference:
         )
 
     def warn_of_leakage(self, values: Iterable[Floats], labels: Floats) -> None:
-        """Test the used columns' `values` [column, row] against the `labels` [row] for leakage."""
-        detector = LeakageDetector(labels, self.target.classes is not None)
+        """Test the used columns' `values` [column, row] for leakage of any target's `labels`."""
+        by_target = zip(self.target.parts or [self.target], np.atleast_2d(labels.T), strict=True)
+        detectors = [LeakageDetector(y, target.classes is not None) for target, y in by_target]
         for (position, column), column_values in zip(self.used.items(), values, strict=True):
-            if detector.leaks(column_values, column.type == "category"):
+            if any(each.leaks(column_values, column.type == "category") for each in detectors):
                 self.columns[position].warn(
                     "target_leak",
                     "gives the target away almost exactly. It is used; but if its value is not "

@@ -17,6 +17,7 @@ class LeakageDetector:
     def __init__(self, y: Floats, has_classes: bool) -> None:
         # In random order, so that a file sorted by its target leaves no trace among tied cells.
         self.rows = np.random.default_rng(0).choice(len(y), min(len(y), SAMPLE_ROWS), replace=False)
+        self.rows = self.rows[~np.isnan(y[self.rows])]  # one of several targets may have gaps
         self.has_classes = has_classes
         self.y = y[self.rows] if has_classes else centred_ranks(y[self.rows])
         self.n_classes = len(np.unique(self.y)) if has_classes else 0

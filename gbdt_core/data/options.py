@@ -35,6 +35,11 @@ class TableOptions(NotationOptions):
     """Which column plays which part."""
 
     target: str | None = Field(default=None, description="The column to predict.")
+    targets: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        description="Several columns to predict: all numbers, or all of two classes.",
+    )
     task: Task | None = Field(default=None, description="Taken from the target if left out.")
     positive_class: Label | None = Field(
         default=None, description="The class that scores and explanations speak of."
@@ -47,7 +52,11 @@ class TableOptions(NotationOptions):
     weight: str | None = Field(default=None, description="A column of row weights.")
     offset: str | None = Field(default=None, description="A column added to the raw score.")
     group: str | None = Field(
-        default=None, description="Rows with the same value here are held out together."
+        default=None,
+        description="Rows with the same value here are held out together. In ranking: the query.",
+    )
+    event: str | None = Field(
+        default=None, description="For survival: a column that is 1 or true where a duration ended."
     )
     time: str | None = Field(default=None, description="The latest rows by it are held out.")
 
@@ -56,14 +65,15 @@ class TableOptions(NotationOptions):
 class Roles:
     """The options' columns, by position in the table."""
 
-    special: dict[str, int]  # target, weight, offset, group and time, where given
+    special: dict[str, int]  # target, weight, offset, group, event and time, where given
     features: list[int]
     types: dict[int, ColumnType]
+    targets: list[int]  # the column of `target`, or those of `targets`
 
 
 def find_roles(table: Table, options: TableOptions) -> Roles:
     """Find the columns that the options name, and refuse options that conflict."""
-    named = options.model_dump(include={"target", "weight", "offset", "group", "time"})
+    named = options.model_dump(include={"target", "weight", "offset", "group", "event", "time"})
     named["target"] = table.target if options.target is None else options.target
     special: dict[str, int] = {}
     for role, name in named.items():
@@ -76,19 +86,37 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
             special[role] = position
     if options.columns is not None and options.ignore is not None:
         raise GBDTError("invalid_option", "Give columns or ignore, not both.")
-    left_out = {position for role, position in special.items() if role != "time"}
+    targets = _find_targets(table, options, special)
+    left_out = {*targets, *(position for role, position in special.items() if role != "time")}
     left_out.update(table.require(options.ignore or [], "named by ignore"))
     wanted: Sequence[int] = range(len(table.names))
     if options.columns is not None:
         wanted = table.require(list(dict.fromkeys(options.columns)), "named by columns")
     types = options.types or {}
     declared = dict(zip(table.require(list(types), "named by types"), types.values(), strict=True))
-    return Roles(special, [position for position in wanted if position not in left_out], declared)
+    features = [position for position in wanted if position not in left_out]
+    return Roles(special, features, declared, targets)
+
+
+def _find_targets(table: Table, options: TableOptions, special: dict[str, int]) -> list[int]:
+    """Return the position of each target, given those of the columns that have other roles."""
+    if options.targets is None:
+        return [special["target"]] if "target" in special else []
+    if "target" in special:
+        raise GBDTError("invalid_option", "Give targets, or else one target or y, but not both.")
+    targets = table.require(options.targets, "named by targets")
+    role_of = {position: role for role, position in special.items()}
+    for name, position in zip(options.targets, targets, strict=True):
+        if position in role_of:
+            message = f"Column {shown(name)} is {role_of[position]} already. Drop it from targets."
+            raise GBDTError("invalid_option", message, name)
+        role_of[position] = "a target"
+    return targets
 
 
 def require_target(table: Table, roles: Roles) -> int:
-    """Return the target's position, or refuse a table that has no target."""
-    if "target" not in roles.special:
+    """Return the position of the first target, or refuse a table that has none."""
+    if not roles.targets:
         message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
         raise GBDTError("missing_target", message)
-    return roles.special["target"]
+    return roles.targets[0]

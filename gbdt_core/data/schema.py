@@ -8,7 +8,9 @@ from gbdt_core.data.dates import iso_date
 from gbdt_core.data.levels import Levels
 
 ColumnType = Literal["number", "category", "datetime"]
-Task = Literal["regression", "binary", "multiclass"]
+Task = Literal[
+    "regression", "binary", "multiclass", "ranking", "survival", "multioutput", "multilabel"
+]
 Label = bool | int | float | str
 
 
@@ -47,11 +49,19 @@ class Column:
 
 @dataclass(frozen=True)
 class Target:
-    """The column that a model predicts. Of two classes, the last is the positive one."""
+    """What a model predicts. Of two classes, the last is the positive one."""
 
     name: str
     task: Task
     classes: tuple[Label, ...] | None = None
+    group: str | None = None  # the column of queries, if labels are compared only within one
+    event: str | None = None  # the column that says whether a duration has ended
+    parts: "tuple[Target, ...]" = ()  # if there are several targets; `name` then lists them
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that hold the labels."""
+        return [part.name for part in self.parts or (self,)]
 
 
 @dataclass(frozen=True)

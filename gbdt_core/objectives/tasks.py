@@ -1,5 +1,6 @@
-"""Work out from a training table's target column which task it sets, and what its classes are."""
+"""Work out from a training table's target columns which task they set, and with what classes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,27 +12,124 @@ from gbdt_core.data.inference import InferredColumn, infer_column
 from gbdt_core.data.levels import Levels
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import parse_complete, resolve
-from gbdt_core.data.schema import Label, Target
+from gbdt_core.data.schema import Label, Target, Task
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 
 FEW_VALUES = 10  # whole numbers up to this many may be codes for classes
 
+# The tasks whose target is one number. Each lists the further columns that give that number its
+# meaning, by the name that they have as an option and as a field of `Target`.
+NUMBER_TASKS: dict[Task, dict[str, str]] = {
+    "regression": {},
+    "ranking": {"group": "says what query a row belongs to"},
+    "survival": {"event": "is 1 or true where the duration has ended"},
+}
+# The tasks with several targets, and the task that each of those targets sets.
+PART_TASKS: dict[Task, Task] = {"multioutput": "regression", "multilabel": "binary"}
+
+Inferred = tuple[Target, Floats, list[Notice]]
+
 
 def infer_target(
-    raw: RawColumn, options: TableOptions, is_category: bool, limits: Limits
-) -> tuple[Target, Floats, list[Notice]]:
-    """Return the target that a column is, its labels [row], and any warnings about it.
+    columns: Sequence[RawColumn],
+    options: TableOptions,
+    are_categories: Sequence[bool],
+    limits: Limits,
+) -> Inferred:
+    """Return the target that some columns make, its labels as in `Targets`, and any warnings.
 
-    `is_category` says that `types` declares the column a category.
+    `are_categories` says of each column whether `types` declares it a category.
     """
-    name, task = raw.name, options.task
-    if task == "regression":
-        if options.positive_class is not None:
-            message = "positive_class applies to classes, but task is regression. Leave one out."
+    task = options.task
+    if options.event is not None:
+        if options.targets or task not in (None, "survival"):
+            message = "event applies to task=survival, with one target. Set that, or leave it out."
             raise GBDTError("invalid_option", message)
-        return Target(name, task), parse_complete(raw, "target"), []
+        task = "survival"
+    if options.targets:
+        return _infer_several(columns, options, are_categories, limits)
+    if task in PART_TASKS:
+        message = f"task={task} predicts several columns. Name them in targets, not in target."
+        raise GBDTError("invalid_option", message)
+    return _infer_one(columns[0], task, options, are_categories[0], limits)
+
+
+def number_target(name: str, task: Task, **columns: str | None) -> Target:
+    """Return the target of one of `NUMBER_TASKS`, with those of the `columns` that it needs."""
+    for role, purpose in NUMBER_TASKS[task].items():
+        if columns.get(role) is None:
+            message = f"task={task} needs {role}. Set {role} to the column that {purpose}."
+            raise GBDTError("invalid_option", message)
+    needed = {role: columns[role] for role in NUMBER_TASKS[task]}
+    return Target(name, task, group=needed.get("group"), event=needed.get("event"))
+
+
+def _infer_several(
+    columns: Sequence[RawColumn],
+    options: TableOptions,
+    are_categories: Sequence[bool],
+    limits: Limits,
+) -> Inferred:
+    """Infer each target from the rows that have it, and refuse targets of mixed kinds."""
+    if options.task is not None and options.task not in PART_TASKS:
+        message = (
+            f"targets does not go with task={options.task}. Set task to "
+            f"{' or '.join(PART_TASKS)}, or name one column as target."
+        )
+        raise GBDTError("invalid_option", message)
+    limits.check("max_classes", len(columns), f"There are {len(columns):,} targets", "Give fewer")
+    wanted = options.task and PART_TASKS[options.task]
+    parts, warnings = list[Target](), list[Notice]()
+    labels = np.full((columns[0].n_rows, len(columns)), np.nan)
+    for k, (raw, is_category) in enumerate(zip(columns, are_categories, strict=True)):
+        rows = np.flatnonzero(~np.isnan(infer_column(raw).values))
+        if not len(rows):
+            message = f"The target {shown(raw.name)} has no values. Take it out of targets."
+            raise GBDTError("invalid_target", message, raw.name)
+        known = raw.take(rows)
+        part, labels[rows, k], notices = _infer_one(known, wanted, options, is_category, limits)
+        parts.append(part)
+        warnings += [notice for notice in notices if notice.code != "few_target_values"]
+        if part.task not in PART_TASKS.values() or part.task != parts[0].task:
+            raise _mixed_kinds(known, part, parts[0])
+    check_some_label(columns[0], labels)
+    task = next(task for task, each in PART_TASKS.items() if each == parts[0].task)
+    name = ", ".join(part.name for part in parts)
+    return Target(name, task, parts=tuple(parts)), labels, warnings
+
+
+def check_some_label(first: RawColumn, labels: Floats) -> None:
+    """Refuse a row that lacks all of its `labels` [row, target]. `first` is the first target."""
+    if (is_blank := np.isnan(labels).all(axis=1)).any():
+        problem = "every target is missing. Give the row at least one, or remove all such rows."
+        raise first.error("invalid_target", int(is_blank.argmax()), problem)
+
+
+def _mixed_kinds(raw: RawColumn, target: Target, first: Target) -> GBDTError:
+    def kind(each: Target) -> str:
+        return f"{len(each.classes):,} classes" if each.classes else "numbers"
+
+    other = "" if target is first else f", and {shown(first.name)} holds {kind(first)}"
+    problem = (
+        f"{{}} is of a target that holds {kind(target)}{other}. targets must be all numbers, or "
+        "all of two classes. Train separate models or, if all are quantities, set task to "
+        '"multioutput".'
+    )
+    return raw.error("mixed_targets", 0, problem)
+
+
+def _infer_one(
+    raw: RawColumn, task: Task | None, options: TableOptions, is_category: bool, limits: Limits
+) -> Inferred:
+    name = raw.name
+    if task is not None and task in NUMBER_TASKS:
+        if options.positive_class is not None:
+            message = f"positive_class applies to classes, but task is {task}. Leave one out."
+            raise GBDTError("invalid_option", message)
+        target = number_target(name, task, group=options.group, event=options.event)
+        return target, parse_complete(raw, "target"), []
     column = _infer_type(raw, wants_classes=bool(task or is_category))
     labels = column.values
     raw.check_complete("target", labels)

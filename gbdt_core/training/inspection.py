@@ -19,7 +19,7 @@ from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 from gbdt_core.objectives.tasks import infer_target
 
-Role = Literal["feature", "target", "weight", "offset", "group", "time", "unused"]
+Role = Literal["feature", "target", "weight", "offset", "group", "event", "time", "unused"]
 N_SAMPLES = 5
 
 
@@ -58,10 +58,14 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     inference = _TolerantInference(table, roles)
     inference.run(range(len(table.names)), options, infer_target, limits)
     inferred, errors, target = inference.columns, inference.errors, None
-    if (at := roles.special.get("target")) is not None and at not in errors:
-        target, inferred[at].warnings = inference.target, inference.target_warnings
+    if roles.targets and errors.keys().isdisjoint(roles.targets):
+        target = inference.target
+        for at in roles.targets:
+            name = table.names[at]
+            inferred[at].warnings = [w for w in inference.target_warnings if w.column == name]
         inference.warn_of_leakage([inferred[p].values for p in inference.used], inference.labels)
     role_of: dict[int, Any] = dict.fromkeys(inference.used, "feature")
+    role_of |= dict.fromkeys(roles.targets, "target")
     role_of |= {position: role for role, position in roles.special.items()}
     columns = [
         _report(name, inferred.get(p), role_of.get(p, "unused"), errors.get(p))
