@@ -9,7 +9,7 @@ from numba.core.event import Listener, install_listener
 
 from app.monitoring.logs import log
 from gbdt_core import training
-from gbdt_core.model import explain, predict
+from gbdt_core.model import explain, predict, profile
 
 
 def warm_serving() -> None:
@@ -17,6 +17,7 @@ def warm_serving() -> None:
     with install_listener("numba:compile", _CompilationLogger("prediction")):
         predict.warm_up()
         explain.warm_up()
+        profile.warm_up()
 
 
 def warm_training() -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gbdt_core.errors import LimitError
 
 BACKGROUND_ROWS = 256  # the most training rows that a model keeps, for its explanations
+PROFILE_ROWS = 10_000  # the most training rows from which a model's profile is taken
 
 
 @dataclass(frozen=True)

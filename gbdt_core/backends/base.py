@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from gbdt_core.boosting import Rows
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, TableOptions, Targets
 from gbdt_core.errors import Notice
@@ -39,6 +39,8 @@ class TableSummary:
     background: Floats  # `BACKGROUND_ROWS` encoded rows [row, column] at most
     has_constant_target: bool
     warnings: list[Notice]  # from reading it and the validation table
+    sample: Dataset  # `PROFILE_ROWS` of the examples at most
+    level_counts: dict[int, Ints]  # the examples [level] of each category, by its position
 
 
 class BinnedTable(Rows, Protocol):

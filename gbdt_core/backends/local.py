@@ -13,7 +13,7 @@ from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import Dataset, Table, TableOptions, labelled, prepare
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.folds import pick_rows
-from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.params import BoostingParams, Params
@@ -66,7 +66,21 @@ class LocalBackend(Backend):
         table, labels = self._table, self._table.targets.labels
         background = self._examples.values[pick_rows(self.n_rows, BACKGROUND_ROWS)]
         digest, is_constant = data_sha256(table, self.pool), labels.min() == labels.max()
-        return TableSummary(len(table), digest, background, is_constant, self._warnings)
+        examples = sample = self._examples
+        if self.n_rows > PROFILE_ROWS:
+            sample = examples.take(pick_rows(self.n_rows, PROFILE_ROWS))
+        counts = {
+            j: _level_counts(examples.values[:, j], len(column.levels))
+            for j, column in enumerate(examples.schema.columns)
+            if column.type == "category"
+        }
+        warnings = self._warnings
+        return TableSummary(len(table), digest, background, is_constant, warnings, sample, counts)
+
+
+def _level_counts(values: Floats, n_levels: int) -> Ints:
+    """Return the number of rows [level], given a category's encoded `values` [row]."""
+    return np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=n_levels)
 
 
 class BinnedMatrix:

@@ -13,6 +13,7 @@ from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
+from gbdt_core.model.profile import Profile, RangeCheck
 from gbdt_core.objectives import Objective
 
 
@@ -71,6 +72,7 @@ class Model:
     intervals: Intervals | None = None
     # Encoded training rows [row, column], over which importance and partial dependence average.
     background: Floats | None = None
+    profile: Profile | None = None  # an imported model has none, nor one of format version 1
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -83,6 +85,10 @@ class Model:
         return Predictor(self.forest)
 
     @cached_property
+    def _range_check(self) -> RangeCheck:
+        return RangeCheck(self.schema.columns)
+
+    @cached_property
     def base_value(self) -> float | list[float]:
         """The raw score before any tree: one number, or one for each output."""
         values: list[float] = self.forest.base.tolist()
@@ -90,7 +96,10 @@ class Model:
 
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
-        return self.encoder.encode(table)
+        rows = self.encoder.encode(table)
+        if self.profile is not None:
+            self._range_check.flag(table, rows)
+        return rows
 
     def predict(
         self,
@@ -171,6 +180,7 @@ class Model:
             **self.objective.describe(),
             "has_intervals": self.intervals is not None,
             "has_trace": report.trace is not None,
+            "has_profile": self.profile is not None,
             "metrics": report.metrics,
             "provenance": report.provenance,
             "warnings": report.warnings,

@@ -11,15 +11,16 @@ from gbdt_core.backends.base import Backend
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import TableOptions, as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.limits import DEFAULT_LIMITS, PROFILE_ROWS, Limits
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import fingerprint
+from gbdt_core.model.profile import Profile
 from gbdt_core.objectives.registry import choose_objective, loss_names
 from gbdt_core.params import Params, Probability
 from gbdt_core.training.auto import fit_auto
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.plain import fit_plain
-from gbdt_core.training.problem import FittedForest, Problem, monotone_constraints
+from gbdt_core.training.problem import FittedForest, Problem, monotone_constraints, raw_scores
 from gbdt_core.training.progress import Monitor, Progress
 from gbdt_core.training.trace import check_trace, trace_rounds
 from gbdt_core.training.warnings import training_warnings
@@ -93,11 +94,17 @@ def _build_model(
 ) -> Model:
     schema, objective, params = problem.data.schema, problem.objective, problem.params
     forest, history, table = fitted.forest, fitted.history, problem.backend.summary()
-    intervals = shown = None
-    if fitted.held_out and objective.has_intervals:
-        held_out, raw = fitted.held_out.sample(MAX_HELD_OUT_ROWS)
-        intervals = fit_intervals(held_out, objective, raw)
-        shown = held_out_examples(held_out, objective.response(raw))
+    intervals = shown = unseen = None
+    if fitted.held_out:
+        most = MAX_HELD_OUT_ROWS if objective.has_intervals else PROFILE_ROWS
+        held_out, raw = fitted.held_out.sample(most)
+        unseen = objective.response(raw)
+        if objective.has_intervals:
+            intervals = fit_intervals(held_out, objective, raw)
+            shown = held_out_examples(held_out, unseen)
+    seen = objective.response(raw_scores(forest, table.sample, problem.backend.pool.size))
+    sample, n_examples = table.sample.values, problem.backend.n_rows
+    profile = Profile.fit(schema.columns, sample, n_examples, table.level_counts, seen, unseen)
     report = Report(
         mode=params.mode,
         n_rows=table.n_rows,
@@ -121,7 +128,7 @@ def _build_model(
         trace=trace_rounds(problem, forest) if options.trace else None,
         held_out=shown,
     )
-    return Model(schema, forest, objective, report, intervals, table.background)
+    return Model(schema, forest, objective, report, intervals, table.background, profile)
 
 
 def _metrics(fitted: FittedForest) -> dict[str, Any]:

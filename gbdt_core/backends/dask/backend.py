@@ -32,7 +32,7 @@ from gbdt_core.data import Dataset, TableOptions
 from gbdt_core.data.digest import join_digests
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.errors import GBDTError
-from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import AveragedObjective, Objective
 from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.objectives.sums import LabelSums, MetricSums
@@ -75,10 +75,12 @@ class DaskBackend(Backend):
         edges = sample_rows(self.n_rows)
         edges = np.arange(self.n_rows) if isinstance(edges, slice) else edges
         background = pick_rows(self.n_rows, BACKGROUND_ROWS)
-        wanted = np.union1d(edges, background)  # so that one pass fetches both
-        both = self._take(TRAIN, wanted)
-        self._background = both.values[np.searchsorted(wanted, background)]
-        self._sample = both.take(np.searchsorted(wanted, edges))
+        profiled = pick_rows(self.n_rows, PROFILE_ROWS)
+        wanted = np.unique(np.hstack([edges, background, profiled]))  # one pass fetches them all
+        fetched = self._take(TRAIN, wanted)
+        self._background = fetched.values[np.searchsorted(wanted, background)]
+        self._profiled = fetched.take(np.searchsorted(wanted, profiled))
+        self._sample = fetched.take(np.searchsorted(wanted, edges))
         return self._sample
 
     def examples(self, objective: Objective) -> Dataset:
@@ -108,7 +110,14 @@ class DaskBackend(Backend):
         warnings = self._inference.warnings()
         warnings += [notice for report in rows.reports for notice in report.warnings]
         digest, is_constant = rows.digests[TRAIN], labels.low == labels.high
-        return TableSummary(self.n_rows, digest, self._background, is_constant, warnings)
+        counts = {
+            j: self._inference.level_counts(j)
+            for j, column in enumerate(self._schema.columns)
+            if column.type == "category"
+        }
+        return TableSummary(
+            self.n_rows, digest, self._background, is_constant, warnings, self._profiled, counts
+        )
 
     def _take(self, table_id: int, rows: Ints) -> Dataset:
         """Fetch the rows at these rising positions of the training or the validation table."""

@@ -23,6 +23,8 @@ from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest, fingerprint
 from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed_field, parse_json
 from gbdt_core.model.intervals import Intervals
+from gbdt_core.model.profile import MAX_EDGES, Profile
+from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.params import Probability
@@ -42,6 +44,9 @@ def to_stored(model: Model) -> dict[str, Any]:
         "ratios": model.intervals.ratios,
         "never_negative": model.intervals.never_negative,
     }
+    profile = model.profile and {
+        name: getattr(model.profile, name) for name in _StoredProfile.model_fields
+    }
     return {
         "format_version": FORMAT_VERSION,
         "schema": _SCHEMA.dump_python(model.schema, mode="json"),
@@ -49,6 +54,7 @@ def to_stored(model: Model) -> dict[str, Any]:
         **store_objective(model.objective),
         "intervals": intervals,
         "background": model.background,
+        "profile": profile,
         "report": report,
     }
 
@@ -136,6 +142,16 @@ def _to_nodes(stored: object) -> arrays.Records:
     return nodes
 
 
+def _to_counts(stored: object) -> arrays.Ints:
+    """Return the counts [histogram, bin] of a profile, or raise a ValueError."""
+    counts: arrays.Ints = arrays.to_array(stored, np.int64, 2)
+    if not (((counts >= 0) & (counts < 2**48)).all() and counts.any(axis=1).all()):
+        raise ValueError("expected counts of rows")
+    return counts
+
+
+_StoredCounts = Annotated[arrays.Ints, PlainValidator(_to_counts)]
+
 # The stored form, field by field. Each `build` checks what the fields' types cannot.
 
 
@@ -165,6 +181,21 @@ class _StoredIntervals(BaseModel):
         return Intervals(spread, self.ratios, self.never_negative)
 
 
+class _StoredProfile(BaseModel):
+    edges: arrays.StoredMatrix
+    counts: _StoredCounts
+    held_out: _StoredCounts | None
+
+    def build(self, n_columns: int, objective: Objective) -> Profile:
+        n_outputs = objective.response(np.zeros((1, objective.n_outputs))).size
+        n_histograms, n_edges = self.edges.shape
+        shapes = [(self.counts, n_histograms), (self.held_out, n_outputs)]
+        fits = all(c is None or c.shape == (n, n_edges + 3) for c, n in shapes)
+        if not (fits and n_histograms == n_columns + n_outputs and 0 < n_edges <= MAX_EDGES):
+            raise malformed("its profile does not fit its columns")
+        return Profile(n_columns, self.edges, self.counts, self.held_out)
+
+
 class _StoredModel(BaseModel, extra="allow"):  # further fields are the params of its objective
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
     schema_: Schema = Field(alias="schema")
@@ -176,6 +207,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     quantiles: Annotated[list[Probability], Field(min_length=1)] | None
     intervals: _StoredIntervals | None
     background: arrays.StoredMatrix | None
+    profile: _StoredProfile | None = None
     report: Report
 
     def build(self) -> Model:
@@ -188,7 +220,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         ):
             raise malformed("its background rows do not fit its columns")
         intervals = self.intervals.build(columns) if self.intervals else None
-        return Model(schema, forest, objective, self.report, intervals, background)
+        profile = self.profile.build(len(columns), objective) if self.profile else None
+        return Model(schema, forest, objective, self.report, intervals, background, profile)
 
 
 def _check_schema(schema: Schema) -> None:

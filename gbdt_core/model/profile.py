@@ -1,0 +1,209 @@
+"""A model's profile: histograms of its training columns and predictions, for finding drift.
+
+A histogram counts the rows below the first edge, between each two edges, and from the last edge
+up. Two more bins follow, for missing values and for levels that training did not see. All of a
+profile's histograms have one width, so that they form a matrix; the edges to spare are NaN.
+
+Values are binned in single precision, so that a number stays in its bin if a caller sends it so.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.matrix import flatten
+from gbdt_core.data import Column, Encoded, Table
+from gbdt_core.errors import Notice
+
+MISSING, UNSEEN = -2, -1  # the positions of a histogram's last two bins
+MAX_EDGES = 40
+
+_N_QUANTILES = 10
+_MAX_LEVELS = MAX_EDGES // 2  # that have a bin of their own
+_MIN_LEVEL_ROWS = 30  # among many levels, a rarer one may be among the commonest by chance
+_BLOCK_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The histograms of a model's columns, followed by those of each output of its predictions."""
+
+    n_columns: int
+    edges: Floats  # [histogram, edge]
+    counts: Ints  # [histogram, bin], of the training rows
+    # [output, bin]: the predictions for held-out rows, if there were any. Trees are surer of the
+    # rows that they learnt from, so new rows may look more like these.
+    held_out: Ints | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        columns: Sequence[Column],
+        values: Floats,
+        n_rows: int,
+        level_counts: Mapping[int, Ints],
+        predictions: Floats,
+        held_out_predictions: Floats | None = None,
+    ) -> Self:
+        """Profile a sample of training rows, from its `values` [row, column] and `predictions`.
+
+        Predictions are [row] or [row, output]. The whole table has `n_rows`, and `level_counts`
+        has the number of them [level] for each category, by its position.
+        """
+        n_columns, predictions = len(columns), _as_matrix(predictions)
+        found = [
+            _level_edges(level_counts[j]) if j in level_counts else _edges(values[:, j], column)
+            for j, column in enumerate(columns)
+        ]
+        found += [_edges(output) for output in predictions.T]
+        edges = np.full((len(found), max(1, *map(len, found))), np.nan)
+        for padded, each in zip(edges, found, strict=True):
+            padded[: len(each)] = each
+        of_columns, of_outputs = edges[:n_columns], edges[n_columns:]
+        counts = np.vstack([_histograms(values, of_columns), _histograms(predictions, of_outputs)])
+        for j, by_level in level_counts.items():
+            counts[j] = _level_histogram(by_level, edges[j], n_rows)
+        if held_out_predictions is None:
+            return cls(n_columns, edges, counts)
+        held_out = _histograms(_as_matrix(held_out_predictions), of_outputs)
+        return cls(n_columns, edges, counts, held_out)
+
+    def count(
+        self,
+        columns: Sequence[Column],
+        values: Floats,
+        flagged: Sequence[tuple[Notice, Ints]],
+        predictions: Floats,
+    ) -> Ints:
+        """Return the histograms [histogram, bin] of later rows. Those of several tables add up.
+
+        `values` and `flagged` are as in `Encoded`. There may be fewer `predictions` than rows.
+        """
+        of_columns, of_outputs = self.edges[: self.n_columns], self.edges[self.n_columns :]
+        predicted = _histograms(_as_matrix(predictions), of_outputs)
+        counts = np.vstack([_histograms(values, of_columns), predicted])
+        # An unseen level is encoded as missing, and only its warning tells the two apart.
+        if unseen := [(n.column, len(rows)) for n, rows in flagged if n.code == "unseen_category"]:
+            positions = {column.name: j for j, column in enumerate(columns)}
+            for name, n_rows in unseen:
+                counts[positions[str(name)], MISSING] -= n_rows
+                counts[positions[str(name)], UNSEEN] += n_rows
+        return counts
+
+
+class RangeCheck:
+    """Warns of numbers that lie outside their training range by more than that range is wide."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._low, self._high = np.full(len(columns), -np.inf), np.full(len(columns), np.inf)
+        for j, column in enumerate(columns):
+            if column.type == "number" and column.low is not None and column.high is not None:
+                margin = (column.high - column.low) or abs(column.high)
+                self._low[j], self._high[j] = column.low - margin, column.high + margin
+
+    def flag(self, table: Table, rows: Encoded) -> None:
+        """Add the warning `out_of_range` to the encoded `rows` of a table, where it applies."""
+        if not _any_outside(*flatten(rows.values), len(rows.values), self._low, self._high):
+            return
+        values = rows.values[:, : len(self._columns)]
+        is_far = (values < self._low) | (values > self._high)
+        for j in np.flatnonzero(is_far.any(axis=0)).tolist():
+            column, at = self._columns[j], np.flatnonzero(is_far[:, j])
+            message = (
+                f"{values[at[0], j]:g} is far outside the training range, {column.low:g} to "
+                f"{column.high:g}, and counts as the nearer end of it. Check the unit."
+            )
+            rows.flag(table, "out_of_range", column.name, at, message)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache."""
+    values = np.zeros((1, 1))
+    _histograms(values, values)
+    RangeCheck([Column("x", "number")]).flag(Table(["x"], 1), Encoded(values))
+
+
+def _edges(values: Floats, column: Column | None = None) -> Floats:
+    """Return edges at the deciles of some `values` [row], and at the ends of a column's range.
+
+    A value that fills a tenth of the rows, as zero often does, gets a bin of its own, and the
+    deciles are those of the rest.
+    """
+    ends = [] if column is None or column.low is None else [column.low, column.high]
+    with np.errstate(over="ignore"):
+        single, limits = values.astype(np.float32), np.array(ends, np.float32)
+        distinct, counts = np.unique(single[np.isfinite(single)], return_counts=True)
+        is_common = counts * _N_QUANTILES >= counts.sum()
+        common, rest, ranks = distinct[is_common], distinct[~is_common], counts[~is_common].cumsum()
+        cuts = np.arange(1, _N_QUANTILES) * ranks[-1] / _N_QUANTILES if len(rest) else []
+        deciles = rest[np.searchsorted(ranks, cuts, side="right")]
+        above = np.nextafter(np.concatenate([common, limits[1:]]), np.float32(np.inf))
+    return np.unique(np.concatenate([limits[:1], common, deciles, above])).astype(np.float64)
+
+
+def _level_edges(counts: Ints) -> Floats:
+    """Return an edge on either side of the commonest levels, given the rows [level] of each.
+
+    Those levels then have the bins at odd positions, and the rest share those at even positions.
+    """
+    levels = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
+    if len(counts) > _MAX_LEVELS:
+        levels = levels[counts[levels] >= _MIN_LEVEL_ROWS]
+    return np.sort(np.concatenate([levels, levels + 1])).astype(np.float64)
+
+
+def _level_histogram(counts: Ints, edges: Floats, n_rows: int) -> Ints:
+    """Return a category's histogram [bin] over the whole table, given its `counts` [level].
+
+    New rows have unseen levels even if nothing has changed. Their expected share is that of the
+    levels which occurred once (the Good-Turing estimate), so those are counted as unseen.
+    """
+    bins = np.searchsorted(edges, np.arange(len(counts)), side="right")
+    histogram = np.bincount(bins, counts * (counts > 1), len(edges) + 3).astype(np.int64)
+    histogram[UNSEEN] = np.count_nonzero(counts == 1)
+    histogram[MISSING] = n_rows - counts.sum()
+    return histogram
+
+
+def _as_matrix(predictions: Floats) -> Floats:
+    return predictions[:, None] if predictions.ndim == 1 else predictions
+
+
+def _histograms(values: Floats, edges: Floats) -> Ints:
+    """Return the counts [column, bin] of the first columns of `values` between their `edges`."""
+    counts = np.zeros((len(edges), edges.shape[1] + 3), np.int64)
+    if len(values):
+        with np.errstate(over="ignore"):
+            _count(*flatten(values), len(values), edges.astype(np.float32), counts)
+    return counts
+
+
+@kernel
+def _count(
+    flat: Floats, row_step: int, column_step: int, n_rows: int, edges: Floats, counts: Ints
+) -> None:
+    for first in range(0, n_rows, _BLOCK_ROWS):  # a block stays in the cache for all its columns
+        for j in range(len(edges)):
+            for i in range(first, min(first + _BLOCK_ROWS, n_rows)):
+                value, position = np.float32(flat[i * row_step + j * column_step]), 0
+                for k in range(edges.shape[1]):
+                    position += edges[j, k] <= value
+                counts[j, MISSING if np.isnan(value) else position] += 1
+
+
+@kernel
+def _any_outside(
+    flat: Floats, row_step: int, column_step: int, n_rows: int, low: Floats, high: Floats
+) -> bool:
+    for first in range(0, n_rows, _BLOCK_ROWS):
+        for j in range(len(low)):
+            for i in range(first, min(first + _BLOCK_ROWS, n_rows)):
+                value = flat[i * row_step + j * column_step]
+                if value < low[j] or value > high[j]:
+                    return True
+    return False
