@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from gbdt_core.compute.arrays import Floats, StoredFloats
 from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.data import Column, Dataset
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import Objective
@@ -77,6 +78,14 @@ class Transform(ABC):
         """
         message = "The model has an input that ONNX cannot compute. Export it as json."
         raise GBDTError("unsupported_model", message)
+
+    def to_sql(self, query: Query, *columns: str) -> str:
+        """Return `transform` as an expression of a query, in which NULL is missing.
+
+        `columns` name the encoded sources. As for ONNX, a transform of one category needs none.
+        """
+        reason = f'The model has an input of the kind "{self.kinds[0]}"'
+        raise no_sql(reason, "Train it with derived=none.")
 
 
 # A transform, and its out-of-fold values [row] for the training rows if it looked at their labels.

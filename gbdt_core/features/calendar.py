@@ -9,6 +9,7 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.graph import DOUBLE, INT64, Graph
 from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
@@ -72,6 +73,10 @@ class CalendarPart(Transform):
         in_cycle = graph.add("Mod", graph.add("Cast", whole, to=INT64), step * n_steps)
         part = graph.add("Gather", parts.astype(np.int16), graph.add("Div", in_cycle, step))
         return graph.add("Where", known, graph.add("Cast", part, to=DOUBLE), np.nan)
+
+    def to_sql(self, query: Query, *columns: str) -> str:
+        known = f"abs({columns[0]}) < {query.number(_MAX_SECONDS)}"
+        return f"CASE WHEN {known} THEN {query.date_part(self.part, columns[0])} END"
 
 
 def fit_calendar_parts(rows: TrainingRows) -> Iterator[Fitted]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
@@ -35,6 +36,9 @@ class Identity(Transform):
         return cls(entry.source, entry.n_levels if entry.kind == "category" else None)
 
     def to_onnx(self, graph: Graph, *columns: str) -> str:
+        return columns[0]
+
+    def to_sql(self, query: Query, *columns: str) -> str:
         return columns[0]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table import RawColumn
@@ -170,6 +171,10 @@ class Objective(ABC):
     @abstractmethod
     def to_onnx(self, graph: Graph, raw: str) -> None:
         """Add the outputs to a graph, in which `raw` names the raw scores."""
+
+    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
+        """Return `answer_columns` as expressions of a query, given the raw scores' names."""
+        raise no_sql(f"The model's task is {self.target.task}")
 
     # Measuring
 

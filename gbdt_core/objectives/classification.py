@@ -1,7 +1,7 @@
 """Objectives that predict a class: one of two, or one of many."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,7 @@ from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.cells import listed
@@ -142,6 +143,22 @@ class Classification(Objective):
     def _onnx_probabilities(self, graph: Graph, raw: str) -> str:
         return self.link.to_onnx(graph, raw, self.n_outputs)
 
+    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
+        probabilities = list(map(query.let, self._sql_probabilities(query, raw)))
+        is_mixed = len({isinstance(label, str) for label in self._classes}) > 1
+        labels = list(map(query.literal, self._spellings if is_mixed else self._classes))
+        if len(labels) == 2:
+            is_positive = f"{probabilities[1]} > {query.number(self.threshold)}"
+            decided = query.case(f"({is_positive})", zip(("FALSE", "TRUE"), labels, strict=True))
+        else:
+            highest = query.greatest(probabilities)
+            decided = query.case(highest, zip(probabilities, labels, strict=True))
+        by_class = zip(self._spellings, probabilities, strict=True)
+        return {"prediction": decided, **{f"probability_{c}": p for c, p in by_class}}
+
+    def _sql_probabilities(self, query: Query, raw: Sequence[str]) -> list[str]:
+        return self.link.to_sql(query, raw)
+
     def metric_sums(
         self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
     ) -> MetricSums:
@@ -213,6 +230,13 @@ class Binary(Classification):
     def _onnx_positive(self, graph: Graph, raw: str) -> str:
         return self.link.to_onnx(graph, raw, 1)
 
+    def _sql_probabilities(self, query: Query, raw: Sequence[str]) -> list[str]:
+        positive = query.let(self._sql_positive(query, raw))
+        return [f"1 - {positive}", positive]
+
+    def _sql_positive(self, query: Query, raw: Sequence[str]) -> str:
+        return self.link.to_sql(query, raw)[0]
+
     def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]]:
         rows, probabilities = [], self._positive(raw)
         positive = mean(targets.labels, targets.weight)
@@ -241,6 +265,9 @@ class BinarySquaredError(SquaredLoss, Binary):
 
     def _onnx_positive(self, graph: Graph, raw: str) -> str:
         return graph.add("Clip", raw, 0.0, 1.0)
+
+    def _sql_positive(self, query: Query, raw: Sequence[str]) -> str:
+        return query.clip(raw[0], 0.0, 1.0)
 
 
 class LogLoss(AveragedObjective):

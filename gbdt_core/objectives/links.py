@@ -1,11 +1,13 @@
 """Links: how the trees' raw scores relate to the scale of the target."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.sql import Query
 
 LinkName = Literal["identity", "logit", "log", "softmax", "sort"]
 _MAX_EXPONENT = 700.0  # keeps exp() finite
@@ -29,6 +31,10 @@ class Link:
         """Add `inverse` to a graph, and return the name of its result [row, output]."""
         return raw
 
+    def to_sql(self, query: Query, raw: Sequence[str]) -> list[str]:
+        """Return `inverse` as an expression for each output, given the raw scores' names."""
+        return list(raw)
+
 
 class Log(Link):
     """The raw score is the log of the mean."""
@@ -44,6 +50,9 @@ class Log(Link):
 
     def to_onnx(self, graph: Graph, raw: str, n_outputs: int) -> str:
         return graph.add("Exp", graph.add("Min", raw, _MAX_EXPONENT))
+
+    def to_sql(self, query: Query, raw: Sequence[str]) -> list[str]:
+        return list(map(query.exp, raw))
 
 
 class Logit(Link):
@@ -62,6 +71,9 @@ class Logit(Link):
         odds_against = Log().to_onnx(graph, graph.add("Neg", raw), 1)
         return graph.add("Div", 1.0, graph.add("Add", 1.0, odds_against))
 
+    def to_sql(self, query: Query, raw: Sequence[str]) -> list[str]:
+        return [f"1 / (1 + {query.exp(f'-{score}')})" for score in raw]
+
 
 class Softmax(Link):
     """Each class has a raw score. Base values are given as raw scores already."""
@@ -76,6 +88,12 @@ class Softmax(Link):
     def to_onnx(self, graph: Graph, raw: str, n_outputs: int) -> str:
         return graph.add("Softmax", raw, axis=1)
 
+    def to_sql(self, query: Query, raw: Sequence[str]) -> list[str]:
+        highest = query.greatest(raw)
+        odds = [query.let(query.exp(f"{score} - {highest}")) for score in raw]
+        total = query.sum(odds)
+        return [f"{each} / {total}" for each in odds]
+
 
 class Sort(Link):
     """Each quantile has a raw score, and a row's scores are sorted so that they never cross."""
@@ -87,3 +105,11 @@ class Sort(Link):
 
     def to_onnx(self, graph: Graph, raw: str, n_outputs: int) -> str:
         return graph.add("TopK", raw, [n_outputs], largest=0)
+
+    def to_sql(self, query: Query, raw: Sequence[str]) -> list[str]:
+        """Rank each score by counting those before it. Of equal ones, the first comes first."""
+        ranks = []
+        for i, score in enumerate(raw):
+            before = [f"{other} {'<=' if j < i else '<'} {score}" for j, other in enumerate(raw)]
+            ranks.append(query.sum([f"CASE WHEN {each} THEN 1 ELSE 0 END" for each in before]))
+        return [query.case(str(k), zip(ranks, raw, strict=True)) for k in range(len(raw))]

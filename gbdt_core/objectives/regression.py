@@ -12,6 +12,7 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.parsing import parse_complete
@@ -58,6 +59,10 @@ class Regression(Objective):
             graph.output("prediction", graph.add("Squeeze", means, [1]), np.float64)
         else:
             graph.output("prediction", means, np.float64, self.n_outputs)
+
+    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
+        names = self.answer_columns(np.zeros((1, self.n_outputs)))
+        return dict(zip(names, self.link.to_sql(query, raw), strict=True))
 
     def point_prediction(self, raw: Floats) -> Floats:
         """Return the one number [row] whose errors are measured."""

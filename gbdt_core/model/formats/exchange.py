@@ -5,14 +5,15 @@ To add a format, write a module with its reader or its writer, and add a line to
 """
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from pydantic import ValidationError
 
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
-from gbdt_core.model.formats import lightgbm, onnx, stored, xgboost
+from gbdt_core.model.formats import lightgbm, onnx, sql, stored, xgboost
 from gbdt_core.model.formats.importing import Names, WrongFormatError, check_size
 
 # A reader raises `WrongFormatError` for a file in another format, and else only `GBDTError`.
@@ -21,7 +22,13 @@ READERS: dict[str, Callable[[bytes, Names, Limits], Model]] = {
     "lightgbm": lightgbm.read_lightgbm,
     "xgboost": xgboost.read_xgboost,
 }
-WRITERS: dict[str, Callable[[Model], bytes]] = {"json": stored.write_json, "onnx": onnx.write_onnx}
+WRITERS: dict[str, Callable[..., bytes]] = {
+    "json": stored.write_json,
+    "onnx": onnx.write_onnx,
+    "sql": sql.write_sql,
+}
+# A writer that is listed here takes its options after the model.
+_WRITER_OPTIONS = {"sql": sql.SqlOptions}
 
 if TYPE_CHECKING:  # a type checker cannot follow a computed Literal, but pydantic can
     ImportFormat = str
@@ -32,9 +39,19 @@ else:
 _LARGEST_SUM = 1e300  # leaves room for the differences of sums that SHAP takes
 
 
-def write_model(model: Model, format: ExportFormat) -> bytes:
-    """Return a model as the bytes of a file."""
+def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
+    """Return a model as the bytes of a file. `options` are those that the format takes."""
     _check_format(format, WRITERS)
+    if format in _WRITER_OPTIONS:
+        try:
+            checked = _WRITER_OPTIONS[format].model_validate(options)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise GBDTError("invalid_option", f"{fault['loc'][0]}: {fault['msg']}.") from None
+        return WRITERS[format](model, checked)
+    if options:
+        message = f"{min(options)} does not apply to {format}. Set format to sql, or leave it out."
+        raise GBDTError("invalid_option", message)
     return WRITERS[format](model)
 
 

@@ -1,0 +1,377 @@
+"""Build one SELECT from expressions, in the dialect of DuckDB, PostgreSQL or SQLite.
+
+Objectives and feature transforms describe themselves with a `Query`, and `model/formats/sql.py`
+adds the trees. An expression is text. A number is a double, and a missing value is NULL.
+"""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import ClassVar, Literal
+
+from gbdt_core.errors import GBDTError
+
+DialectName = Literal["duckdb", "postgresql", "sqlite"]
+
+_NAME = re.compile(r"\bv[0-9]+\b")  # what `Query.let` calls a value
+# SQLite and DuckDB refuse an expression that is 1,000 deep, and each term of a sum adds a level.
+_TERMS_PER_STEP = 200
+_MAX_STEPS_PER_SUM = 50
+_MAX_ARGUMENTS = 100  # SQLite allows a function 127
+_MAX_EXPONENT = 700.0  # PostgreSQL fails where exp() would overflow or underflow
+
+
+def no_sql(reason: str, remedy: str = "Score it with the service.") -> GBDTError:
+    """Return the refusal of a model that SQL cannot express."""
+    return GBDTError("unsupported_model", f"{reason}, so it cannot be exported as SQL. {remedy}")
+
+
+class Query(ABC):
+    """A SELECT over one table, as a chain of steps that each compute some named values.
+
+    A subclass spells what differs among the engines.
+    """
+
+    engine: ClassVar[str]
+    max_columns: ClassVar[float] = math.inf  # in one step
+    # Ends a step, so that the planner does not copy its expressions into each of their uses.
+    _fence: ClassVar[str] = ""
+    _character: ClassVar[str] = "chr"
+    _greatest: ClassVar[str] = "greatest"
+    _position: ClassVar[str] = "strpos"
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}  # by expression, in the order of definition
+        self._steps: dict[str, int] = {}  # by name, the step that computes the value
+        self._columns: dict[str | bytes, str] = {}  # those read, by how the engine knows them
+
+    # Naming values
+
+    def column(self, name: str) -> str:
+        """Return the name of a value that is the table's column `name`, as it is stored."""
+        other = self._columns.setdefault(self._folded(name), name)
+        if other != name:
+            reason = f'{self.engine} takes the columns "{other[:80]}" and "{name[:80]}" for one'
+            raise no_sql(reason, "Rename one of them, and train again.")
+        # SQLite would take an unknown name for a string, unless it has its table in front.
+        return self._define(f"source.{self.identifier(name)}", step=0)
+
+    def let(self, expression: str) -> str:
+        """Return a name for an expression, which is then computed only once for each row."""
+        if expression in self._steps:
+            return expression
+        steps = (self._steps[name] for name in self._names_in(expression))
+        return self._define(expression, 1 + max(steps, default=0))
+
+    def select(self, outputs: Mapping[str, str], table: str, schema: str | None = None) -> str:
+        """Return the statement that gives these expressions, by name, for each row of a table."""
+        source = ".".join(self.identifier(part) for part in (schema, table) if part is not None)
+        prefix = "stage_" if table.lower().startswith("step_") else "step_"  # or it would hide it
+        named = [f"{each} AS {self.identifier(name)}" for name, each in outputs.items()]
+        *steps, last = map(self._listed, (*self._layout(outputs), named))
+        parts, source = [], f"{source} AS source"
+        for k, columns in enumerate(steps, 1):
+            parts.append(f"{prefix}{k} AS (SELECT\n{columns}\nFROM {source}{self._fence})")
+            source = f"{prefix}{k}"
+        return "WITH " + ",\n".join(parts) + f"\nSELECT\n{last}\nFROM {source}\n"
+
+    def _define(self, expression: str, step: int) -> str:
+        name = self._names.setdefault(expression, f"v{len(self._names)}")
+        self._steps[name] = step
+        return name
+
+    def _names_in(self, expression: str) -> set[str]:
+        """Return the values that an expression reads. A look-alike in quotes does no harm."""
+        return set(_NAME.findall(expression)) & self._steps.keys()
+
+    def _layout(self, outputs: Mapping[str, str]) -> list[list[str]]:
+        """Return each step's columns: the values that it computes, and those that it hands on."""
+        expressions = {name: expression for expression, name in self._names.items()}
+        needed = self._names_in(" ".join(outputs.values()))
+        layout = []
+        for step in range(max(map(self._steps.__getitem__, needed), default=0), -1, -1):
+            names = sorted(needed, key=lambda name: int(name[1:]))
+            own = {name: expressions[name] for name in names if self._steps[name] == step}
+            columns = [f"{own[name]} AS {name}" if name in own else name for name in names]
+            layout.append(columns or ["1 AS unused"])
+            needed = (needed - own.keys()) | self._names_in(" ".join(own.values()))
+        return layout[::-1]
+
+    def _listed(self, columns: Sequence[str]) -> str:
+        if len(columns) > self.max_columns:
+            raise no_sql(
+                f"The model needs {len(columns):,} columns at once, and {self.engine} allows "
+                f"{self.max_columns:,}",
+                "Set dialect to duckdb, or train on fewer columns.",
+            )
+        return ",\n".join(f"  {column}" for column in columns)
+
+    # Constants
+
+    def identifier(self, name: str) -> str:
+        """Return the name of a column or a table in quotes."""
+        if not name or "\0" in name:
+            reason = f"The name {name[:80]!a} is empty or holds a NUL character"
+            raise no_sql(reason, "Rename it, and train again.")
+        return '"' + name.replace('"', '""') + '"'
+
+    def _folded(self, name: str) -> str | bytes:
+        """Return the same value for all the names that the engine does not tell apart."""
+        return name.encode().lower()
+
+    def literal(self, value: bool | int | float | str) -> str:
+        """Return a constant of the value's own type."""
+        if isinstance(value, str):
+            return self.text(value)
+        return self.number(value) if isinstance(value, float) else str(value).upper()
+
+    def text(self, text: str) -> str:
+        """Return a string constant."""
+        # A NUL would end the statement, and tools that read files change carriage returns.
+        for control in "\0\r":
+            if control in text:
+                used = set(text)
+                stand_in = next(chr(code) for code in count(0xE000) if chr(code) not in used)
+                rest = self.text(text.replace(control, stand_in))
+                return f"replace({rest}, '{stand_in}', {self._character}({ord(control)}))"
+        return "'" + text.replace("'", "''") + "'"
+
+    def can_hold(self, text: str) -> bool:
+        """Say whether a cell of the engine's tables can be this text."""
+        return True
+
+    @abstractmethod
+    def number(self, number: float) -> str:
+        """Return a constant that is exactly this double. NaN is NULL."""
+
+    # Expressions
+
+    def case(self, value: str, results: Iterable[tuple[str, str]], default: str = "NULL") -> str:
+        """Return the result of the first (key, result) whose key equals `value`, or `default`."""
+        arms = "".join(f" WHEN {key} THEN {result}" for key, result in results)
+        return f"CASE {value}{arms} ELSE {default} END" if arms else default
+
+    def look_up(self, position: str, values: Sequence[float]) -> str:
+        """Return the number at a position in `values`, or the last of them if it is NULL."""
+        *by_position, last = map(self.number, values)
+        results = ((str(at), each) for at, each in enumerate(by_position) if each != last)
+        return self.case(position, results, last)
+
+    def is_in(self, value: str, constants: Iterable[str]) -> str:
+        """Return the condition that a value is one of some constants."""
+        return f"{value} IN ({', '.join(constants)})"
+
+    def position(self, text: str, part: str) -> str:
+        """Return where `part` first occurs in `text`, counted from 1, or 0 if it does not."""
+        return f"{self._position}({text}, {part})"
+
+    def sum(self, terms: Sequence[str]) -> str:
+        """Return the name of a sum of any length.
+
+        Up to 10,000 terms are added from left to right, so they round as in a plain loop.
+        """
+        while len(terms) > _TERMS_PER_STEP * _MAX_STEPS_PER_SUM:
+            terms = [f"({' + '.join(some)})" for some in _batches(terms, _TERMS_PER_STEP)]
+        total = self.number(0.0)
+        for some in _batches(terms, _TERMS_PER_STEP):
+            total = self.let("\n    + ".join([total, *some]))
+        return total
+
+    def greatest(self, values: Sequence[str]) -> str:
+        """Return the name of the largest of some values, which are all NULL if one is."""
+        while len(values) > 1:
+            values = [
+                f"{self._greatest}({', '.join(some)})" if len(some) > 1 else some[0]
+                for some in _batches(values, _MAX_ARGUMENTS)
+            ]
+        return self.let(values[0])
+
+    def clip(self, value: str, low: float, high: float) -> str:
+        """Return a value kept between two bounds. Unlike `least`, this keeps NULL."""
+        x, least, most = self.let(value), self.number(low), self.number(high)
+        return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
+
+    def exp(self, value: str) -> str:
+        """Return e to the power of a value, which is first kept within ±700."""
+        return f"exp({self.clip(value, -_MAX_EXPONENT, _MAX_EXPONENT)})"
+
+    @abstractmethod
+    def to_number(self, cell: str, text: str) -> str:
+        """Return a cell as a double, given also its trimmed text. Anything else fails the query."""
+
+    @abstractmethod
+    def to_seconds(self, cell: str) -> tuple[str, str]:
+        """Return a date, a time or its ISO text in seconds since 1970, and whether it has a zone.
+
+        A time with no zone is taken as UTC. Anything else fails the query.
+        """
+
+    @abstractmethod
+    def date_part(self, part: str, seconds: str) -> str:
+        """Return the hour, weekday (Monday is 0), day, month or day_of_year of seconds, in UTC."""
+
+
+def _batches(items: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _scientific(number: float) -> str:
+    """Write a finite number with an exponent, without which DuckDB would read a decimal."""
+    digits = f"{number:.17g}"  # SQLite misreads the last bit of some shorter spellings
+    digits = digits if "e" in digits else f"{digits}e0"
+    return f"({digits})" if digits.startswith("-") else digits
+
+
+_ZONE = r":[0-9.]+ ?(Z|[-+][0-9:]+)$"  # how a time with a zone ends
+_ISO = r"^([0-9]{4}-|-?infinity)"
+_EXTRACTED = {"hour": "hour", "day": "day", "month": "month", "day_of_year": "doy"}
+
+
+class _TypedQuery(Query):
+    """What DuckDB and PostgreSQL have in common: columns with types, and casts that check."""
+
+    def to_seconds(self, cell: str) -> tuple[str, str]:
+        given = self.let(self._iso_text(cell))
+        # The engine would guess the order of 03/04/2024, so it is given text that it must refuse.
+        is_iso = self._matches(given, _ISO)
+        text = self.let(f"CASE WHEN {is_iso} THEN {given} ELSE 'not ISO 8601: ' || {given} END")
+        has_zone = self._matches(text, _ZONE)
+        zoned, plain = (
+            f"CAST(extract(epoch FROM CAST({text} AS {kind})) AS FLOAT8)"
+            for kind in ("TIMESTAMPTZ", "TIMESTAMP")
+        )
+        return f"CASE WHEN {has_zone} THEN {zoned} ELSE {plain} END", has_zone
+
+    def date_part(self, part: str, seconds: str) -> str:
+        moment = f"TIMESTAMP '1970-01-01' + {self._interval(f'floor({seconds})')}"
+        if part == "weekday":
+            return f"CAST(extract(isodow FROM {moment}) - 1 AS FLOAT8)"
+        return f"CAST(extract({_EXTRACTED[part]} FROM {moment}) AS FLOAT8)"
+
+    @abstractmethod
+    def _iso_text(self, cell: str) -> str:
+        """Return a cell's trimmed text, which is in ISO 8601 if the cell is a date or a time."""
+
+    @abstractmethod
+    def _matches(self, text: str, pattern: str) -> str:
+        """Return the condition that a regular expression occurs in a text."""
+
+    @abstractmethod
+    def _interval(self, seconds: str) -> str:
+        """Return a whole number of seconds as an interval."""
+
+
+class DuckDBQuery(_TypedQuery):
+    """A query for DuckDB."""
+
+    engine = "DuckDB"
+
+    def number(self, number: float) -> str:
+        if math.isfinite(number):
+            return _scientific(number)
+        return "NULL::FLOAT8" if math.isnan(number) else f"'{number}'::FLOAT8"
+
+    def is_in(self, value: str, constants: Iterable[str]) -> str:
+        return f"list_contains([{', '.join(constants)}], {value})"  # each IN would become a join
+
+    def to_number(self, cell: str, text: str) -> str:
+        return f"CAST({cell} AS FLOAT8)"
+
+    def _iso_text(self, cell: str) -> str:
+        return f"trim(CAST({cell} AS TEXT))"
+
+    def _matches(self, text: str, pattern: str) -> str:
+        return f"regexp_matches({text}, '{pattern}')"
+
+    def _interval(self, seconds: str) -> str:
+        return f"to_seconds({seconds})"
+
+
+class PostgreSQLQuery(_TypedQuery):
+    """A query for PostgreSQL."""
+
+    engine = "PostgreSQL"
+    max_columns = 1664
+    _fence = " OFFSET 0"
+
+    def _folded(self, name: str) -> str:
+        return name.encode()[:63].decode(errors="ignore")
+
+    def text(self, text: str) -> str:
+        if not self.can_hold(text):
+            raise no_sql(f"PostgreSQL cannot hold {text[:80]!a}", "Use another dialect.")
+        # Whether a backslash escapes in a plain string depends on a setting, so none is left there.
+        escaped = text.replace("\\", "\\\\").replace("\r", "\\r")
+        return super().text(text) if escaped == text else f"E{super().text(escaped)}"
+
+    def can_hold(self, text: str) -> bool:
+        return "\0" not in text
+
+    def number(self, number: float) -> str:
+        return "NULL::FLOAT8" if math.isnan(number) else f"'{float(number)!r}'::FLOAT8"
+
+    def to_number(self, cell: str, text: str) -> str:
+        return f"CAST({text} AS FLOAT8)"  # with the cell itself, a boolean column would not compile
+
+    def _iso_text(self, cell: str) -> str:
+        return f"trim(to_json({cell}) #>> '{{}}')"  # a cast would follow the session's DateStyle
+
+    def _matches(self, text: str, pattern: str) -> str:
+        return f"{text} ~ '{pattern}'"
+
+    def _interval(self, seconds: str) -> str:
+        return f"make_interval(secs => {seconds})"
+
+
+class SQLiteQuery(Query):
+    """A query for SQLite, whose cells may hold anything and whose casts never fail."""
+
+    engine = "SQLite"
+    max_columns = 2000
+    _fence = " LIMIT -1 OFFSET 0"
+    _character = "char"
+    _greatest = "max"
+    _position = "instr"
+    _FORMATS: ClassVar = {"hour": "H", "weekday": "w", "day": "d", "month": "m", "day_of_year": "j"}
+
+    def number(self, number: float) -> str:
+        if math.isnan(number):
+            return "NULL"
+        if math.isinf(number):
+            return "9e999" if number > 0 else "(-9e999)"
+        if 0 < abs(number) < 2.0**-900:  # SQLite misreads such constants, but scales exactly
+            return f"({_scientific(number * 2.0**500)} * {_scientific(2.0**-500)})"
+        return _scientific(number)
+
+    def to_number(self, cell: str, text: str) -> str:
+        number = f"CAST({cell} AS REAL)"
+        is_number = f"typeof({cell}) IN ('integer', 'real') OR {number} = {text}"
+        return f"CASE WHEN {is_number} THEN {number} ELSE {self._fail('a number', text)} END"
+
+    def to_seconds(self, cell: str) -> tuple[str, str]:
+        text = self.let(f"trim({cell})")
+        # SQLite would round the time to a thousandth of a second, so the fraction is read apart.
+        tail, has_fraction = f"substr({text}, 20)", f"substr({text}, 20, 1) = '.'"
+        cut = f"substr({text}, 1, 19) || ltrim({tail}, '.0123456789')"
+        whole = f"strftime('%s', CASE WHEN {has_fraction} THEN {cut} ELSE {text} END)"
+        fraction = f"CASE WHEN {has_fraction} THEN CAST({tail} AS REAL) ELSE 0e0 END"
+        seconds = f"CASE WHEN {text} GLOB '????-??-??*' THEN {whole} + {fraction} END"
+        checked = f"coalesce({seconds}, {self._fail('an ISO 8601 date', text)})"
+        return checked, f"substr({text}, 11) GLOB '*[-+Z]*'"
+
+    def date_part(self, part: str, seconds: str) -> str:
+        found = f"strftime('%{self._FORMATS[part]}', floor({seconds}), 'unixepoch')"
+        return f"CAST({f'({found} + 6) % 7' if part == 'weekday' else found} AS REAL)"
+
+    def _fail(self, wanted: str, text: str) -> str:
+        """Return NULL for NULL, and else fail. Only a bad JSON path puts our words in an error."""
+        return f"json_extract('{{}}', 'not {wanted}: ' || {text})"
+
+
+DIALECTS: dict[DialectName, type[Query]] = {
+    "duckdb": DuckDBQuery,
+    "postgresql": PostgreSQLQuery,
+    "sqlite": SQLiteQuery,
+}
