@@ -70,6 +70,11 @@ class Params(BaseModel):
         """The mode of training that these params select."""
         return "auto" if self.n_estimators is None else "plain"
 
+    @property
+    def derives_inputs(self) -> bool:
+        """Whether inputs may be learnt from several columns, or from text that was not declared."""
+        return self.mode == "auto" and self.derived != "none"
+
     @field_validator("quantiles")
     @classmethod
     def _in_order(cls, quantiles: list[float] | None) -> list[float] | None:

@@ -36,7 +36,7 @@ class TableSummary:
 
     n_rows: int
     data_sha256: str
-    background: Floats  # `BACKGROUND_ROWS` encoded rows [row, column] at most
+    background: Dataset  # `BACKGROUND_ROWS` of the examples at most
     has_constant_target: bool
     warnings: list[Notice]  # from reading it and the validation table
     sample: Dataset  # `PROFILE_ROWS` of the examples at most

@@ -33,7 +33,7 @@ class LocalBackend(Backend):
         self._raw_table, self._raw_validation = table, validation
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
-        self._table = prepare(self._raw_table, options, infer_target, limits)
+        self._table = prepare(self._raw_table, options, infer_target, limits, params.derives_inputs)
         self._warnings = list(self._table.warnings)
         return self._table
 
@@ -64,7 +64,7 @@ class LocalBackend(Backend):
 
     def summary(self) -> TableSummary:
         table, labels = self._table, self._table.targets.labels
-        background = self._examples.values[pick_rows(self.n_rows, BACKGROUND_ROWS)]
+        background = self._examples.take(pick_rows(self.n_rows, BACKGROUND_ROWS))
         digest, is_constant = data_sha256(table, self.pool), labels.min() == labels.max()
         examples = sample = self._examples
         if self.n_rows > PROFILE_ROWS:
@@ -94,7 +94,8 @@ class BinnedMatrix:
         columns = self.bins.apply(train.inputs, pool)
         self.rows = BinnedRows(describe_features(self.bins, train.monotone), columns)
         if validation:
-            inputs = self.features.transform(validation.values)
+            values = self.features.with_word_scores(validation.values, validation.texts)
+            inputs = self.features.transform(values)
             self.validation_columns = self.bins.apply(inputs, pool)
 
 

@@ -22,6 +22,7 @@ from gbdt_core.data.options import Roles, TableOptions, find_roles, require_targ
 from gbdt_core.data.parsing import parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.text import Texts
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
@@ -65,13 +66,15 @@ class Dataset:
     warnings: list[Notice] = field(default_factory=list)
     row_numbers: Ints | None = None
     flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # as in `Encoded`
+    texts: dict[int, Texts] = field(default_factory=dict)  # as in `Encoded`
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def take(self, rows: Ints) -> "Dataset":
         """Return a copy of the rows at these positions."""
-        return Dataset(self.schema, self.values[rows], self.targets.take(rows))
+        texts = {j: each.take(rows) for j, each in self.texts.items()}
+        return Dataset(self.schema, self.values[rows], self.targets.take(rows), texts=texts)
 
     def row_number(self, row: int) -> int:
         """Return the row's number as the user's file counts it."""
@@ -79,15 +82,22 @@ class Dataset:
 
 
 def prepare(
-    table: Table, options: TableOptions, infer_target: TargetReader, limits: Limits = DEFAULT_LIMITS
+    table: Table,
+    options: TableOptions,
+    infer_target: TargetReader,
+    limits: Limits = DEFAULT_LIMITS,
+    infers_text: bool = False,
 ) -> Dataset:
-    """Infer the schema of a training table, and encode the table by it."""
+    """Infer the schema of a training table, and encode the table by it.
+
+    With `infers_text`, a column of prose is text. Otherwise it is left out, as an id is.
+    """
     limits.check_shape(table.n_rows, len(table.names))
     table = require_rows(table).with_notation(options.notation)
     roles = find_roles(table, options)
     require_target(table, roles)
     table, weight = _apply_weights(table, roles.special.get("weight"), {})
-    inference = _InMemoryInference(table, roles)
+    inference = _InMemoryInference(table, roles, infers_text)
     inference.run(roles.features, options, infer_target, limits)
     schema, columns = inference.schema(), inference.columns
 
@@ -104,7 +114,8 @@ def prepare(
     values = Encoder(schema).encode_training(table, used, inference.buffer)
     targets = Targets(inference.labels, weight, offset, group, time, event)
     inference.warn_of_leakage(values.T, targets.labels)
-    return Dataset(schema, values, targets, inference.warnings(), table.row_numbers)
+    texts = {j: found for j, position in enumerate(used) if (found := columns[position].texts)}
+    return Dataset(schema, values, targets, inference.warnings(), table.row_numbers, texts=texts)
 
 
 def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
@@ -125,7 +136,9 @@ def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
         [at] = table.require([target.event], "which says whether a duration has ended")
         event = _events(table.raw_column(at))
     targets = Targets(labels, weight, rows.offset, group, event=event)
-    return Dataset(schema, rows.values, targets, rows.warnings, table.row_numbers, rows.flagged)
+    return Dataset(
+        schema, rows.values, targets, rows.warnings, table.row_numbers, rows.flagged, rows.texts
+    )
 
 
 def require_rows(table: Table) -> Table:
@@ -162,8 +175,8 @@ def zero_weights_error(name: str) -> GBDTError:
 class _InMemoryInference(SchemaInference):
     """Schema inference on a whole table, whose values go on to be the training matrix."""
 
-    def __init__(self, table: Table, roles: Roles) -> None:
-        super().__init__(table, roles)
+    def __init__(self, table: Table, roles: Roles, infers_text: bool) -> None:
+        super().__init__(table, roles, infers_text)
         self.buffer = np.empty((len(roles.features), table.n_rows))  # [feature, row]
         extremes = [] if table.matrix is None else _matrix_extremes(table.matrix)
         self._extremes = dict(enumerate(extremes))

@@ -19,6 +19,7 @@ from gbdt_core.data.levels import UNSEEN
 from gbdt_core.data.parsing import ParsedColumn, parse, parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.text import Corpus, Texts
 from gbdt_core.errors import GBDTError, Notice
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
@@ -27,12 +28,17 @@ _FLOAT64 = np.dtype(np.float64)
 
 @dataclass
 class Encoded:
-    """Rows ready to score. A value is a number, a level's position, seconds since 1970 or NaN."""
+    """Rows ready to score. A value is a number, a level's position, seconds since 1970 or NaN.
+
+    A model that reads words puts their scores in further columns, after those of its schema.
+    """
 
     values: Floats  # [row, column]
     offset: Floats | None = None  # [row]
     warnings: list[Notice] = field(default_factory=list)
     flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # the rows of each warning
+    # By column: the cells of a text column, and those of a category that are not its levels.
+    texts: dict[int, Texts] = field(default_factory=dict)
 
     def flag(self, table: Table, code: str, column: str, rows: Ints, message: str) -> None:
         """Add a warning about these rows of a column, if there are any."""
@@ -54,8 +60,9 @@ class Encoder:
         self._in_order: list[int | None] = list(range(len(columns)))
         self._categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
         self._all_numbers = all(column.type == "number" for column in columns)
-        has_dates = any(column.type == "datetime" for column in columns)
-        self._needs_parsing = has_dates or schema.offset is not None
+        self._required = [column.name for column in columns if column.type != "text"]
+        has_dates_or_text = any(column.type in ("datetime", "text") for column in columns)
+        self._needs_parsing = has_dates_or_text or schema.offset is not None
         self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
@@ -133,19 +140,27 @@ class Encoder:
         return replace(table, names=names, n_rows=1, cells=cells, n_unnamed=0, is_flat=False)
 
     def _locate(self, table: Table) -> list[int | None]:
-        """Return the position of each model column, or None for a key that no record has."""
+        """Return the position of each model column.
+
+        It is None for a key that no record has, and for a text column that the table lacks.
+        """
         if table.n_unnamed == len(self._names) > 0:
             return self._in_order
         if table.n_unnamed:
             return Table(self._names_for(table.n_unnamed), 0).locate(self._names)
         positions = self._in_order if table.names == self._names else table.locate(self._names)
         if None in positions and (table.records is None or set(positions) == {None}):
-            table.require(self._names, "which the model needs")
+            table.require(self._required or self._names, "which the model needs")
         return positions
 
     def _names_for(self, width: int) -> list[str]:
-        """Return the names of so many unnamed columns: all that training saw, or those it used."""
-        for names in (self._all_names, self._names):
+        """Return the names of so many unnamed columns: all that training saw, or those it used.
+
+        Text columns may be left out of either.
+        """
+        texts = set(self._names).difference(self._required)
+        all_but_texts = [name for name in self._all_names if name not in texts]
+        for names in (self._all_names, self._names, self._required, all_but_texts):
             if len(names) == width:
                 return names
         raise GBDTError(
@@ -197,7 +212,7 @@ class Encoder:
                 values[j] = np.nan
                 continue
             cells = table.column(position)
-            if isinstance(cells, list | tuple) and column.type != "datetime":
+            if isinstance(cells, list | tuple) and column.type in ("number", "category"):
                 try:
                     is_number = column.type == "number"
                     numbers = cells if is_number else map(column.matcher.by_text.get, cells)
@@ -207,7 +222,11 @@ class Encoder:
                     pass
             raw = table.raw_column(position, self._schema.notation)
             if column.type == "category":
-                values[j] = _match_levels(table, raw, column, encoded)
+                values[j] = _match_levels(table, raw, column, j, encoded)
+            elif column.type == "text":
+                raw.check_scalars()
+                encoded.texts[j] = Texts.of_cells(raw.cells)
+                values[j] = encoded.texts[j].values()
             else:
                 parsed[j] = parse(raw, column.type)
         resolve(list(parsed.values()))
@@ -266,8 +285,12 @@ class Encoder:
                     raise _foreign_record(table.row_number(row), self._names)
         unseen = {n.column: rows for n, rows in encoded.flagged if n.code == "unseen_category"}
         gaps = is_missing.any(axis=0)
-        for j in np.flatnonzero(gaps & self._never_missing if records is None else gaps).tolist():
+        for j in np.flatnonzero(gaps).tolist():
             name, key, rows = self._names[j], keys[j], np.flatnonzero(is_missing[:, j])
+            if records is None and key is None:
+                message = "the table lacks this text column, so its cells count as missing."
+                encoded.flag(table, "absent_column", name, rows, message)
+                continue
             if records is not None:
                 is_absent = np.array([key not in records[row] for row in rows.tolist()])
                 message = "the key is absent, so the value counts as missing."
@@ -283,13 +306,18 @@ class Encoder:
                 encoded.flag(table, "unexpected_missing", name, rows, message)
 
 
-def _match_levels(table: Table, raw: RawColumn, column: Column, encoded: Encoded) -> Floats:
-    """Return the position of each row's level. An unseen one is flagged, and counts as missing."""
+def _match_levels(table: Table, raw: RawColumn, column: Column, j: int, encoded: Encoded) -> Floats:
+    """Return the position of each row's level, in the model's `j`-th column.
+
+    An unseen level is flagged and counts as missing, though a word score may still read its text.
+    """
     raw.check_scalars()
     values = column.matcher.positions(raw.cells)
     if len(rows := np.flatnonzero(values == UNSEEN)):
         values[rows] = np.nan
-        texts, _ = distinct_texts(take(raw.cells, rows))
+        positions = np.full(len(values), -1)
+        texts, positions[rows] = distinct_texts(take(raw.cells, rows))
+        encoded.texts[j] = Texts(Corpus(texts), positions)
         message = f"{listed(texts)} did not occur in training, and counts as missing."
         encoded.flag(table, "unseen_category", column.name, rows, message)
     return values

@@ -29,6 +29,7 @@ from gbdt_core.data.options import Roles, TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
 from gbdt_core.data.schema import Column, ColumnType, Schema, Target
 from gbdt_core.data.table import RawColumn, Table, fold
+from gbdt_core.data.text import Texts, are_phrases
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 
@@ -56,7 +57,22 @@ class InferredColumn:
     parsed: ParsedColumn | None = None  # of a number or a date
     levels: tuple[str, ...] = ()
     mixed: ParsedColumn | None = None  # of a category with some numbers or dates: the failed parse
+    texts: Texts | None = None  # of a text column
     warnings: list[Notice] = field(default_factory=list)
+
+    @property
+    def is_id_like(self) -> bool:
+        """Whether it is a category only by inference, and nearly all its cells differ."""
+        if self.type != "category" or self.is_declared:
+            return False
+        n_values = self.raw.count(~np.isnan(self.values))
+        return n_values >= UNIQUE_ROWS and len(self.levels) > UNIQUE_SHARE * n_values
+
+    def make_text(self) -> None:
+        """Turn a category into a text column, in which a cell that is a number is no surprise."""
+        self.type, self.levels, self.mixed, self.warnings = "text", (), None, []
+        self.texts = Texts.of_cells(self.raw.cells)
+        self.values[:] = self.texts.values()
 
     def warn(self, code: str, message: str) -> None:
         """Add a warning, whose message continues from the column's name."""
@@ -75,8 +91,9 @@ class SchemaInference:
     labels: Floats  # as in `Targets`
     target_warnings: list[Notice]
 
-    def __init__(self, table: Table, roles: Roles) -> None:
+    def __init__(self, table: Table, roles: Roles, infers_text: bool = False) -> None:
         self.table, self.roles = table, roles
+        self.infers_text = infers_text  # whether prose becomes text, or is left out like an id
         self.columns: dict[int, InferredColumn] = {}  # by position in the table
         self.used: dict[int, Column] = {}  # those of them that the model will read
         self.errors: dict[int, Notice] = {}  # stays empty unless `_checking` catches refusals
@@ -105,8 +122,11 @@ class SchemaInference:
                 )
         self._resolve([column for p, column in parsed.items() if p not in self.errors])
         for position in self.roles.features:
-            if position not in self.errors and (column := self._describe(position)):
-                self.used[position] = column
+            if position not in self.errors:
+                if self._is_text(position):
+                    self.columns[position].make_text()
+                if column := self._describe(position):
+                    self.used[position] = column
 
     def schema(self) -> Schema:
         """Return the schema that `run` has found."""
@@ -144,6 +164,11 @@ class SchemaInference:
         """Return the table's own warnings, then the target's, then those of each column."""
         of_columns = (notice for column in self.columns.values() for notice in column.warnings)
         return [*self.table.warnings, *self.target_warnings, *of_columns]
+
+    def _is_text(self, position: int) -> bool:
+        column = self.columns[position]
+        is_prose = self.infers_text and column.is_id_like and are_phrases(column.levels)
+        return is_prose or self.roles.types.get(position) == "text"
 
     def _raw_column(self, position: int) -> RawColumn:
         return self.table.raw_column(position)
@@ -200,7 +225,7 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
 def _candidates(cells: Cells, declared: ColumnType | None) -> list[ParsedType]:
     """Return the types worth trying on all rows. A sample spares plain text that work."""
     if declared:
-        return [] if declared == "category" else [declared]
+        return [] if declared == "category" or declared == "text" else [declared]
     if isinstance(cells, pl.Series) and cells.dtype != pl.String:
         if cells.dtype in (pl.Date, pl.Datetime):
             return ["datetime"]
@@ -238,14 +263,16 @@ def describe_column(
     if low == high:
         column.warn("constant_column", "has the same value in every row, so it is left out.")
         return None
+    if column.type == "text":
+        return Column(name, "text", has_missing=has_missing)
     if column.type == "category":
-        n_values = column.raw.count(~np.isnan(values))
-        is_unique = n_values >= UNIQUE_ROWS and len(column.levels) > UNIQUE_SHARE * n_values
-        if is_unique and not column.is_declared:
+        if column.is_id_like:
+            n_values = column.raw.count(~np.isnan(values))
+            kind = "text" if are_phrases(column.levels) else "category"
             column.warn(
                 "id_column",
                 f"has {len(column.levels):,} different texts in {n_values:,} rows, like an id or "
-                f'free text, so it is left out. To use it, set types.{name} to "category".',
+                f'free text, so it is left out. To use it, set types.{name} to "{kind}".',
             )
             return None
         _warn_of_lookalikes(column)

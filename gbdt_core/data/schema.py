@@ -7,7 +7,7 @@ from typing import Any, Literal
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.levels import Levels
 
-ColumnType = Literal["number", "category", "datetime"]
+ColumnType = Literal["number", "category", "datetime", "text"]
 Task = Literal[
     "regression", "binary", "multiclass", "ranking", "survival", "multioutput", "multilabel"
 ]

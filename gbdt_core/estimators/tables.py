@@ -65,8 +65,9 @@ class Reader:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
-        self._encoder, self._owner = model.encoder, owner
-        self._row_shape = (len(names),)
+        self._model, self._encoder, self._owner = model, model.encoder, owner
+        # A matrix of numbers takes a shortcut, unless the model needs word scores beside them.
+        self._row_shape = None if model.forest.features.word_scores else (len(names),)
         self._uses_all = self.used.tolist() == list(range(len(names)))
 
     def encode(self, X: Data) -> Encoded:
@@ -83,7 +84,7 @@ class Reader:
                     f"X has {X.shape[1]} features, but {self._owner} is expecting "
                     f"{len(self.names)} features as input. Pass the columns it was fitted on.",
                 )
-        rows = self._encoder.encode(to_table(X, self.names))
+        rows = self._model.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows
 

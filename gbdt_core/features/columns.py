@@ -43,9 +43,9 @@ class Identity(Transform):
 
 
 def fit_columns(rows: TrainingRows, max_levels: float = math.inf) -> Iterator[Fitted]:
-    """Offer every column, but for the categories that have more than `max_levels` levels."""
+    """Offer every column, but for text and the categories of more than `max_levels` levels."""
     for position, column in enumerate(rows.data.schema.columns):
-        if len(column.levels) <= max_levels:
+        if column.type != "text" and len(column.levels) <= max_levels:
             yield Identity(position, _n_levels(column)), None
 
 

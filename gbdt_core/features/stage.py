@@ -1,6 +1,6 @@
 """All of a model's transforms together. Training, prediction and explanation go through here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +8,15 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.matrix import FlatMatrix, flatten, gather_columns
 from gbdt_core.data import Column
+from gbdt_core.data.text import Texts
 from gbdt_core.errors import malformed
 from gbdt_core.features.base import Fitted, TrainingRows, Transform
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
-from gbdt_core.features.target_statistics import LevelLookup
+from gbdt_core.features.target_statistics import MAX_OUTPUTS, LevelLookup
+from gbdt_core.features.words import WordScore
 
-TRANSFORMS: list[type[Transform]] = [Identity, CalendarPart, LevelLookup]
+TRANSFORMS: list[type[Transform]] = [Identity, CalendarPart, LevelLookup, WordScore]
 
 Fitter = Callable[[TrainingRows], Iterable[Fitted]]
 
@@ -26,8 +28,12 @@ class Features:
         self.transforms = tuple(transforms)
         # The columns to copy out: each input's first source, and then all further sources.
         columns, self._derived = [each.sources[0] for each in self.transforms], []
+        self.word_scores: list[WordScore] = []
         for i, each in enumerate(self.transforms):
-            if not each.is_identity:
+            if isinstance(each, WordScore):  # `with_word_scores` has put it in a column of its own
+                self.word_scores.append(each)
+                columns[i] = each.column
+            elif not each.is_identity:
                 further = slice(len(columns), len(columns) + len(each.sources) - 1)
                 self._derived.append((i, each, further if each.sources[1:] else None))
                 columns += each.sources[1:]
@@ -53,11 +59,29 @@ class Features:
         """
         fitted = [each for fit in fitters for each in fit(rows)]
         features = cls(transform for transform, _ in fitted)
-        inputs = features.transform(rows.data.values)
+        inputs = features.transform(features.with_word_scores(rows.data.values, {}))
         for i, (_, out_of_fold) in enumerate(fitted):
             if out_of_fold is not None:
                 inputs[:, i] = out_of_fold
         return features, inputs
+
+    def width(self, n_columns: int) -> int:
+        """Return how many columns encoded rows have, given how many the schema has."""
+        return max([n_columns, *(each.column + 1 for each in self.word_scores)])
+
+    def with_word_scores(self, values: Floats, texts: Mapping[int, Texts]) -> Floats:
+        """Return encoded rows [row, column] with a further column for each word score, if any.
+
+        Only such rows can be transformed. Each text is thus read once, however often it is scored.
+        """
+        if not self.word_scores:
+            return values
+        wider = np.full((self.width(values.shape[1]), len(values)), np.nan).T
+        wider[:, : values.shape[1]] = values
+        for each in self.word_scores:
+            [j] = each.sources
+            wider[:, each.column] = each.score(values[:, j], texts.get(j))
+        return wider
 
     def transform(self, values: Floats) -> Floats:
         """Return the inputs [row, input] of encoded rows [row, column], which may be `values`."""
@@ -114,6 +138,9 @@ class Features:
                 raise malformed(
                     f'an input does not fit the column "{columns[each.sources[0]].name}"'
                 )
+        spare = range(len(columns), len(columns) * (1 + MAX_OUTPUTS))
+        if not all(each.column in spare for each in self.word_scores):
+            raise malformed("a word score has no column of its own")
 
 
 def share_among_columns(

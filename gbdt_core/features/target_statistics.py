@@ -13,7 +13,7 @@ from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
 MANY_LEVELS = 10  # with more, a row's own label would show through its level's statistic
 INNER_FOLDS = 10
-_MAX_OUTPUTS = 8  # with more classes, only the commonest get a statistic
+MAX_OUTPUTS = 8  # with more classes, only the commonest get a statistic
 
 
 class LevelLookup(Transform):
@@ -54,7 +54,7 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
     categories = {j: len(c.levels) for j, c in enumerate(columns) if c.type == "category"}
     if not categories:
         return
-    gradients = _gradients_at_base(rows)
+    gradients = list(gradients_at_base(rows).values())
     folds = assign_folds(np.zeros(len(data.targets)), data.targets.group, INNER_FOLDS, rows.seed)
     for source, n_levels in categories.items():
         codes = np.nan_to_num(data.values[:, source], nan=n_levels).astype(np.int64)
@@ -62,14 +62,17 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
             yield LevelLookup(source, lookup), out_of_fold
 
 
-def _gradients_at_base(rows: TrainingRows) -> list[tuple[Floats, Floats]]:
-    """Return each output's weighted gradients and hessians [row], before any tree."""
+def gradients_at_base(rows: TrainingRows) -> dict[int, tuple[Floats, Floats]]:
+    """Return the weighted gradients and hessians [row] before any tree, by output."""
     objective, targets = rows.objective, rows.data.targets
     base = objective.base_value(targets)
     gradients, _ = objective.gradients_at(*objective.start(targets, base)[:2])
     weight = 1.0 if targets.weight is None else targets.weight
-    outputs = np.sort(np.argsort(-base, kind="stable")[:_MAX_OUTPUTS])
-    return [(each["gradient"] * weight, each["hessian"] * weight) for each in gradients[outputs]]
+    outputs = np.sort(np.argsort(-base, kind="stable")[:MAX_OUTPUTS])
+    return {
+        k: (gradients[k]["gradient"] * weight, gradients[k]["hessian"] * weight)
+        for k in outputs.tolist()
+    }
 
 
 def _statistics(

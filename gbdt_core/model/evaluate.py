@@ -36,7 +36,8 @@ def evaluate(
 def _score(model: Model, table: Table, n_threads: int) -> tuple[Dataset, RawScores]:
     """Return a table's labelled rows, and the model's raw scores for them."""
     data = labelled(model.schema, table, model.objective.read_labels)
-    values, offset = data.values, data.targets.offset
+    values = model.forest.features.with_word_scores(data.values, data.texts)
+    offset = data.targets.offset
 
     def compute(rows: Ints | slice) -> Floats:
         encoded = Encoded(values[rows], None if offset is None else offset[rows])

@@ -97,6 +97,7 @@ class Model:
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
         rows = self.encoder.encode(table)
+        rows.values = self.forest.features.with_word_scores(rows.values, rows.texts)
         if self.profile is not None:
             self._range_check.flag(table, rows)
         return rows
@@ -132,7 +133,8 @@ class Model:
             parts = parts[:, 0]
         result = Prediction(objective, raw, parts)
         if intervals and interval:
-            result.intervals = intervals.around(result.response, rows.values, interval, n_threads)
+            values = rows.values[:, : len(self.schema.columns)]  # without any word scores
+            result.intervals = intervals.around(result.response, values, interval, n_threads)
         return result
 
     def staged_predict(self, rows: Encoded) -> Floats:

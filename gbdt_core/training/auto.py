@@ -11,6 +11,7 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.features.calendar import fit_calendar_parts
 from gbdt_core.features.columns import fit_columns
 from gbdt_core.features.target_statistics import MANY_LEVELS, fit_target_statistics
+from gbdt_core.features.word_fitting import fit_word_scores
 from gbdt_core.model.forest import Forest
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.training import blend
@@ -25,6 +26,7 @@ FITTERS = (
     partial(fit_columns, max_levels=LEVELS_PER_FEATURE),
     fit_calendar_parts,
     fit_target_statistics,
+    fit_word_scores,
 )
 _FOLDS = 5
 _WITHIN_REACH = 1.04  # a pilot whose loss is more than this times the best one's is dropped

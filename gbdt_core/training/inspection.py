@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     """Describe every column of a table. Unlike training, go on past those that must be refused."""
     table = require_rows(table).with_notation(options.notation)
     roles = find_roles(table, options)
-    inference = _TolerantInference(table, roles)
+    inference = _TolerantInference(table, roles, infers_text=True)
     inference.run(range(len(table.names)), options, infer_target, limits)
     inferred, errors, target = inference.columns, inference.errors, None
     if roles.targets and errors.keys().isdisjoint(roles.targets):
@@ -103,7 +103,7 @@ def _report(
         return ColumnReport(name, None, role, error)
     values = column.values[~np.isnan(column.values)]
     distinct, n_missing = np.unique(values), len(column.values) - len(values)
-    ends = distinct[[0, -1]].tolist() if len(values) and column.type != "category" else []
+    ends = distinct[[0, -1]].tolist() if len(values) and column.type in get_args(ParsedType) else []
     first = list(dict.fromkeys(values[:10_000].tolist()))[:N_SAMPLES]
     return ColumnReport(
         name,
@@ -120,6 +120,8 @@ def _report(
 
 
 def _as_cell(column: InferredColumn, value: float) -> float | str:
+    if column.texts:
+        return str(column.texts[int(np.argmax(column.values == value))])
     if column.type == "category":
         return column.levels[int(value)]
     if column.type == "datetime":

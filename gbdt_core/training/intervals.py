@@ -34,7 +34,7 @@ def fit_intervals(held_out: Dataset, objective: Objective, raw: Floats) -> Inter
     errors = np.abs(predictions - held_out.targets.labels[shuffled])
     # The floor keeps a run of exact predictions from promising a width of zero.
     sizes = errors + (0.05 * errors.mean() or 1.0)
-    ordered = [j for j, column in enumerate(columns) if column.type != "category"]
+    ordered = [j for j, column in enumerate(columns) if column.type in ("number", "datetime")]
     features = Features(map(Identity, [*ordered, len(columns)]))
 
     def fit(rows: Ints) -> Forest:

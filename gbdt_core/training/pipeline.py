@@ -128,7 +128,8 @@ def _build_model(
         trace=trace_rounds(problem, forest) if options.trace else None,
         held_out=shown,
     )
-    return Model(schema, forest, objective, report, intervals, table.background, profile)
+    background = forest.features.with_word_scores(table.background.values, table.background.texts)
+    return Model(schema, forest, objective, report, intervals, background, profile)
 
 
 def _metrics(fitted: FittedForest) -> dict[str, Any]:

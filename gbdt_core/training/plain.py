@@ -7,13 +7,14 @@ from typing import Any
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.calendar import fit_calendar_parts
 from gbdt_core.features.columns import fit_columns
+from gbdt_core.features.word_fitting import fit_text_scores
 from gbdt_core.params import MAX_LEAVES, BoostingParams, Params
 from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
 from gbdt_core.training.run import Run
 from gbdt_core.training.validation import ValidationPlan, run_trials
 
-FITTERS = (fit_columns, fit_calendar_parts)
+FITTERS = (fit_columns, fit_calendar_parts, fit_text_scores)
 
 
 def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:

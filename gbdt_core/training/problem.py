@@ -59,7 +59,8 @@ class FittedForest:
 
 def raw_scores(forest: Forest, data: Dataset, n_threads: int = 1) -> Floats:
     """Return a forest's raw scores [row, output] of some rows, with their offsets."""
-    return Predictor(forest).score(data.values, n_threads=n_threads, offset=data.targets.offset)[0]
+    values = forest.features.with_word_scores(data.values, data.texts)
+    return Predictor(forest).score(values, n_threads=n_threads, offset=data.targets.offset)[0]
 
 
 def monotone_constraints(params: Params, schema: Schema) -> tuple[int, ...]:

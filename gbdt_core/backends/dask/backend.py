@@ -78,7 +78,7 @@ class DaskBackend(Backend):
         profiled = pick_rows(self.n_rows, PROFILE_ROWS)
         wanted = np.unique(np.hstack([edges, background, profiled]))  # one pass fetches them all
         fetched = self._take(TRAIN, wanted)
-        self._background = fetched.values[np.searchsorted(wanted, background)]
+        self._background = fetched.take(np.searchsorted(wanted, background))
         self._profiled = fetched.take(np.searchsorted(wanted, profiled))
         self._sample = fetched.take(np.searchsorted(wanted, edges))
         return self._sample

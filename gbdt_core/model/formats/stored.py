@@ -176,7 +176,11 @@ class _StoredIntervals(BaseModel):
 
     def build(self, columns: Sequence[Column]) -> Intervals:
         spread = self.spread.build([*columns, Column("prediction", "number")])
-        if spread.n_outputs != 1 or not np.isfinite(self.ratios).all():
+        if (
+            spread.n_outputs != 1
+            or spread.features.word_scores
+            or not np.isfinite(self.ratios).all()
+        ):
             raise malformed("its intervals are not numbers")
         return Intervals(spread, self.ratios, self.never_negative)
 
@@ -215,8 +219,9 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         _check_schema(schema)
         forest = self.forest.build(columns)
         objective = restore_objective(schema.target, dict(self), forest.n_outputs)
+        width = forest.features.width(len(columns))
         if background is not None and not (
-            0 < len(background) <= BACKGROUND_ROWS and background.shape[1] == len(columns)
+            0 < len(background) <= BACKGROUND_ROWS and background.shape[1] == width
         ):
             raise malformed("its background rows do not fit its columns")
         intervals = self.intervals.build(columns) if self.intervals else None
