@@ -22,6 +22,6 @@ USER 10001
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=120s CMD ["python", "-c", \
-    "import os, urllib.request as web; web.urlopen(f'http://127.0.0.1:{os.environ[\"GBDT_PORT\"]}/ready')"]
+    "import app.settings as s, urllib.request as web; web.urlopen(f'http://127.0.0.1:{s.Settings().port}/ready')"]
 ENTRYPOINT ["entrypoint"]
 CMD ["gbdt", "serve"]

@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from app.monitoring.logs import log_exception
 from app.store import errors as store
@@ -82,9 +83,14 @@ def as_problem(error: Exception) -> Problem:
         detail = "The service's disk is full, and nothing was stored."
         return Problem(507, "disk_full", f"{detail} Free some space, then try again.")
     if isinstance(error, OperationalError | InterfaceError | PoolTimeoutError):
-        detail = "The database does not answer. Try again shortly."
-        return Problem(503, "store_unavailable", detail, headers=RETRY_SOON)
+        return store_unavailable()
     return Problem(500, "internal_error", "The service failed. Its log says where.")
+
+
+def store_unavailable() -> Problem:
+    """Return the problem of a database that is away."""
+    detail = "The database does not answer. Try again shortly."
+    return Problem(503, "store_unavailable", detail, headers=RETRY_SOON)
 
 
 async def handle_error(request: Request, error: Exception) -> Response:
@@ -95,7 +101,10 @@ async def handle_error(request: Request, error: Exception) -> Response:
         code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
         asked = f"{request.method} {request.scope['path'][:200]}"
         detail = f"{asked}: {error.detail}. /docs lists the routes."
-        problem = Problem(error.status_code, code, detail, headers=error.headers)
+        headers = (
+            {"Allow": _allowed_methods(request)} if error.status_code == 405 else error.headers
+        )
+        problem = Problem(error.status_code, code, detail, headers=headers)
     else:
         problem = as_problem(error)
         if problem.status >= 500 and not isinstance(error, GBDTError):
@@ -112,6 +121,16 @@ def invalid_options(errors: Sequence[Any], remedy: str) -> Problem:
     if errors[0]["type"] == "json_invalid":
         return Problem(400, "invalid_json", f"{faults[0]}. {remedy}")
     return Problem(422, "invalid_option", f"{'; '.join(faults)}. {remedy}")
+
+
+def _allowed_methods(request: Request) -> str:
+    """List the methods of all the routes for a path. Starlette names those of the first only."""
+
+    def is_served(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
+
+    return ", ".join(filter(is_served, ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"))) or "GET"
 
 
 def _printable(text: str) -> str:

@@ -1,12 +1,13 @@
-"""What every request passes on its way to a route: an id, access control, the size limit, a log."""
+"""What every request passes on its way to a route: an id, access control, the body's limits, a log."""
 
+import asyncio
 import hashlib
 import ipaddress
 import itertools
 import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from starlette.requests import ClientDisconnect, Request
@@ -48,6 +49,10 @@ class RequestMiddleware:
         given_id = headers.get(b"x-request-id")
         own_id = given_id if given_id and _REQUEST_ID.fullmatch(given_id) else next(self._ids)
         request_id.set(own_id.decode())
+        path, root = scope["path"], self._settings.root_path
+        if root:  # a proxy may or may not have taken the prefix off
+            path = path.removeprefix(root) or "/" if f"{path}/".startswith(f"{root}/") else path
+            scope["root_path"], scope["path"] = root, root + path
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
@@ -56,11 +61,12 @@ class RequestMiddleware:
                 added = [(b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")]
                 if model_id := scope.get(MODEL_ID_KEY):
                     added.append((b"x-model-id", model_id.encode()))
-                message["headers"] = [*message.get("headers", ()), *added]
+                own = message.get("headers", ())
+                message["headers"] = [*(_under(root, own) if root else own), *added]
             await send(message)
 
         try:
-            self._access.check(scope["method"], scope["path"], headers)
+            self._access.check(scope["method"], path, headers)
             await self._app(scope, self._limited(receive, headers), send_with_headers)
         except ClientDisconnect:
             status = _CLIENT_LEFT
@@ -71,10 +77,10 @@ class RequestMiddleware:
             response = await handle_error(Request(scope), error)
             await response(scope, receive, send_with_headers)
         finally:
-            self._record(scope, status, time.perf_counter() - started)
+            self._record(scope, path, status, time.perf_counter() - started)
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        method, path = scope["method"], scope["path"]
+    def _record(self, scope: Scope, path: str, status: int, seconds: float) -> None:
+        method = scope["method"]
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(method, route, status, seconds)
         if self._settings.access_log and path not in _UNLOGGED_PATHS:
@@ -82,25 +88,44 @@ class RequestMiddleware:
             log("request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id)
 
     def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
-        """Refuse a declared length past the limit, and count the bytes of a chunked body."""
+        """Refuse a body that is too large, by its declared length or its bytes, or that stalls."""
         self._check_size(int(headers.get(b"content-length", 0)))
-        if b"transfer-encoding" not in headers:
-            return receive
-        n_bytes = 0
+        n_bytes, is_complete = 0, False
 
-        async def counted() -> Message:
-            nonlocal n_bytes
-            message = await receive()
-            n_bytes += len(message.get("body", b""))
+        async def watched() -> Message:
+            nonlocal n_bytes, is_complete
+            if is_complete:  # the caller only waits to hear whether the client has left
+                return await receive()
+            try:
+                async with asyncio.timeout(self._settings.idle_seconds):
+                    message = await receive()
+            except TimeoutError:
+                detail = (
+                    f"No more of the body came for {self._settings.idle_seconds:g} seconds "
+                    "(GBDT_IDLE_SECONDS). Send it again."
+                )
+                raise Problem(
+                    408, "upload_stalled", detail, headers={"Connection": "close"}
+                ) from None
+            n_bytes, is_complete = (
+                n_bytes + len(message.get("body", b"")),
+                not message.get("more_body"),
+            )
             self._check_size(n_bytes)
             return message
 
-        return counted
+        return watched
 
     def _check_size(self, n_bytes: int) -> None:
         if n_bytes > self._settings.limits.max_body_bytes:
             what = f"The body has {n_bytes:,} bytes or more"
             raise self._settings.limits.refusal("max_body_bytes", what, "Send a smaller table")
+
+
+def _under(root: str, headers: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield an answer's headers, with the proxy's prefix before a path in Location."""
+    for name, value in headers:
+        yield name, root.encode() + value if name == b"location" and value[:1] == b"/" else value
 
 
 def is_loopback(host: str) -> bool:

@@ -5,16 +5,21 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter
+from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gbdt_core.limits import Limits
 
 MB = 2**20
+DEFAULT_PORT = 8000
 
 
 def _split(given: object) -> object:
     return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+def _as_prefix(path: str) -> str:
+    return f"/{path.strip('/')}".removesuffix("/")
 
 
 def _limits_from_environment() -> Limits:
@@ -36,7 +41,9 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(DEFAULT_PORT, ge=0, le=65535)
+    root_path: Annotated[str, BeforeValidator(_as_prefix), Field(pattern=r"^[\w.~/-]*$")] = ""
+    idle_seconds: float = Field(60, gt=0)
     workers: PositiveInt = 1
     threads: PositiveInt | None = None
     data_dir: Path = Path("gbdt-data")
@@ -62,3 +69,9 @@ class Settings(BaseSettings):
     cache_models: PositiveInt = 256
     cache_mb: PositiveInt = 1024
     limits: Limits = Field(default_factory=_limits_from_environment)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _unless_a_link(cls, given: object) -> object:
+        """Ignore an address like tcp://10.0.0.1:80, which Kubernetes sets for a service "gbdt"."""
+        return DEFAULT_PORT if str(given).startswith("tcp://") else given

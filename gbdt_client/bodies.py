@@ -42,6 +42,8 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
     for key, value in _without_none(options).items():
         if key == "params" and isinstance(value, Mapping):
             fields |= as_fields(value)
+        elif isinstance(value, Mapping) and any(map(_is_list, value.values())):
+            fields[key] = [_to_json(value).decode()]
         elif isinstance(value, Mapping):
             fields[key] = [f"{_text(name)}:{_text(each)}" for name, each in value.items()]
         else:
@@ -52,6 +54,10 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
+
+
+def _is_list(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
 
 
 def _text(value: object) -> str:

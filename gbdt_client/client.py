@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -215,6 +216,8 @@ class Client:
         # The file is opened second, so that a refusal leaves what it held.
         with self._request(method, path, **arguments) as response, _opened(output) as file:
             file.writelines(response.iter_bytes())
+        for warning in response.headers.get_list("x-warning"):
+            warnings.warn(warning.partition(": ")[2], stacklevel=3)
 
     @contextmanager
     def _request(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:

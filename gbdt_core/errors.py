@@ -1,5 +1,6 @@
 """What the booster says when it refuses something, or wants the user to know something."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -38,6 +39,23 @@ class Notice:
     code: str
     column: str | None
     message: str
+
+
+def summarise(notices: Iterable[Notice]) -> list[str]:
+    """Return warnings as people read them: many columns with one fault make one message."""
+    by_code: dict[str, list[Notice]] = {}
+    for notice in notices:
+        by_code.setdefault(notice.code, []).append(notice)
+    messages = []
+    for first, *others in by_code.values():
+        if len(others) < 3 or not all(notice.column for notice in others):
+            messages += [notice.message for notice in (first, *others)]
+            continue
+        names = ", ".join(f'"{str(notice.column)[:80]}"' for notice in others[:3])
+        rest = " and others" if others[3:] else ""
+        more = f"The same holds for {len(others):,} more columns: {names}{rest}."
+        messages.append(f"{first.message} {more}")
+    return messages
 
 
 def malformed(fault: str) -> GBDTError:

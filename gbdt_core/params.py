@@ -51,6 +51,9 @@ class Params(BaseModel):
         max_length=99,
         description="Quantiles to predict; they are put in order.",
     )
+    huber_delta: float | None = Field(
+        None, gt=0, description="The residual at which Huber's loss turns from squared to linear."
+    )
     folds: int | None = Field(None, ge=2, le=20, description="Folds of cross-validation.")
     effort: Literal["fast", "balanced", "best"] | None = Field(
         None, description="How widely automatic mode searches; `balanced` if left out."
@@ -102,3 +105,4 @@ class BoostingParams:
     n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset
     max_set_levels: int = 254  # a category feature with more levels is not split by sets
     path_smoothing: float = 0.0  # pulls a node toward its parent, as this many rows would
+    cautious_leaves: bool = False  # see `LeafRule.by_leaf`

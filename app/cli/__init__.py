@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from app.cli import commands
@@ -17,8 +18,10 @@ def main(words: Sequence[str] | None = None) -> None:
         run(**given)
         return
     try:
-        with Client(given.pop("url", None)) as client:
+        with Client(given.pop("url", None)) as client, warnings.catch_warnings(record=True) as said:
             run(client, **given)
+        for warning in said:
+            print(f"Warning: {commands.printable(warning.message)}", file=sys.stderr)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

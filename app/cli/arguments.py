@@ -9,7 +9,7 @@ from app.cli import commands
 from gbdt_client.client import DEFAULT_URL
 
 _MODEL = "a model's id, or an alias"
-_TABLE = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
+_TABLE = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx or LibSVM"
 
 
 class Command(argparse.ArgumentParser):
@@ -21,7 +21,8 @@ class Command(argparse.ArgumentParser):
         """Declare each unknown flag as an option to pass on, and then parse as usual."""
         flags = {word.partition("=")[0] for word in args if word.startswith("--") and word != "--"}
         for flag in flags - self._option_string_actions.keys() if self.passes_on else ():
-            dest = f"option {flag[2:].replace('-', '_')}"
+            name, dot, column = flag[2:].partition(".")
+            dest = f"option {name.replace('-', '_')}{dot}{column}"
             self.add_argument(
                 flag, dest=dest, action="append", nargs="?", const="true", help=argparse.SUPPRESS
             )

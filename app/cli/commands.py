@@ -13,6 +13,7 @@ from typing import Any, Literal
 import orjson
 
 from gbdt_client import Client, ModelInfo
+from gbdt_core.errors import Notice, summarise
 
 Options = Mapping[str, Any]
 _NONE: Options = MappingProxyType({})
@@ -46,8 +47,7 @@ def inspect(client: Client, file: str, options: Options = _NONE) -> None:
     _print_table(["COLUMN", "TYPE", "ROLE", "MISSING", "DISTINCT", "FIRST VALUES"], rows)
     for error in filter(None, (column["error"] for column in found["columns"])):
         _remark(f"Error: {error['message']}")
-    for warning in found["warnings"]:
-        _remark(f"Warning: {warning['message']}")
+    _warn(found["warnings"])
 
 
 def train(client: Client, file: str | None = None, options: Options = _NONE, **given: Any) -> None:
@@ -149,9 +149,13 @@ def _announce(model: ModelInfo) -> None:
         if metrics:
             known = [name for name in _METRICS if metrics.get(name) is not None]
             _remark(f"  {rows:<10}  " + "  ".join(f"{k} {metrics[k]:.4g}" for k in known))
-    for warning in model["warnings"]:
-        _remark(f"Warning: {warning['message']}")
+    _warn(model["warnings"])
     print(model["id"])
+
+
+def _warn(warnings: Iterable[Any]) -> None:
+    for message in summarise(Notice(**warning) for warning in warnings):
+        _remark(f"Warning: {message}")
 
 
 def _remark(text: str) -> None:

@@ -5,20 +5,29 @@ times faster but pads a short row silently, so it only takes blocks that are pro
 """
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
-from pathlib import Path
+from dataclasses import replace
+from itertools import chain
+from typing import IO
 
 import numpy as np
 import polars as pl
 
 from app.readers.layout import SAMPLE_ROWS, Row, find_header, no_rows_error
 from app.readers.options import FileOptions
-from app.readers.text import BLOCK_BYTES, count_byte, decoding, encoding_error, read_blocks
+from app.readers.text import (
+    BLOCK_BYTES,
+    count_byte,
+    decoding,
+    encoding_error,
+    read_blocks,
+    size_of,
+    skip_lines,
+    with_line_feeds,
+)
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Table
 from gbdt_core.data.cells import Cells, listed
@@ -28,16 +37,18 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 
 DELIMITERS = "\t,;|"
-_HINT = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*\n', re.IGNORECASE)
+_HINT = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*(?:\r\n?|\n)', re.IGNORECASE)
+_TAB_OUTSIDE_QUOTES = re.compile(r'("[^"]*")|\t')
+_COMMA_OUTSIDE_NUMBER = re.compile(r"(?<![0-9]),|,(?![0-9])")
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**18, 10_000
 _READ_AHEAD_POOL = ThreadPoolExecutor(thread_name_prefix="read-csv")
 SMALL_BLOCK = 20_000  # bytes; Polars needs longer to start than this takes to split
 
 
-def read_csv(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
+def read_csv(file: IO[bytes], options: FileOptions, limits: Limits) -> Iterator[Table]:
     """Yield a table of text cells for each block of a delimited file."""
-    chunks = _read_chunks(path, options, limits)
-    return _read_ahead(chunks) if path.stat().st_size > BLOCK_BYTES else chunks
+    chunks = _read_chunks(file, options, limits)
+    return _read_ahead(chunks) if size_of(file) > BLOCK_BYTES else chunks
 
 
 def compact_chunks(read: Callable[[], Iterator[Table]], text_columns: Iterable[str]) -> list[Table]:
@@ -76,52 +87,44 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
         yield chunk
 
 
-def _read_chunks(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
+def _read_chunks(file: IO[bytes], options: FileOptions, limits: Limits) -> Iterator[Table]:
     csv.field_size_limit(limits.max_cell_length)
-    blocks = read_blocks(path, options.encoding, limits)
+    blocks = read_blocks(file, options.encoding, limits)
     n_skipped, delimiter = options.skip_rows or 0, options.delimiter
     block, line = _head(blocks, n_skipped), n_skipped + 1
     if hint := _HINT.match(block):
         block, line, delimiter = block[hint.end() :], line + 1, delimiter or hint[1].decode()
     with decoding(options.encoding):
-        head = list(islice(_lines_of(block), _SAMPLE_LINES))
+        head = list(_lines_of(block[: len(block) - len(skip_lines(block, _SAMPLE_LINES)[0])]))
         if head and "\0" in head[0]:  # as UTF-16 without its mark has
             raise encoding_error(options.encoding)
-        if len(head) < 2:
+        if len(head) < 2 and not options.expects_no_header:
             raise no_rows_error()
-        delimiter = delimiter or _find_delimiter(head)
+        delimiter = delimiter or _find_delimiter(head, options)
         sample = _first_rows(head, delimiter, line)
         limits.check_shape(0, max((len(cells) for _, cells in sample), default=0))
-        header = find_header(sample, is_first=options.skip_rows is not None)
+        header = find_header(sample, options)
         start = next((number for number, _ in sample if number > header.line), None)
         if start is None:
             raise no_rows_error()
-        body = chain([block.split(b"\n", start - line)[-1]], blocks)
+        body = chain([skip_lines(block, start - line)[0]], blocks)
         notation = Notation(point_is_usual=delimiter != ";")
         for cells, numbers in _Splitter(body, start, delimiter, len(header.names), limits):
-            yield Table(
-                header.names,
-                len(numbers),
-                cells,
-                row_numbers=numbers,
-                is_text=True,
-                notation=notation,
-                warnings=header.warnings,
-            )
+            yield replace(header.table(cells, numbers), is_text=True, notation=notation)
 
 
 def _head(blocks: Iterator[bytes], n_skipped: int) -> bytes:
     """Return the first lines after those skipped, enough of them to show the layout."""
     head = b""
     for block in blocks:
-        *skipped, rest = block.split(b"\n", n_skipped)
-        head, n_skipped = head + rest, n_skipped - len(skipped)
-        if len(head) > _SAMPLE_BYTES and len(head.split(b"\n", 2)) > 2:
+        rest, n_lines = skip_lines(block, n_skipped)
+        head, n_skipped = head + rest, n_skipped - n_lines
+        if len(head) > _SAMPLE_BYTES and skip_lines(head, 2)[1] == 2:
             break
     return head
 
 
-def _find_delimiter(head: list[str]) -> str:
+def _find_delimiter(head: list[str], options: FileOptions) -> str:
     """Return the delimiter that splits the most lines into the same number of cells."""
     scores = {}
     for mark in DELIMITERS:
@@ -131,12 +134,25 @@ def _find_delimiter(head: list[str]) -> str:
             if width > 1:
                 scores[mark] = count
     best = [mark for mark in scores if scores[mark] == max(scores.values())]
+    if best in ([], [","]) and _is_lined_up(head, options):
+        return " "
     if len(best) > 1 and best[0] != "\t":
         message = (
             f"The lines split evenly at each of {listed(best)}. Set delimiter to the right one."
         )
         raise GBDTError("ambiguous_delimiter", message)
     return best[0] if best else ","
+
+
+def _is_lined_up(head: list[str], options: FileOptions) -> bool:
+    """Say whether blanks divide the columns. Commas may then stand only inside numbers."""
+    lines = [line for line in head[:SAMPLE_ROWS] if line.strip() and not line.startswith("#")]
+    if not lines or options.is_trained_header(lines[:1]):  # one column, with a blank in its name
+        return False
+    if any(map(_COMMA_OUTSIDE_NUMBER.search, lines)) or all("," in line for line in lines):
+        return False
+    widths = [len(cells) for _, cells in _first_rows(lines, " ", 1)]
+    return widths[-1] > 1 and widths.count(widths[-1]) > 0.8 * len(widths)
 
 
 def _first_rows(head: list[str], delimiter: str, line: int) -> list[Row]:
@@ -154,21 +170,26 @@ def _first_rows(head: list[str], delimiter: str, line: int) -> list[Row]:
 
 
 def _lines_of(block: bytes) -> Iterator[str]:
-    return map(bytes.decode, io.BytesIO(block))
+    return map(bytes.decode, block.splitlines(keepends=True))
 
 
 def _records(
     lines: Iterable[str], delimiter: str, first: int, strict: bool
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Yield each record's first line number, the next one, and its cells (none if it is blank)."""
-    padding = re.compile(rf'(?<!")" +(?={re.escape(delimiter)}|$)')
-    blanks = " \t\n\x1a".replace(delimiter, "")
+    padding = re.compile(rf'(?<!")" +(?={re.escape(delimiter)}|\r|$)')
+    blanks = " \t\r\n\x1a".replace(delimiter, "")
     latest = ""
 
     def feed() -> Iterator[str]:
         nonlocal latest
         for latest in lines:
-            yield padding.sub('"', latest) if '" ' in latest and delimiter != " " else latest
+            if delimiter == " ":  # any run of blanks, and none at the end of the line
+                spaced = _TAB_OUTSIDE_QUOTES.sub(lambda found: found[1] or " ", latest)
+                latest = spaced if spaced.count('"') % 2 else spaced.rstrip() + "\n"
+            elif '" ' in latest:
+                latest = padding.sub('"', latest)
+            yield latest
 
     reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=strict)
     start = first
@@ -205,6 +226,7 @@ class _Splitter:
 
     def _split_with_polars(self, block: bytes) -> pl.DataFrame | None:
         """Return the block as a frame, or None unless each line is one row of the right width."""
+        block = with_line_feeds(block)  # a line end inside a cell would fail the checks below
         if self.width == 1 or self.delimiter == " " or self._has_odd_quotes(block):
             return None
         schema = {str(position): pl.String for position in range(self.width)}
@@ -239,13 +261,13 @@ class _Splitter:
         return bool(len(quotes) % 2 or not np.isin(outside, expected).all())
 
     def _split_row_by_row(self, block: bytes) -> tuple[list[int], list[list[str]]]:
-        end = self.line + block.count(b"\n")
+        end = self.line + with_line_feeds(block).count(b"\n")
 
         def lines() -> Iterator[str]:
             nonlocal end
             yield from _lines_of(block)
             for more in self.blocks:  # a quoted cell runs on past the block's last line
-                end += more.count(b"\n")
+                end += with_line_feeds(more).count(b"\n")
                 yield from _lines_of(more)
 
         numbers, rows = [], []

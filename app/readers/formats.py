@@ -1,11 +1,12 @@
 """The file formats that a table may come in: how each is recognised, and which reader reads it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -14,16 +15,19 @@ from app.errors import Problem
 from app.readers.csv import compact_chunks, read_csv, text_series
 from app.readers.json import read_json_lines
 from app.readers.layout import no_rows_error, without_extras
+from app.readers.libsvm import SIGNATURE as LIBSVM_SIGNATURE
+from app.readers.libsvm import read_libsvm
 from app.readers.options import FileOptions
 from app.readers.parquet import read_parquet
 from app.readers.xlsx import read_xlsx
 from gbdt_core.data import Table, TableOptions
 from gbdt_core.data.cells import Cells, as_list, is_number, shown
+from gbdt_core.data.table import LazyColumns
 from gbdt_core.errors import UnreadableError
 from gbdt_core.limits import Limits
 
 # A reader yields a file's rows in order, as one or more tables with the same columns.
-Reader = Callable[[Path, FileOptions, Limits], Iterator[Table]]
+Reader = Callable[[IO[bytes], FileOptions, Limits], Iterator[Table]]
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,13 @@ FORMATS = {
         signature=b"PK\x03\x04",
         has_layout=True,
     ),
+    "libsvm": Format(
+        "LibSVM",
+        read_libsvm,
+        [".libsvm", ".svm", ".svmlight"],
+        ["text/libsvm", "text/x-libsvm"],
+        read_whole=partial(read_libsvm, whole=True),
+    ),
 }
 FORMAT_OF_MEDIA_TYPE = {key: name for name, each in FORMATS.items() for key in each.media_types}
 _FORMAT_OF_SUFFIX = {key: name for name, each in FORMATS.items() for key in each.suffixes}
@@ -95,14 +106,16 @@ GENERIC_MEDIA_TYPES = {
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[\[{]")
 _ONE_OBJECT_A_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
+_ARFF = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 
-def identify(path: Path, media_type: str, filename: str = "") -> str:
+
+def identify(file: IO[bytes], media_type: str, filename: str = "") -> str:
     """Return a file's key in FORMATS.
 
-    Its signature decides, or else its media type, or else its name, or else its first character.
+    Its signature decides, or else its media type, or else its name, or else its first line.
     """
-    with path.open("rb") as file:
-        head = file.read(2**20)
+    file.seek(0)
+    head = file.read(2**20)
     if not head.strip():
         raise empty_body_error()
     for name, each in FORMATS.items():
@@ -110,10 +123,14 @@ def identify(path: Path, media_type: str, filename: str = "") -> str:
             return name
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise unsupported_error("An .xls workbook, or one with a password,")
+    if _ARFF.match(head):
+        raise unsupported_error("ARFF")
     suffix = PurePosixPath(filename.lower().removesuffix(".gz")).suffix
     found = FORMAT_OF_MEDIA_TYPE.get(media_type) or _FORMAT_OF_SUFFIX.get(suffix)
     if found is None:
         found = "json" if _OPENS_AS_JSON.match(head) else "csv"
+    if found == "csv" and LIBSVM_SIGNATURE.match(head):
+        return "libsvm"
     return "jsonl" if found == "json" and _ONE_OBJECT_A_LINE.match(head) else found
 
 
@@ -143,7 +160,7 @@ def _advice() -> str:
 class TableFile:
     """A table on disk, in any format but a JSON document. `format` is a key of FORMATS."""
 
-    path: Path
+    file: IO[bytes]
     format: str
     options: FileOptions
     limits: Limits
@@ -153,13 +170,15 @@ class TableFile:
         read = (whole and FORMATS[self.format].read_whole) or FORMATS[self.format].read
         assert read is not None
         n_rows, notation = 0, None
-        for chunk in read(self.path, self.options, self.limits):
+        for chunk in read(self.file, self.options, self.limits):
             n_rows += chunk.n_rows
-            self.limits.check_shape(n_rows, len(chunk.names) if whole else 0)
+            is_held = whole and chunk.n_given is None  # or else columns are built only when needed
+            self.limits.check_shape(n_rows, len(chunk.names) if is_held else 0)
             if self.format != "csv":  # its reader checks the lengths as it splits the lines
                 check_cell_lengths(chunk, self.limits)
             chunk.notation = notation = notation or chunk.notation
             notation.given = self.options.notation
+            chunk.missing_values = self.options.missing_values or ()
             yield chunk
         if not n_rows:
             raise no_rows_error()
@@ -174,7 +193,8 @@ class TableFile:
         `options` is None for a validation table, whose columns' types are not known yet.
         """
         if self.format == "csv" and options is not None:
-            text_columns = [*(options.types or ()), options.group or ""]
+            declared = [*(options.types or ()), *(options.level_order or ())]
+            text_columns = [*declared, options.group or ""]
             table = _joined(compact_chunks(partial(self.chunks, whole=True), text_columns))
         else:
             table = self.whole()
@@ -197,7 +217,18 @@ def _column(parts: Sequence[Cells]) -> Cells:
 
 def check_cell_lengths(table: Table, limits: Limits) -> None:
     """Refuse a table in which a cell or a column's name is longer than the limit."""
-    for position, name in enumerate(table.names):
+    if table.layout == "sparse":
+        return
+    positions: Iterable[int] = range(len(table.names))
+    if table.records is not None and isinstance(
+        table.cells, LazyColumns
+    ):  # only a column with a long text is worth building
+        most = limits.max_cell_length
+        pairs = (pair for record in table.records for pair in record.items())
+        long = {name for name, cell in pairs if type(cell) is str and len(cell) > most}
+        positions = [p for p, name in enumerate(table.names) if name in long or len(name) > most]
+    for position in positions:
+        name = table.names[position]
         if isinstance(cells := table.column(position), pl.Series):
             is_text = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
             texts = cells.cast(pl.String) if is_text else pl.Series([""])

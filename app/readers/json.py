@@ -7,17 +7,16 @@ repeated key.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import jiter
 import numpy as np
 
 from app.readers.options import FileOptions
-from app.readers.text import count_byte, decoding, read_blocks
+from app.readers.text import count_byte, decoding, read_blocks, with_line_feeds
 from gbdt_core.data import Table
 from gbdt_core.data.cells import shown
-from gbdt_core.data.table import from_columns, from_records, from_rows
+from gbdt_core.data.table import from_columns, from_records, from_rows, from_sparse_records
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 
@@ -53,14 +52,17 @@ def split_document(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, 
     return table, {key: value for key, value in document.items() if key not in TABLE_KEYS}
 
 
-def document_table(parts: dict[str, Any], target: str | None, limits: Limits) -> Table:
+def document_table(
+    parts: dict[str, Any], target: str | None, limits: Limits, names: list[str] | None = None
+) -> Table:
     """Build the table from a document's table keys, which hold records, columns or a matrix.
 
-    `y` becomes a column, which is named `target` if that is given.
+    `y` becomes a column, which is named `target` if that is given. `names` serve a matrix that
+    comes without `feature_names`.
     """
     if ("data" in parts) == ("X" in parts):
         raise GBDTError("invalid_table", f"The JSON needs either data or X. {_FORMS}")
-    data, names = parts.get("data", parts.get("X")), parts.get("feature_names")
+    data, names = parts.get("data", parts.get("X")), parts.get("feature_names", names)
     if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
         raise GBDTError("invalid_table", "feature_names must be a list of strings.")
     if type(data) is list and data and type(data[0]) is not dict:
@@ -101,7 +103,7 @@ def validation_table(value: Any, main: Table, limits: Limits) -> Table:
 
 
 def read_json_lines(
-    path: Path, options: FileOptions, limits: Limits, whole: bool = False
+    file: IO[bytes], options: FileOptions, limits: Limits, whole: bool = False
 ) -> Iterator[Table]:
     """Yield a table for each block of a JSON Lines file or, with `whole`, one for all of it."""
     names: dict[str, None] = {}
@@ -109,7 +111,7 @@ def read_json_lines(
     numbers: list[int] = []
     line = n_values = 0
     with decoding(options.encoding):
-        for block in read_blocks(path, options.encoding, limits):
+        for block in map(with_line_feeds, read_blocks(file, options.encoding, limits)):
             n_containers, start = _count_containers(block), len(records)
             n_values += n_containers + count_byte(block, b",")
             if whole:
@@ -121,10 +123,10 @@ def read_json_lines(
                     numbers.append(line)
             _check_nesting(records[start:], records[start:], n_containers + 1, limits)
             if records and not whole:
-                yield _lines_table(records, numbers, names, limits)
+                yield _lines_table(records, numbers, names)
                 records, numbers = [], []
     if records:
-        yield _lines_table(records, numbers, names, limits)
+        yield _lines_table(records, numbers, names)
 
 
 def _record(text: bytes, line: int, limits: Limits) -> dict[str, Any]:
@@ -138,16 +140,10 @@ def _record(text: bytes, line: int, limits: Limits) -> dict[str, Any]:
     return record
 
 
-def _lines_table(
-    records: list[Any], numbers: list[int], names: dict[str, None], limits: Limits
-) -> Table:
+def _lines_table(records: list[Any], numbers: list[int], names: dict[str, None]) -> Table:
     """Build one block's table. `names` gathers all keys so far, so no later block lacks any."""
-    table = from_records(records, limits)
-    own = dict(zip(table.names, table.cells, strict=True))
-    names.update(dict.fromkeys(own))
-    limits.check_shape(table.n_rows, len(names))
-    cells = [own[name] if name in own else [None] * table.n_rows for name in names]
-    return replace(table, names=list(names), cells=cells, row_numbers=np.array(numbers))
+    names.update(dict.fromkeys(chain.from_iterable(records)))
+    return replace(from_sparse_records(records, list(names)), row_numbers=np.array(numbers))
 
 
 def _parse_json(text: bytes, limits: Limits, line: int | None = None) -> Any:

@@ -2,48 +2,66 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gbdt_core.data import Table
-from gbdt_core.data.cells import distinct_texts, is_blank, shown, text_of
+from app.readers.options import FileOptions
+from gbdt_core.compute.arrays import Ints
+from gbdt_core.data import Schema, Table
+from gbdt_core.data.cells import MISSING, Cells, distinct_texts, is_blank, shown, text_of
 from gbdt_core.data.dates import parse_date
 from gbdt_core.data.numbers import parse_number
 from gbdt_core.data.parsing import parse
-from gbdt_core.data.table import repeated_name
+from gbdt_core.data.table import Layout, checked_names, repeated_name
 from gbdt_core.errors import GBDTError, Notice
 
 SAMPLE_ROWS = 100
 Row = tuple[int, Sequence[Any]]  # a line number, and the cells of the row that starts there
+_YEAR = re.compile(r"(1[89]|2[01])[0-9]{2}")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totaal|totale|合计|总计|合計", re.I)
 
 
 @dataclass(frozen=True)
 class Header:
-    """The number of a file's header line, its column names, and warnings about lines above it."""
+    """The number of the last line before a file's rows, its column names, and any warnings."""
 
     line: int
-    names: list[str]
+    names: Sequence[str]
     warnings: list[Notice]
+    layout: Layout = "named"
+    n_unnamed: int = 0  # as in `Table`
+
+    def table(self, cells: Sequence[Cells], row_numbers: Ints) -> Table:
+        """Return the table of some of the rows below it."""
+        table = Table(self.names, len(row_numbers), cells, row_numbers=row_numbers)
+        return replace(table, warnings=self.warnings, layout=self.layout, n_unnamed=self.n_unnamed)
 
 
-def find_header(sample: Sequence[Row], is_first: bool) -> Header:
-    """Find the header among a file's first rows. With `is_first`, it is the first filled row."""
+def find_header(sample: Sequence[Row], options: FileOptions) -> Header:
+    """Find the header among a file's first rows, or name the columns of a file that has none."""
     rows = [(line, texts) for line, cells in sample if any(texts := list(map(text_of, cells)))]
     if not rows:
         raise no_rows_error()
-    at = 0 if is_first else _header_position([texts for _, texts in rows])
+    grid = [texts for _, texts in rows]
+    if options.expects_no_header and (
+        options.header is False or not options.is_trained_header(grid[0])
+    ):
+        return _without_header(*rows[0], options)
+    is_settled = options.skip_rows is not None or (options.header and any(grid[0][1:]))
+    at = 0 if is_settled else _header_position(grid)
     line, names = rows[at]
-    if not is_first and all(_is_value(name) for name in names) and not all(map(str.isdigit, names)):
+    is_trusted = is_settled or options.header or options.is_trained_header(names)
+    if not is_trusted and (value := _value_among_names(names, grid[at + 1 :])):
         message = (
-            f"Line {line} holds values, such as {shown(names[0])}, where the column names should "
-            f"be. Add a header line; or if these are the names, set skip_rows to {line - 1}."
+            f"Line {line} holds values, such as {shown(value)}, where the column names should be. "
+            "If the file has no header, set header to false. If these are the names, set header "
+            f"to true, or skip_rows to {line - 1}."
         )
         raise GBDTError("no_header", message, row=line)
-    names = _fitted(names, [texts for _, texts in rows[at + 1 :]])
+    names = _fitted(names, grid[at + 1 :])
     names = [name or _default_name(position) for position, name in enumerate(names)]
     if len(set(names)) < len(names):
         raise repeated_name(Counter(names).most_common(1)[0][0], line)
@@ -54,6 +72,54 @@ def find_header(sample: Sequence[Row], is_first: bool) -> Header:
         "If the header is elsewhere, set skip_rows to the number of lines above it."
     )
     return Header(line, names, [Notice("title_skipped", None, message)])
+
+
+def _without_header(line: int, cells: Sequence[str], options: FileOptions) -> Header:
+    """Name the columns of a file whose first row has these `cells`, and starts on this line."""
+    if options.is_trained_header(cells):
+        return Header(line, cells, [])
+    names = options.feature_names
+    if names is None and options.trained is not None:
+        names = _trained_names(options.trained, len(cells))
+    n_unnamed = 0 if names or options.trained is None else len(cells)
+    return Header(line - 1, checked_names(names, len(cells)), [], "headerless", n_unnamed)
+
+
+def _trained_names(schema: Schema, width: int) -> list[str] | None:
+    """Return the columns of a model's training file, perhaps less its targets, if so many remain."""
+    every = list(schema.file_columns)
+    but_targets = [name for name in every if name not in schema.target.columns]
+    return next((names for names in (every, but_targets) if len(names) == width), None)
+
+
+def _value_among_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> str | None:
+    """Return a cell which shows that a row holds data: a number or a date over a column of such."""
+    if all(map(_is_value, row)) and not all(map(str.isdigit, row)):
+        return row[0]
+    numbers: dict[str, list[str]] = {}  # the cells below each number that stands over numbers
+    for position, text in enumerate(row):
+        if _is_value(text):
+            cells = [other[position] for other in below if position < len(other)]
+            cells = [cell for cell in cells if cell.lower() not in MISSING]
+            parser = parse_number if _reads_as(parse_number, text) else parse_date
+            if cells and all(_reads_as(parser, cell) for cell in cells):
+                if not text.isdecimal() or len(text) > 9 or text in numbers:
+                    return text
+                numbers[text] = cells
+    return None if not numbers or _are_labels(numbers, not row[0]) else next(iter(numbers))
+
+
+def _are_labels(numbers: Mapping[str, Sequence[str]], has_index: bool) -> bool:
+    """Say whether whole numbers name the columns below them: as years do, or 0, 1, 2 and so on."""
+    below = [cell for cells in numbers.values() for cell in cells]
+    if all(map(_YEAR.fullmatch, numbers)):
+        return not all(map(_YEAR.fullmatch, below))
+    steps = set(np.diff(list(map(int, numbers))).tolist())
+    if len(steps) > 1 or min(steps, default=1) <= 0:
+        return False
+    from_zero = list(numbers) == ["0", "1"] or (has_index and list(numbers) == ["0"])
+    has_fractions = not any(all(map(str.isdecimal, cells)) for cells in numbers.values())
+    return len(numbers) > 4 or ((len(numbers) > 2 or from_zero) and (has_fractions or has_index))
 
 
 def _header_position(rows: Sequence[Sequence[str]]) -> int:
@@ -75,7 +141,7 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
         return 0
     # Taking data for the header would lose a row silently, so doubt favours the row above.
     above, n_names = len(filled[at - 1]), len(filled[at])
-    has_values = any(_is_value(text) for text in rows[at])
+    has_values = _value_among_names(rows[at], rows[at + 1 :]) is not None
     if rows[at - 1][0].startswith("#") or above == 1:
         is_header = not has_values or n_names > 2 or at > 1
     else:
@@ -96,7 +162,11 @@ def _fitted(names: list[str], rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _is_value(text: str) -> bool:
-    return any(value == value for value in (*parse_number(text), *parse_date(text)))
+    return _reads_as(parse_number, text) or _reads_as(parse_date, text)
+
+
+def _reads_as(parser: Callable[[str], tuple[float, ...]], text: str) -> bool:
+    return any(value == value for value in parser(text))
 
 
 def _default_name(position: int) -> str:
@@ -107,7 +177,8 @@ def no_rows_error() -> GBDTError:
     """Return the error for a file that has no rows of data."""
     return GBDTError(
         "empty_table",
-        "The table has no rows. It needs a header line and a line for each row. "
+        "The table has no rows. It needs a header line, unless header is false, and a line for "
+        "each row. "
         "curl -d strips a file's line ends: send it with --data-binary @FILE.",
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import parse_qsl
 
 import jiter
@@ -14,18 +14,23 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     StringConstraints,
     TypeAdapter,
     ValidationError,
     field_validator,
 )
 
+from gbdt_core.data import Schema, TableOptions
 from gbdt_core.data.cells import shown
 from gbdt_core.data.options import NotationOptions
+from gbdt_core.data.table import fold
 from gbdt_core.errors import GBDTError
+from gbdt_core.limits import Limits
 from gbdt_core.training import TrainOptions
 
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "pipe": "|"}
+_DELIMITERS["space"] = " "
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined"}
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 Pairs = Iterable[tuple[str, str]]
@@ -35,7 +40,7 @@ SourcePath = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
 _OTHER_WORDS = {
     "data": "instances inputs records rows dataframe_records dataframe_split dataset table",
     "X": "x features",
-    "y": "Y labels targets",
+    "y": "Y labels",
     "target": "label label_column target_column response",
     "validation": "eval_set valid valid_sets validation_data",
     "weight": "sample_weight weights weight_column",
@@ -61,7 +66,11 @@ _OTHER_WORDS = {
     "n_rounds": "num_iteration ntree_limit iteration_range",
     "contributions": "pred_contrib pred_contribs",
     "delimiter": "sep separator",
-    "skip_rows": "skiprows header",
+    "skip_rows": "skiprows",
+    "header": "has_header",
+    "missing_values": "na_values null_values missing",
+    "timezone": "tz time_zone",
+    "level_order": "levels categories",
     "sheet": "sheet_name",
     "date_order": "dayfirst date_format",
 }
@@ -72,7 +81,13 @@ class FileOptions(NotationOptions):
     """How a file was saved. Every route that takes a table takes these."""
 
     encoding: str | None = Field(default=None, description="Of a text file that is not UTF-8.")
-    delimiter: str | None = Field(default=None, description="One character, or `tab`.")
+    delimiter: str | None = Field(
+        default=None, description="One character, `tab`, or `space` for runs of blanks."
+    )
+    header: bool | None = Field(default=None, description="Whether the first line holds names.")
+    feature_names: list[str] | None = Field(
+        default=None, description="The names of all columns, for a table that has none of its own."
+    )
     skip_rows: int | None = Field(
         default=None, ge=0, le=1_000_000, description="The number of lines above the header."
     )
@@ -81,6 +96,30 @@ class FileOptions(NotationOptions):
         coerce_numbers_to_str=True,
         description="A workbook's sheet: its name, or its position from 1.",
     )
+    _trained: Schema | None = PrivateAttr(None)
+
+    @property
+    def trained(self) -> Schema | None:
+        """The schema of the model that the file is for, which knows how its training file was."""
+        return self._trained
+
+    @property
+    def expects_no_header(self) -> bool:
+        """Whether the request says that there is no header, or else the model's training did."""
+        if self.header is None and self.trained is not None:
+            return self.trained.layout == "headerless"
+        return self.header is False
+
+    def for_model(self, schema: Schema | None) -> Self:
+        """Return the options of a file that the model with this schema is to read."""
+        options = self.model_copy()
+        options._trained = schema
+        return options
+
+    def is_trained_header(self, cells: Sequence[str]) -> bool:
+        """Say whether a line's cells name all the columns that the model needs, if there is one."""
+        needed = [c.name for c in self.trained.columns if c.type != "text"] if self.trained else []
+        return bool(needed) and set(map(fold, needed)) <= set(map(fold, cells))
 
     @field_validator("encoding")
     @classmethod
@@ -99,7 +138,7 @@ class FileOptions(NotationOptions):
     def _is_one_character(cls, text: str | None) -> str | None:
         mark = None if text is None else _DELIMITERS.get(text, text)
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise ValueError('give one ASCII character, or "tab"')
+            raise ValueError('give one ASCII character, "tab" or "space"')
         return mark
 
 
@@ -161,6 +200,12 @@ class Option:
     kinds: frozenset[str]  # the JSON types that it takes
     in_params: bool
 
+    @property
+    def maps_to_lists(self) -> bool:
+        """Whether it is a map whose every value is a list."""
+        values = (one.get("additionalProperties") for one in self.schema.get("anyOf", ()))
+        return any(isinstance(each, dict) and each.get("type") == "array" for each in values)
+
 
 @cache
 def known_options(model: type[BaseModel]) -> dict[str, Option]:
@@ -182,31 +227,37 @@ def known_options(model: type[BaseModel]) -> dict[str, Option]:
 
 
 def parse_options(
-    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any]
+    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any], limits: Limits
 ) -> tuple[OptionsT, FileOptions]:
     """Return a request's options as an instance of `model`, and those that describe its file.
 
     `document` holds the keys of a JSON body other than its table.
     """
     if document or text.form or text.charset:
-        return _merged(model, text, document)
+        return _merged(model, text, document, limits.max_columns)
     return _of_query(model, text.query)
 
 
 @lru_cache(maxsize=256)
 def _of_query(model: type[OptionsT], query: bytes) -> tuple[OptionsT, FileOptions]:
     """Validate a query once: callers repeat theirs, and that takes longer than scoring a row."""
-    return _merged(model, TextOptions(query), {})
+    return _merged(model, TextOptions(query), {}, len(query))
 
 
 def _merged(
-    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any]
+    model: type[OptionsT], text: TextOptions, document: Mapping[str, Any], max_entries: int
 ) -> tuple[OptionsT, FileOptions]:
     known, given = known_options(model), dict[str, Any]()
     sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
     for name, value in (pair for source in sources for pair in _flattened(model, source)):
         if "array" in known[name].kinds and isinstance(value, str | int | float):
             value = [value]
+        if isinstance(value, list | dict) and len(value) > max_entries:  # too slow to validate
+            message = (
+                f"{name} has {len(value):,} entries, but a table has at most {max_entries:,} "
+                "columns (GBDT_MAX_COLUMNS). List fewer."
+            )
+            raise GBDTError("invalid_option", message)
         if name in given and not _are_same(known[name], given[name], value):
             message = (
                 f"{name} is given twice, as {shown(given[name])} and as {shown(value)}. "
@@ -271,6 +322,9 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
             lists.setdefault(name, []).extend(text.split(",") if name == "quantiles" else [text])
         elif "object" in kinds and (dot or ":" in text):
             entry, text = (entry, text) if dot else text.rsplit(":", 1)
+            if known[name].maps_to_lists:
+                maps.setdefault(name, {}).setdefault(entry, []).append(text)
+                continue
             value = _as_json(text.strip().removeprefix("+"))
             if maps.setdefault(name, {}).setdefault(entry, value) != value:
                 message = f"{name} gives {shown(entry)} two different values. Give it once."
@@ -281,6 +335,13 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
         else:
             found.append((name, text))
     return [*found, *lists.items(), *maps.items()]
+
+
+def level_orders(entries: Sequence[str]) -> dict[str, list[str]]:
+    """Return the levels by column, given each text that a query has for `level_order`."""
+    found = _from_text(TableOptions, (("level_order", entry) for entry in entries))
+    options = (_validated(TableOptions, {name: value}) for name, value in found)
+    return {name: levels for each in options for name, levels in (each.level_order or {}).items()}
 
 
 def _as_json(text: str) -> Any:

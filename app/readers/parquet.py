@@ -5,18 +5,19 @@ Arrow decodes them. Polars' own decoder can panic, or abort the process, on one 
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow.types import is_dictionary, is_nested
+from pyarrow.types import is_nested
 
 from app.readers.options import FileOptions
-from gbdt_core.data import Table
-from gbdt_core.data.table import from_columns
+from gbdt_core.data import Schema, Table
+from gbdt_core.data.arrow import is_index, to_series
+from gbdt_core.data.table import fold, from_columns
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 
@@ -26,47 +27,67 @@ _DAMAGE = pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicExcep
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
 
 
-def read_parquet(path: Path, options: FileOptions, limits: Limits) -> Iterator[Table]:
+def read_parquet(file: IO[bytes], options: FileOptions, limits: Limits) -> Iterator[Table]:
     """Yield a table for each batch of a Parquet file's rows. No option applies to this format."""
     n_rows = 0
     try:
-        for table in _batches(path, limits):
+        for batch in _batches(file, limits):
+            table = _table(batch, options.trained)
             table.row_numbers = np.arange(table.n_rows) + n_rows + 1
             n_rows += table.n_rows
             yield table
     except GBDTError:
         raise
     except (*_DAMAGE, ValueError) as error:
-        cause = str(error).partition("\n")[0].replace(str(path), "the file")[:200]
+        cause = str(error).partition("\n")[0][:200]
         message = f"The Parquet file cannot be read ({cause}). With curl, send it by --data-binary."
         raise UnreadableError("invalid_parquet", message) from None
 
 
-def _batches(path: Path, limits: Limits) -> Iterator[Table]:
-    with _open(path) as file:
-        about, schema, n_bytes = file.metadata, file.schema_arrow, 0
+def _batches(source: IO[bytes], limits: Limits) -> Iterator[pa.RecordBatch]:
+    """Yield the rows in batches of the file's own types, and refuse to unpack too many bytes."""
+    file = _open(source)
+    about, schema, n_bytes = file.metadata, file.schema_arrow, 0
     limits.check_shape(about.num_rows, 0)
     limits.check_shape(0, len(schema))
     _check_size(about.num_rows * len(schema), limits)
+    n_rows = _CHUNK_CELLS // (len(schema) + 1) + 1
+    groups = [about.row_group(group) for group in range(about.num_row_groups)]
+    chunks = [(j, group.column(j)) for group in groups for j in range(about.num_columns)]
     # In a dictionary, a text that many rows share is held once until its size has been checked.
-    with _open(path, read_dictionary=range(about.num_columns)) as file:
-        for group in range(about.num_row_groups):
-            for batch in file.iter_batches(_CHUNK_CELLS // (len(schema) + 1) + 1, [group]):
-                batch.validate(full=True)
-                n_bytes += sum(map(_unpacked_bytes, batch.columns))
-                _check_size(n_bytes, limits)
-                yield _table(batch, schema)
+    # Arrow cannot read the delta encodings into one.
+    deltas = [(j, chunk) for j, chunk in chunks if any("_BYTE_ARRAY" in e for e in chunk.encodings)]
+    file = _open(source, read_dictionary=set(range(about.num_columns)) - {j for j, _ in deltas})
+    # With shared prefixes, each row may be as long as all the bytes of its column.
+    longest = [c.total_uncompressed_size for _, c in deltas if "DELTA_BYTE_ARRAY" in c.encodings]
+    step = min(n_rows, limits.max_body_bytes // max([1, *longest]) + 1)
+    for group in range(about.num_row_groups):
+        held: list[pa.RecordBatch] = []
+        for batch in file.iter_batches(step, [group]):
+            batch.validate(full=True)
+            n_bytes += sum(map(_unpacked_bytes, batch.columns))
+            _check_size(n_bytes, limits)
+            held.append(batch.cast(schema))
+            if step * len(held) >= n_rows:
+                yield pa.concat_batches(held) if held[1:] else held[0]
+                held = []
+        if held:
+            yield pa.concat_batches(held)
 
 
-def _table(batch: pa.RecordBatch, schema: pa.Schema) -> Table:
-    names, columns = [], []
-    for field, array in zip(schema, batch.columns, strict=True):
-        # pandas stores its row labels under this name, and hides them again when it reads.
-        if not field.name.startswith("__index_level_"):
-            is_packed = is_dictionary(array.type) and not is_dictionary(field.type)
-            names.append(field.name)
-            columns.append(pl.Series(array.dictionary_decode() if is_packed else array))
-    return from_columns(names, columns)
+def _table(batch: pa.RecordBatch, trained: Schema | None) -> Table:
+    """Return a batch as a table. A model keeps the columns and the types that it was trained on."""
+    columns = trained.columns if trained else ()
+    needed, numbers = (
+        {c.name for c in columns},
+        {fold(c.name) for c in columns if c.type == "number"},
+    )
+    names = batch.schema.names
+    batch = batch.select(
+        [j for j, name in enumerate(names) if name in needed or not is_index(name)]
+    )
+    as_ordinals = {name for name in names if fold(name) in numbers}
+    return from_columns(batch.schema.names, to_series(batch, as_ordinals))
 
 
 def _unpacked_bytes(array: pa.Array) -> int:

@@ -8,17 +8,17 @@ import asyncio
 import gzip
 import multiprocessing
 import shutil
-import tempfile
 import weakref
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from tempfile import TemporaryFile
+from typing import IO, Any, Generic, TypeVar
 
-import anyio
 from pydantic import BaseModel
 from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
@@ -47,12 +47,15 @@ from app.readers.options import (
     parse_options,
     unknown_option,
 )
-from gbdt_core.data import Table, TableOptions
+from app.readers.text import size_of
+from gbdt_core.data import Schema, Table, TableOptions
 from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 
 T = TypeVar("T")
+# Opens an empty file for one of a request's tables, given the table's name.
+FileOpener = Callable[[str], IO[bytes]]
 
 # The names of the files in a request's folder.
 TABLE, VALIDATION, _MANIFEST, _OPTIONS = "table", "validation", "upload.json", "train-options.json"
@@ -80,7 +83,10 @@ async def save_job(
 
     `model` is JobOptions or a subclass. A subclass's own options are returned, but not saved.
     """
-    body = await _save_body(request, folder, limits)
+    with ExitStack() as files:
+        body = await _save_body(
+            request, lambda name: files.enter_context((folder / name).open("w+b")), limits
+        )
     text, json_options = body.options, dict[str, Any]()
     if body.no_table and "source" not in text.unvalidated():
         raise body.no_table
@@ -90,7 +96,7 @@ async def save_job(
             json_options = await run_in_threadpool(_options_in, *arguments)
         else:
             json_options = await _in_another_process(_options_in, *arguments)
-    options, file_options = parse_options(model, text, json_options)
+    options, file_options = parse_options(model, text, json_options, limits)
     manifest = _Manifest(formats=dict(sorted(body.formats.items())), options=file_options)
     (folder / _MANIFEST).write_bytes(manifest.model_dump_json().encode())
     saved = options.model_dump_json(include=set(JobOptions.model_fields), exclude_unset=True)
@@ -116,11 +122,12 @@ def read_job(folder: Path, limits: Limits) -> tuple[Table, JobOptions, Table | N
             parts, others = split_document(document)
             inline = others.get(VALIDATION) if name == TABLE else None
             if parts or name != TABLE or not options.source:
-                table = document_table(parts, options.target, limits)
+                table = document_table(parts, options.target, limits, file_options.feature_names)
                 tables[name] = _checked(table, file_options, limits)
         else:
-            file = TableFile(folder / name, format, file_options, limits)
-            tables[name] = file.for_training(options if name == TABLE else None)
+            with (folder / name).open("rb") as opened:
+                file = TableFile(opened, format, file_options, limits)
+                tables[name] = file.for_training(options if name == TABLE else None)
     if inline is not None:
         table = validation_table(inline, tables[TABLE], limits)
         tables[VALIDATION] = _checked(table, file_options, limits)
@@ -129,8 +136,7 @@ def read_job(folder: Path, limits: Limits) -> tuple[Table, JobOptions, Table | N
 
 def _checked(table: Table, file_options: FileOptions, limits: Limits) -> Table:
     check_cell_lengths(table, limits)
-    table.notation.given = file_options.notation
-    return table
+    return file_options.apply(table)
 
 
 def _options_in(
@@ -161,6 +167,7 @@ async def _in_another_process(work: Callable[..., T], *arguments: Any) -> T:
 class Upload(Generic[OptionsT]):
     """A request's options and its table, which is in memory or in a temporary file.
 
+    That file has no name on the disk, so nothing of it stays even if the process is killed.
     The methods that return tables may block, so call them inside `run`.
     """
 
@@ -172,7 +179,7 @@ class Upload(Generic[OptionsT]):
         self.is_small = is_small  # a tiny JSON body, whose table may be used without `run`
         self._remove_file = None
         if isinstance(source, TableFile):  # a route may fail before it calls `run`
-            self._remove_file = weakref.finalize(self, shutil.rmtree, source.path.parent, True)
+            self._remove_file = weakref.finalize(self, source.file.close)
 
     def table(self) -> Table:
         """Return the whole table."""
@@ -204,8 +211,13 @@ class Upload(Generic[OptionsT]):
                 self._remove_file()
 
 
-async def read_upload(request: Request, model: type[OptionsT], limits: Limits) -> Upload[OptionsT]:
-    """Receive a request's table, and its options as an instance of `model`."""
+async def read_upload(
+    request: Request, model: type[OptionsT], limits: Limits, trained: Schema | None = None
+) -> Upload[OptionsT]:
+    """Receive a request's table, and its options as an instance of `model`.
+
+    `trained` is the schema of the model that is to read the table, if there is one.
+    """
     headers = dict(request.scope["headers"])
     label = headers.get(b"content-type", b"").lower().removesuffix(b"; charset=utf-8")
     size = int(headers.get(b"content-length", _IN_MEMORY_BYTES + 1))
@@ -215,34 +227,31 @@ async def read_upload(request: Request, model: type[OptionsT], limits: Limits) -
             if size <= _SMALL_BYTES:
                 return _json_upload(content, model, text, limits)
             return await run_in_threadpool(_json_upload, content, model, text, limits)
-    folder = Path(tempfile.mkdtemp(prefix="gbdt-"))
-    try:
-        body = await _save_body(request, folder, limits)
+    with ExitStack() as files:
+        body = await _save_body(request, lambda _: files.enter_context(TemporaryFile()), limits)
         if body.no_table:
             raise body.no_table
         if VALIDATION in body.formats:
             raise unknown_option(VALIDATION, known_options(model))
-        if body.formats[TABLE] == "json":
-            content = await run_in_threadpool((folder / TABLE).read_bytes)
-            shutil.rmtree(folder)
+        file, format = body.files[TABLE], body.formats[TABLE]
+        if format == "json":
+            file.seek(0)
+            content = await run_in_threadpool(file.read)
             return await run_in_threadpool(_json_upload, content, model, body.options, limits)
-        options, file_options = parse_options(model, body.options, {})
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    return Upload(options, TableFile(folder / TABLE, body.formats[TABLE], file_options, limits))
+        options, file_options = parse_options(model, body.options, {}, limits)
+        files.pop_all()
+    return Upload(options, TableFile(file, format, file_options.for_model(trained), limits))
 
 
 def _json_upload(
     content: bytes, model: type[OptionsT], text: TextOptions, limits: Limits
 ) -> Upload[OptionsT]:
     parts, json_options = split_document(parse_document(content, text.encoding(), limits))
-    options, file_options = parse_options(model, text, json_options)
-    table = document_table(parts, vars(options).get("target"), limits)
+    options, file_options = parse_options(model, text, json_options, limits)
+    table = document_table(parts, vars(options).get("target"), limits, file_options.feature_names)
     if len(content) > limits.max_cell_length:
         check_cell_lengths(table, limits)
-    table.notation.given = file_options.notation
-    return Upload(options, table, len(content) <= _SMALL_BYTES)
+    return Upload(options, file_options.apply(table), len(content) <= _SMALL_BYTES)
 
 
 @dataclass
@@ -250,40 +259,42 @@ class _Body:
     """A request whose body has been saved as plain files."""
 
     options: TextOptions
-    formats: dict[str, str] = field(default_factory=dict)  # by the name of each file
+    files: dict[str, IO[bytes]] = field(default_factory=dict)  # by the name of each table
+    formats: dict[str, str] = field(default_factory=dict)
     no_table: GBDTError | None = None  # to raise, unless the options say where the table is
 
 
-async def _save_body(request: Request, folder: Path, limits: Limits) -> _Body:
-    """Save a request's body, or each file of its form, in `folder`."""
-    media_type, parameters = _media_type(request.headers.get("content-type"))
+async def _save_body(request: Request, new_file: FileOpener, limits: Limits) -> _Body:
+    """Save a request's body, or each file of its form, in a new file."""
+    media_type, charset = _media_type(request.headers.get("content-type"))
     coding = request.headers.get("content-encoding", "identity").lower()
     if coding not in ("identity", "gzip", "x-gzip"):
         raise unsupported_error(f"Content-Encoding {shown(coding)}, unlike gzip,")
     if media_type == "multipart/form-data":
         if coding == "identity":
-            return await _save_form(request, request.stream(), folder, limits)
-        await _save(request.stream(), folder / "form", limits.max_body_bytes, limits)
-        body = await _save_form(request, _pieces(folder / "form"), folder, limits)
-        (folder / "form").unlink()
-        return body
+            return await _save_form(request, request.stream(), new_file, limits)
+        with TemporaryFile() as form:
+            await _save(request.stream(), form, limits.max_body_bytes, limits)
+            return await _save_form(request, _pieces(UploadFile(form)), new_file, limits)
     if media_type not in FORMAT_OF_MEDIA_TYPE and media_type not in GENERIC_MEDIA_TYPES:
         raise unsupported_error(f"Content-Type {shown(media_type)}")
-    query = request.scope["query_string"]
-    if not await _save(request.stream(), folder / TABLE, limits.max_body_bytes, limits):
+    query, file = request.scope["query_string"], new_file(TABLE)
+    if not await _save(request.stream(), file, limits.max_body_bytes, limits):
         return _Body(TextOptions(query), no_table=empty_body_error())
-    charset = parameters.get(b"charset", b"").decode("latin-1") or None
-    return _Body(TextOptions(query, (), charset), {TABLE: identify(folder / TABLE, media_type)})
+    format = await run_in_threadpool(identify, file, media_type)
+    return _Body(TextOptions(query, (), charset), {TABLE: file}, {TABLE: format})
 
 
-def _media_type(header: str | None) -> tuple[str, dict[bytes, bytes]]:
+def _media_type(header: str | None) -> tuple[str, str | None]:
+    """Return the media type in a Content-Type header, and its charset if it names one."""
     name, parameters = parse_options_header(header)
-    media_type = name.decode("latin-1").lower()
-    return "application/json" if media_type.endswith("+json") else media_type, parameters
+    media_type, charset = name.decode("latin-1").lower(), parameters.get(b"charset", b"")
+    media_type = "application/json" if media_type.endswith("+json") else media_type
+    return media_type, charset.decode("latin-1") or None
 
 
 async def _save_form(
-    request: Request, stream: AsyncGenerator[bytes, None], folder: Path, limits: Limits
+    request: Request, stream: AsyncGenerator[bytes, None], new_file: FileOpener, limits: Limits
 ) -> _Body:
     parser = MultiPartParser(request.headers, stream, max_files=4, max_fields=10_000)
     try:
@@ -310,10 +321,12 @@ async def _save_form(
                         "Send one as file, and for training perhaps one as validation."
                     )
                     raise GBDTError("invalid_form", message)
-                path = folder / _FIELDS[key]
-                room -= await _save(_uploaded(value), path, room, limits)
-                media_type, _ = _media_type(value.content_type)
-                body.formats[path.name] = identify(path, media_type, value.filename or "")
+                name, (media_type, charset) = _FIELDS[key], _media_type(value.content_type)
+                file = body.files[name] = new_file(name)
+                room -= await _save(_pieces(value), file, room, limits)
+                filename = value.filename or ""
+                body.formats[name] = await run_in_threadpool(identify, file, media_type, filename)
+                body.options = replace(body.options, charset=body.options.charset or charset)
     finally:
         await form.close()
     if TABLE not in body.formats:
@@ -322,45 +335,41 @@ async def _save_form(
     return body
 
 
-async def _uploaded(file: UploadFile) -> AsyncIterator[bytes]:
+async def _pieces(file: UploadFile) -> AsyncGenerator[bytes, None]:
+    await file.seek(0)
     while piece := await file.read(_PIECE):
         yield piece
 
 
-async def _pieces(path: Path) -> AsyncGenerator[bytes, None]:
-    async with await anyio.open_file(path, "rb") as file:
-        while piece := await file.read(2**16):
-            yield piece
-
-
-async def _save(stream: AsyncIterator[bytes], path: Path, room: int, limits: Limits) -> int:
+async def _save(stream: AsyncIterator[bytes], file: IO[bytes], room: int, limits: Limits) -> int:
     """Write a stream of at most `room` bytes, unpacked if it is gzip. Return the file's size."""
-    with path.open("wb") as file:
-        async for piece in stream:
-            _check_size(file.tell() + len(piece), room, limits)
-            if len(piece) > 2**14:
-                await run_in_threadpool(file.write, piece)
-            else:
-                file.write(piece)
-    with path.open("rb") as file:
-        is_packed = file.read(2) == _GZIP
-    if is_packed:
-        await run_in_threadpool(_unpack, path, room, limits)
-    return path.stat().st_size
+    async for piece in stream:
+        _check_size(file.tell() + len(piece), room, limits)
+        if len(piece) > 2**14:
+            await run_in_threadpool(file.write, piece)
+        else:
+            file.write(piece)
+    file.seek(0)
+    if file.read(2) == _GZIP:
+        await run_in_threadpool(_unpack, file, room, limits)
+    return size_of(file)
 
 
-def _unpack(path: Path, room: int, limits: Limits) -> None:
-    packed = path.rename(path.with_suffix(".gz"))
-    try:
-        with gzip.open(packed) as source, path.open("wb") as file:
-            while piece := source.read(_PIECE):
-                _check_size(file.tell() + len(piece), room, limits)
-                file.write(piece)
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        message = f"The gzip data is damaged ({error}). With curl, send it by --data-binary."
-        raise UnreadableError("invalid_gzip", message) from None
-    finally:
-        packed.unlink()
+def _unpack(file: IO[bytes], room: int, limits: Limits) -> None:
+    """Replace a file's gzip data with what it holds."""
+    with TemporaryFile() as packed:
+        file.seek(0)
+        shutil.copyfileobj(file, packed)
+        file.truncate(file.seek(0))
+        packed.seek(0)
+        try:
+            with gzip.open(packed, "rb") as source:
+                while piece := source.read(_PIECE):
+                    _check_size(file.tell() + len(piece), room, limits)
+                    file.write(piece)
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            message = f"The gzip data is damaged ({error}). With curl, send it by --data-binary."
+            raise UnreadableError("invalid_gzip", message) from None
 
 
 def _check_size(n_bytes: int, room: int, limits: Limits) -> None:

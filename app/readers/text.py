@@ -1,9 +1,11 @@
 """Decoding of text files, and their division into blocks of whole lines."""
 
 import codecs
+import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -11,31 +13,50 @@ from gbdt_core.errors import UnreadableError
 from gbdt_core.limits import Limits
 
 BLOCK_BYTES = 2**22
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def read_blocks(path: Path, encoding: str | None, limits: Limits) -> Iterator[bytes]:
-    """Yield a file as blocks of UTF-8, in which every line ends in a line feed.
+def read_blocks(raw: IO[bytes], encoding: str | None, limits: Limits) -> Iterator[bytes]:
+    """Yield a file as blocks of whole lines in UTF-8. The lines end as they do in the file.
 
     The caller validates the UTF-8 when it splits a block.
     """
     size, rest = min(BLOCK_BYTES, limits.max_line_length), b""
-    with path.open("rb") as raw, decoding(encoding):
-        file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)
-        piece, after_return = file.read(size).removeprefix(codecs.BOM_UTF8), False
-        while piece:
-            text = piece.removeprefix(b"\n") if after_return else piece
-            if b"\r" in text:
-                text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    raw.seek(0)
+    with decoding(encoding):
+        file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)  # type: ignore[arg-type]
+        piece = file.read(size).removeprefix(codecs.BOM_UTF8)
+        while text := piece:
+            piece = file.read(size)
+            if text.endswith(b"\r") and piece.startswith(b"\n"):
+                text, piece = text + b"\n", piece[1:] or file.read(size)
             end = text.rfind(b"\n") + 1
-            length = len(rest) + (text.find(b"\n") if end else len(text))
+            end = max(end, text.rfind(b"\r", end) + 1)
+            first = _LINE_END.search(text) if end else None
+            length = len(rest) + (first.start() if first else len(text))
             remedy = "Send the file with its line ends (with curl, by --data-binary)"
             limits.check("max_line_length", length, "A line has too many bytes", remedy)
-            after_return, piece = piece.endswith(b"\r"), file.read(size)
             if not piece:
-                yield rest + text + (b"" if text.endswith(b"\n") else b"\n")
+                yield rest + text + (b"" if end == len(text) else b"\n")
             elif end:
                 yield rest + memoryview(text)[:end]
             rest = text[end:] if end else rest + text
+
+
+def with_line_feeds(block: bytes) -> bytes:
+    """Return a block in which every line ends in a line feed."""
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def skip_lines(block: bytes, n_lines: int) -> tuple[bytes, int]:
+    """Return a block without up to so many of its first lines, and how many those were."""
+    *skipped, rest = _LINE_END.split(block, n_lines) if n_lines else [block]
+    return rest, len(skipped)
+
+
+def size_of(file: IO[bytes]) -> int:
+    """Return a file's length in bytes."""
+    return file.seek(0, io.SEEK_END)
 
 
 def count_byte(text: bytes, mark: bytes) -> int:

@@ -1,10 +1,12 @@
 """What routes are given: the parts of the service, a loaded model, and common parameters."""
 
+import asyncio
 from pathlib import Path as FilePath
 from typing import Annotated
 
 from fastapi import Depends, Header, Path, Request
 
+from app.errors import store_unavailable
 from app.jobs.runner import Trainings
 from app.monitoring.metrics import Metrics
 from app.scoring.cache import LoadedModel, ModelCache
@@ -26,6 +28,7 @@ IdempotencyKey = Annotated[
 
 # The key of a request's scope that names the model that answers, for a header and the log.
 MODEL_ID_KEY = "gbdt.model_id"
+_PROBE_SECONDS = 3
 
 
 class Service:
@@ -40,6 +43,17 @@ class Service:
         self.cache = ModelCache(self.store, settings, self.metrics)
         self.trainings = Trainings(self.store, settings, self.metrics, shared_folder)
         self.is_warm = False  # until the kernels are loaded, here and in the trainers
+        self._probe: asyncio.Future[int] | None = None
+
+    async def check_store(self) -> None:
+        """Raise an error unless the database answers soon. A silent one holds one thread at most."""
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.ensure_future(asyncio.to_thread(self.store.database.revision))
+        probe = self._probe
+        await asyncio.wait([probe], timeout=_PROBE_SECONDS)
+        if not probe.done():
+            raise store_unavailable()
+        probe.result()
 
 
 async def get_service(request: Request) -> Service:

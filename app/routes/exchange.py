@@ -1,12 +1,13 @@
 """Export a model to a file, or import one."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field
+from pydantic import Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Name, NameAndTags
+from app.readers.options import Name, NameAndTags, level_orders
 from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id
@@ -26,6 +27,20 @@ class ImportOptions(NameAndTags):
     target: Name | None = Field(None, description="The column that evaluate looks for.")
     feature_names: list[Name] | None = Field(None, description="In place of the file's, in order.")
     classes: list[Name] | None = Field(None, description="Labels in place of 0, 1, ..., in order.")
+    offset: Name | None = Field(None, description="The column of `base_margin` or `init_score`.")
+    level_order: list[str] = Field(
+        [], description="Each category's levels in the order of their codes, as `column:level`."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_level_orders(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Take `level_order.grade=A` for another way to write `level_order=grade:A`."""
+        for key in [key for key in given if key.startswith("level_order.")]:
+            levels = [value] if isinstance(value := given.pop(key), str) else value
+            entry = orjson.dumps({key.partition(".")[2]: levels}).decode()
+            given["level_order"] = [*given.get("level_order", ()), entry]
+        return given
 
 
 @router.get(
@@ -52,10 +67,14 @@ async def import_model(
     key: IdempotencyKey = None,
 ) -> ModelDocument:
     """Import a model. The file is the body, whatever its type: `curl --data-binary @model.txt`."""
-    names = Names(options.target, options.feature_names, options.classes)
+    levels = level_orders(options.level_order)
+    names = Names(options.target, options.feature_names, options.classes, levels, options.offset)
     data = await request.body()
     model = await run_in_threadpool(read_model, data, options.format, names, service.limits)
-    submission = Submission.of(new_id(), options.name, options.tags, key, model.report.provenance)
+    content = (
+        [model.report.provenance, options.offset] if options.offset else model.report.provenance
+    )
+    submission = Submission.of(new_id(), options.name, options.tags, key, content)
     record = await run_in_threadpool(service.store.records.add_finished, submission, model)
     response.headers["Location"] = f"/models/{record.id}"
     return ModelDocument.of(record)

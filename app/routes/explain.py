@@ -93,10 +93,11 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
 
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
-    upload = await read_upload(request, ExplainOptions, service.limits)
+    upload = await read_upload(request, ExplainOptions, service.limits, loaded.model.schema)
     if media_type := table_media_type(request):
-        frames = explanation_frames(loaded.model, upload, service.threads)
-        return await upload.run(table_response, media_type, frames)
+        frames = explanation_frames(loaded, upload, service.limits, service.threads)
+        escape = upload.options.escape
+        return await upload.run(table_response, media_type, frames, escape, service.limits)
     return await upload.run(explanation, loaded, upload, service.limits, service.threads)
 
 

@@ -26,14 +26,14 @@ async def health() -> Health:
 
 @router.get("/ready", openapi_extra={"security": []})
 @router.head("/ready", include_in_schema=False)
-def ready(service: CurrentService) -> Health:
+async def ready(service: CurrentService) -> Health:
     """Answer 200 once the kernels are loaded and the store answers, and 503 otherwise."""
     if service.trainings.is_draining:
         raise Problem(503, "shutting_down", "The service is stopping.", headers=RETRY_SOON)
     if not service.is_warm:
         detail = "The service is loading its kernels, or compiling them if this is its first start."
         raise Problem(503, "warming_up", detail, headers=RETRY_SOON)
-    service.store.database.revision()
+    await service.check_store()
     return Health(status="ready")
 
 

@@ -6,14 +6,17 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.errors import Problem
-from app.routes.dependencies import CurrentModel
+from app.routes.dependencies import CurrentModel, CurrentService
+from app.scoring.accept import preferred
 from app.scoring.explain import page_of_trees, tree_rules
 from app.scoring.writers import JsonResponse
+from gbdt_core.limits import excess_length
 from gbdt_core.model.explain import svg
 
 router = APIRouter(tags=["Trees"])
 
 SVG = "image/svg+xml"
+_FORMS = {"json": "application/json", "text": "text/plain", "svg": SVG}
 _SVG_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 
@@ -22,7 +25,8 @@ class Leaf(BaseModel):
 
     id: int
     value: float = Field(description="What it adds to the raw score, learning rate included.")
-    cover: float = Field(description="The training rows that came here.")
+    cover: float = Field(description="The rows that came here while the tree was grown.")
+    weight: float = Field(description="The weight of all training rows here, at a mean of 1 a row.")
 
 
 class Split(BaseModel):
@@ -43,6 +47,7 @@ class Split(BaseModel):
     left: int
     right: int
     cover: float
+    weight: float
     gain: float
 
 
@@ -94,11 +99,13 @@ class Trace(BaseModel):
 @router.get("/models/{model_id}/trees", response_model=Trees)
 def trees(
     loaded: CurrentModel,
+    service: CurrentService,
     cursor: Annotated[int, Query(ge=0, description="The first tree to give.")] = 0,
     limit: Annotated[int | None, Query(ge=1, description="The most trees to give.")] = None,
 ) -> Response:
     """List the trees in order. A very large forest takes several pages."""
-    return JsonResponse({"model_id": loaded.id, **page_of_trees(loaded.model, cursor, limit)})
+    page = page_of_trees(loaded.model, cursor, limit, service.limits)
+    return JsonResponse({"model_id": loaded.id, **page})
 
 
 @router.get(
@@ -115,6 +122,7 @@ def trees(
 )
 def tree(
     loaded: CurrentModel,
+    service: CurrentService,
     index: Annotated[int, Path(description="Trees count from 0.")],
     form: Annotated[
         Literal["json", "text", "svg"] | None,
@@ -127,21 +135,24 @@ def tree(
     if not 0 <= index < forest.n_trees:
         detail = f"There is no tree {index}. The model has {forest.n_trees}, counted from 0."
         raise Problem(404, "tree_not_found", detail)
-    rules = tree_rules(loaded.model)
-    if form == "svg" or (form is None and accept.startswith(SVG)):
+    rules = tree_rules(loaded.model, service.limits)
+    wanted = _FORMS[form] if form else preferred(accept, tuple(_FORMS.values()))
+    if wanted == SVG:
         return Response(svg.draw(rules, index), media_type=SVG, headers=_SVG_HEADERS)
-    if form == "text" or (form is None and accept.startswith("text/plain")):
+    if wanted == "text/plain":
         return Response(rules.text(index), media_type="text/plain")
     return JsonResponse(rules.tree(index))
 
 
 @router.get("/models/{model_id}/trace", response_model=Trace)
-def trace(loaded: CurrentModel) -> Response:
+def trace(loaded: CurrentModel, service: CurrentService) -> Response:
     """Show every step of a training that was started with `trace=true`."""
     model = loaded.model
     if model.report.trace is None:
         detail = "This model has no trace. Train it again with trace=true and n_estimators."
         raise Problem(404, "no_trace", detail)
-    rules = tree_rules(model)
+    rules = tree_rules(model, service.limits)
+    names = (each.get("feature") for steps in model.report.trace for each in steps["candidates"])
+    rules.budget.spend(sum(map(excess_length, names)))
     rounds = [{**steps, "tree": rules.tree(k)} for k, steps in enumerate(model.report.trace)]
     return JsonResponse({"model_id": loaded.id, "rounds": rounds})

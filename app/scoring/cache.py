@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
@@ -12,6 +13,7 @@ from app.monitoring.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.files import damaged_file_error
+from gbdt_core.limits import excess_length
 from gbdt_core.model import Model
 
 _POLL_SECONDS = 0.25
@@ -25,6 +27,21 @@ class LoadedModel:
     id: str
     model: Model
     n_bytes: int
+    row_cost: int  # about how many trees' time it takes to score one row
+    has_long_labels: bool
+
+    @classmethod
+    def of(cls, id: str, model: Model, n_bytes: int) -> Self:
+        """Build all that a first prediction would otherwise build on the event loop."""
+        forest, columns = model.forest, model.schema.columns
+        _ = (
+            model.predictor,
+            model.encoder,
+            [c.matcher.positions(["\0", "0"]) for c in columns if c.levels],
+        )
+        excess = max(map(excess_length, model.schema.target.classes or ()), default=0)
+        row_cost = max(forest.n_trees, len(forest.nodes) // 256) + len(columns) + excess // 10
+        return cls(id, model, n_bytes, row_cost, excess > 0)
 
 
 class ModelCache:
@@ -104,8 +121,9 @@ class ModelCache:
 
     def _read(self, model_id: str, checksum: str) -> LoadedModel:
         model = self._store.files.read_model(model_id, checksum)
-        _ = model.predictor  # built here, and not on the loop by the first prediction
-        return LoadedModel(model_id, model, self._store.files.model_path(model_id).stat().st_size)
+        return LoadedModel.of(
+            model_id, model, self._store.files.model_path(model_id).stat().st_size
+        )
 
     def _is_overfull(self) -> bool:
         n_bytes = sum(loaded.n_bytes for loaded in self._models.values())

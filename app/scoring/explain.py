@@ -1,25 +1,27 @@
 """The options and answers of `POST /models/{id}/explain`, and the pages of a model's trees."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from starlette.responses import Response
 
 from app.readers.request import Upload
 from app.scoring.cache import LoadedModel
 from app.scoring.writers import (
-    CHUNK_VALUES,
-    JsonResponse,
-    Keep,
+    AnswerOptions,
     answer_frame,
     check_answer_size,
+    chunk_rows,
     common_fields,
+    json_response,
+    text_budget,
 )
 from gbdt_core.errors import GBDTError, LimitError
-from gbdt_core.limits import Limits
+from gbdt_core.limits import Limits, excess_length
 from gbdt_core.model import Model
 from gbdt_core.model.explain import explain_rows
 from gbdt_core.model.explain.rules import Rules
@@ -29,15 +31,12 @@ _MAX_PATHS = 100_000
 _MAX_REASONS = 1_000_000
 
 
-class ExplainOptions(BaseModel):
+class ExplainOptions(AnswerOptions):
     """The options of an explanation."""
-
-    model_config = ConfigDict(extra="forbid")
 
     top: int | None = Field(None, ge=1, description="Add each row's largest effects as `reasons`.")
     paths: bool = Field(False, description="Add the leaf and the rules of each row in each tree.")
     staged: bool = Field(False, description="Add each row's answer after each round.")
-    keep: Keep = None
 
 
 def explanation(
@@ -45,26 +44,32 @@ def explanation(
 ) -> Response:
     """Explain an upload, and answer with JSON."""
     model, options, table = loaded.model, upload.options, upload.table()
+    table.check_size(limits, len(model.schema.columns))
     rows, columns = model.encode(table), model.schema.columns
-    _check_size(model, options, len(rows.values), limits)
+    n_values = _check_size(model, options, len(rows.values), limits)
     result = explain_rows(model, rows, threads)
     expected, several = result.expected_value, model.forest.n_outputs > 1
-    answer = common_fields(loaded, table, rows, result.prediction, options.keep) | {
+    answer = common_fields(loaded, table, rows, result.prediction, options.keep, limits) | {
         "features": [column.name for column in columns],
         "expected_value": expected if several else expected[0],
         "values": result.effects if several else result.effects[:, 0],
     }
     if options.top:
-        answer["reasons"] = result.reasons(options.top)
+        answer["reasons"] = reasons = result.reasons(options.top)
+        texts = (reason[key] for row in reasons for reason in row for key in ("feature", "value"))
+        text_budget(limits).spend(
+            sum(excess_length(text) * n for text, n in Counter(texts).items())
+        )
     if options.paths:
         answer["leaves"] = leaves = model.predictor.leaves(rows.values)
-        answer["paths"] = tree_rules(model).paths(rows.values, leaves)
+        answer["paths"] = tree_rules(model, limits).paths(rows.values, leaves)
     if options.staged:
         answer["staged"] = model.staged_predict(rows)
-    return JsonResponse(answer)
+    return json_response(answer, n_values)
 
 
-def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limits) -> None:
+def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limits) -> int:
+    """Refuse an answer that would be too large, or else return how many numbers it has."""
     forest, n_columns = model.forest, len(model.schema.columns)
     n_values = n_rows * (forest.n_outputs * n_columns + options.staged * forest.n_trees)
     check_answer_size(n_values, limits)
@@ -78,18 +83,30 @@ def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limi
                 f"The answer would hold {n_rows * per_row:,} {what}, past the limit of {most:,}. "
                 f"Send at most {max(1, most // per_row):,} rows at a time.",
             )
+    return n_values
 
 
 def explanation_frames(
-    model: Model, upload: Upload[ExplainOptions], threads: int
+    loaded: LoadedModel, upload: Upload[ExplainOptions], limits: Limits, threads: int
 ) -> Iterator[pl.DataFrame]:
     """Explain an upload chunk by chunk, and yield each as part of a table."""
+    model, budget = loaded.model, text_budget(limits)
     options, names = upload.options, [column.name for column in model.schema.columns]
     if options.paths or options.staged:
         raise GBDTError("invalid_option", "paths and staged do not fit a table. Ask for JSON.")
     n_outputs = model.forest.n_outputs
     suffixes = [f"[{output}]" for output in model.objective.output_names] if n_outputs > 1 else [""]
-    for table in upload.chunks(max(1, CHUNK_VALUES // n_outputs // (len(names) + 1))):
+    what = f"The answer would have {n_outputs * len(names):,} columns of effects"
+    limits.check(
+        "max_json_values",
+        100 * n_outputs * len(names),
+        f"{what}, each counting 100",
+        "Ask for JSON",
+    )
+    budget.spend(
+        sum(map(excess_length, names)) * n_outputs + sum(map(excess_length, suffixes)) * len(names)
+    )
+    for table in upload.chunks(chunk_rows(n_outputs * (len(names) + 1), loaded, options)):
         rows = model.encode(table)
         result = explain_rows(model, rows, threads)
         expected, effects = result.expected_value, result.effects
@@ -102,21 +119,26 @@ def explanation_frames(
             columns |= (
                 (f"effect_{name}{suffix}", effects[:, k, j]) for j, name in enumerate(names)
             )
-        yield answer_frame(table, rows, columns, options.keep)
+        yield answer_frame(table, rows, columns, options.keep, budget)
 
 
-def tree_rules(model: Model) -> Rules:
+def tree_rules(model: Model, limits: Limits) -> Rules:
     """Return the reader that describes a model's trees in the user's own columns."""
-    return Rules(model.forest, model.schema.columns)
+    return Rules(model.forest, model.schema.columns, limits)
 
 
-def page_of_trees(model: Model, first: int, limit: int | None) -> dict[str, Any]:
+def page_of_trees(model: Model, first: int, limit: int | None, limits: Limits) -> dict[str, Any]:
     """Return up to `limit` trees from the index `first` on, and the cursor of the next page."""
-    rules, n_trees, page, size = tree_rules(model), model.forest.n_trees, [], 0
+    rules, n_trees, page, size = tree_rules(model, limits), model.forest.n_trees, [], 0
     for index in range(n_trees)[first:][:limit]:
-        page.append(rules.tree(index))
+        try:
+            page.append(rules.tree(index))
+        except LimitError:
+            if not page:
+                raise
+            break  # this tree opens the next page
         size += sum(1 + len(node.get("categories") or ()) for node in page[-1]["nodes"])
-        if size > _PAGE_SIZE:
+        if size > _PAGE_SIZE or rules.budget.spent > limits.max_answer_text_bytes // 4:
             break
     end = first + len(page)
     return {"n_trees": n_trees, "trees": page, "next_cursor": end if end < n_trees else None}

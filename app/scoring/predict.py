@@ -11,29 +11,28 @@ from starlette.responses import Response
 from app.readers.request import Upload
 from app.scoring.cache import LoadedModel
 from app.scoring.writers import (
-    CHUNK_VALUES,
-    JsonResponse,
-    Keep,
+    AnswerOptions,
     answer_frame,
     check_answer_size,
+    chunk_rows,
     common_fields,
-    json_with_array,
+    json_response,
     table_response,
+    text_budget,
 )
 from gbdt_core.data import Encoded
+from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction
 from gbdt_core.model.evaluate import evaluate
 
 _CONTRIBUTIONS_UNASKED = 1_000_000
-_LEAVES_ON_LOOP = 20_000  # rows times trees: more would keep other requests waiting
+_COST_ON_LOOP = 20_000  # rows times `row_cost`: more would keep other requests waiting
 
 
-class PredictOptions(BaseModel):
+class PredictOptions(AnswerOptions):
     """The options of a prediction."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     contributions: Literal["trees", "none"] | None = Field(
         None, description="Each tree's part. If left out: in JSON answers of a million at most."
@@ -43,7 +42,6 @@ class PredictOptions(BaseModel):
     threshold: float | None = Field(
         None, ge=0, le=1, description="The probability above which a binary model says positive."
     )
-    keep: Keep = None
 
 
 class EvaluateOptions(BaseModel):
@@ -52,6 +50,7 @@ class EvaluateOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     against: str | None = Field(None, description="Another model's id or alias, to compare with.")
+    drop_missing_target: DropMissingTarget = False
 
 
 async def predictions_response(
@@ -63,8 +62,9 @@ async def predictions_response(
 ) -> Response:
     """Score an upload, and answer with a table of `media_type`, or with JSON if that is None."""
     if media_type:
-        return await upload.run(table_response, media_type, _frames(loaded.model, upload, threads))
-    if not upload.is_small or upload.table().n_rows * loaded.model.forest.n_trees > _LEAVES_ON_LOOP:
+        frames = _frames(loaded, upload, limits, threads)
+        return await upload.run(table_response, media_type, frames, upload.options.escape, limits)
+    if not upload.is_small or upload.table().n_rows * loaded.row_cost > _COST_ON_LOOP:
         return await upload.run(_json_answer, loaded, upload, limits, threads)
     # A few rows are scored on the event loop, in less time than a thread takes to wake. Under load,
     # yielding has all waiting requests read, then all scored, then all sent. Each step's code then
@@ -79,19 +79,19 @@ def _json_answer(
     loaded: LoadedModel, upload: Upload[PredictOptions], limits: Limits, threads: int
 ) -> Response:
     model, options, table = loaded.model, upload.options, upload.table()
+    table.check_size(limits, len(model.schema.columns))
     rows, forest = model.encode(table), model.forest
     n_scores = len(rows.values) * forest.n_outputs
     n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
     n_parts = _n_contributions(n_scores * min(n_rounds, forest.n_rounds), options, rows)
     check_answer_size(n_scores + (n_parts or 0), limits)
     result = _predict(model, options, rows, n_parts is not None, threads)
-    answer = common_fields(loaded, table, rows, result, options.keep)
+    answer = common_fields(loaded, table, rows, result, options.keep, limits)
     answer["base_value"] = model.base_value
     if result.intervals is not None:
         answer["intervals"] = result.intervals
-    if result.contributions is None:
-        return JsonResponse(answer | {"contributions": None})
-    return json_with_array(answer, "contributions", result.contributions)
+    answer["contributions"] = result.contributions
+    return json_response(answer, n_scores + (n_parts or 0))
 
 
 def _n_contributions(n_parts: int, options: PredictOptions, rows: Encoded) -> int | None:
@@ -106,14 +106,16 @@ def _n_contributions(n_parts: int, options: PredictOptions, rows: Encoded) -> in
     return None if options.contributions == "none" else n_parts
 
 
-def _frames(model: Model, upload: Upload[PredictOptions], threads: int) -> Iterator[pl.DataFrame]:
-    options = upload.options
+def _frames(
+    loaded: LoadedModel, upload: Upload[PredictOptions], limits: Limits, threads: int
+) -> Iterator[pl.DataFrame]:
+    model, options, budget = loaded.model, upload.options, text_budget(limits)
     with_parts = options.contributions == "trees"
     per_row = max(model.forest.n_outputs, model.forest.n_trees * with_parts)
-    for table in upload.chunks(max_rows=max(1, CHUNK_VALUES // per_row)):
+    for table in upload.chunks(chunk_rows(per_row, loaded, options)):
         rows = model.encode(table)
         result = _predict(model, options, rows, with_parts, threads)
-        yield answer_frame(table, rows, model.table_columns(result), options.keep)
+        yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
 
 
 def _predict(
@@ -130,10 +132,15 @@ def _predict(
 
 
 def evaluation(
-    loaded: LoadedModel, upload: Upload[EvaluateOptions], other: LoadedModel | None
+    loaded: LoadedModel, upload: Upload[EvaluateOptions], other: LoadedModel | None, limits: Limits
 ) -> dict[str, Any]:
     """Return a model's metrics on a labelled upload, and its comparison with `other` if given."""
-    result = evaluate(loaded.model, upload.table(), other.model if other else None)
+    table, drops = upload.table(), upload.options.drop_missing_target
+    for each in filter(None, (loaded, other)):
+        table.check_size(limits, len(each.model.schema.columns))
+    result = evaluate(
+        loaded.model, table, other.model if other else None, drop_missing_target=drops
+    )
     if other:
         result["against"] = {"model_id": other.id, **result["against"]}
     return {"model_id": loaded.id, **result}

@@ -1,35 +1,52 @@
 """Writers of answers: JSON straight from arrays, or a table as CSV, JSON Lines or Parquet."""
 
-import shutil
+import io
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import IO, Annotated, Any
 
 import numpy as np
 import orjson
 import polars as pl
-from pydantic import Field
+import pyarrow.parquet as pq
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from app.readers.formats import FORMAT_OF_MEDIA_TYPE
+from app.readers.formats import FORMAT_OF_MEDIA_TYPE, FORMATS
+from app.scoring.accept import preferred
 from app.scoring.cache import LoadedModel
-from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import Cells, as_list, json_value, shown, text_of
 from gbdt_core.errors import GBDTError
-from gbdt_core.limits import Limits
+from gbdt_core.limits import Limits, TextBudget, excess_length
 from gbdt_core.model import Prediction
 
-_WRITTEN_FORMATS = ("json", "csv", "jsonl", "parquet")
+WARNING_HEADER = "X-Warning"  # for an answer that has no room for a warning of its own
+_OFFERED = tuple(
+    media_type
+    for format in ("json", "csv", "jsonl", "parquet")
+    for media_type in FORMATS[format].media_types
+)
 # A spreadsheet runs a cell that starts so, unless it is just a signed number.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
 _SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
-CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
+_CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
 _PIECE_VALUES = 2**20  # in each piece of a streamed JSON answer
-Keep = Annotated[list[str] | None, Field(description="Input columns to copy to the answer.")]
+
+
+class AnswerOptions(BaseModel):
+    """The options of every route that answers row by row."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    keep: Annotated[list[str], Field(fail_fast=True)] | None = Field(
+        None, description="Input columns to copy to the answer."
+    )
+    escape: bool = Field(
+        True, description="In CSV, put an apostrophe before text that a spreadsheet would run."
+    )
 
 
 def to_json(content: Any) -> bytes:
@@ -52,68 +69,88 @@ class JsonResponse(Response):
         return to_json(content)
 
 
-def json_with_array(answer: dict[str, Any], key: str, values: Floats) -> Response:
-    """Return `answer` as JSON, with the array `values` [row, ...] under its last key, `key`.
+def json_response(answer: dict[str, Any], n_values: int) -> Response:
+    """Return an answer as JSON. Its arrays [row, ...] hold about `n_values` in all.
 
-    A huge array is streamed piece by piece, so that its text neither fills the memory nor holds
+    Huge arrays are streamed piece by piece, so that their text neither fills the memory nor holds
     the interpreter's lock for long. One piece is sent as a plain answer, which is quicker.
     """
+    if n_values <= _PIECE_VALUES:
+        return JsonResponse(answer)
+    return StreamingResponse(_json_pieces(answer), media_type=JsonResponse.media_type)
 
-    def pieces() -> Iterator[bytes]:
-        yield to_json(answer | {key: []}).removesuffix(b"]}")
-        step = _PIECE_VALUES // values[0].size + 1
+
+def _json_pieces(answer: dict[str, Any]) -> Iterator[bytes]:
+    arrays = {
+        key: each for key, each in answer.items() if isinstance(each, np.ndarray) and each.size
+    }
+    yield to_json({key: each for key, each in answer.items() if key not in arrays})[:-1]
+    for key, values in arrays.items():
+        step = _PIECE_VALUES * len(values) // values.size + 1
         for start in range(0, len(values), step):
-            ending = b"," if start + step < len(values) else b"]}"
-            yield b"".join([memoryview(to_json(values[start : start + step]))[1:-1], ending])
-
-    if values.size <= _PIECE_VALUES:
-        return JsonResponse(answer | {key: values})
-    return StreamingResponse(pieces(), media_type=JsonResponse.media_type)
+            opening = b"," if start else b",%s:[" % to_json(key)
+            yield b"".join([opening, memoryview(to_json(values[start : start + step]))[1:-1]])
+        yield b"]"
+    yield b"}"
 
 
 def table_media_type(request: Request) -> str | None:
     """Return the media type of the table that the Accept header prefers, or None for JSON."""
-    return _preferred(dict(request.scope["headers"]).get(b"accept", b""))
+    best = preferred(dict(request.scope["headers"]).get(b"accept", b"").decode("latin-1"), _OFFERED)
+    return None if FORMAT_OF_MEDIA_TYPE[best] == "json" else best
 
 
-@lru_cache(maxsize=64)
-def _preferred(accept: bytes) -> str | None:
-    best, best_quality = None, 0.0
-    for entry in accept.decode("latin-1").lower().replace(" ", "").split(","):
-        media_type, _, quality = entry.partition(";q=")
-        media_type = media_type.partition(";")[0]
-        weight = float(quality) if quality.replace(".", "", 1).isdecimal() else 1.0
-        if FORMAT_OF_MEDIA_TYPE.get(media_type) in _WRITTEN_FORMATS and weight > best_quality:
-            best, best_quality = media_type, weight
-    return None if best is None or FORMAT_OF_MEDIA_TYPE[best] == "json" else best
+def text_budget(limits: Limits) -> TextBudget:
+    """Return the budget for the long names and labels that an answer repeats from row to row."""
+    return TextBudget(limits, "Send fewer rows at a time")
 
 
 def answer_frame(
-    table: Table, rows: Encoded, columns: Mapping[str, Any], keep: Sequence[str] | None
+    table: Table,
+    rows: Encoded,
+    columns: Mapping[str, Any],
+    keep: Sequence[str] | None,
+    budget: TextBudget,
 ) -> pl.DataFrame:
     """Return one chunk of an answer: the kept columns, then `columns`, then the warnings."""
     kept = _kept(table, keep or ())
     if clashes := [name for name in kept if name in columns or name == "warnings"]:
         message = f"keep names {shown(clashes[0])}, which the answer has too. Rename that column."
         raise GBDTError("invalid_option", message, clashes[0])
+    budget.spend(sum(map(_excess_in, columns.values())))
+    budget.spend(sum(len(at) * excess_length(notice.column) for notice, at in rows.flagged))
     frame = {name: _series(cells) for name, cells in (kept | dict(columns)).items()}
     return pl.DataFrame(frame | {"warnings": _row_warnings(rows)})
 
 
-def table_response(media_type: str, frames: Iterable[pl.DataFrame]) -> Response:
+def table_response(
+    media_type: str, frames: Iterable[pl.DataFrame], escape: bool, limits: Limits
+) -> Response:
     """Write all chunks to a file and stream that, so that a bad last row is a plain refusal."""
     file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (the stream closes it)
+    format, headers = FORMAT_OF_MEDIA_TYPE[media_type], {}
     try:
-        if FORMAT_OF_MEDIA_TYPE[media_type] == "parquet":
+        if format == "parquet":
             _write_parquet(frames, file)
-        else:
-            for i, frame in enumerate(frames):
-                file.write(_as_text(frame, media_type, is_first=i == 0).encode())
+        elif format == "jsonl":
+            _write_json_lines(frames, file, text_budget(limits))
+        elif n_escaped := _write_csv(frames, file, "," if "csv" in media_type else "\t", escape):
+            headers[WARNING_HEADER] = (
+                f"cells_escaped: An apostrophe stands before each of {n_escaped} cells that a "
+                "spreadsheet would run as a formula. Set escape to false to leave them as they are."
+            )
     except BaseException:
         file.close()
         raise
-    headers = {"Content-Length": str(file.tell())}
+    headers["Content-Length"] = str(file.tell())
     return StreamingResponse(_pieces(file), headers=headers, media_type=media_type)
+
+
+def _excess_in(cells: Any) -> int:
+    """Return the `excess_length` of all the labels or names in a column of an answer."""
+    if not (isinstance(cells, np.ndarray) and cells.dtype == object):
+        return 0
+    return sum(excess_length(cell) * n for cell, n in Counter(cells.ravel().tolist()).items())
 
 
 def _kept(table: Table, keep: Sequence[str]) -> dict[str, Cells]:
@@ -148,39 +185,58 @@ def _row_warnings(rows: Encoded) -> pl.Series:
     return texts
 
 
-def _as_text(frame: pl.DataFrame, media_type: str, is_first: bool) -> str:
-    if FORMAT_OF_MEDIA_TYPE[media_type] == "jsonl":
-        return frame.write_ndjson()
-    separator = "," if "csv" in media_type else "\t"
-    safe = pl.DataFrame(
-        {str(at): _escape_formulas(column) for at, column in enumerate(frame.get_columns())}
-    )
-    text = safe.write_csv(include_header=False, separator=separator)
-    if not is_first:
-        return text
-    header = _escape_formulas(pl.Series(frame.columns)).to_frame().transpose()
-    return header.write_csv(include_header=False, separator=separator) + text
+def _write_json_lines(frames: Iterable[pl.DataFrame], file: IO[bytes], budget: TextBudget) -> None:
+    for frame in frames:
+        budget.spend(frame.height * sum(map(excess_length, frame.columns)))
+        file.write(frame.write_ndjson().encode())
 
 
-def _escape_formulas(cells: pl.Series) -> pl.Series:
-    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+def _write_csv(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, escape: bool
+) -> int:
+    """Write the chunks under one header, and return how many cells were escaped."""
+    n_escaped = 0
+    for i, frame in enumerate(frames):
+        header = pl.Series(frame.columns).to_frame().transpose()
+        for part in [frame] if i else [header, frame]:
+            columns = _numbered(part).get_columns()
+            for at, cells in enumerate(columns if escape else ()):
+                columns[at], n_cells = _escape_formulas(cells)
+                n_escaped += n_cells
+            text = pl.DataFrame(columns).write_csv(include_header=False, separator=separator)
+            file.write(text.encode())
+    return n_escaped
+
+
+def _escape_formulas(cells: pl.Series) -> tuple[pl.Series, int]:
+    """Put an apostrophe before text that a spreadsheet would run, and count those cells."""
     if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
-        return cells
+        return cells, 0
     cells = cells.cast(pl.String)
     runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)).fill_null(False)
-    return ("'" + cells).zip_with(runs, cells) if runs.any() else cells
+    escaped = ("'" + cells).zip_with(runs, cells).alias(cells.name) if runs.any() else cells
+    return escaped, int(runs.sum())
+
+
+def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
+    """Name the columns by their positions, since Polars takes a name like "^a.*$" for a pattern."""
+    return pl.DataFrame({str(at): column for at, column in enumerate(frame.get_columns())})
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write the chunks as one file. Polars cannot append to Parquet, so they are joined on disk."""
-    with tempfile.TemporaryDirectory(prefix="gbdt-") as folder:
-        parts = []
-        for i, frame in enumerate(frames):
-            frame.write_ipc(Path(folder, str(i)), compression="lz4")
-            parts.append(pl.scan_ipc(Path(folder, str(i)), glob=False))
-        pl.concat(parts, how="vertical_relaxed").sink_parquet(Path(folder, "answer"))
-        with Path(folder, "answer").open("rb") as answer:
-            shutil.copyfileobj(answer, file)
+    """Write the chunks as one file. They wait on disk until the types that suit all are known."""
+    with tempfile.TemporaryFile() as waiting:
+        sizes, empty = [], []
+        for frame in frames:
+            names, numbered = frame.columns, _numbered(frame)
+            sizes.append(waiting.write(numbered.write_ipc(None, compression="lz4").getvalue()))
+            empty.append(numbered.clear())
+        common = pl.concat(empty, how="vertical_relaxed")
+        waiting.seek(0)
+        with pq.ParquetWriter(file, common.to_arrow().rename_columns(names).schema) as writer:
+            for size in sizes:
+                chunk = pl.read_ipc(io.BytesIO(waiting.read(size))).cast(common.schema)
+                writer.write_table(chunk.to_arrow().rename_columns(names))
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
@@ -191,18 +247,32 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def common_fields(
-    loaded: LoadedModel, table: Table, rows: Encoded, result: Prediction, keep: list[str] | None
+    loaded: LoadedModel,
+    table: Table,
+    rows: Encoded,
+    result: Prediction,
+    keep: list[str] | None,
+    limits: Limits,
 ) -> dict[str, Any]:
     """Return the fields that the JSON answers of `predict` and `explain` share."""
     answer: dict[str, Any] = {"model_id": loaded.id, **result.fields, "warnings": rows.warnings}
+    if loaded.has_long_labels:
+        text_budget(limits).spend(_excess_in(answer["predictions"]))
     if rows.offset is not None:
         answer["offsets"] = rows.offset
     if keep:
+        table.check_size(limits, len(keep))
         kept = _kept(table, keep)
         answer["kept"] = {
             name: list(map(json_value, as_list(cells))) for name, cells in kept.items()
         }
     return answer
+
+
+def chunk_rows(n_values: int, loaded: LoadedModel, options: AnswerOptions) -> int:
+    """Return how many rows make a chunk, if each has so many values beside its own cells."""
+    n_cells = len(loaded.model.schema.columns) + len(options.keep or ())
+    return max(1, _CHUNK_VALUES // max(n_values, n_cells // 4))
 
 
 def check_answer_size(n_values: int, limits: Limits) -> None:

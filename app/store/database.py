@@ -15,11 +15,10 @@ from sqlalchemy import URL, Connection, create_engine, event, func, make_url, se
 from app.store import tables
 
 _MIGRATION_LOCK = 0x67626474  # any number will do, as long as every replica uses it
-# A replica that freezes inside a transaction must not keep the writers' lock.
-_POSTGRES_ARGUMENTS = {
-    "connect_timeout": 5,
-    "options": "-c idle_in_transaction_session_timeout=15s",
-}
+# A replica that freezes inside a transaction must not keep the writers' lock. This is set for each
+# transaction, since PgBouncer refuses start-up options.
+_LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '15s'"
+_POSTGRES_DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "20000"}
 
 
 def timestamp() -> str:
@@ -33,13 +32,18 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         url = make_url(url)
         self._is_sqlite = url.get_backend_name() == "sqlite"
+        if not self._is_sqlite:
+            url = url.set(
+                drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}
+            )
         self._engine = create_engine(
-            url if self._is_sqlite else url.set(drivername="postgresql+psycopg"),
+            url,
             json_serializer=_to_json,
             json_deserializer=_from_json,
             hide_parameters=True,
             pool_pre_ping=not self._is_sqlite,
-            connect_args={"timeout": 30} if self._is_sqlite else _POSTGRES_ARGUMENTS,
+            # Behind PgBouncer, a prepared statement may be gone by the next transaction.
+            connect_args={"timeout": 30} if self._is_sqlite else {"prepare_threshold": None},
         )
         if self._is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
@@ -54,6 +58,7 @@ class Database:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
+                connection.exec_driver_sql(_LIMIT_IDLING)
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
@@ -69,6 +74,8 @@ class Database:
         `changes_names` tells every process to forget which model each id and alias stands for.
         """
         with self._engine.begin() as connection:
+            if not self._is_sqlite:
+                connection.exec_driver_sql(_LIMIT_IDLING)
             revision = tables.state.c.revision + int(changes_names)
             connection.execute(update(tables.state).values(revision=revision))
             yield connection

@@ -3,11 +3,13 @@
 import hashlib
 import re
 import secrets
+from bisect import bisect
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal, Self, get_args
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Text, cast, delete, func, insert, select
 from sqlalchemy.exc import DBAPIError
 
 from app.monitoring.logs import request_id
@@ -25,6 +27,7 @@ from gbdt_core.model import Model
 
 Status = Literal["queued", "training", "ready", "failed", "cancelled"]
 ACTIVE = ("queued", "training")
+_PAGE_BYTES = 2**24
 MODEL_ID = re.compile(r"[0-9a-f]{24}")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")  # fits every id and every alias
 
@@ -93,9 +96,11 @@ class Records:
         """Return a page of up to `limit` records, newest first, and the next page's cursor.
 
         A filter that is None matches every record. The cursor is None before the first page and
-        after the last.
+        after the last. A page of very large records ends early.
         """
-        query = _RECORDS.order_by(models.c.position.desc()).limit(limit + 1)
+        newest_first = models.c.position.desc()
+        sizes = select(models.c.position, func.length(cast(models.c.description, Text)))
+        query = sizes.order_by(newest_first).limit(limit + 1)
         if cursor is not None:
             query = query.where(models.c.position < int(cursor))
         if name is not None:
@@ -105,8 +110,13 @@ class Records:
         if status is not None:
             query = query.where(models.c.status == status)
         with self._database.reading() as connection:
-            records = [Record(*row) for row in connection.execute(query)]
-        return records[:limit], str(records[limit - 1].position) if len(records) > limit else None
+            found = connection.execute(query).all()
+            n_fitting = bisect(list(accumulate(size for _, size in found)), _PAGE_BYTES)
+            page = [position for position, _ in found[: min(limit, max(n_fitting, 1))]]
+            rows = connection.execute(
+                _RECORDS.where(models.c.position.in_(page)).order_by(newest_first)
+            )
+            return [Record(*row) for row in rows], str(page[-1]) if len(found) > len(page) else None
 
     def count_by_status(self) -> dict[str, int]:
         """Return the number of models of each status."""

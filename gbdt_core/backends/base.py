@@ -36,8 +36,8 @@ class TableSummary:
 
     n_rows: int
     data_sha256: str
-    background: Dataset  # `BACKGROUND_ROWS` of the examples at most
-    has_constant_target: bool
+    background: Dataset  # `BACKGROUND_ROWS` of the examples at most, drawn by their weights
+    label_range: tuple[float, float]
     warnings: list[Notice]  # from reading it and the validation table
     sample: Dataset  # `PROFILE_ROWS` of the examples at most
     level_counts: dict[int, Ints]  # the examples [level] of each category, by its position
@@ -69,6 +69,7 @@ class Backend(ABC):
     """Holds one training's tables. The pipeline calls its methods in the order given here."""
 
     n_rows: int  # of the training examples
+    holds_rows = True  # whether they are all in this process
 
     def __init__(self, has_validation: bool, n_threads: int) -> None:
         self.has_validation = has_validation
@@ -90,6 +91,13 @@ class Backend(ABC):
     @abstractmethod
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
         """Return the training and the validation rows, scored by the first trees grown on them."""
+
+    @abstractmethod
+    def leaf_weights(self, add_up: Callable[[Dataset, Ints], Ints]) -> Ints:
+        """Return the `whole_weights` [node] of the examples in each leaf of the final trees.
+
+        `add_up` does that for rows that are in this process, given them and their weights [row].
+        """
 
     @abstractmethod
     def summary(self) -> TableSummary:

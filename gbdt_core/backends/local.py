@@ -1,5 +1,6 @@
 """The backend for one machine: the whole table is in this process, and threads share the work."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import Dataset, Table, TableOptions, labelled, prepare
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.folds import pick_rows
+from gbdt_core.data.sampling import Candidates, resample, whole_weights
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.params import BoostingParams, Params
-from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.bins import SAMPLE_ROWS, Bins
 from gbdt_core.tree.grower import Grower
 from gbdt_core.tree.histogram import BinnedRows, describe_features
 from gbdt_core.tree.nodes import Tree, refit_leaves
@@ -34,13 +36,14 @@ class LocalBackend(Backend):
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
         self._table = prepare(self._raw_table, options, infer_target, limits, params.derives_inputs)
-        self._warnings = list(self._table.warnings)
+        self._warnings, self._options = list(self._table.warnings), options
         return self._table
 
     def examples(self, objective: Objective) -> Dataset:
         objective.check_targets(self._table)
         if self._raw_validation is not None:
-            validation = labelled(self._table.schema, self._raw_validation, objective.read_labels)
+            schema, drops = self._table.schema, self._options.drop_missing_target
+            validation = labelled(schema, self._raw_validation, objective.read_labels, drops)
             objective.check_targets(validation)
             self._warnings += validation.warnings
             self.validation = objective.examples(validation)
@@ -62,10 +65,19 @@ class LocalBackend(Backend):
         scored = partial(LocalScoredRows, objective)
         return scored(data, raw), scored(validation, scorer(validation)) if validation else None
 
+    def leaf_weights(self, add_up: Callable[[Dataset, Ints], Ints]) -> Ints:
+        weight = self._examples.targets.weight
+        return add_up(self._examples, whole_weights(weight, self.n_rows, self.n_rows))
+
     def summary(self) -> TableSummary:
         table, labels = self._table, self._table.targets.labels
-        background = self._examples.take(pick_rows(self.n_rows, BACKGROUND_ROWS))
-        digest, is_constant = data_sha256(table, self.pool), labels.min() == labels.max()
+        shown = pick_rows(self.n_rows, BACKGROUND_ROWS)
+        if (weight := self._examples.targets.weight) is not None:
+            shown = resample(
+                *Candidates.of(weight, weight.max()).sample(SAMPLE_ROWS), BACKGROUND_ROWS
+            )
+        background = self._examples.take(shown)
+        digest, ends = data_sha256(table, self.pool), (np.nanmin(labels), np.nanmax(labels))
         examples = sample = self._examples
         if self.n_rows > PROFILE_ROWS:
             sample = examples.take(pick_rows(self.n_rows, PROFILE_ROWS))
@@ -75,7 +87,7 @@ class LocalBackend(Backend):
             if column.type == "category"
         }
         warnings = self._warnings
-        return TableSummary(len(table), digest, background, is_constant, warnings, sample, counts)
+        return TableSummary(len(table), digest, background, ends, warnings, sample, counts)
 
 
 def _level_counts(values: Floats, n_levels: int) -> Ints:
@@ -90,7 +102,8 @@ class BinnedMatrix:
         self, train: TrainingMatrix, validation: Dataset | None, max_bins: int, pool: ThreadPool
     ) -> None:
         self.features, self.targets, self.validation = train.features, train.targets, validation
-        self.bins = Bins.fit(train.inputs, train.features.n_levels.clip(0).tolist(), max_bins, pool)
+        n_levels = train.features.n_levels.clip(0).tolist()
+        self.bins = Bins.fit(train.inputs, n_levels, max_bins, pool, train.targets.weight)
         columns = self.bins.apply(train.inputs, pool)
         self.rows = BinnedRows(describe_features(self.bins, train.monotone), columns)
         if validation:
@@ -107,7 +120,7 @@ class LocalRows:
     ) -> None:
         self.objective, self.features, self.bins = objective, data.features, data.bins
         self.n_trees = 0
-        self._data, self._pool = data, pool
+        self._data, self._pool, self._is_cautious = data, pool, params.cautious_leaves
         self._grower = Grower(data.rows, params, objective, pool)
         self._validation: RunningScores | None = None
 
@@ -130,8 +143,8 @@ class LocalRows:
         tree = grower.grow(train.gradients[output], gradients.sums[output])
         if rule := self.objective.leaf_rule(output):
             residuals = train.targets.labels - train.scores[output]
-            features = self._data.rows.features
-            refit_leaves(tree, features, grower.leaves, residuals, train.targets.weight, rule)
+            features, weight = self._data.rows.features, train.targets.weight
+            refit_leaves(tree, features, grower.leaves, residuals, weight, rule, self._is_cautious)
         return tree
 
     def add_to_scores(self, tree: Tree, output: int) -> None:

@@ -43,12 +43,13 @@ class RunningScores:
     def add(self, tree: Tree, output: int, leaves: Leaves | None = None) -> None:
         """Add a tree to one output's scores. The rows' `leaves` are found if they are not given."""
         scores = self.scores[output]
-        found = self._find_leaves(tree) if leaves is None else leaves
+        found = self.find_leaves(tree) if leaves is None else leaves
         self._pool.run_in_chunks(
             lambda a, b: _add(found[a:b], tree.values, scores[a:b]), len(scores), 16 * BLOCK
         )
 
-    def _find_leaves(self, tree: Tree) -> Leaves:
+    def find_leaves(self, tree: Tree) -> Leaves:
+        """Return the leaf [row] that each row ends in."""
         n_rows = len(self.targets)
         order, leaves = np.empty((2, n_rows), np.uint32), np.empty(n_rows, np.uint16)
         order[0] = np.arange(n_rows, dtype=np.uint32)

@@ -1,6 +1,8 @@
 """Compile kernels with Numba, with one set of options for all of them."""
 
+import warnings
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,4 +16,18 @@ def kernel(function: F) -> F:
     Kernels cannot allocate: a buffer is handed to them, or is `on_stack`. That lets us turn
     reference counting off, whose atomic updates make threads fight over the arrays they share.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    try:
+        return cast(F, compiled(cache=True))
+    except RuntimeError:  # Numba has found no folder that it may write to
+        _warn_of_no_cache()
+        return cast(F, compiled())
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    warnings.warn(
+        "No folder for Numba's cache is writable, so the kernels are compiled at every start. "
+        "Set NUMBA_CACHE_DIR to a folder that is.",
+        stacklevel=1,
+    )

@@ -12,11 +12,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
+from gbdt_core.data.zones import at_offset
 from gbdt_core.errors import GBDTError
 
 # Python values as from JSON or a spreadsheet, a Polars column, or numbers with NaN for missing.
 Cells: TypeAlias = Sequence[Any] | pl.Series | Floats
 
+EXACT_INTEGERS = 2**53  # from here on, neighbouring whole numbers share a float
 FEW_ROWS = 200  # below this, Python is done before Polars has started
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
 SCALAR_TYPES = (str, *NUMBER_TYPES, np.bool_, date, time, timedelta, np.datetime64, type(None))
@@ -56,6 +58,13 @@ def text_of(cell: Any) -> str:
             return ""
         return str(int(number)) if number.is_integer() and abs(number) < 1e18 else repr(number)
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def stored_number(cell: object) -> float:
+    """Return a cell that is stored as a number, or a duration in seconds, and else NaN."""
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return float(text_of(cell) or "nan") if is_number(cell) else np.nan
 
 
 def json_value(cell: Any) -> Any:
@@ -174,10 +183,11 @@ def as_cells(name: str, column: Any) -> Cells:
     if isinstance(column, list | tuple):
         return column
     if isinstance(column, pl.Series):
-        return _from_polars(column)
+        # Polars' methods take a series' name such as "^a.*$" for a pattern.
+        return _from_polars(column.alias(""))
     if hasattr(column, "iloc"):
         return _from_pandas(name, column)
-    array = np.asarray(column)
+    array = np.asarray(unmasked(column))
     if array.ndim != 1 or array.dtype.kind == "c":
         message = f"Column {shown(name)} is not a list of values. Give one value for each row."
         raise GBDTError("invalid_table", message, name)
@@ -186,6 +196,19 @@ def as_cells(name: str, column: Any) -> Cells:
     if array.dtype.kind in "mM":
         return _from_polars(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
     return pl.Series(array) if array.dtype.kind in "iubU" else _from_objects(array.tolist())
+
+
+def unmasked(array: Any) -> Any:
+    """Return a masked array as a plain one in which the masked cells are missing."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    if array.dtype.names:  # `as_cells` unmasks each field
+        return array
+    if not np.ma.is_masked(array):
+        return array.data
+    if array.dtype.kind in "fiu":
+        return np.where(array.mask, np.nan, array.data.astype(np.float64))
+    return np.where(array.mask, np.array(None), array.data.astype(object))
 
 
 def _from_objects(cells: list[Any]) -> Cells:
@@ -209,16 +232,26 @@ def _from_pandas(name: str, column: Any) -> Cells:
     if column.dtype.name == "category":
         levels = column.dtype.categories.tolist()
         texts = [level if type(level) is str else text_of(level) for level in levels]
-        dtype = pl.Categorical(pl.Categories.random())
+        is_ordered = column.dtype.ordered and len(set(texts)) == len(texts)
+        dtype = pl.Enum(texts) if is_ordered else pl.Categorical(pl.Categories.random())
         coded = pl.Series([*texts, None], dtype=pl.String).cast(dtype)
         return coded.gather(column.array.codes)  # a missing cell's code is -1
     if column.dtype.name.startswith("period"):
         column = column.dt.start_time
     if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
+        return _from_zoned(column)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return as_cells(name, column.to_numpy())
     is_arrow_text = column.dtype.type is str and getattr(column.dtype, "storage", "") == "pyarrow"
     if is_arrow_text and len(column) > FEW_ROWS:
-        return pl.Series(column)  # with no Python object for each cell
+        return pl.Series(column).alias("")  # with no Python object for each cell
     return _from_objects(column.to_numpy(object, na_value=None).tolist())
+
+
+def _from_zoned(column: Any) -> pl.Series:
+    """Return a pandas column of times that have a zone, and keep that zone."""
+    zone, utc = column.dtype.tz, pl.Series(column.dt.tz_convert(None).to_numpy("M8[us]"))
+    if (offset := zone.utcoffset(None)) is not None:
+        return at_offset(utc, offset)
+    name = getattr(zone, "key", None) or getattr(zone, "zone", "UTC")  # of zoneinfo, or of pytz
+    return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(name)

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from gbdt_core.data.cells import EXACT_INTEGERS
 from gbdt_core.data.dates import bulk_dates
 from gbdt_core.data.numbers import has_codes, proves
+from gbdt_core.data.zones import has_offset
 
 _MISSING = ["", "NA"]  # as quoting and R write it; other spellings are left to inference
 
@@ -24,8 +26,9 @@ class Compactor:
     def choose(self, columns: Mapping[int, pl.Series]) -> None:
         """Pick a reader for each column by its first block."""
         for position, cells in columns.items():
-            column = pl.col(str(position))
-            dates = bulk_dates(column, cells.drop_nulls().first())
+            column, first = pl.col(str(position)), cells.drop_nulls().first()
+            # Converting a time would lose its offset from UTC, which inference looks at.
+            dates = None if has_offset(str(first)) else bulk_dates(column, first)
             is_whole = (
                 cells.cast(pl.Int32, strict=False).null_count() == cells.null_count() < len(cells)
             )
@@ -60,4 +63,5 @@ class Compactor:
             if not proves(cells, "."):  # as 1.234 does not
                 return False
             self.pointed.add(position)
-        return True
+            return True
+        return not (values.abs() >= EXACT_INTEGERS).any()  # they may be labels, to keep exactly

@@ -1,7 +1,8 @@
 """Make a dataset, which is encoded rows with their targets, to learn from or to measure on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from gbdt_core.data.inference import (
     infer_column,
 )
 from gbdt_core.data.levels import UNSEEN, Levels
+from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
 from gbdt_core.data.parsing import parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
@@ -92,9 +94,7 @@ def prepare(
 
     With `infers_text`, a column of prose is text. Otherwise it is left out, as an id is.
     """
-    limits.check_shape(table.n_rows, len(table.names))
-    table = require_rows(table).with_notation(options.notation)
-    roles = find_roles(table, options)
+    table, roles = training_rows(table, options, limits)
     require_target(table, roles)
     table, weight = _apply_weights(table, roles.special.get("weight"), {})
     inference = _InMemoryInference(table, roles, infers_text)
@@ -113,21 +113,36 @@ def prepare(
     used = {position: columns[position].values for position in inference.used}
     values = Encoder(schema).encode_training(table, used, inference.buffer)
     targets = Targets(inference.labels, weight, offset, group, time, event)
-    inference.warn_of_leakage(values.T, targets.labels)
+    inference.warn_of_values(values.T, targets.labels)
     texts = {j: found for j, position in enumerate(used) if (found := columns[position].texts)}
     return Dataset(schema, values, targets, inference.warnings(), table.row_numbers, texts=texts)
 
 
-def labelled(schema: Schema, table: Table, read_labels: LabelReader) -> Dataset:
+def training_rows(table: Table, options: TableOptions, limits: Limits) -> tuple[Table, Roles]:
+    """Return the rows of a table that training reads, and the roles of its columns."""
+    table.check_size(limits)
+    table = blank_missing_values(options.apply(require_rows(table)))
+    roles = find_roles(table, options)
+    if options.drop_missing_target and roles.targets:
+        table = _with_targets_only(table, roles.targets)
+    return table, roles
+
+
+def labelled(
+    schema: Schema, table: Table, read_labels: LabelReader, drop_missing_target: bool = False
+) -> Dataset:
     """Encode a table with its target by a model's schema. Without weights, rows weigh the same."""
-    table = require_rows(table)
-    target = schema.target
+    table, target = blank_missing_values(require_rows(table), schema.missing_values), schema.target
     names = [table.target] if table.target and not target.parts else target.columns
     positions = table.require(names, "which is the model's target")
+    if drop_missing_target:
+        table = _with_targets_only(table, positions, target.classes or ())
     weights = None if schema.weight is None else table.locate([schema.weight])[0]
     table, weight = _apply_weights(table, weights, schema.notation)
     rows = Encoder(schema).encode(table)
-    labels = read_labels(*(table.raw_column(at, schema.notation) for at in positions))
+    if schema.weight is not None and weights is None:
+        rows.warnings.append(absent_weights_warning(schema.weight))
+    labels = read_labels(*map(partial(schema.raw_column, table), positions, target.columns))
     group = event = None
     if target.group is not None:
         [at] = table.require([target.group], "which says what query a row belongs to")
@@ -147,6 +162,38 @@ def require_rows(table: Table) -> Table:
     if not table.n_rows:
         raise GBDTError("empty_table", "The table has no rows. Send a header and at least one row.")
     return table
+
+
+def absent_weights_warning(name: str) -> Notice:
+    """Return the warning about a table to measure on that lacks the model's weights."""
+    message = (
+        f"The model was trained with the weights {shown(name)}, but this table has no such column, "
+        "so its metrics are unweighted. Add the column to weigh them."
+    )
+    return Notice("unweighted_metrics", name, message)
+
+
+def _with_targets_only(
+    table: Table, targets: Sequence[int], classes: Sequence[object] = ()
+) -> Table:
+    """Drop the rows that have no target, with a warning. `classes` are those known already."""
+    is_missing = np.ones(table.n_rows, bool)
+    for raw in map(table.raw_column, targets):
+        raw.check_scalars()
+        values = Levels.of_classes(classes).positions(raw.cells) if classes else None
+        is_missing &= np.isnan(infer_column(raw).values if values is None else values)
+    rows, name = np.flatnonzero(is_missing), table.names[targets[0]]
+    if len(rows) == table.n_rows:
+        message = f"The target {shown(name)} is missing in every row. Give it values."
+        raise GBDTError("invalid_target", message, name)
+    if not len(rows):
+        return table
+    message = (
+        f"{len(rows):,} of {table.n_rows:,} rows had no target and were dropped, the first of them "
+        f"row {table.row_number(rows[0])}."
+    )
+    warnings = [*table.warnings, Notice("missing_target_dropped", name, message)]
+    return replace(table.take(np.flatnonzero(~is_missing)), warnings=warnings)
 
 
 def read_weights(raw: RawColumn) -> Floats:

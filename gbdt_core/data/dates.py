@@ -111,8 +111,9 @@ def bulk_dates(column: pl.Expr, first: object) -> pl.Expr | None:
     form = "%Y-%m-%d" + (gap and f"{gap}%H:%M:%S") + (fraction and "%.f")
     form += zone if zone in ("", "Z") else "%:z"
     moments = column.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    moments = moments.dt.replace_time_zone("UTC" if zone else None)
     # Polars would take 24-03-15 for a day in the year 24.
-    return pl.when(column.str.len_bytes() == len(first)).then(moments.dt.replace_time_zone(None))
+    return pl.when(column.str.len_bytes() == len(first)).then(moments)
 
 
 def plain_dates(cells: pl.Series) -> tuple[Floats, Ints]:

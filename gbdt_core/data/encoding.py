@@ -16,10 +16,12 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.cells import TRUTH, as_list, distinct_texts, listed, map_texts, shown, take
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.levels import UNSEEN
+from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.parsing import ParsedColumn, parse, parse_complete, resolve
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.data.text import Corpus, Texts
+from gbdt_core.data.zones import Zone
 from gbdt_core.errors import GBDTError, Notice
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
@@ -62,12 +64,12 @@ class Encoder:
         self._all_numbers = all(column.type == "number" for column in columns)
         self._required = [column.name for column in columns if column.type != "text"]
         has_dates_or_text = any(column.type in ("datetime", "text") for column in columns)
-        self._needs_parsing = has_dates_or_text or schema.offset is not None
+        self._needs_parsing = bool(has_dates_or_text or schema.offset or schema.missing_values)
         self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
         """Encode a table. Its columns are found by name or, if they have none, by position."""
-        table = self._flat_list_as_row(table)
+        table = blank_missing_values(self._flat_list_as_row(table), self._schema.missing_values)
         positions = self._locate(table)
         if table.n_rows == 1 and (row := self._encode_plain_row(table, positions)):
             return row
@@ -77,8 +79,9 @@ class Encoder:
             self._flag_missing(table, positions, encoded)
         if (offset := self._schema.offset) is not None:
             [position] = table.require([offset], "which the model adds as its offset")
-            raw = table.raw_column(position, self._schema.notation)
-            encoded.offset = parse_complete(raw, "offset")
+            encoded.offset = parse_complete(
+                self._schema.raw_column(table, position, offset), "offset"
+            )
         encoded.warnings += table.warnings
         return encoded
 
@@ -186,7 +189,7 @@ class Encoder:
         columns = table.cells
         if table.matrix is not None or self._needs_parsing or table.warnings:
             return None
-        if not set(map(type, columns)) <= {list, tuple}:
+        if type(columns) is not list or not set(map(type, columns)) <= {list, tuple}:
             return None
         try:
             cells = [columns[position][0] for position in positions]
@@ -212,7 +215,8 @@ class Encoder:
                 values[j] = np.nan
                 continue
             cells = table.column(position)
-            if isinstance(cells, list | tuple) and column.type in ("number", "category"):
+            is_typed = isinstance(cells, list | tuple) and not table.is_text
+            if is_typed and column.type in ("number", "category"):
                 try:
                     is_number = column.type == "number"
                     numbers = cells if is_number else map(column.matcher.by_text.get, cells)
@@ -220,7 +224,7 @@ class Encoder:
                     continue
                 except (struct.error, TypeError):
                     pass
-            raw = table.raw_column(position, self._schema.notation)
+            raw = self._schema.raw_column(table, position, column.name)
             if column.type == "category":
                 values[j] = _match_levels(table, raw, column, j, encoded)
             elif column.type == "text":
@@ -252,7 +256,7 @@ class Encoder:
             values[invalid] = map_texts(cells, lambda text: truth.get(text.lower(), np.nan))
             parsed.invalid = invalid[np.isnan(values[invalid])]
         if len(parsed.invalid):
-            raise parsed.invalid_error("Fix the cell, or leave it empty if it is missing.")
+            raise parsed.invalid_error()
         had_percent = column.name in self._schema.percent_columns
         if parsed.has_percent and not had_percent and 2 < high < np.inf:
             row = int(map_texts(raw.cells, lambda text: "%" in text).argmax())
@@ -265,13 +269,33 @@ class Encoder:
             message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
             rows = np.flatnonzero(values > 2)
             encoded.flag(table, "percent_expected", column.name, rows, message)
-        is_date = column.type == "datetime"
-        if is_date and len(rows := np.flatnonzero((values < low) | (values > high))):
+        if column.type != "datetime":
+            return
+        self._flag_other_zone(table, column.name, parsed, encoded)
+        if len(rows := np.flatnonzero((values < low) | (values > high))):
             message = (
                 f"{iso_date(values[rows[0]])} is outside the training dates, {iso_date(low)} to "
                 f"{iso_date(high)}. Trees do not carry a trend beyond them."
             )
             encoded.flag(table, "date_out_of_range", column.name, rows, message)
+
+    def _flag_other_zone(
+        self, table: Table, name: str, parsed: ParsedColumn, encoded: Encoded
+    ) -> None:
+        """Warn where only one of training and this table has named a zone, so hours may be off."""
+        form = self._schema.date_forms.get(name)
+        if form == "offset" and not parsed.raw.setting("timezone"):
+            message = (
+                "the time has no zone and is taken as UTC, but those in training had one. Add its "
+                'offset, or set timezone, for example to "Asia/Tokyo".'
+            )
+            encoded.flag(table, "timezone_assumed", name, parsed.rows_in(Zone.NONE), message)
+        elif form == "local":
+            message = (
+                "the time has an offset, but those in training had none and were taken as UTC. "
+                "If they were local times, leave the offset out, or train again with timezone."
+            )
+            encoded.flag(table, "timezone_assumed", name, parsed.rows_in(Zone.OTHER), message)
 
     def _flag_missing(
         self, table: Table, positions: Sequence[int | None], encoded: Encoded
@@ -312,7 +336,7 @@ def _match_levels(table: Table, raw: RawColumn, column: Column, j: int, encoded:
     An unseen level is flagged and counts as missing, though a word score may still read its text.
     """
     raw.check_scalars()
-    values = column.matcher.positions(raw.cells)
+    values = column.matcher.positions(raw.cells, raw.is_text)
     if len(rows := np.flatnonzero(values == UNSEEN)):
         values[rows] = np.nan
         positions = np.full(len(values), -1)

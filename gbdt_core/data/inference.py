@@ -1,10 +1,10 @@
 """Infer a training table's schema: each column's type, the notation, and the columns to use."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -23,13 +23,16 @@ from gbdt_core.data.cells import (
 )
 from gbdt_core.data.dates import parse_date
 from gbdt_core.data.leakage import LeakageDetector
-from gbdt_core.data.levels import find_levels
+from gbdt_core.data.levels import UNSEEN, Levels, find_levels
+from gbdt_core.data.missing import find_placeholder
 from gbdt_core.data.numbers import has_codes, parse_number
 from gbdt_core.data.options import Roles, TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
-from gbdt_core.data.schema import Column, ColumnType, Schema, Target
+from gbdt_core.data.schema import Column, ColumnType, DateForm, Schema, Target
 from gbdt_core.data.table import RawColumn, Table, fold
 from gbdt_core.data.text import Texts, are_phrases
+from gbdt_core.data.units import common_unit, count_units
+from gbdt_core.data.zones import Zone
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 
@@ -38,7 +41,6 @@ from gbdt_core.limits import Limits
 PLAIN_SHARE, PLAIN_DISTINCT = 0.95, 20
 # Text is an id or free text from this share of distinct values, given enough rows to tell.
 UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
-_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s*([^0-9\s.,][^\s]{0,11})")
 
 # The type of `objectives.tasks.infer_target`, which is passed in because it knows the tasks.
 TargetReader = Callable[
@@ -56,6 +58,8 @@ class InferredColumn:
     is_declared: bool = False  # whether the user gave the type
     parsed: ParsedColumn | None = None  # of a number or a date
     levels: tuple[str, ...] = ()
+    is_ordered: bool = False  # whether the levels rise
+    date_form: DateForm | None = None
     mixed: ParsedColumn | None = None  # of a category with some numbers or dates: the failed parse
     texts: Texts | None = None  # of a text column
     warnings: list[Notice] = field(default_factory=list)
@@ -71,6 +75,7 @@ class InferredColumn:
     def make_text(self) -> None:
         """Turn a category into a text column, in which a cell that is a number is no surprise."""
         self.type, self.levels, self.mixed, self.warnings = "text", (), None, []
+        self.is_ordered = False
         self.texts = Texts.of_cells(self.raw.cells)
         self.values[:] = self.texts.values()
 
@@ -116,9 +121,10 @@ class SchemaInference:
                 resolve([parsed[position]])
         if (targets := self.roles.targets) and self.errors.keys().isdisjoint(targets):
             are_categories = [self.roles.types.get(at) == "category" for at in targets]
+            self._raw_targets = list(map(self._raw_column, targets))
             with self._checking(targets[0]):
                 self.target, self.labels, self.target_warnings = infer_target(
-                    list(map(self._raw_column, targets)), options, are_categories, limits
+                    self._raw_targets, options, are_categories, limits
                 )
         self._resolve([column for p, column in parsed.items() if p not in self.errors])
         for position in self.roles.features:
@@ -136,6 +142,8 @@ class SchemaInference:
         all_are_used = list(positions) == list(self.used) == features
         if not set(features) <= set(positions):
             positions = features
+        inferred = [self.columns[position] for position in self.used]
+        raw = [*(column.raw for column in inferred), *self._raw_targets]
         return Schema(
             tuple(self.used.values()),
             self.target,
@@ -146,13 +154,29 @@ class SchemaInference:
             percent_columns=tuple(
                 c.raw.name for c in self.columns.values() if c.parsed and c.parsed.has_percent
             ),
+            units={column.name: column.unit for column in raw if column.unit},
+            date_forms={c.raw.name: c.date_form for c in inferred if c.date_form},
+            missing_values=tuple(table.missing_values),
+            layout=table.layout,
+            file_columns=tuple(table.names) if table.layout == "headerless" else (),
         )
 
-    def warn_of_leakage(self, values: Iterable[Floats], labels: Floats) -> None:
-        """Test the used columns' `values` [column, row] for leakage of any target's `labels`."""
-        by_target = zip(self.target.parts or [self.target], np.atleast_2d(labels.T), strict=True)
-        detectors = [LeakageDetector(y, target.classes is not None) for target, y in by_target]
+    def warn_of_values(self, values: Iterable[Floats], labels: Floats | None) -> None:
+        """Look at the used columns' `values` [column, row], and at the `labels` if there are any.
+
+        A column may leak a target, or may have a number that stands for a missing value.
+        """
+        detectors = []
+        if labels is not None:
+            has_classes = [each.classes is not None for each in self.target.parts or [self.target]]
+            detectors = list(map(LeakageDetector, np.atleast_2d(labels.T), has_classes))
         for (position, column), column_values in zip(self.used.items(), values, strict=True):
+            if column.type == "number" and (found := find_placeholder(column_values)):
+                self.columns[position].warn(
+                    "possible_missing_value",
+                    f"has {text_of(found[0])} in {found[1]:.1%} of its rows, far from all its other "
+                    f"values. If that means missing, set missing_values to {text_of(found[0])}.",
+                )
             if any(each.leaks(column_values, column.type == "category") for each in detectors):
                 self.columns[position].warn(
                     "target_leak",
@@ -174,7 +198,10 @@ class SchemaInference:
         return self.table.raw_column(position)
 
     def _infer_column(self, position: int) -> InferredColumn:
-        return infer_column(self._raw_column(position), self.roles.types.get(position))
+        raw = self._raw_column(position)
+        if levels := self.roles.level_orders.get(position):
+            return _ordered_category(raw, levels)
+        return infer_column(raw, self.roles.types.get(position))
 
     def _checking(self, position: int) -> AbstractContextManager[None]:
         """Return the context of a step that may refuse the column at this position."""
@@ -198,52 +225,107 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
     """
     raw.check_scalars()
     mixed = None
-    for kind in _candidates(raw.cells, declared):
-        parsed = parse(raw, kind)
+    for kind, unit in _candidates(raw.cells, declared):
+        # Dates are read as they are written, until it is known whether a time zone applies.
+        parsed = parse(replace(raw, unit=unit, holds_days=True), kind)
         if not len(parsed.invalid):
-            return InferredColumn(raw, kind, parsed.values, bool(declared), parsed)
+            column = InferredColumn(parsed.raw, kind, parsed.values, bool(declared), parsed)
+            return _with_zone(column, parsed) if kind == "datetime" else column
+        if unit and not declared:
+            continue  # several units are categories
         is_valid = ~np.isnan(parsed.values)
         values, n_valid = parsed.values[is_valid], raw.count(is_valid)
         share = n_valid / (n_valid + raw.count(parsed.invalid))
         if declared or (share >= PLAIN_SHARE and len(np.unique(values)) > PLAIN_DISTINCT):
-            raise parsed.invalid_error(f'Fix the cell, or set types.{raw.name} to "category".')
+            remedy = f'To read the column as categories, set types.{raw.name} to "category".'
+            raise parsed.invalid_error(remedy)
         if len(values) and mixed is None:
             mixed = parsed
     levels, values = find_levels(raw.cells)
     column = InferredColumn(raw, "category", values, bool(declared), levels=levels, mixed=mixed)
+    if isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum):
+        _put_in_order(column, raw.cells.dtype.categories)
     if mixed is not None:
         row, kinds_text = int(mixed.invalid[0]), "numbers" if mixed.type == "number" else "dates"
         column.warn(
             "mixed_column",
             f"mixes {kinds_text} with text, such as {shown(raw.cells[row])} in row "
             f"{raw.row_number(row)}, so it is read as categories. If it should hold only "
-            f"{kinds_text}, fix those cells.",
+            f"{kinds_text}, fix those cells, or list them in missing_values.",
         )
     return column
 
 
-def _candidates(cells: Cells, declared: ColumnType | None) -> list[ParsedType]:
-    """Return the types worth trying on all rows. A sample spares plain text that work."""
-    if declared:
-        return [] if declared == "category" or declared == "text" else [declared]
-    if isinstance(cells, pl.Series) and cells.dtype != pl.String:
+def _with_zone(column: InferredColumn, parsed: ParsedColumn) -> InferredColumn:
+    """Note what a column's dates say of their zone, and apply `timezone` to times that say nothing."""
+    raw, local = column.raw, parsed.rows_in(Zone.NONE)
+    has_offsets = len(parsed.rows_in(Zone.OTHER)) > 0
+    all_are_local = not has_offsets and not len(parsed.rows_in(Zone.UTC))
+    days = parsed.values / 86_400
+    raw.holds_days = all_are_local and not (np.floor(days) < days).any()
+    if raw.holds_days:
+        column.date_form = "days"
+    elif raw.setting("timezone"):
+        column.parsed = parse(raw, "datetime")
+        column.values = column.parsed.values
+    elif all_are_local:
+        column.date_form = "local"
+    elif has_offsets and not len(local):
+        column.date_form = "offset"
+    elif has_offsets:
+        column.warn(
+            "timezone_assumed",
+            f"has times with a zone, but that in row {raw.row_number(local[0])} has none and is "
+            'taken as UTC. Set timezone to the zone of such times, such as "Asia/Tokyo".',
+        )
+    return column
+
+
+def _ordered_category(raw: RawColumn, levels: tuple[str, ...]) -> InferredColumn:
+    """Return a category with the levels that the user listed, among which each cell must be."""
+    raw.check_scalars()
+    values = Levels(levels).positions(raw.cells)
+    if (values == UNSEEN).any():
+        problem = "{} is not among the column's levels in level_order. Add it at its place."
+        raise raw.error("unknown_level", int(np.argmax(values == UNSEEN)), problem)
+    return InferredColumn(raw, "category", values, True, levels=levels, is_ordered=True)
+
+
+def _put_in_order(column: InferredColumn, order: pl.Series) -> None:
+    """Give a category's levels the order that its cells' own type has."""
+    positions = Levels(column.levels).positions(order)
+    ranked = list(dict.fromkeys(positions[positions >= 0].astype(int).tolist()))
+    column.levels, column.is_ordered = tuple(column.levels[i] for i in ranked), True
+    ranks = np.append(np.argsort(ranked), np.nan)
+    column.values = ranks[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+
+
+def _candidates(cells: Cells, declared: ColumnType | None) -> list[tuple[ParsedType, str | None]]:
+    """Return the types worth trying on all rows, with any unit. A sample spares text that work."""
+    if declared == "category" or declared == "text":
+        return []
+    if declared == "datetime":
+        return [(declared, None)]
+    if isinstance(cells, pl.Series) and cells.dtype != pl.String and not declared:
         if cells.dtype in (pl.Date, pl.Datetime):
-            return ["datetime"]
-        return ["number"] if cells.dtype.is_numeric() else []
+            return [("datetime", None)]
+        return [("number", None)] if cells.dtype.is_numeric() else []
     if typed_numbers(cells) is not None:
-        return ["number"]
+        return [("number", None)]
     sample = as_list(take(cells, slice(None, None, len(cells) // 200 + 1)))
     words = {text for text in map(text_of, sample) if text.lower() not in MISSING}
     if not words:
         texts, _ = distinct_texts(cells)
         words = set([text for text in texts if text.lower() not in MISSING][:200])
-        if not words:
-            return []
-    kinds: list[ParsedType] = []
+    if declared or any(isinstance(cell, timedelta) for cell in sample):
+        return [("number", common_unit(words))]
+    kinds: list[tuple[ParsedType, str | None]] = []
+    if unit := common_unit(words):
+        kinds.append(("number", unit))
     if any(v == v for word in words for v in parse_number(word)) and not has_codes(cells):
-        kinds.append("number")
+        kinds.append(("number", None))
     if any(v == v for word in words for v in parse_date(word)):
-        kinds.append("datetime")
+        kinds.append(("datetime", None))
     return kinds
 
 
@@ -266,6 +348,7 @@ def describe_column(
     if column.type == "text":
         return Column(name, "text", has_missing=has_missing)
     if column.type == "category":
+        _warn_of_units(column)
         if column.is_id_like:
             n_values = column.raw.count(~np.isnan(values))
             kind = "text" if are_phrases(column.levels) else "category"
@@ -276,8 +359,7 @@ def describe_column(
             )
             return None
         _warn_of_lookalikes(column)
-        _warn_of_units(column)
-        return Column(name, "category", column.levels, has_missing=has_missing)
+        return Column(name, "category", column.levels, None, None, has_missing, column.is_ordered)
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = values[np.isfinite(values)]
         if not len(finite):
@@ -306,10 +388,10 @@ def _warn_of_lookalikes(column: InferredColumn) -> None:
 def _warn_of_units(column: InferredColumn) -> None:
     if column.is_declared or len(column.levels) <= PLAIN_DISTINCT:
         return
-    units = (match and match[1] for match in map(_WITH_UNIT.fullmatch, column.levels))
-    if (first := next(units)) and all(unit == first for unit in units):
+    units = [unit for unit, _ in count_units(column.levels[:1000]).most_common() if unit]
+    if 1 < len(units) <= 5:
         column.warn(
             "numbers_with_unit",
-            f"holds numbers with a unit, such as {shown(column.levels[0])}, so it is read as "
-            "categories. To use it as numbers, move the unit to the header.",
+            f"holds numbers in the units {listed(units)}, so it is read as categories. To use it "
+            "as numbers, write them all in one unit.",
         )

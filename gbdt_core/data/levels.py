@@ -1,7 +1,7 @@
 """Find the levels of a categorical column at training, and match later cells to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import count
@@ -16,6 +16,7 @@ from gbdt_core.data.cells import (
     NEVER_A_LEVEL,
     TRUTH,
     Cells,
+    as_list,
     distinct_texts,
     map_texts,
     text_of,
@@ -23,6 +24,7 @@ from gbdt_core.data.cells import (
 
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_LINE_END = re.compile(r"\r\n?")
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 
 
@@ -32,7 +34,7 @@ def find_levels(cells: Cells) -> tuple[tuple[str, ...], Floats]:
     names = {text: text for text in texts if text.lower() not in NEVER_A_LEVEL}
     if "NA" in names and not _are_abbreviations([name for name in names if name != "NA"]):
         del names["NA"]
-    if all(name.lower() in TRUTH for name in names):
+    if _are_booleans(names):
         names = _merge_booleans(sorted(names))
     levels = tuple(sorted(dict.fromkeys(names.values())))  # often in order already, unlike a set
     position = dict(zip(levels, count(0.0), strict=False))
@@ -46,10 +48,20 @@ def _are_abbreviations(names: Sequence[str]) -> bool:
     return sum(bool(_ABBREVIATION.fullmatch(name)) for name in names) > 0.8 * len(names)
 
 
+def _are_booleans(names: Collection[str]) -> bool:
+    """Return whether these spell true and false, so that merging them cannot lose a level.
+
+    A letter may stand for anything. It counts only among the spellings of one pair of words: "Y",
+    "n" and "Yes" are booleans, but "T", "F" and "N" are not.
+    """
+    if not all(name.lower() in TRUTH for name in names):
+        return False
+    initials = {name[0].lower() for name in names}
+    return all(len(name) > 1 for name in names) or initials <= {"t", "f"} or initials <= {"y", "n"}
+
+
 def _merge_booleans(names: Sequence[str]) -> dict[str, str]:
     """Map each spelling of a truth value to one level for that value."""
-    if {name.lower() for name in names} in ({"t", "y"}, {"f", "n"}):  # letters, not booleans
-        return {name: name for name in names}
     spelling: dict[bool, str] = {}
     for name in names:
         truth = TRUTH[name.lower()]
@@ -61,33 +73,62 @@ def _merge_booleans(names: Sequence[str]) -> dict[str, str]:
 
 
 class Levels:
-    """Matches cells to levels: by their text, else as the same number or truth value."""
+    """Matches cells to levels: by text, else with any line ends, as a number or a truth value.
 
-    def __init__(self, levels: Sequence[str]) -> None:
+    `other_codes` is the position that any other whole number from 0 up gets, if there is one.
+    """
+
+    def __init__(self, levels: Sequence[str], other_codes: int | None = None) -> None:
         self.by_text = {level: float(i) for i, level in enumerate(levels)}
+        self._other_codes = other_codes
 
     @classmethod
     def of_classes(cls, classes: Sequence[object]) -> Self:
         """Return a matcher of cells to a target's classes."""
         return cls([text_of(label) for label in classes])
 
-    def positions(self, cells: Cells) -> Floats:
-        """Return the `position` of each cell [row]."""
-        return map_texts(cells, self.position)
+    def positions(self, cells: Cells, is_text: bool = False) -> Floats:
+        """Return the `position` of each cell [row]. `is_text` is as in `Table`."""
+        positions: Floats = map_texts(cells, self.position)
+        if self._verbatim:
+            for row, cell in enumerate(as_list(cells)):
+                if type(cell) is str and (cell or not is_text):
+                    positions[row] = self._verbatim.get(cell, positions[row])
+        return positions
 
     def position(self, text: str) -> float:
         """Return the position of a text's level: NaN if it is missing, `UNSEEN` if it has none."""
-        if text in self.by_text:
+        if text and text in self.by_text:
             return self.by_text[text]
         if text.lower() in MISSING:
             return nan
+        if "\n" in text or "\r" in text:
+            return self._by_lines.get(_LINE_END.sub("\n", text), UNSEEN)
         meaning = Decimal(text) if _NUMBER.fullmatch(text) else TRUTH.get(text.lower())
-        return UNSEEN if meaning is None else self._by_meaning.get(meaning, UNSEEN)
+        if meaning is None:
+            return self._tidied.get(text, UNSEEN)
+        is_code = self._other_codes is not None and meaning >= 0 and meaning == int(meaning)
+        return self._by_meaning.get(meaning, float(self._other_codes or 0) if is_code else UNSEEN)
+
+    @cached_property
+    def _verbatim(self) -> dict[str, float]:
+        """The levels that are blank or padded, as only another library's model can have them."""
+        return {level: i for level, i in self.by_text.items() if level != (text_of(level) or None)}
+
+    @cached_property
+    def _tidied(self) -> dict[str, float]:
+        return {text_of(level): i for level, i in self._verbatim.items()}
+
+    @cached_property
+    def _by_lines(self) -> dict[str, float]:
+        """Positions by the text with line feeds for line ends, which programs change at will."""
+        return {_LINE_END.sub("\n", level): i for level, i in self.by_text.items()}
 
     @cached_property
     def _by_meaning(self) -> dict[Decimal | bool, float]:
         """Positions by value. True and 1 are one key, so they match in a column of two values."""
         if len(self.by_text) <= 2 and all(level.lower() in TRUTH for level in self.by_text):
-            return {TRUTH[level.lower()]: i for level, i in self.by_text.items()}
+            by_truth = {TRUTH[level.lower()]: i for level, i in self.by_text.items()}
+            return {**by_truth} if len(by_truth) == len(self.by_text) else {}
         numbers = [level for level in reversed(self.by_text) if _NUMBER.fullmatch(level)]
         return {Decimal(level): self.by_text[level] for level in numbers}

@@ -1,19 +1,26 @@
 """The options that describe a training table, and the roles that they give its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from gbdt_core.data.cells import listed, shown
+from gbdt_core.data.cells import SCALAR_TYPES, listed, shown, text_of
 from gbdt_core.data.schema import ColumnType, Label, Task
-from gbdt_core.data.table import Table
+from gbdt_core.data.table import Table, sheets_advice
+from gbdt_core.data.zones import is_zone
 from gbdt_core.errors import GBDTError
+
+# A cell that an option names, which may be given as a number or a boolean too.
+Cell = Annotated[str, BeforeValidator(lambda c: text_of(c) if isinstance(c, SCALAR_TYPES) else c)]
+DropMissingTarget = Annotated[
+    bool, Field(description="Drop the rows that have no target, with a warning that counts them.")
+]
 
 
 class NotationOptions(BaseModel):
-    """How numbers and dates are written, for a table that does not show it."""
+    """How numbers, dates and gaps are written, for a table that does not show it."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -23,12 +30,33 @@ class NotationOptions(BaseModel):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark in numbers such as 1,234."
     )
+    timezone: str | None = Field(
+        default=None,
+        max_length=100,
+        description="The zone of times that name none, such as `Asia/Tokyo`. UTC if left out.",
+    )
+    missing_values: list[Cell] | None = Field(
+        default=None, max_length=100, description="Further cells that mean missing, such as -999."
+    )
 
     @property
     def notation(self) -> dict[str, str]:
-        """Those of `decimal` and `date_order` that are given."""
-        given = {"decimal": self.decimal, "date_order": self.date_order}
+        """Those of `decimal`, `date_order` and `timezone` that are given."""
+        given = {"decimal": self.decimal, "date_order": self.date_order, "timezone": self.timezone}
         return {option: choice for option, choice in given.items() if choice is not None}
+
+    def apply(self, table: Table) -> Table:
+        """Return a table that is read by those of these options that are given."""
+        if given := self.notation:
+            table = replace(table, notation=replace(table.notation, given=given))
+        return replace(table, missing_values=self.missing_values) if self.missing_values else table
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        if name is not None and not is_zone(name):
+            raise ValueError('give a zone such as "Asia/Tokyo", or an offset such as "+09:00"')
+        return name
 
 
 class TableOptions(NotationOptions):
@@ -49,6 +77,10 @@ class TableOptions(NotationOptions):
     types: dict[str, ColumnType] | None = Field(
         default=None, description="Types for the columns that should not be inferred."
     )
+    level_order: dict[str, Annotated[list[Cell], Field(min_length=1, fail_fast=True)]] | None = (
+        Field(default=None, description="The levels of ordered categories, lowest first.")
+    )
+    drop_missing_target: DropMissingTarget = False
     weight: str | None = Field(default=None, description="A column of row weights.")
     offset: str | None = Field(default=None, description="A column added to the raw score.")
     group: str | None = Field(
@@ -69,6 +101,7 @@ class Roles:
     features: list[int]
     types: dict[int, ColumnType]
     targets: list[int]  # the column of `target`, or those of `targets`
+    level_orders: dict[int, tuple[str, ...]]
 
 
 def find_roles(table: Table, options: TableOptions) -> Roles:
@@ -95,7 +128,32 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
     types = options.types or {}
     declared = dict(zip(table.require(list(types), "named by types"), types.values(), strict=True))
     features = [position for position in wanted if position not in left_out]
-    return Roles(special, features, declared, targets)
+    orders = _find_level_orders(table, options, declared, targets)
+    declared |= dict.fromkeys(orders, "category")
+    return Roles(special, features, declared, targets, orders)
+
+
+def _find_level_orders(
+    table: Table, options: TableOptions, declared: dict[int, ColumnType], targets: list[int]
+) -> dict[int, tuple[str, ...]]:
+    """Return the levels that `level_order` lists, by the position of their column."""
+    given, orders = options.level_order or {}, {}
+    for name, position in zip(
+        given, table.require(list(given), "named by level_order"), strict=True
+    ):
+        orders[position] = levels = tuple(given[name])
+        if position in targets:
+            fault = (
+                "that is the target. Leave it out, and name any positive class in positive_class"
+            )
+        elif declared.get(position, "category") != "category":
+            fault = f"types makes it a {declared[position]}. Leave it out of one of them"
+        elif len(set(levels)) < len(levels) or not all(levels):
+            fault = "one of its levels is empty or repeated. List each level once"
+        else:
+            continue
+        raise GBDTError("invalid_option", f"level_order names {shown(name)}, but {fault}.", name)
+    return orders
 
 
 def _find_targets(table: Table, options: TableOptions, special: dict[str, int]) -> list[int]:
@@ -118,5 +176,5 @@ def require_target(table: Table, roles: Roles) -> int:
     """Return the position of the first target, or refuse a table that has none."""
     if not roles.targets:
         message = f"Say which column to predict: set target to one of {listed(table.names, 20)}."
-        raise GBDTError("missing_target", message)
+        raise GBDTError("missing_target", message + sheets_advice(table.sheets))
     return roles.targets[0]

@@ -4,28 +4,28 @@
 column's other cells, the file's other columns, the training file. Otherwise they are refused.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import dates, numbers
+from gbdt_core.data import dates, numbers, units
 from gbdt_core.data.cells import (
     FEW_ROWS,
     MISSING,
-    Cells,
     distinct_texts,
-    is_number,
     shown,
+    stored_number,
     take,
-    text_of,
     typed_numbers,
 )
 from gbdt_core.data.table import RawColumn
+from gbdt_core.data.zones import Zone, to_utc, zone_of_series, zone_of_text
 from gbdt_core.errors import GBDTError
 
 ParsedType = Literal["number", "datetime"]
@@ -46,29 +46,58 @@ class ParsedColumn:
     ambiguous: Ints  # the rows whose value depends on the choice
     alternatives: Floats | None = None  # [ambiguous row, choice], until they are resolved
     has_percent: bool = False
+    zones: NDArray[np.int8] | None = None  # [row]: the `Zone` of each date
 
-    def invalid_error(self, remedy: str) -> GBDTError:
-        """Return the refusal of the first invalid cell, which ends with the `remedy`."""
+    def rows_in(self, zone: Zone) -> Ints:
+        """Return the rows whose dates say this of their zone."""
+        if self.zones is None or not (is_in := self.zones == zone.value).any():
+            return NO_ROWS
+        return np.flatnonzero(is_in & ~np.isnan(self.values))
+
+    def invalid_error(self, other_remedy: str = "") -> GBDTError:
+        """Return the refusal of the first invalid cell. `other_remedy` is a further sentence."""
+        row, unit = int(self.invalid[0]), self.raw.unit
         if self.type == "number":
-            code, problem = "not_a_number", "{} is not a number. "
+            code, wanted = "not_a_number", f"a number in {shown(unit)}" if unit else "a number"
         else:
-            code, problem = "not_a_date", "{} is not a date such as 2024-01-31. "
-        return self.raw.error(code, self.invalid[0], problem + remedy)
+            code, wanted = "not_a_date", "a date such as 2024-01-31"
+        problem = (
+            f"{{}} is not {wanted}. Fix the cell, or if it means missing, set missing_values to "
+            f"{shown(self.raw.cells[row])}. {other_remedy}"
+        )
+        return self.raw.error(code, row, problem.rstrip())
 
 
 def parse(raw: RawColumn, kind: ParsedType) -> ParsedColumn:
     """Parse a column as numbers, or as dates in seconds since 1970. Invalid cells become NaN."""
     cells, option = raw.cells, "decimal" if kind == "number" else "date_order"
-    choices = CHOICES[option]
-    values, rest, proved = _parse_in_bulk(cells, kind)
-    parsed = ParsedColumn(raw, kind, option, values, frozenset(proved or choices), NO_ROWS, NO_ROWS)
-    if not len(rest):
-        return parsed
+    values, rest, proved = _parse_in_bulk(raw, kind)
+    fits = frozenset(proved or CHOICES[option])
+    parsed = ParsedColumn(raw, kind, option, values, fits, NO_ROWS, NO_ROWS)
+    if kind == "datetime":
+        zone = zone_of_series(cells) if isinstance(cells, pl.Series) else Zone.NONE
+        parsed.zones = np.full(len(cells), zone.value, np.int8)
+    if len(rest):
+        _parse_texts(parsed, rest)
+    if kind == "datetime" and not raw.holds_days and (timezone := raw.setting("timezone")):
+        _place_in_zone(parsed, timezone)
+    return parsed
+
+
+def _text_parser(raw: RawColumn, kind: ParsedType) -> Callable[[str], tuple[float, ...]]:
+    """Return the function that gives a text's value under each choice of the notation."""
+    if kind == "datetime":
+        return partial(dates.parse_date, year_first=raw.setting("date_order") == "ymd")
+    return partial(units.parse_in_unit, unit=raw.unit) if raw.unit else numbers.parse_number
+
+
+def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
+    """Fill in the rows that could not be parsed in bulk, one distinct text at a time."""
+    raw, choices = parsed.raw, CHOICES[parsed.option]
     raw.check_scalars()
-    texts, codes = distinct_texts(cells if len(rest) == len(cells) else take(cells, rest))
-    year_first = raw.notation.given.get(option, raw.training_notation.get(option)) == "ymd"
-    parse_date = partial(dates.parse_date, year_first=year_first)
-    by_choice = list(map(numbers.parse_number if kind == "number" else parse_date, texts))
+    cells = raw.cells if len(rows) == len(raw.cells) else take(raw.cells, rows)
+    texts, codes = distinct_texts(cells)
+    by_choice = list(map(_text_parser(raw, parsed.type), texts))
 
     first, is_ambiguous, is_invalid = [], [], []
     for text, candidates in zip(texts, by_choice, strict=True):
@@ -78,22 +107,32 @@ def parse(raw: RawColumn, kind: ParsedType) -> ParsedColumn:
         first.append(valid[0] if valid else np.nan)
         is_ambiguous.append(len(set(valid)) > 1)
         is_invalid.append(not valid and text.lower() not in MISSING)
-    parsed.values = values.copy()
-    parsed.values[rest] = np.array(first)[codes]
+    parsed.values = parsed.values.copy()
+    parsed.values[rows] = np.array(first)[codes]
     parsed.has_percent = any("%" in text for text in texts)
+    if parsed.zones is not None:
+        parsed.zones[rows] = np.fromiter(map(zone_of_text, texts), np.int8)[codes]
     if any(is_invalid):
-        parsed.invalid = rest[np.array(is_invalid)[codes]]
+        parsed.invalid = rows[np.array(is_invalid)[codes]]
     if any(is_ambiguous):
         mask = np.array(is_ambiguous)[codes]
-        parsed.ambiguous, parsed.alternatives = rest[mask], np.array(by_choice)[codes[mask]]
-    return parsed
+        parsed.ambiguous, parsed.alternatives = rows[mask], np.array(by_choice)[codes[mask]]
+
+
+def _place_in_zone(parsed: ParsedColumn, timezone: str) -> None:
+    """Move the dates that name no zone, which were read as UTC, to this one."""
+    rows = parsed.rows_in(Zone.NONE)
+    parsed.values[rows] = to_utc(parsed.values[rows], timezone)
+    if parsed.alternatives is not None:
+        is_local = np.isin(parsed.ambiguous, rows)
+        parsed.alternatives[is_local] = to_utc(parsed.alternatives[is_local], timezone)
 
 
 def parse_complete(raw: RawColumn, role: str) -> Floats:
     """Return the values [row] of a column, such as the weight, whose every cell must be finite."""
     parsed = parse(raw, "number")
     if len(parsed.invalid):
-        raise parsed.invalid_error("Fix the cell.")
+        raise parsed.invalid_error()
     resolve([parsed])
     raw.check_complete(role, parsed.values)
     return parsed.values
@@ -119,8 +158,9 @@ def resolve(columns: Sequence[ParsedColumn]) -> None:
             parsed.alternatives = None
 
 
-def _parse_in_bulk(cells: Cells, kind: ParsedType) -> tuple[Floats, Ints, str | None]:
+def _parse_in_bulk(raw: RawColumn, kind: ParsedType) -> tuple[Floats, Ints, str | None]:
     """Return the values that need no Python to parse, the other rows, and any proved mark."""
+    cells = raw.cells
     if kind == "number" and (typed := typed_numbers(cells)) is not None:
         return typed, NO_ROWS, None
     if isinstance(cells, pl.Series):
@@ -128,11 +168,11 @@ def _parse_in_bulk(cells: Cells, kind: ParsedType) -> tuple[Floats, Ints, str | 
             return dates.seconds(cells), NO_ROWS, None
         if cells.dtype == pl.String and len(cells) > FEW_ROWS:
             if kind == "number":
-                return numbers.plain_numbers(cells)
+                return numbers.plain_numbers(units.strip_unit(cells, raw.unit))
             return *dates.plain_dates(cells), None
     elif kind == "number":
         # A real 1.234 among texts is not in doubt, as the text "1.234" would be.
-        values = np.array([float(text_of(c) or "nan") if is_number(c) else np.nan for c in cells])
+        values = np.array(list(map(stored_number, cells)))
         return values, np.flatnonzero(np.isnan(values)), None
     return np.full(len(cells), np.nan), np.arange(len(cells)), None
 
@@ -173,7 +213,7 @@ def _ambiguity(parsed: ParsedColumn) -> GBDTError:
 
 def _contradiction(parsed: ParsedColumn, choice: str) -> GBDTError:
     index = CHOICES[parsed.option].index(choice)
-    parse_text = numbers.parse_number if parsed.type == "number" else dates.parse_date
+    parse_text = _text_parser(parsed.raw, parsed.type)
     texts, codes = distinct_texts(parsed.raw.cells)
     misfits = [np.isnan(v[index]) and not np.isnan(v).all() for v in map(parse_text, texts)]
     problem = (

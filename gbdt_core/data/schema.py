@@ -6,12 +6,15 @@ from typing import Any, Literal
 
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.levels import Levels
+from gbdt_core.data.table import Layout, RawColumn, Table
 
 ColumnType = Literal["number", "category", "datetime", "text"]
 Task = Literal[
     "regression", "binary", "multiclass", "ranking", "survival", "multioutput", "multilabel"
 ]
 Label = bool | int | float | str
+# What a column's training dates were: calendar days, times without a zone, or times with an offset.
+DateForm = Literal["days", "local", "offset"]
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,26 @@ class Column:
     low: float | None = None
     high: float | None = None
     has_missing: bool = False
+    is_ordered: bool = False  # whether a category's levels rise
+    other_codes: int | None = None  # as in `Levels`, for a category that came as integer codes
 
     @cached_property
     def matcher(self) -> Levels:
         """Matches cells to the column's levels."""
-        return Levels(self.levels)
+        return Levels(self.levels, self.other_codes)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether its values can be compared by size."""
+        return self.is_ordered or self.type in ("number", "datetime")
 
     def describe(self) -> dict[str, Any]:
         """Return the column's entry in a model's document."""
         described: dict[str, Any] = {"name": self.name, "type": self.type}
         if self.type == "category":
             described["levels"] = list(self.levels)
+            if self.is_ordered:
+                described["ordered"] = True
         elif self.low is None or self.high is None:
             described["range"] = None
         elif self.type == "datetime":
@@ -45,6 +57,15 @@ class Column:
         else:
             described["range"] = [self.low, self.high]
         return described | {"has_missing": self.has_missing}
+
+
+@dataclass(frozen=True)
+class TargetPart:
+    """One of several targets."""
+
+    name: str
+    task: Task
+    classes: tuple[Label, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +77,7 @@ class Target:
     classes: tuple[Label, ...] | None = None
     group: str | None = None  # the column of queries, if labels are compared only within one
     event: str | None = None  # the column that says whether a duration has ended
-    parts: "tuple[Target, ...]" = ()  # if there are several targets; `name` then lists them
+    parts: tuple[TargetPart, ...] = ()  # if there are several targets; `name` then lists them
 
     @property
     def columns(self) -> list[str]:
@@ -75,9 +96,27 @@ class Schema:
     # The rest tells how the training file was laid out and written, not what was learnt from it.
     # If columns were left out, `offered` names them all, so that a matrix can be read by position.
     offered: tuple[str, ...] = ()
-    notation: dict[str, str] = field(default_factory=dict)  # `decimal` and `date_order`, if known
+    notation: dict[str, str] = field(default_factory=dict)  # `decimal`, `date_order`, `timezone`
     percent_columns: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)  # by column, if typed beside its numbers
+    date_forms: dict[str, DateForm] = field(default_factory=dict)  # by column, unless mixed or UTC
+    missing_values: tuple[str, ...] = ()
+    layout: Layout = "named"
+    file_columns: tuple[str, ...] = ()  # all of them in order, if the file had no header
+
+    @property
+    def names(self) -> list[str]:
+        """The name of every column that the model may read, to predict or to be measured."""
+        roles = self.weight, self.offset, self.target.group, self.target.event
+        return [*(c.name for c in self.columns), *self.target.columns, *filter(None, roles)]
+
+    def raw_column(self, table: Table, position: int, name: str) -> RawColumn:
+        """Return a later table's column, to be parsed as the training column `name` was."""
+        raw = table.raw_column(position, self.notation)
+        raw.unit, raw.holds_days = self.units.get(name), self.date_forms.get(name) == "days"
+        return raw
 
     def describe(self) -> list[dict[str, Any]]:
         """Return the `features` of a model's document."""
-        return [column.describe() for column in self.columns]
+        units = {name: {"unit": unit} for name, unit in self.units.items()}
+        return [column.describe() | units.get(column.name, {}) for column in self.columns]

@@ -3,27 +3,41 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.cells import SCALAR_TYPES, Cells, as_cells, is_blank, listed, shown, take
+from gbdt_core.data.cells import (
+    SCALAR_TYPES,
+    Cells,
+    as_cells,
+    is_blank,
+    listed,
+    shown,
+    take,
+    text_of,
+    unmasked,
+)
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
+
+# How a file says which column a cell is in: by a header, by position alone, or by an index beside
+# each cell that is not zero.
+Layout = Literal["named", "headerless", "sparse"]
 
 
 @dataclass
 class Notation:
     """What is known of how one file writes numbers and dates. All its chunks share this.
 
-    The keys of each dict are the options "decimal" and "date_order".
+    The keys of each dict are the options "decimal" and "date_order". "timezone" may be `given`.
     """
 
     given: dict[str, str] = field(default_factory=dict)  # by the user
@@ -56,6 +70,12 @@ class RawColumn:
     notation: Notation  # of its table
     training_notation: Mapping[str, str]  # the model's, if this is not the training table
     counts: Ints | None = None  # [cell]: in a sketch, the number of rows that each stands for
+    unit: str | None = None  # which may be typed beside its numbers
+    holds_days: bool = False  # whether its dates are calendar days, to which no time zone applies
+
+    def setting(self, option: str) -> str | None:
+        """Return an option of the notation as the user gave it, or else as the model has it."""
+        return self.notation.given.get(option, self.training_notation.get(option))
 
     def take(self, rows: Ints) -> "RawColumn":
         """Return the cells at these positions, with their row numbers and counts."""
@@ -99,7 +119,25 @@ class RawColumn:
             row = int(np.argmin(np.isfinite(values)))
             state = "missing" if np.isnan(values[row]) else "infinite"
             problem = f"the {role} is {state}. Give it a value, or remove all such rows."
+            if (role, state) == ("target", "missing"):
+                problem += " To have them dropped, set drop_missing_target to true."
             raise self.error(f"invalid_{role}", row, problem)
+
+
+class LazyColumns(Sequence[Cells]):
+    """Columns that `build` makes, from their position, only once they are asked for.
+
+    Records that each have keys of their own are a table of far more cells than they hold values.
+    """
+
+    def __init__(self, n_columns: int, build: Callable[[int], Cells]) -> None:
+        self._positions, self._build = range(n_columns), cache(build)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._build(self._positions[position])
 
 
 @dataclass(eq=False)
@@ -118,6 +156,10 @@ class Table:
     records: Sequence[Mapping[str, Any]] | None = None  # kept to tell absent keys from nulls
     notation: Notation = field(default_factory=Notation)
     warnings: Sequence[Notice] = ()
+    missing_values: Sequence[str] = ()  # further cells that mean missing, as the user listed them
+    layout: Layout = "named"
+    n_given: int | None = None  # how many cells were written out, if the others are only implied
+    sheets: Sequence[str] = ()  # of its workbook
 
     def column(self, position: int) -> Cells:
         """Return the cells [row] of the column at this position."""
@@ -131,9 +173,25 @@ class Table:
         context = self.n_rows, self.row_numbers, self.is_text, self.notation, notation or {}
         return RawColumn(self.names[position], self.column(position), *context)
 
-    def with_notation(self, given: dict[str, str]) -> "Table":
-        """Return the table under the `decimal` and `date_order` that the user gave, if any."""
-        return replace(self, notation=replace(self.notation, given=given)) if given else self
+    def map_cells(self, change: Callable[[Cells], Cells]) -> "Table":
+        """Return the table with a change made to each column of `cells`."""
+        cells = self.cells
+        if isinstance(cells, LazyColumns):
+            return replace(self, cells=LazyColumns(len(cells), lambda at: change(cells[at])))
+        return replace(self, cells=list(map(change, cells)))
+
+    def built(self) -> "Table":
+        """Return the table with all its columns built, so that it can be sent to another process."""
+        return replace(self, cells=list(self.cells))
+
+    def check_size(self, limits: Limits, n_columns: int | None = None) -> None:
+        """Refuse a table that is too large to have so many of its columns built, or else all."""
+        n_columns = len(self.names) if n_columns is None else n_columns
+        limits.check_shape(self.n_rows, n_columns)
+        if self.n_given is not None:
+            n_absent = self.n_rows * n_columns - self.n_given
+            what = f"The rows leave out {n_absent:,} cells of their {n_columns:,} columns"
+            limits.check("max_absent_cells", n_absent, what, "Send fewer rows or columns")
 
     def with_column(self, name: str, cells: Any) -> "Table":
         """Return the table with one more column, from a list, an array or a series."""
@@ -142,15 +200,18 @@ class Table:
             raise repeated_name(name)
         if len(added) != self.n_rows:
             raise _uneven_column(name, len(added), self.n_rows)
-        return replace(self, names=[*self.names, name], cells=[*self.cells, added])
+        names, cells = [*self.names, name], self.cells
+        if isinstance(cells, LazyColumns):
+            more = LazyColumns(len(names), lambda at: cells[at] if at < len(cells) else added)
+            return replace(self, names=names, cells=more)
+        return replace(self, names=names, cells=[*cells, added])
 
     def take(self, rows: Ints | slice) -> "Table":
         """Return the rows at these positions. They keep their row numbers."""
         numbers = np.arange(1, self.n_rows + 1) if self.row_numbers is None else self.row_numbers
         return replace(
-            self,
+            self.map_cells(lambda cells: take(cells, rows)),
             n_rows=len(numbers[rows]),
-            cells=[take(cells, rows) for cells in self.cells],
             matrix=None if self.matrix is None else self.matrix[rows],
             row_numbers=numbers[rows],
             records=None if self.records is None else take(self.records, rows),  # type: ignore[arg-type]
@@ -161,10 +222,16 @@ class Table:
         if not self.names:
             return self
         empty = np.flatnonzero(is_blank(self.column(len(self.names) - 1)))
-        for position in range(len(self.names) - 1):
-            if not len(empty):
-                break
-            empty = empty[is_blank(take(self.column(position), empty))]
+        if (records := self.records) is not None:  # which spares building the other columns
+            is_filled = [any(map(text_of, records[row].values())) for row in empty.tolist()]
+            empty = empty[~np.array(is_filled, bool)]
+        elif self.layout == "sparse":  # its absent cells are zeros
+            return self
+        else:
+            for position in range(len(self.names) - 1):
+                if not len(empty):
+                    break
+                empty = empty[is_blank(take(self.column(position), empty))]
         return self.take(np.delete(np.arange(self.n_rows), empty)) if len(empty) else self
 
     def row_number(self, row: int) -> int:
@@ -203,10 +270,19 @@ class Table:
                 f"The table has no column {listed(absent, 10)}, {purpose}. "
                 + (f"Did you mean {shown(close[0])}? " if close else "")
                 + f"Its columns are {listed(self.names, 20) or 'none'}. Add the column or correct "
-                "the name; if a title was taken for the header, set skip_rows.",
+                "the name; if a title was taken for the header, set skip_rows to the number of "
+                "lines above the header; if there is no header, set header to false."
+                + sheets_advice(self.sheets),
                 absent[0],
             )
         return [position for position in found if position is not None]
+
+
+def sheets_advice(sheets: Sequence[str]) -> str:
+    """Return the sentence that ends a refusal of a workbook that has several sheets."""
+    if len(sheets) < 2:
+        return ""
+    return f" If the table is on another sheet, set sheet to one of {listed(sheets, 20)}."
 
 
 def fold(name: str) -> str:
@@ -236,7 +312,7 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
     Columns that come without `names` are called x0, x1, ... and a model reads them by position.
     """
     if isinstance(x, np.ndarray):
-        return _from_array(x, names)
+        return _from_array(unmasked(x), names)
     if isinstance(x, Table):
         return x
     if isinstance(x, list | tuple):
@@ -275,7 +351,7 @@ def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
     for name, column in zip(names, cells, strict=True):
         if len(column) != n_rows:
             raise _uneven_column(name, len(column), n_rows)
-    return Table(_checked_names(names, len(cells)), n_rows, cells)
+    return Table(checked_names(names, len(cells)), n_rows, cells)
 
 
 def from_records(records: Sequence[Any], limits: Limits) -> Table:
@@ -288,14 +364,18 @@ def from_records(records: Sequence[Any], limits: Limits) -> Table:
     limits.check_shape(len(records), len(names))
     try:
         columns = [list(map(itemgetter(name), records)) for name in names]
-        is_uniform = sum(map(len, records)) == len(names) * len(records)
+        is_uniform = (n_given := sum(map(len, records))) == len(names) * len(records)
     except KeyError:
         is_uniform = False
-    if not is_uniform:
-        names = list(dict.fromkeys(chain.from_iterable(records)))
-        limits.check_shape(len(records), len(names))
-        columns = [[record.get(name) for record in records] for name in names]
-    return Table(names, len(records), columns, records=records)
+    if is_uniform:
+        return Table(names, len(records), columns, records=records, n_given=n_given)
+    return from_sparse_records(records, list(dict.fromkeys(chain.from_iterable(records))))
+
+
+def from_sparse_records(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Table:
+    """Return a table with these columns, from records that may each lack any of them."""
+    columns = LazyColumns(len(names), lambda at: [record.get(names[at]) for record in records])
+    return Table(names, len(records), columns, records=records, n_given=sum(map(len, records)))
 
 
 def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) -> Table:
@@ -309,7 +389,7 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
     if len(rows) == 1 and type(rows[0]) is list:
         limits.check_shape(1, width := len(rows[0]))
         return Table(
-            _checked_names(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width
+            checked_names(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width
         )
     _check_all(rows, (list, tuple, np.ndarray), "a list of values")
     width = len(rows[0]) if rows else len(names or ())
@@ -326,7 +406,7 @@ def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) 
     for cells in rows:
         flat.extend(cells)
     columns = [flat[position::width] for position in range(width)]
-    return Table(_checked_names(names, width), len(rows), columns, n_unnamed=0 if names else width)
+    return Table(checked_names(names, width), len(rows), columns, n_unnamed=0 if names else width)
 
 
 def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Table:
@@ -338,7 +418,7 @@ def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Tab
         message = f"A table has rows and columns, but this array has {array.ndim} dimensions."
         raise GBDTError("invalid_table", message)
     n_rows, width = array.shape
-    table = Table(_checked_names(names, width), n_rows, n_unnamed=0 if names else width)
+    table = Table(checked_names(names, width), n_rows, n_unnamed=0 if names else width)
     if array.dtype.kind in "fiub":
         table.matrix = np.asarray(array, np.float64)
     else:
@@ -367,7 +447,8 @@ def _default_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(width))
 
 
-def _checked_names(names: Sequence[str] | None, width: int) -> Sequence[str]:
+def checked_names(names: Sequence[str] | None, width: int) -> Sequence[str]:
+    """Return the names of so many columns: those given, if they fit, or else x0, x1 and so on."""
     if names is None:
         return list(_default_names(width))
     if len(names) != width:

@@ -12,20 +12,20 @@ from pydantic import ValidationError
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d
 from tqdm import tqdm
 
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators import partitioned
+from gbdt_core.estimators import keywords, partitioned
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import (
     Array,
     Data,
     Reader,
     free_name,
+    to_column,
     to_table,
     warn,
     with_outcomes,
@@ -58,10 +58,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     max_bins: int | None = None
     init: Literal["mean", "zero"] | None = None
     early_stopping_rounds: int | None = None
-    random_state: int | None = 0
+    random_state: int | np.random.RandomState | np.random.Generator | None = 0
     monotone: Mapping[str, int] | None = None
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     quantiles: Sequence[float] | None = None
+    huber_delta: float | None = None
     folds: int | None = None
     effort: Literal["fast", "balanced", "best"] | None = None
     derived: Literal["auto", "none"] | None = None
@@ -71,14 +72,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     columns: Sequence[str] | None = None
     ignore: Sequence[str] | None = None
     types: Mapping[str, str] | None = None
+    level_order: Mapping[str, Sequence[Any]] | None = None
     offset: str | None = None
     group: str | None = None
     time: str | None = None
     date_order: str | None = None
     decimal: str | None = None
+    timezone: str | None = None
+    missing_values: Sequence[Any] | None = None
+    drop_missing_target: bool = False
 
     n_jobs: int | None = None
-    verbose: bool = False
+    verbose: bool | int = False
 
     def fit(
         self,
@@ -106,9 +111,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         target = free_name(str((is_series and getattr(y, "name", None)) or "target"), names)
         is_weighted = sample_weight is not None or len(validation or ()) > 2
         weight = free_name("weight", [target, *names]) if is_weighted else None
-        labels = partitioned.distinct_labels(y) if on_cluster else column_or_1d(y, warn=True)
+        labels = partitioned.distinct_labels(y) if on_cluster else to_column(y, warn=True)
         options = self._train_options(target=target, weight=weight, task=self._task(labels))
-        with _progress_bar(self.verbose) as show:
+        with _progress_bar((self.verbose or 0) > 0) as show:
             if on_cluster:
                 data = X, y, sample_weight
                 model = partitioned.train_on_cluster(data, options, validation, show)
@@ -164,7 +169,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         suffix = Path(path).suffix.lower().removeprefix(".")
         format = format or (suffix if suffix in exchange.WRITERS else "json")
-        Path(path).write_bytes(exchange.write_model(self._fitted_model(), format))
+        model = keywords.with_keywords(self._current_model(), self.get_params(), self._reader.names)
+        Path(path).write_bytes(exchange.write_model(model, format))
 
     @classmethod
     def load(
@@ -174,25 +180,28 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         feature_names: Sequence[str] | None = None,
         classes: Sequence[Any] | None = None,
+        level_order: Mapping[str, Sequence[Any]] | None = None,
+        offset: str | None = None,
     ) -> Self:
         """Return a fitted estimator from a model file of ours, of LightGBM's or of XGBoost's.
 
-        `feature_names` and `classes` supply what those two libraries' files leave out.
+        The keywords supply what those two libraries' files leave out: the names of the columns,
+        the classes, each category's levels in the order of their codes, and the column that holds
+        the `base_margin` or `init_score`.
         """
         labels = None if classes is None else np.asarray(classes).tolist()
-        names = Names(None, None if feature_names is None else list(feature_names), labels)
+        levels = {name: np.asarray(each).tolist() for name, each in (level_order or {}).items()}
+        features = None if feature_names is None else list(feature_names)
+        names = Names(None, features, labels, levels, offset)
         model, estimator = exchange.read_model(Path(path).read_bytes(), format, names), cls()
         schema = model.schema
         if is_classifier(estimator) != bool(schema.target.classes):
             other = "GBDTRegressor" if is_classifier(estimator) else "GBDTClassifier"
             message = f"The file holds a {schema.target.task} model. Open it with {other}.load."
             raise GBDTError("wrong_task", message)
-        given = model.report.params.items()
-        estimator.set_params(**{key: value for key, value in given if key in Params.model_fields})
-        columns = list(schema.offered or (column.name for column in schema.columns))
-        if schema.offset and schema.offset not in columns:
-            columns.append(schema.offset)
-        estimator._set_fitted_attributes(model, columns, None)
+        given, known = keywords.keywords_of(model), estimator.get_params()
+        estimator.set_params(**{key: value for key, value in given.items() if key in known})
+        estimator._set_fitted_attributes(model, keywords.columns_of(model), None)
         warn(model.report.warnings if format != "json" else ())
         return estimator
 
@@ -219,10 +228,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _train_options(self, **more: Any) -> TrainOptions:
         """Return the options of training that the parameters stand for, together with `more`."""
         given = {key: value for key, value in vars(self).items() if value is not None}
-        for key in given.keys() & {"columns", "ignore", "quantiles"}:
+        for key in given.keys() & {"columns", "ignore", "quantiles", "missing_values"}:
             given[key] = [given[key]] if np.isscalar(given[key]) else given[key]
         if isinstance(self.class_weight, Mapping):
             given["class_weight"] = {str(label): w for label, w in self.class_weight.items()}
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            given["random_state"] = int.from_bytes(self.random_state.bytes(4))
         options = {key: given[key] for key in TrainOptions.model_fields if key in given}
         params = {key: given[key] for key in Params.model_fields if key in given}
         try:
@@ -261,6 +272,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "_model"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
+
+    def _current_model(self) -> Model:
+        """Return the fitted model under those keywords that may change without a new fit."""
+        return self._fitted_model()
 
     def _predict(self, X: Data, **options: Any) -> Prediction:
         model = self._fitted_model()

@@ -1,14 +1,14 @@
 """The scikit-learn classifier. Released pickles name this module, so it must keep its path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import text_of
+from gbdt_core.data.cells import as_cells, is_blank, text_of
 from gbdt_core.data.levels import Levels
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
@@ -31,7 +31,7 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     @by_partition
     def predict(self, X: Data) -> Array:
         """Return the predicted class [row], as one of `classes_`."""
-        positions = self._predict(X).labels
+        positions = self._current_model().objective.predict(self._predict(X).raw)
         return np.asarray(self._labels[positions])
 
     @by_partition
@@ -40,7 +40,16 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         probabilities = self._predict(X).response
         return probabilities if self._order is None else probabilities[:, self._order]
 
+    def _current_model(self) -> Model:
+        model = self._fitted_model()
+        fitted = model.objective.describe()["threshold"]
+        if self.threshold == fitted or (self.threshold is None and fitted in (None, 0.5)):
+            return model
+        threshold = self._train_options().threshold or 0.5
+        return replace(model, objective=model.objective.with_threshold(threshold))
+
     def _task(self, y: Array) -> str:
+        y = _without_gaps(y)
         if _holds_fractions(y):
             if (y < 0).any() or (y > 1).any():
                 raise GBDTError(
@@ -59,6 +68,10 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         order = np.argsort(self._labels)
         self.classes_ = self._labels[order]
         self._order = None if (order == np.arange(len(order))).all() else order
+
+
+def _without_gaps(y: Array) -> Array:
+    return y[~is_blank(as_cells("y", y))]
 
 
 def _holds_fractions(y: Array) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
 from gbdt_core.data import Encoded, Table, as_table
+from gbdt_core.data.cells import unmasked
 from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model import Model
@@ -40,11 +41,17 @@ def with_outcomes(
     table: Table, target: str, weight: str | None, y: Data, sample_weight: Data = None
 ) -> Table:
     """Return the table with `y` as the column `target`, and any weights as the column `weight`."""
-    table = table.with_column(target, column_or_1d(y))
+    table = table.with_column(target, to_column(y))
     if weight is None:
         return table
-    weights = np.ones(table.n_rows) if sample_weight is None else column_or_1d(sample_weight)
+    weights = np.ones(table.n_rows) if sample_weight is None else to_column(sample_weight)
     return table.with_column(weight, weights)
+
+
+def to_column(y: Data, warn: bool = False) -> Array:
+    """Return labels or weights as an array [row], in which masked ones are missing."""
+    column: Array = column_or_1d(unmasked(y), warn=warn)
+    return column
 
 
 def free_name(wanted: str, taken: Sequence[str]) -> str:
@@ -90,12 +97,12 @@ class Reader:
 
 
 def _has_names(X: Data) -> bool:
-    if type(X) is np.ndarray:
+    if isinstance(X, np.ndarray):
         return X.dtype.names is not None
     first = X[0] if isinstance(X, list) and X else None
     return is_frame(X) or type(X) is dict or isinstance(first, Mapping)
 
 
 def _to_matrix(X: Data) -> Array:
-    matrix: Array = check_array(X, dtype=None, ensure_all_finite=False)
+    matrix: Array = check_array(unmasked(X), dtype=None, ensure_all_finite=False)
     return matrix

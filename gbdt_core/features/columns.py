@@ -12,7 +12,7 @@ from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
 
 class Identity(Transform):
-    """A number, a date in seconds since 1970 or, with `n_levels`, a category."""
+    """A number, a date in seconds since 1970, an ordered level or, with `n_levels`, a category."""
 
     kinds = ("value", "category")
     is_identity = True
@@ -24,7 +24,9 @@ class Identity(Transform):
         return columns[0]
 
     def fits(self, *columns: Column) -> bool:
-        return self.n_levels in (None, _n_levels(columns[0]))
+        return self.n_levels is None or (
+            columns[0].type == "category" and self.n_levels == len(columns[0].levels)
+        )
 
     def to_stored(self) -> dict[str, Any]:
         kind = "value" if self.n_levels is None else "category"
@@ -43,11 +45,9 @@ class Identity(Transform):
 
 
 def fit_columns(rows: TrainingRows, max_levels: float = math.inf) -> Iterator[Fitted]:
-    """Offer every column, but for text and the categories of more than `max_levels` levels."""
+    """Offer every column, but for text and the unordered categories of over `max_levels` levels."""
     for position, column in enumerate(rows.data.schema.columns):
-        if column.type != "text" and len(column.levels) <= max_levels:
-            yield Identity(position, _n_levels(column)), None
-
-
-def _n_levels(column: Column) -> int | None:
-    return len(column.levels) if column.type == "category" else None
+        if column.has_order:
+            yield Identity(position), None
+        elif column.type == "category" and len(column.levels) <= max_levels:
+            yield Identity(position, len(column.levels)), None

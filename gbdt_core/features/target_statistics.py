@@ -51,7 +51,9 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
     A level's statistic is its Newton step from the base value, so one formula serves every loss.
     """
     data, columns = rows.data, rows.data.schema.columns
-    categories = {j: len(c.levels) for j, c in enumerate(columns) if c.type == "category"}
+    categories = {
+        j: len(c.levels) for j, c in enumerate(columns) if c.levels and not rows.monotone[j]
+    }
     if not categories:
         return
     gradients = list(gradients_at_base(rows).values())

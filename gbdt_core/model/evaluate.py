@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,15 @@ _Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard 
 
 
 def evaluate(
-    model: Model, table: Table, against: Model | None = None, n_threads: int = 1
+    model: Model,
+    table: Table,
+    against: Model | None = None,
+    n_threads: int = 1,
+    drop_missing_target: bool = False,
 ) -> dict[str, Any]:
     """Return the metrics on a table that holds the target, compared with those of `against`."""
-    data, scores = _score(model, table, n_threads)
+    score = partial(_score, table=table, n_threads=n_threads, drop_missing=drop_missing_target)
+    data, scores = score(model)
     objective, targets = model.objective, data.targets
     objective.check_targets(data)
     has_one_score = objective.n_outputs == 1  # which a threshold could cut
@@ -28,14 +34,16 @@ def evaluate(
         "n_rows": len(data),
         "metrics": objective.metrics_in_chunks(targets, scores),
         "thresholds": objective.threshold_table(targets, scores.whole) if has_one_score else None,
-        "against": against and _compare(model, targets, scores, against, table, n_threads),
+        "against": against and _compare(model, targets, scores, against, *score(against)),
         "warnings": [asdict(notice) for notice in data.warnings],
     }
 
 
-def _score(model: Model, table: Table, n_threads: int) -> tuple[Dataset, RawScores]:
+def _score(
+    model: Model, table: Table, n_threads: int, drop_missing: bool
+) -> tuple[Dataset, RawScores]:
     """Return a table's labelled rows, and the model's raw scores for them."""
-    data = labelled(model.schema, table, model.objective.read_labels)
+    data = labelled(model.schema, table, model.objective.read_labels, drop_missing)
     values = model.forest.features.with_word_scores(data.values, data.texts)
     offset = data.targets.offset
 
@@ -47,10 +55,14 @@ def _score(model: Model, table: Table, n_threads: int) -> tuple[Dataset, RawScor
 
 
 def _compare(
-    model: Model, targets: Targets, scores: RawScores, other: Model, table: Table, n_threads: int
+    model: Model,
+    targets: Targets,
+    scores: RawScores,
+    other: Model,
+    other_data: Dataset,
+    other_scores: RawScores,
 ) -> dict[str, Any]:
     """Return the model's metric less the other's, on the same rows, with a paired 95% interval."""
-    other_data, other_scores = _score(other, table, n_threads)
     same_classes = model.schema.target.classes == other.schema.target.classes
     same_labels = np.array_equal(targets.labels, other_data.targets.labels)
     if not (same_classes and same_labels and scores.n_outputs == other_scores.n_outputs):

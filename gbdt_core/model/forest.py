@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -50,6 +51,9 @@ class Forest:
     nodes: Records
     tree_starts: Ints  # where each tree's root lies in `nodes`, and lastly `len(nodes)`
     category_bits: Bytes
+    # The weight [node] of all the training rows that the forest sends there, with a mean of 1 a
+    # row. It is None where the covers say the same, or are all that is known.
+    weights: Floats | None = None
 
     @classmethod
     def from_trees(
@@ -82,6 +86,11 @@ class Forest:
         """How many nodes the largest tree has, or 1 if there is no tree."""
         return int(np.diff(self.tree_starts).max(initial=1))
 
+    @cached_property
+    def node_weights(self) -> Floats:
+        """The `weights` [node], or else the covers."""
+        return self.nodes["cover"].copy() if self.weights is None else self.weights
+
     def tree(self, index: int) -> Records:
         """Return one tree's nodes, with its root first."""
         return self.nodes[self.tree_starts[index] : self.tree_starts[index + 1]]
@@ -112,6 +121,9 @@ class Forest:
         numbers = (self.base, nodes["value"], nodes["cover"], nodes["gain"])
         _require(all(np.isfinite(part).all() for part in numbers), "a value is not finite")
         _require((nodes["cover"] >= 0).all(), "a cover is negative")
+        weights = self.node_weights
+        _require(weights.shape == nodes.shape, "the weights do not match the nodes")
+        _require(((weights >= 0) & (weights < 1e300)).all(), "a node's weight is out of range")
         self._validate_splits()
         self._validate_children()
 

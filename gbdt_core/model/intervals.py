@@ -42,8 +42,8 @@ class Intervals:
         """Return the intervals [row, (low, high)] around the predictions for encoded rows."""
         errors = expected_errors(self._predictor, np.column_stack([values, predictions]), n_threads)
         margin = errors * self.ratios[self._rank(coverage) - 1]
-        low = np.maximum(predictions - margin, 0 if self.never_negative else -np.inf)
-        return np.column_stack([low, predictions + margin])
+        ends = np.column_stack([predictions - margin, predictions + margin])
+        return ends.clip(0) if self.never_negative else ends
 
     def _rank(self, coverage: float) -> int:
         return math.ceil((len(self.ratios) + 1) * coverage)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -14,15 +14,14 @@ from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table import RawColumn
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.objectives.chunks import RawScores
+from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.params import Params
 
 GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
-# Gives the best constant for some rows, from their residuals and weights.
-LeafRule = Callable[[Floats, Floats | None], float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +83,18 @@ class Objective(ABC):
             raise GBDTError("invalid_option", message)
         return self
 
+    def pilot(self, params: Params) -> "Objective | None":
+        """Return the objective of a quick fit, if `with_residuals` needs the residuals of one."""
+        return None
+
+    def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:
+        """Return the objective that suits a pilot's `residuals` [row] on held-out rows."""
+        return self
+
+    def warnings(self, data: Dataset) -> list[Notice]:
+        """Return what is doubtful about training on these examples under this objective."""
+        return []
+
     def with_threshold(self, threshold: float) -> Self:
         """Return the objective that predicts its positive class above this probability."""
         raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")
@@ -130,6 +141,14 @@ class Objective(ABC):
         gradients, losses = np.empty(scores.shape, GRADIENTS), np.empty(len(targets))
         self.gradients(_for_kernels(targets), np.ascontiguousarray(scores), 0, gradients, losses)
         return gradients, losses
+
+    def typical_hessian(self, targets: Targets) -> float:
+        """Return the size of one row's hessian, if that depends on the scale of the labels."""
+        return 1.0
+
+    def held_out_shift(self, targets: Targets, raw: Floats) -> Floats:
+        """Return what to add to each raw score [output], given those of held-out rows."""
+        return np.zeros(self.n_outputs)
 
     def leaf_rule(self, output: int) -> LeafRule | None:
         """Return how leaves are set from residuals, or None if they take a Newton step."""

@@ -15,11 +15,11 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.cells import listed
+from gbdt_core.data.cells import listed, shown, text_of
 from gbdt_core.data.levels import UNSEEN, Levels
 from gbdt_core.data.parsing import parse, resolve
 from gbdt_core.data.table import RawColumn
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.objectives.base import AveragedObjective, Objective
 from gbdt_core.objectives.chunks import OneAgainstRestAuc, RawScores
 from gbdt_core.objectives.links import Logit, Softmax
@@ -76,16 +76,27 @@ class Classification(Objective):
             return self
         if params.class_weight == "balanced":
             return replace(self, _class_weights=self._balancing_weights(targets))
-        names, weights = self._spellings, np.ones(len(self._classes))
+        matcher, weights = Levels.of_classes(self.output_names), np.ones(len(self._classes))
         for name, weight in params.class_weight.items():
-            spelling = name if name in names else name.lower()
-            if spelling not in names:
-                raise GBDTError(
-                    "invalid_option",
-                    f'class_weight names "{name}", which is no class. Use {", ".join(names[:20])}.',
-                )
-            weights[names.index(spelling)] = weight
+            found = (matcher.position(text_of(each)) for each in (name, name.lower()))
+            if (position := next((at for at in found if at >= 0), None)) is None:
+                known = ", ".join(self._spellings[:20])[:2000]
+                message = f"class_weight names {shown(name)}, which is no class. Use {known}."
+                raise GBDTError("invalid_option", message)
+            weights[int(position)] = weight
         return replace(self, _class_weights=weights / weights.max())
+
+    def warnings(self, data: Dataset) -> list[Notice]:
+        if (
+            self._class_weights is None
+            or self._class_weights.max() < 1.5 * self._class_weights.min()
+        ):
+            return []
+        message = (
+            "class_weight inflates the probabilities of the classes that it favours. If you need "
+            "true probabilities, leave it out; of two classes, a lower threshold finds more positives."
+        )
+        return [Notice("inflated_probabilities", None, message)]
 
     def _balancing_weights(self, targets: Targets) -> Floats:
         if len(self._classes) == 2:
@@ -174,7 +185,7 @@ class Classification(Objective):
             sums[self.metric] = block_sums(self.row_losses(targets, raw), weight)
         confusion = None
         if (n := len(self._classes)) <= _MAX_CONFUSION_CLASSES:
-            confusion = np.bincount(actual * n + decided, minlength=n * n).reshape(n, n)
+            confusion = np.bincount(actual * n + decided, weight, n * n).reshape(n, n)
         # A whole table's curves are as long as the table, so they are made one at a time.
         curves = _roc_curves(targets, probabilities, is_rounded=is_partition)
         kept = list(curves) if is_partition else curves

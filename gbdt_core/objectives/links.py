@@ -17,7 +17,6 @@ class Link:
     """The identity link, which the others override."""
 
     name: LinkName = "identity"
-    is_positive = False  # whether `inverse` never goes below zero
 
     def forward(self, means: Floats) -> Floats:
         """Return the raw scores [output] of base values [output] on the target's scale."""
@@ -40,7 +39,6 @@ class Log(Link):
     """The raw score is the log of the mean."""
 
     name = "log"
-    is_positive = True
 
     def forward(self, means: Floats) -> Floats:
         return np.log(means)

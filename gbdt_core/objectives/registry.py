@@ -46,6 +46,8 @@ def choose_objective(target: Target, params: Params) -> Objective:
     loss = params.loss or ("quantile" if params.quantiles else next(iter(kinds)))
     if params.quantiles and loss != "quantile":
         message = f"quantiles does not go with loss={loss}. Leave one out."
+    elif loss in kinds and (unused := _unused_params(kinds[loss], params)):
+        message = f"{unused[0]} does not go with loss={loss}. Set loss, or leave {unused[0]} out."
     elif loss in kinds:
         return _build(kinds[loss], target, dict(params))
     elif loss not in loss_names():
@@ -107,6 +109,12 @@ def imported_objective(
     if classes:
         target = Target(name, "binary" if link == "logit" else "multiclass", classes)
     return restore_objective(target, {"link": link}, n_outputs)
+
+
+def _unused_params(kind: type[Objective], params: Params) -> list[str]:
+    """List the given params that belong to other losses."""
+    of_losses = {name for kinds in OBJECTIVES.values() for k in kinds for name in k.param_types()}
+    return [name for name, value in params if value and name in of_losses - set(kind.param_types())]
 
 
 def _build(

@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +12,14 @@ from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
-from gbdt_core.compute.sums import block_sums
+from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
+from gbdt_core.data.cells import shown
 from gbdt_core.data.parsing import parse_complete
 from gbdt_core.data.table import RawColumn
-from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.base import AveragedObjective, LeafRule, Objective
+from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
 from gbdt_core.objectives.sums import LabelSums, MetricSums, finite_or_none
 from gbdt_core.params import Params
@@ -162,7 +163,7 @@ class AbsoluteError(RobustLoss):
         return np.sign(scores - labels), 1.0, np.abs(scores - labels)
 
     def leaf_rule(self, output: int) -> LeafRule:
-        return partial(_weighted_quantile, level=0.5)
+        return LeafRule(0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +173,15 @@ class Huber(RobustLoss):
     huber_delta: float = 1.0
     loss = "huber"
 
-    def configured(self, params: Params, targets: Targets) -> Self:
-        """Take 1.345 robust standard deviations of the labels, which gives 95% efficiency."""
-        deviations = np.abs(targets.labels - np.median(targets.labels))
-        delta = 1.345 * float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean())
-        return replace(super().configured(params, targets), huber_delta=delta or 1.0)
+    def pilot(self, params: Params) -> Objective | None:
+        return None if params.huber_delta else AbsoluteError(self.target)
+
+    def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:
+        """Take 1.345 robust standard deviations of the residuals, which gives 95% efficiency."""
+        sizes = np.abs(residuals)
+        misses = np.flatnonzero(sizes)  # if most rows are met exactly, the others set the scale
+        median = LeafRule(0.5)(sizes, weight) or (len(misses) and LeafRule(0.5)(sizes[misses]))
+        return replace(self, huber_delta=1.345 * 1.4826 * median or 1.0)
 
     def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
         errors = scores - labels
@@ -184,13 +189,7 @@ class Huber(RobustLoss):
         return gradients, 1.0, gradients * (errors - gradients / 2)
 
     def leaf_rule(self, output: int) -> LeafRule:
-        return self._location
-
-    def _location(self, residuals: Floats, weight: Floats | None) -> float:
-        """Take one step from the median toward Huber's estimate (Friedman 2001)."""
-        median = _weighted_quantile(residuals, weight, 0.5)
-        pulls = (residuals - median).clip(-self.huber_delta, self.huber_delta)
-        return median + float(np.average(pulls, weights=weight))
+        return LeafRule(0.5, self.huber_delta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +220,14 @@ class Quantile(RobustLoss):
         return gradients, 1.0, gradients * errors
 
     def leaf_rule(self, output: int) -> LeafRule:
-        return partial(_weighted_quantile, level=self.quantiles[output])
+        return LeafRule(self.quantiles[output])
+
+    def held_out_shift(self, targets: Targets, raw: Floats) -> Floats:
+        """Move each quantile until the right share of held-out rows lies below it."""
+        residuals = targets.labels - raw.T
+        return np.array(
+            [self.leaf_rule(k)(each, targets.weight) for k, each in enumerate(residuals)]
+        )
 
     def answer_columns(self, raw: Floats) -> dict[str, Any]:
         if self.n_outputs == 1:
@@ -256,8 +262,32 @@ class Tweedie(Regression):
         fault = f"does not fit the {self.loss} loss, which needs values {needs}. Fix it or the loss"
         _refuse_labels(data, bad, fault)
 
+    def warnings(self, data: Dataset) -> list[Notice]:
+        """Warn of an offset whose logarithm suits the labels better, as an exposure's does."""
+        targets, name = data.targets, str(data.schema.offset)
+        if targets.offset is None or targets.offset.min() <= 0:
+            return []
+        logged = replace(targets, offset=np.log(targets.offset))
+        if self._least_loss(targets) <= 1.01 * self._least_loss(logged):
+            return []
+        message = (
+            f"The offset {shown(name)} is added to the logarithm of the mean, but looks like an "
+            "exposure itself. If it is, set offset to a column that holds its natural logarithm."
+        )
+        return [Notice("offset_not_log", name, message)]
+
+    def _least_loss(self, targets: Targets) -> float:
+        with np.errstate(all="ignore"):
+            scores = self.start(targets, self.base_value(targets))[1]
+            return mean(self.gradients_at(targets, scores)[1], targets.weight)
+
+    def typical_hessian(self, targets: Targets) -> float:
+        positive = targets.labels[targets.labels > 0]
+        return float(np.median(positive) ** (2 - self.power)) if len(positive) else 1.0
+
     def base_value(self, targets: Targets) -> Floats:
-        exposure = np.exp(np.zeros(len(targets)) if targets.offset is None else targets.offset)
+        offset = np.zeros(len(targets)) if targets.offset is None else targets.offset
+        exposure = np.exp(offset.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
         observed = np.average(targets.labels * exposure ** (1 - self.power), weights=targets.weight)
         expected = np.average(exposure ** (2 - self.power), weights=targets.weight)
         return np.array([math.log(observed / expected) if observed else -_MAX_EXPONENT])
@@ -289,12 +319,6 @@ class Gamma(Tweedie):
 
 def _less_offset(targets: Targets) -> Floats:
     return targets.labels if targets.offset is None else targets.labels - targets.offset
-
-
-def _weighted_quantile(values: Floats, weight: Floats | None, level: float) -> float:
-    if weight is None:
-        return float(np.quantile(values, level, method="averaged_inverted_cdf"))
-    return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
 
 
 def _refuse_labels(data: Dataset, is_bad: np.ndarray[Any, Any], fault: str) -> None:

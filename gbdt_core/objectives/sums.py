@@ -82,7 +82,7 @@ class MetricSums:
 
     names: tuple[str, ...]
     sums: Floats  # [block, column]: the weight, then the weighted sum of each name's terms
-    confusion: Ints | None = None  # [actual class, predicted class]
+    confusion: Ints | Floats | None = None  # [actual class, predicted class]: rows, or their weight
     curves: Iterable[RocCurve] = ()
 
     @classmethod

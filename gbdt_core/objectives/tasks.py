@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import listed, shown, text_of
-from gbdt_core.data.inference import InferredColumn, infer_column
+from gbdt_core.data.cells import EXACT_INTEGERS, as_list, listed, map_texts, shown, take, text_of
+from gbdt_core.data.inference import PLAIN_DISTINCT, InferredColumn, infer_column
 from gbdt_core.data.levels import Levels
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import parse_complete, resolve
-from gbdt_core.data.schema import Label, Target, Task
+from gbdt_core.data.schema import Label, Target, TargetPart, Task
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
@@ -40,7 +40,8 @@ def infer_target(
 ) -> Inferred:
     """Return the target that some columns make, its labels as in `Targets`, and any warnings.
 
-    `are_categories` says of each column whether `types` declares it a category.
+    `are_categories` says of each column whether `types` declares it a category. A column whose
+    numbers have a unit is given that `unit`.
     """
     task = options.task
     if options.event is not None:
@@ -90,6 +91,7 @@ def _infer_several(
             raise GBDTError("invalid_target", message, raw.name)
         known = raw.take(rows)
         part, labels[rows, k], notices = _infer_one(known, wanted, options, is_category, limits)
+        raw.unit = known.unit
         parts.append(part)
         warnings += [notice for notice in notices if notice.code != "few_target_values"]
         if part.task not in PART_TASKS.values() or part.task != parts[0].task:
@@ -97,7 +99,8 @@ def _infer_several(
     check_some_label(columns[0], labels)
     task = next(task for task, each in PART_TASKS.items() if each == parts[0].task)
     name = ", ".join(part.name for part in parts)
-    return Target(name, task, parts=tuple(parts)), labels, warnings
+    named = tuple(TargetPart(part.name, part.task, part.classes) for part in parts)
+    return Target(name, task, parts=named), labels, warnings
 
 
 def check_some_label(first: RawColumn, labels: Floats) -> None:
@@ -129,6 +132,7 @@ def _infer_one(
             message = f"positive_class applies to classes, but task is {task}. Leave one out."
             raise GBDTError("invalid_option", message)
         target = number_target(name, task, group=options.group, event=options.event)
+        raw.unit = infer_column(raw, "number").raw.unit
         return target, parse_complete(raw, "target"), []
     column = _infer_type(raw, wants_classes=bool(task or is_category))
     labels = column.values
@@ -136,7 +140,8 @@ def _infer_one(
     classes: list[Label]
     if column.type == "category":
         is_boolean = set(column.levels) <= {"false", "true"} and not _is_text(raw)
-        classes = [level == "true" if is_boolean else level for level in column.levels]
+        classes, labels = _text_classes(column)
+        classes = [level == "true" if is_boolean else level for level in classes]
     elif (
         task == "binary"
         and ((labels >= 0) & (labels <= 1)).all()
@@ -149,7 +154,7 @@ def _infer_one(
         or options.positive_class is not None
         or ((labels == 0) | (labels == 1)).all()
     ):
-        classes, labels = _number_classes(labels)
+        classes, labels = _number_classes(raw, labels)
     else:
         if _are_few_whole_numbers(labels, raw.n_rows):
             column.warn(
@@ -157,6 +162,7 @@ def _infer_one(
                 "holds only a few whole numbers, and is predicted as a quantity. If they stand "
                 'for classes, set task to "multiclass" or "binary".',
             )
+        raw.unit = column.raw.unit
         return Target(name, "regression"), labels, column.warnings
     _check_classes(name, classes, task, limits)
     target = Target(name, task or ("binary" if len(classes) == 2 else "multiclass"), tuple(classes))
@@ -179,9 +185,11 @@ def _infer_type(raw: RawColumn, wants_classes: bool) -> InferredColumn:
     if column.mixed is not None and not wants_classes:
         n_rows = raw.count(np.arange(len(raw.cells)))
         if raw.count(column.mixed.invalid) < 0.25 * n_rows:
-            raise column.mixed.invalid_error('Fix the cell, or set task to "multiclass".')
+            raise column.mixed.invalid_error('If it is a class, set task to "multiclass".')
     if column.parsed is None:
         return column
+    if column.raw.unit and (wants_classes or len(np.unique(column.values)) <= PLAIN_DISTINCT):
+        return infer_column(raw, "category")  # such as "1 star" to "5 stars"
     resolve([column.parsed])
     if _is_text(raw):  # "0" and "1" in quotes are labels; "5.56" is still a number
         is_whole = (column.values == np.floor(column.values)).all()
@@ -208,11 +216,32 @@ def _are_few_whole_numbers(labels: Floats, n_rows: int) -> bool:
     return is_few and bool((values == np.floor(values)).all())
 
 
-def _number_classes(labels: Floats) -> tuple[list[Label], Floats]:
+def _text_classes(column: InferredColumn) -> tuple[list[Label], Floats]:
+    """Return a category's sorted levels as classes, and each row's position among them.
+
+    A level is in Unicode's composed form, but a class is spelt as its first cell spells it.
+    """
+    order = sorted(range(len(column.levels)), key=column.levels.__getitem__)
+    labels = np.argsort(order)[column.values.astype(np.int64)].astype(np.float64)
+    levels = [column.levels[i] for i in order]
+    if all(level.isascii() for level in levels):
+        return list(levels), labels
+    cells = as_list(take(column.raw.cells, np.unique(labels, return_index=True)[1]))
+    pairs = zip(cells, levels, strict=True)
+    return [cell.strip() if isinstance(cell, str) else level for cell, level in pairs], labels
+
+
+def _number_classes(raw: RawColumn, labels: Floats) -> tuple[list[Label], Floats]:
     """Return the distinct numbers as classes, and each row's position among them."""
+    is_whole = (labels == np.floor(labels)).all() and np.abs(labels).max() < 2**64
+    if is_whole and np.abs(labels).max() >= EXACT_INTEGERS:  # floats would merge neighbours
+        digits = map_texts(raw.cells, lambda text: text if text.lstrip("-").isdecimal() else "")
+        pairs = zip(digits.tolist(), labels.tolist(), strict=True)
+        exact = np.array([int(text or number) for text, number in pairs], object)
+        is_whole = exact.min() >= -(2**63)
+        labels = exact if is_whole else labels
     values = np.unique(labels)
-    is_whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**63
-    classes: list[Label] = (values.astype(np.int64) if is_whole else values).tolist()
+    classes: list[Label] = [int(value) if is_whole else value for value in values.tolist()]
     return classes, np.searchsorted(values, labels).astype(np.float64)
 
 

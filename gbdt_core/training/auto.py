@@ -184,7 +184,7 @@ def _choices(
     if not problem.params.effort:
         chosen["effort"] = _DEFAULT_EFFORT
     chosen["blend"] = parts
-    if calibration.scale != 1:
+    if calibration.scale != 1 or calibration.shift.any():
         chosen["calibration"] = {"scale": calibration.scale, "shift": calibration.shift.tolist()}
     return chosen
 
@@ -205,11 +205,13 @@ def _candidates(problem: Problem) -> dict[str, BoostingParams]:
         learning_rate=0.1,
         early_stopping_rounds=60,
         min_samples_leaf=1,
-        l2_regularization=min(3.0, n_rows / 100),
+        l2_regularization=min(3.0, n_rows / 100)
+        * problem.objective.typical_hessian(problem.data.targets),
         subsample=0.8,
         colsample=0.5,
         n_thresholds=8,
         max_set_levels=MANY_LEVELS,
+        cautious_leaves=True,
     )
     few_rows = min(max(n_rows // 50, 1), 5)
     kinds = {

@@ -45,10 +45,11 @@ def calibrate(raw: Floats, centre: Floats, objective: Objective, targets: Target
     """Return the scale and shift with the least held-out loss, if they gain more than chance would.
 
     `raw` holds the held-out raw scores [row, output], and `centre` the part that no tree gave.
+    An objective that cannot be rescaled has its own shift.
     """
-    none = Calibration(1.0, np.zeros(raw.shape[1]))
     if not objective.can_calibrate:
-        return none
+        return Calibration(1.0, objective.held_out_shift(targets, raw))
+    none = Calibration(1.0, np.zeros(raw.shape[1]))
     weight = targets.weights() * (objective.row_losses(targets, centre) < _UNSEEN_CLASS_LOSS)
     trees = (raw - centre).T
     scale, shift, totals = 1.0, none.shift, []

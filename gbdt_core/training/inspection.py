@@ -8,10 +8,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbdt_core.data.dataset import require_rows
+from gbdt_core.data.cells import shown
+from gbdt_core.data.dataset import training_rows
 from gbdt_core.data.dates import iso_date
-from gbdt_core.data.inference import InferredColumn, SchemaInference
-from gbdt_core.data.options import TableOptions, find_roles
+from gbdt_core.data.inference import UNIQUE_ROWS, InferredColumn, SchemaInference, infer_column
+from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse
 from gbdt_core.data.schema import ColumnType, Target
 from gbdt_core.data.table import Table
@@ -37,6 +38,7 @@ class ColumnReport:
     range: list[float | str] | None = None
     samples: list[float | str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    unit: str | None = None  # which is typed beside its numbers
 
 
 @dataclass
@@ -49,12 +51,12 @@ class Inspection:
     decimal: str | None
     date_order: str | None
     warnings: list[Notice]  # the file's own, then those of its columns
+    sheets: list[str] | None  # of a workbook
 
 
 def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     """Describe every column of a table. Unlike training, go on past those that must be refused."""
-    table = require_rows(table).with_notation(options.notation)
-    roles = find_roles(table, options)
+    table, roles = training_rows(table, options, limits)
     inference = _TolerantInference(table, roles, infers_text=True)
     inference.run(range(len(table.names)), options, infer_target, limits)
     inferred, errors, target = inference.columns, inference.errors, None
@@ -63,7 +65,10 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
         for at in roles.targets:
             name = table.names[at]
             inferred[at].warnings = [w for w in inference.target_warnings if w.column == name]
-        inference.warn_of_leakage([inferred[p].values for p in inference.used], inference.labels)
+    values = [inferred[position].values for position in inference.used]
+    inference.warn_of_values(values, inference.labels if target else None)
+    for position in inference.used:
+        _hint_at_id(inferred[position])
     role_of: dict[int, Any] = dict.fromkeys(inference.used, "feature")
     role_of |= dict.fromkeys(roles.targets, "target")
     role_of |= {position: role for role, position in roles.special.items()}
@@ -73,7 +78,19 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     ]
     decimal, date_order = map(table.notation.known().get, ("decimal", "date_order"))
     warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
-    return Inspection(table.n_rows, columns, target, decimal, date_order, warnings)
+    sheets = list(table.sheets) or None
+    return Inspection(table.n_rows, columns, target, decimal, date_order, warnings, sheets)
+
+
+def _hint_at_id(column: InferredColumn) -> None:
+    values = column.values
+    is_whole = column.type == "number" and (values == np.floor(values)).all()
+    if is_whole and UNIQUE_ROWS <= len(values) == len(np.unique(values)):
+        column.warn(
+            "possible_id",
+            "has a different whole number in every row, so it may be an id. If it is, set ignore "
+            f"to {shown(column.raw.name)}.",
+        )
 
 
 class _TolerantInference(SchemaInference):
@@ -89,7 +106,11 @@ class _TolerantInference(SchemaInference):
             # Show the valid cells of a column that could not be typed.
             if position not in self.columns and error.code != "invalid_cell":
                 kind: ParsedType = "number" if error.code == "not_a_number" else "datetime"
-                self.columns[position] = InferredColumn(raw, kind, parse(raw, kind).values)
+                self.columns[position] = (
+                    infer_column(raw, "category")
+                    if error.code == "unknown_level"
+                    else InferredColumn(raw, kind, parse(raw, kind).values)
+                )
 
     def _resolved_first(self, parsed: Mapping[int, ParsedColumn]) -> list[int]:
         """Resolve every column on its own, starting with those that prove the notation."""
@@ -116,6 +137,7 @@ def _report(
         [_as_cell(column, value) for value in ends] or None,
         [_as_cell(column, value) for value in first],
         column.warnings,
+        column.raw.unit,
     )
 
 

@@ -23,7 +23,9 @@ _SHOWN_ROWS = 500
 _PARAMS = BoostingParams(n_estimators=40, max_leaves=4, min_samples_leaf=40, max_bins=32)
 
 
-def fit_intervals(held_out: Dataset, objective: Objective, raw: Floats) -> Intervals:
+def fit_intervals(
+    held_out: Dataset, objective: Objective, raw: Floats, never_negative: bool
+) -> Intervals:
     """Fit a small forest to the absolute errors of held-out rows, given their raw scores.
 
     Each half of the rows is compared with a fit on the other half, so that no ratio is flattered.
@@ -33,7 +35,9 @@ def fit_intervals(held_out: Dataset, objective: Objective, raw: Floats) -> Inter
     values = np.column_stack([held_out.values[shuffled], predictions])
     errors = np.abs(predictions - held_out.targets.labels[shuffled])
     # The floor keeps a run of exact predictions from promising a width of zero.
-    sizes = errors + (0.05 * errors.mean() or 1.0)
+    # The cap keeps a few wild labels from deciding where the errors are large.
+    sizes = np.minimum(errors, 10 * np.quantile(errors, 0.9) or np.inf)
+    sizes += 0.05 * sizes.mean() or 1.0
     ordered = [j for j, column in enumerate(columns) if column.type in ("number", "datetime")]
     features = Features(map(Identity, [*ordered, len(columns)]))
 
@@ -49,7 +53,7 @@ def fit_intervals(held_out: Dataset, objective: Objective, raw: Floats) -> Inter
     ratios: Floats = np.empty(len(held_out))
     for half, other in zip(halves, halves[::-1], strict=True):
         ratios[half] = errors[half] / expected_errors(Predictor(fit(other)), values[half])
-    return Intervals(fit(everything), np.sort(ratios), objective.link.is_positive)
+    return Intervals(fit(everything), np.sort(ratios), never_negative)
 
 
 def held_out_examples(held_out: Dataset, predictions: Floats) -> dict[str, list[float]]:

@@ -66,13 +66,15 @@ def raw_scores(forest: Forest, data: Dataset, n_threads: int = 1) -> Floats:
 def monotone_constraints(params: Params, schema: Schema) -> tuple[int, ...]:
     """Return each column's constraint, or 0, and refuse one on a column that has no order."""
     wanted = params.monotone or {}
-    types = {column.name: column.type for column in schema.columns}
+    has_order = {column.name: column.has_order for column in schema.columns}
     for name in wanted:
-        if types.get(name) not in ("number", "datetime"):
-            fault = "a category, which has no order" if name in types else "not a column in use"
+        if not has_order.get(name):
+            fault = (
+                "a category, which has no order. List its levels, lowest first, in level_order"
+                if name in has_order
+                else "not a column in use. Name a number or date column"
+            )
             raise GBDTError(
-                "invalid_option",
-                f'monotone names "{name}", but that is {fault}. Name a number or date column.',
-                name,
+                "invalid_option", f'monotone names "{name}", but that is {fault}.', name
             )
     return tuple(wanted.get(column.name, 0) for column in schema.columns)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
+from gbdt_core.data.sampling import Candidates
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
@@ -71,7 +72,9 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
 def _thresholds(problem: Problem) -> dict[int, Floats]:
     data, max_bins = problem.data, problem.params.max_bins or 255
     numbers = [i for i, column in enumerate(data.schema.columns) if column.type == "number"]
-    features = [number_feature(i, data.values[:, i], max_bins) for i in numbers]
+    weight = problem.weighted.targets.weight
+    weight = None if weight is None else Candidates.of(weight, weight.max()).weight
+    features = [number_feature(i, data.values[:, i], max_bins, weight) for i in numbers]
     return {feature.input: feature.edges for feature in features if feature.edges is not None}
 
 

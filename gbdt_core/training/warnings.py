@@ -1,5 +1,7 @@
 """Warnings about a training: where its metrics may flatter, or its request fights the data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gbdt_core.backends.base import TableSummary
@@ -15,7 +17,14 @@ _CLEARLY_AGAINST = -0.3  # a rank correlation
 def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bool) -> list[Notice]:
     """Return all of a model's warnings, starting with those from reading its tables."""
     data, notices = problem.data, [*table.warnings, *_against_monotone(problem)]
-    if table.has_constant_target:
+    notices += problem.objective.warnings(data)
+    if not data.schema.columns:
+        message = (
+            "No column is left to learn from, so the model predicts a constant. Check columns and "
+            "ignore, and the other warnings: types makes use of a column that was left out."
+        )
+        notices.append(Notice("no_columns", None, message))
+    if table.label_range[0] == table.label_range[1]:
         name = data.schema.target.name
         message = f'Every value of "{name}" is the same, so the model always predicts it.'
         notices.append(Notice("constant_target", name, message))
@@ -50,12 +59,26 @@ def _flattering_folds(problem: Problem) -> list[Notice]:
     return notices
 
 
-def _duplicate_share(values: Floats, y: Floats) -> float:
-    hashes = np.zeros(len(y), np.uint64)
-    for column in (*values.T, y):
+def _duplicate_share(values: Floats, labels: Floats) -> float:
+    """Return the share of rows that repeat another, perhaps but for running numbers and ids."""
+    targets = list(np.atleast_2d(labels.T))
+    repeating = [column for column in values.T if _repeated_share([column]) > _MANY_DUPLICATES]
+    share = _repeated_share([*repeating, *targets])
+    if len(repeating) == values.shape[1] or share <= _MANY_DUPLICATES:
+        return share
+    # The columns that were set aside may be all that tells the rows apart. Copies are only proved
+    # if the rest would seldom agree by chance.
+    shuffle = np.random.default_rng(0).permutation
+    by_chance = _repeated_share([shuffle(column) for column in (*repeating, *targets)])
+    return share if repeating and by_chance < share / 5 else 0.0
+
+
+def _repeated_share(columns: Sequence[Floats]) -> float:
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
         hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    return float(np.count_nonzero(np.diff(np.sort(hashes)) == 0) / len(y))
+    return float(np.count_nonzero(np.diff(np.sort(hashes)) == 0) / len(hashes))
 
 
 def _against_monotone(problem: Problem) -> list[Notice]:

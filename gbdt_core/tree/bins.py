@@ -1,6 +1,6 @@
 """Turn inputs into features of one-byte bins.
 
-Numbers are cut at quantiles, and each level of a category gets a bin of its own. Prediction uses
+Numbers are cut at weighted quantiles, and each level of a category gets a bin of its own. Prediction uses
 `find_bins` too, with a forest's thresholds as the edges.
 """
 
@@ -15,6 +15,7 @@ from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.matrix import flatten, gather
 from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data.sampling import Candidates
 
 MISSING = 0  # the bin of NaN; numbers get 1..255
 OTHER = 1  # in a category's feature, the bin of the levels that have none of their own
@@ -45,13 +46,23 @@ class Bins:
     features: tuple[Feature, ...]
 
     @classmethod
-    def fit(cls, values: Floats, n_levels: Sequence[int], max_bins: int, pool: ThreadPool) -> Self:
+    def fit(
+        cls,
+        values: Floats,
+        n_levels: Sequence[int],
+        max_bins: int,
+        pool: ThreadPool,
+        weight: Floats | None = None,
+    ) -> Self:
         """Choose the bins for a matrix [row, input].
 
         `n_levels` [input] is 0 for a number, which gets at most `max_bins` bins and one for NaN.
         """
         counts = {i: _count_levels(values[:, i], n) for i, n in enumerate(n_levels) if n}
-        return cls.choose(values, sample_rows(len(values)), counts, max_bins, pool)
+        if weight is None:
+            return cls.choose(values, sample_rows(len(values)), counts, max_bins, pool)
+        rows, weight = Candidates.of(weight, weight.max()).sample(SAMPLE_ROWS)
+        return cls.choose(values, rows, counts, max_bins, pool, weight)
 
     @classmethod
     def choose(
@@ -61,11 +72,13 @@ class Bins:
         level_counts: Mapping[int, Ints],
         max_bins: int,
         pool: ThreadPool,
+        weight: Floats | None = None,
     ) -> Self:
         """Choose the bins from counts and a sample, for callers that do not hold all rows.
 
         `level_counts` maps each category's input to its row counts [level]. The other inputs are
-        numbers, whose edges come from `values[rows]`, a matrix [row, input].
+        numbers, whose edges come from `values[rows]`, a matrix [row, input], and from the
+        `weight` [row] that each of those rows stands for.
         """
         found: list[list[Feature]] = [[] for _ in values.T]
 
@@ -74,7 +87,7 @@ class Bins:
                 if i in level_counts:
                     found[i] = _category_features(i, level_counts[i])
                 else:
-                    found[i] = [number_feature(i, values[:, i][rows], max_bins)]
+                    found[i] = [number_feature(i, values[:, i][rows], max_bins, weight)]
 
         pool.run_in_chunks(fit_inputs, len(found), min_chunk=1 + 50_000 // len(values))
         return cls(tuple(feature for features in found for feature in features))
@@ -116,12 +129,16 @@ def sample_rows(n_rows: int) -> Ints | slice:
     return np.random.default_rng(0).integers(starts[:-1], starts[1:])
 
 
-def number_feature(index: int, sample: Floats, max_bins: int) -> Feature:
+def number_feature(
+    index: int, sample: Floats, max_bins: int, weight: Floats | None = None
+) -> Feature:
     """Return the feature of the numeric input `index`, with edges chosen from `sample` [row]."""
-    ordered = np.sort(sample)
-    finite = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
+    order = None if weight is None else np.argsort(sample, kind="stable")
+    ordered = np.sort(sample) if order is None else sample[order]
+    finite = slice(np.searchsorted(ordered, -np.inf, "right"), np.searchsorted(ordered, np.inf))
+    below = np.zeros(0) if weight is None else np.append(0, weight[order][finite].cumsum())
     edges = np.empty(MAX_EDGES)
-    n_edges = _choose_edges(finite, max_bins, edges)
+    n_edges = _choose_edges(ordered[finite], below, max_bins, edges)
     return Feature(index, n_edges + 2, edges=edges[:n_edges])
 
 
@@ -173,31 +190,39 @@ def _count_levels(codes: Floats, n_levels: int) -> Ints:
 
 
 @kernel
-def _choose_edges(ordered: Floats, max_bins: int, edges: Floats) -> int:
+def _choose_edges(ordered: Floats, below: Floats, max_bins: int, edges: Floats) -> int:
     """Write the `edges` for the sorted, finite values `ordered`, and return how many there are.
 
     They are all the midpoints if there is room for them, and otherwise quantiles. A value that
     would fill more than one bin counts as one bin. Half of the room that this frees, on a log
     scale, goes to the other values, so a column of mostly zeros is cut finely yet scans quickly.
+    `below` has the weight before each value and lastly that of all, or is empty if each weighs 1.
     """
-    full = len(ordered) / max_bins
+    total = _weight_of(below, 0, len(ordered))
+    full = total / max_bins
     n_distinct, mass, start = 0, 0.0, 0
     while start < len(ordered):
         stop = _end_of_run(ordered, start)
-        n_distinct, mass, start = n_distinct + 1, mass + min(stop - start, full), stop
-    bins_per_mass = max_bins / np.sqrt(mass * len(ordered))
+        mass += min(_weight_of(below, start, stop), full)
+        n_distinct, start = n_distinct + 1, stop
+    bins_per_mass = max_bins / np.sqrt(mass * total)
     n_edges, last_bin, mass, start = 0, 0, 0.0, 0
     while start < len(ordered):
         stop = _end_of_run(ordered, start)
-        run_mass = min(stop - start, full)
+        run_mass = min(_weight_of(below, start, stop), full)
         this_bin = int((mass + run_mass / 2) * bins_per_mass)
         if start and n_edges < max_bins - 1 and (n_distinct <= max_bins or this_bin > last_bin):
-            below, above = ordered[start - 1], ordered[start]
-            middle = below / 2 + above / 2
-            edges[n_edges] = middle if middle > below else above
+            lower, upper = ordered[start - 1], ordered[start]
+            middle = lower / 2 + upper / 2
+            edges[n_edges] = middle if middle > lower else upper
             n_edges += 1
         last_bin, mass, start = this_bin, mass + run_mass, stop
     return n_edges
+
+
+@kernel
+def _weight_of(below: Floats, start: int, stop: int) -> float:
+    return float(below[stop] - below[start]) if len(below) else float(stop - start)
 
 
 @kernel

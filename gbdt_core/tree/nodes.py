@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats, Leaves, Records
+from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.objectives.base import LeafRule
+from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.tree.params import TreeParams, count_of, hessian_of
 from gbdt_core.tree.split import as_parent, newton_step
 
@@ -57,25 +57,16 @@ def refit_leaves(
     residuals: Floats,
     weight: Floats | None,
     rule: LeafRule,
+    is_cautious: bool = False,
 ) -> None:
     """Set a tree's values in place from residuals, for the losses that take no Newton step.
 
-    `leaves`, `residuals` and the sample `weight` are all [row]. A leaf gets `rule` of its rows, and
-    any other node the mean of its children by row count. The monotone constraints of `features`
-    [feature] are kept.
+    `leaves`, `residuals` and the sample `weight` are all [row]. A leaf gets `rule` of its rows. The
+    monotone constraints of `features` [feature] are kept.
     """
-    values, lefts = tree.values, tree.nodes["left"].tolist()
-    counts = np.bincount(leaves, minlength=len(values))
-    groups = np.split(np.argsort(leaves, kind="stable"), np.cumsum(counts)[:-1])
-    for index in reversed(range(len(values))):
-        if left := lefts[index]:
-            counts[index] = counts[left] + counts[left + 1]
-            share = counts[left] / counts[index]
-            values[index] = share * values[left] + (1 - share) * values[left + 1]
-        else:
-            rows = groups[index]
-            values[index] = rule(residuals[rows], None if weight is None else weight[rows])
+    tree.values[:], counts = rule.by_leaf(leaves, len(tree.values), residuals, weight, is_cautious)
     if features["monotone"].any():
+        _average_children(tree, counts)
         _enforce_monotone(tree, features)
 
 
@@ -138,6 +129,16 @@ def _node_values(nodes: Records, path_smoothing: float, params: np.void, steps: 
 def _node_step(node: np.void, params: np.void) -> float:
     hessian = hessian_of(node["hessian"], params)
     return newton_step(float(node["gradient"]), hessian, as_parent(node, params))
+
+
+def _average_children(tree: Tree, counts: Ints) -> None:
+    """Give each split the mean of its children's values, given the `counts` [node] of leaves' rows."""
+    values = tree.values
+    for index, left in reversed(list(enumerate(tree.nodes["left"].tolist()))):
+        if left:
+            counts[index] = counts[left] + counts[left + 1]
+            share = counts[left] / counts[index]
+            values[index] = share * values[left] + (1 - share) * values[left + 1]
 
 
 def _enforce_monotone(tree: Tree, features: Records) -> None:

@@ -29,7 +29,13 @@ export function select(options, properties = {}) {
   return Object.assign(element, properties);
 }
 
-export const warnings = (notices) => notices.map((notice) => h("p.warning", notice.message));
+/** Warnings as paragraphs. Many columns with one fault make one, which unfolds to them all. */
+export const warnings = (notices) =>
+  [...Map.groupBy(notices, (notice) => notice.code).values()].flatMap(([first, ...others]) => {
+    if (others.length < 3) return [first, ...others].map(({ message }) => h("p.warning", message));
+    const summary = `${first.message} The same holds for ${others.length} more columns.`;
+    return h("details.warning", h("summary", summary), others.map(({ column }) => column).join(", "));
+  });
 
 export const failure = (message) => h("p.error", { role: "alert" }, message);
 

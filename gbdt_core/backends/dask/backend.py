@@ -19,6 +19,7 @@ from gbdt_core.backends.dask.loading import (
     mixed_notation,
     source_changed,
     take_sample,
+    weighted_sample,
 )
 from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.backends.dask.scope import check_scope
@@ -29,15 +30,18 @@ from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.data import Dataset, TableOptions
+from gbdt_core.data.dataset import absent_weights_warning
 from gbdt_core.data.digest import join_digests
 from gbdt_core.data.folds import pick_rows
-from gbdt_core.errors import GBDTError
+from gbdt_core.data.options import NotationOptions
+from gbdt_core.data.sampling import resample
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import AveragedObjective, Objective
 from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.params import BoostingParams, Params
-from gbdt_core.tree.bins import Bins, sample_rows
+from gbdt_core.tree.bins import SAMPLE_ROWS, Bins, sample_rows
 from gbdt_core.tree.grower import check_histogram_memory
 from gbdt_core.tree.histogram import describe_features
 from gbdt_core.tree.nodes import Tree
@@ -48,6 +52,8 @@ T = TypeVar("T")
 
 class DaskBackend(Backend):
     """Gives the model that one machine would give for the pieces end to end, bit for bit."""
+
+    holds_rows = False
 
     def __init__(
         self, cluster: Cluster, pieces: Sequence[Piece], validation: Sequence[Piece] | None = None
@@ -61,20 +67,30 @@ class DaskBackend(Backend):
         if params.early_stopping_rounds and not self.has_validation:
             message = "early_stopping_rounds needs held-out rows. Add a validation table."
             raise GBDTError("needs_held_out_rows", message)
-        keep = RowFilter(options.weight, options.notation, {})
+        keep = RowFilter(options.weight, _notation_of(options), {})
         table, summary = summarise_table(self._cluster, self._pieces, keep, options, limits)
         self._inference, self.n_rows = SketchInference(summary, options, limits), table.n_rows
         self._schema = schema = self._inference.schema()
+        self._warnings: list[Notice] = []
         self._tables = [replace(table, keep=replace(keep, training_notation=schema.notation))]
         if self._validation_pieces is not None:
-            keep = RowFilter(schema.weight, {}, schema.notation)
-            table, _ = summarise_table(self._cluster, self._validation_pieces, keep, None, limits)
+            keep = RowFilter(schema.weight, NotationOptions(), schema.notation)
+            table, summary = summarise_table(
+                self._cluster, self._validation_pieces, keep, None, limits
+            )
             self._tables.append(table)
+            if schema.weight and summary.max_weight < 0:
+                self._warnings.append(absent_weights_warning(schema.weight))
 
         self._objective = choose_objective(schema.target, params)  # to read the labels
         edges = sample_rows(self.n_rows)
         edges = np.arange(self.n_rows) if isinstance(edges, slice) else edges
-        background = pick_rows(self.n_rows, BACKGROUND_ROWS)
+        background, self._edge_weight = pick_rows(self.n_rows, BACKGROUND_ROWS), None
+        if self._tables[TRAIN].max_weight:
+            edges, self._edge_weight = weighted_sample(
+                self._cluster, self._tables[TRAIN], SAMPLE_ROWS
+            )
+            background = resample(edges, self._edge_weight, BACKGROUND_ROWS)
         profiled = pick_rows(self.n_rows, PROFILE_ROWS)
         wanted = np.unique(np.hstack([edges, background, profiled]))  # one pass fetches them all
         fetched = self._take(TRAIN, wanted)
@@ -92,7 +108,8 @@ class DaskBackend(Backend):
         features = matrix.features
         categories = np.flatnonzero(features.n_levels >= 0).tolist()
         counts = {i: self._inference.level_counts(features[i].sources[0]) for i in categories}
-        bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool)
+        weight = self._edge_weight
+        bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool, weight)
         steps = Preprocessing(self._schema, features, bins, self._objective)
         self._rows = ClusterRows(self._cluster, self._tables, steps, params)
         if self._rows.reports[TRAIN].flags:  # a cell that the first pass did not foresee
@@ -104,19 +121,23 @@ class DaskBackend(Backend):
         scored = partial(ClusterScoredRows, self._rows, self._take, scorer)
         return scored(TRAIN), scored(VALIDATION) if self.has_validation else None
 
+    def leaf_weights(self, add_up: Callable[[Dataset, Ints], Ints]) -> Ints:
+        return self._rows.leaf_weights()
+
     def summary(self) -> TableSummary:
         rows, labels = self._rows, self._rows.label_sums[TRAIN]
-        self._inference.warn_of_leakage(self._sample.values.T, self._sample.targets.labels)
+        self._inference.warn_of_values(self._sample.values.T, self._sample.targets.labels)
         warnings = self._inference.warnings()
         warnings += [notice for report in rows.reports for notice in report.warnings]
-        digest, is_constant = rows.digests[TRAIN], labels.low == labels.high
+        warnings += self._warnings
+        digest, ends = rows.digests[TRAIN], (labels.low, labels.high)
         counts = {
             j: self._inference.level_counts(j)
             for j, column in enumerate(self._schema.columns)
             if column.type == "category"
         }
         return TableSummary(
-            self.n_rows, digest, self._background, is_constant, warnings, self._profiled, counts
+            self.n_rows, digest, self._background, ends, warnings, self._profiled, counts
         )
 
     def _take(self, table_id: int, rows: Ints) -> Dataset:
@@ -178,6 +199,11 @@ class ClusterRows:
         if n_trees < len(self._trees):
             self._trees, self._gradients_after = self._trees[:n_trees], n_trees
             self._retry(self._replay)
+
+    def leaf_weights(self) -> Ints:
+        """Return what `Backend.leaf_weights` does."""
+        arguments = self._trees, self.sizes[TRAIN]
+        return self._retry(lambda: self._cluster.add_up(Shard.leaf_weights, *arguments))
 
     def metrics(self, table_id: int, constant: Floats | None) -> dict[str, Any]:
         """Return the metrics of one table's scores, or else those of a `constant` [output]."""
@@ -246,6 +272,11 @@ class ClusterScoredRows:
     def sample(self, most: int) -> tuple[Dataset, Floats]:
         data = self.take(self.table_id, pick_rows(self.n_rows, most))
         return data, self.scorer(data)
+
+
+def _notation_of(options: TableOptions) -> NotationOptions:
+    """Return only the options that workers need, whose class they can import."""
+    return NotationOptions(**options.model_dump(include=set(NotationOptions.model_fields)))
 
 
 def _cut(table: DistributedTable, n_shards: int) -> list[tuple[DistributedTable, range]]:

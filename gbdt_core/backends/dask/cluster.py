@@ -207,6 +207,8 @@ class Cluster:
 
     def _wait_for_workers(self, n_hoped_for: int) -> dict[str, int]:
         started = time.monotonic()
+        if not self._threads_by_address():  # an adaptive cluster starts workers only for tasks
+            self._demand = self._client.submit(int, pure=False)
         while True:
             workers, waited = self._threads_by_address(), time.monotonic() - started
             if workers and (len(workers) >= n_hoped_for or waited >= RESTART_SECONDS):

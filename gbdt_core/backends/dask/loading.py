@@ -20,6 +20,9 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, labelled
 from gbdt_core.data.dataset import LabelReader, drop_zero_weights, read_weights
 from gbdt_core.data.digest import BlockDigests
+from gbdt_core.data.missing import blank_missing_values
+from gbdt_core.data.options import NotationOptions
+from gbdt_core.data.sampling import Candidates
 from gbdt_core.data.table import Notation
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
@@ -32,12 +35,12 @@ class RowFilter:
     """Drops the rows of a chunk that are empty or weigh nothing, in the same way in every pass."""
 
     weight: str | None  # the name of the column of weights
-    given_notation: dict[str, str]
+    given: NotationOptions
     training_notation: Mapping[str, str]
 
     def __call__(self, chunk: Table) -> tuple[Table, Floats | None]:
         """Return the rows that are kept, and their weights [row] if they have any."""
-        table = chunk.without_empty_rows().with_notation(self.given_notation)
+        table = blank_missing_values(self.given.apply(chunk.without_empty_rows()))
         position = None if self.weight is None else table.locate([self.weight])[0]
         if position is None or not table.n_rows:
             return table, None
@@ -171,6 +174,24 @@ def take_sample(
     parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
     labels = np.concatenate([part.targets.labels for part in parts])
     return Dataset(schema, np.vstack([part.values for part in parts]), Targets(labels))
+
+
+def weighted_sample(cluster: Cluster, table: DistributedTable, most: int) -> tuple[Ints, Floats]:
+    """Return what `Candidates.sample` does for the whole of a table whose rows differ in weight."""
+    pieces = [table.part(k, k + 1) for k in range(len(table.pieces))]
+    found = chain.from_iterable(cluster.map(partial(_candidates, most + 1), pieces))
+    return Candidates.join(list(found)).sample(most)
+
+
+def _candidates(most: int, pieces: Sequence[DistributedTable]) -> list[Candidates]:
+    best: list[Candidates] = []
+    for piece in pieces:
+        start = int(piece.starts[0])
+        for place, _, weight in piece.chunks(range(start, piece.n_rows)):
+            assert weight is not None
+            rows = Candidates.of(weight, piece.max_weight or 1, start + place.start)
+            best = [Candidates.join([*best, rows]).best(most)]
+    return best
 
 
 def _sample(schema: Schema, read_labels: LabelReader, wanted: Sequence[Selection]) -> list[Dataset]:

@@ -18,8 +18,10 @@ import pyarrow.parquet as pq
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.pieces import Piece, chunk_rows
 from gbdt_core.backends.dask.scope import outside_root, path_under
-from gbdt_core.data import Table, as_table
+from gbdt_core.data import Table
+from gbdt_core.data.arrow import is_index, to_series
 from gbdt_core.data.cells import listed, shown
+from gbdt_core.data.table import from_columns
 from gbdt_core.errors import ClusterError, GBDTError, UnreadableError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -39,7 +41,7 @@ class RowGroups:
         start, step = self.rows_before, chunk_rows(len(self.names))
         with _opened(self.root, self.path) as file:
             for batch in file.iter_batches(step, list(self.groups), use_threads=False):
-                table = as_table(pl.DataFrame(batch.select(self.names)))
+                table = from_columns(self.names, to_series(batch.select(self.names)))
                 table.row_numbers = np.arange(start + 1, start + 1 + table.n_rows)
                 start += table.n_rows
                 yield table
@@ -107,11 +109,11 @@ def _footers(root: str, paths: Sequence[str]) -> list[_Footer]:
     footers = []
     for path in paths:
         with _opened(root, path) as file:
-            types = pl.DataFrame(file.schema_arrow.empty_table()).schema
+            empty = pa.RecordBatch.from_pylist([], file.schema_arrow)
+            columns = dict(zip(empty.schema.names, to_series(empty), strict=True))
             sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
-        # pandas stores its row labels under such names, and hides them again when it reads.
-        names = [name for name in types if not name.startswith(("__index_level_", "__null_dask_"))]
-        footers.append(_Footer(path, {name: _kind(types[name]) for name in names}, sizes))
+        kinds = {name: _kind(cells.dtype) for name, cells in columns.items() if not is_index(name)}
+        footers.append(_Footer(path, kinds, sizes))
     return footers
 
 

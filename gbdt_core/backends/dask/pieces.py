@@ -55,7 +55,7 @@ def cut(table: Table) -> Iterator[Table]:
 
 def table_pieces(table: Table) -> list[Piece]:
     """Return the pieces of a table that this process holds."""
-    return [SentPiece(chunk) for chunk in cut(table)]
+    return [SentPiece(chunk.built()) for chunk in cut(table)]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,15 @@ from gbdt_core.objectives.registry import suits_cluster
 from gbdt_core.params import Params
 
 MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
-_ONE_MACHINE_OPTIONS = ("offset", "group", "time", "trace")
+_ONE_MACHINE_OPTIONS = (
+    "offset",
+    "group",
+    "event",
+    "targets",
+    "time",
+    "trace",
+    "drop_missing_target",
+)
 _ONE_MACHINE_PARAMS = ("monotone", "class_weight", "quantiles", "folds", "effort", "time_limit")
 
 
@@ -17,6 +25,8 @@ def check_scope(options: TableOptions, params: Params) -> None:
     """Refuse, by name, all that a training asks for and a cluster cannot do."""
     refused = [name for name in _ONE_MACHINE_OPTIONS if getattr(options, name, None)]
     refused += [name for name in _ONE_MACHINE_PARAMS if getattr(params, name)]
+    if "text" in (options.types or {}).values():
+        refused.append("a text column in types")
     if not suits_cluster(params.loss):
         refused.append(f"loss={params.loss}")
     if refused:

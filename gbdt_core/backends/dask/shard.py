@@ -15,6 +15,7 @@ from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.sums import compress_sums
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.digest import digest_blocks
+from gbdt_core.data.sampling import whole_weights
 from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.tree.histogram import BinnedRows, build_histogram, describe_features
 from gbdt_core.tree.nodes import Tree
@@ -129,6 +130,13 @@ class Shard:
         else:
             raw = np.tile(constant, (len(targets), 1))
         return self._objective.metric_sums(targets, raw, mean_label, is_partition=True)
+
+    def leaf_weights(self, trees: Sequence[Tree], n_in_table: int) -> Ints:
+        """Return the `whole_weights` [node] of the training rows in each leaf of these trees."""
+        scores = self._scores[TRAIN]
+        weight = whole_weights(scores.targets.weight, len(scores.targets), n_in_table)
+        sums = [np.bincount(scores.find_leaves(tree), weight, len(tree.nodes)) for tree in trees]
+        return np.concatenate(sums).astype(np.int64)
 
     def _histograms(self, span_ids: Sequence[int]) -> Ints:
         n_bins = self._rows.n_bins

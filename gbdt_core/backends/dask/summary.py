@@ -215,7 +215,7 @@ def _summarise(
                 target = require_target(chunk, roles)
             table, weight = keep(chunk)
             summary.sizes[-1] += table.n_rows
-            found = Summary(header=table.take(NO_ROWS) if table.n_rows else None)
+            found = Summary(header=table.take(NO_ROWS).built() if table.n_rows else None)
             if weight is not None:
                 found.min_weight = weight.min(initial=np.inf)
                 found.max_weight = weight.max(initial=0)

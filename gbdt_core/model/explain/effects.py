@@ -1,5 +1,6 @@
 """The columns' effects on a model: for single rows, as importance, and as partial dependence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,32 +105,36 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
         raise GBDTError("unknown_column", message, feature[:200])
     column = model.schema.columns[position]
     cells = _grid(model, position, n_points)
-    raw = _scores_along(model, position, cells)
-    means = raw.mean(axis=1)
+    # Rows times outputs may be large, so each point is averaged before the next is scored.
+    points = [
+        (raw.mean(axis=0), model.objective.response(raw).mean(axis=0))
+        for raw in _scores_along(model, position, cells)
+    ]
+    means, predictions = map(np.array, zip(*points, strict=True))
     return {
         "feature": column.name,
         "type": column.type,
         "method": "cover" if model.background is None else "rows",
         "classes": model.schema.target.classes,
         "grid": [decode(column, cell) for cell in cells],
-        "predictions": model.responses(raw).mean(axis=1),
+        "predictions": predictions,
         "raw": means if model.forest.n_outputs > 1 else means[:, 0],
     }
 
 
-def _scores_along(model: Model, position: int, cells: Floats) -> Floats:
-    """Score the background rows with one column set to each cell, as [cell, row, output].
+def _scores_along(model: Model, position: int, cells: Floats) -> Iterator[Floats]:
+    """Yield the scores [row, output] of the background rows with one column set to each cell.
 
     With no background there is one row, whose other columns are unknown.
     """
     background, predictor = model.background, model.predictor
     if background is None:
-        return expected_given(model.forest, position, cells)[:, None]
-    rows, scores = background.copy(), []
+        yield from expected_given(model.forest, position, cells)[:, None]
+        return
+    rows = background.copy()
     for cell in cells:
         rows[:, position] = cell
-        scores.append(predictor.score(rows)[0])
-    return np.stack(scores)
+        yield predictor.score(rows)[0]
 
 
 def _grid(model: Model, position: int, n_points: int) -> Floats:

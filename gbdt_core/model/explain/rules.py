@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Column
 from gbdt_core.data.dates import iso_date
+from gbdt_core.limits import DEFAULT_LIMITS, Limits, TextBudget
 from gbdt_core.model.forest import Forest
 
 MAX_LISTED_LEVELS = 8
@@ -38,9 +40,15 @@ class Condition:
 
 
 class Rules:
-    """Describes the trees of a forest that reads these `columns`, as decision rules."""
+    """Describes the trees of a forest that reads these `columns`, as decision rules.
 
-    def __init__(self, forest: Forest, columns: Sequence[Column]) -> None:
+    One instance serves one answer, whose text must stay within the `limits`.
+    """
+
+    def __init__(
+        self, forest: Forest, columns: Sequence[Column], limits: Limits = DEFAULT_LIMITS
+    ) -> None:
+        self.budget = TextBudget(limits, "Ask for fewer rows or trees, or export the model as JSON")
         self.forest = forest
         self.columns = columns
         self._names = [c.name if c.name.isprintable() else _quoted(c.name) for c in columns]
@@ -49,7 +57,9 @@ class Rules:
     def tree(self, index: int) -> dict[str, Any]:
         """Return a tree as built-ins. Its nodes are a flat list, so any depth can be parsed."""
         round_, output = divmod(index, self.forest.n_outputs)
-        nodes = [self._node(n, node) for n, node in enumerate(self.forest.tree(index))]
+        weights = self.forest.node_weights[self.forest.tree_starts[index] :]
+        tree = enumerate(self.forest.tree(index))
+        nodes = [self._node(n, node) | {"weight": float(weights[n])} for n, node in tree]
         return {"index": index, "round": round_, "output": output, "nodes": nodes}
 
     def text(self, index: int) -> str:
@@ -59,6 +69,7 @@ class Rules:
         while stack:
             n, depth, text = stack.pop()
             node, indent = tree[n], "  " * depth
+            self.budget.spend(len(indent))
             if node["input"] < 0:
                 lines.append(f"{indent}{text}: {node['value']:+.6g} (cover {node['cover']:g})")
                 continue
@@ -89,13 +100,18 @@ class Rules:
         paths: list[list[list[str]]] = [[] for _ in values]
         missing = np.isnan(values).tolist()
         for index, reached in enumerate(leaves.T.tolist()):
-            routes = self._routes(index, set(reached))
+            routes = self._routes(index, Counter(reached))
             for row, leaf in enumerate(reached):
                 paths[row].append([self._as_met(*step, missing[row]) for step in routes[leaf]])
         return paths
 
     def condition(self, node: np.void) -> Condition:
         """Return what a split node tests."""
+        condition = self._condition(node)
+        self.budget.spend(len(condition.yes) + len(condition.no))
+        return condition
+
+    def _condition(self, node: np.void) -> Condition:
         transform, threshold = self.forest.features[node["input"]], float(node["threshold"])
         sources, missing_left = transform.sources, bool(node["missing_left"])
         types = [self.columns[j].type for j in sources]
@@ -150,6 +166,7 @@ class Rules:
         column = self.columns[condition.sources[0]]
         if condition.categories is not None:
             categories = list(compress(column.levels, condition.categories.tolist()))
+            self.budget.spend(sum(map(len, categories)) + 3 * len(categories))
         return {
             "id": n,
             "rule": condition.yes,
@@ -164,20 +181,23 @@ class Rules:
             "gain": float(node["gain"]),
         }
 
-    def _routes(self, index: int, leaves: set[int]) -> dict[int, list[tuple[tuple[int, ...], str]]]:
-        """Return the sources and the text of each condition from the root to each of `leaves`."""
+    def _routes(
+        self, index: int, leaves: Counter[int]
+    ) -> dict[int, list[tuple[tuple[int, ...], str]]]:
+        """Return the sources and the text of each condition on the way to the leaves of some rows."""
         tree = self.forest.tree(index)
         splits = np.flatnonzero(tree["input"] >= 0)
         parents = np.zeros(len(tree), np.int64)
         parents[tree["left"][splits]] = parents[tree["right"][splits]] = splits
         condition_at = cache(lambda n: self.condition(tree[int(n)]))
-        routes = {}
-        for leaf in leaves:
+        lefts, routes = tree["left"].tolist(), {}
+        for leaf, n_rows in leaves.items():
             route, n = [], leaf
             while n > 0:
                 child, n = n, int(parents[n])
                 split = condition_at(n)
-                route.append((split.sources, split.yes if tree[n]["left"] == child else split.no))
+                route.append((split.sources, split.yes if lefts[n] == child else split.no))
+            self.budget.spend(n_rows * sum(len(text) + 3 for _, text in route))
             routes[leaf] = route[::-1]
         return routes
 

@@ -1,6 +1,6 @@
 """Exact path-dependent SHAP values, and the expected scores that they are measured from.
 
-Where a split's column is unknown, its children are averaged in proportion to their covers. The
+Where a split's column is unknown, its children are averaged in proportion to their weights. The
 players are the user's columns. Inputs that read the same several columns are one more player,
 whose effect those columns share.
 
@@ -8,7 +8,7 @@ Let each column j be known with probability t_j. A row then goes left at a split
 
     share + known(t_j) * deviation
 
-- `share` is the left child's share of the cover.
+- `share` is the left child's share of the weight.
 - `deviation` is 1 - share if the row itself goes left, and -share if it goes right. It is 0 if the
   row went another way at an earlier split on the same column, since the split can then be reached
   only when the column is unknown.
@@ -59,6 +59,7 @@ class _Trees(NamedTuple):
     starts: Ints
     category_bits: Bytes
     n_levels: Ints
+    weights: Floats
 
 
 def expected_value(forest: Forest) -> Floats:
@@ -109,7 +110,8 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
 
 
 def _trees_of(forest: Forest) -> _Trees:
-    return _Trees(forest.nodes, forest.tree_starts, forest.category_bits, forest.features.n_levels)
+    n_levels, weights = forest.features.n_levels, forest.node_weights
+    return _Trees(forest.nodes, forest.tree_starts, forest.category_bits, n_levels, weights)
 
 
 def _quadrature(n_points: Ints) -> tuple[Floats, Ints]:
@@ -143,7 +145,7 @@ def _plan_nodes(trees: _Trees, group_of: Ints, plans: Records, n_points: Ints) -
             n_splits += 1
             plan[node["left"]]["parent"] = n
             plan[node["right"]]["parent"] = n
-            planned["share"] = _left_share(tree, n)
+            planned["share"] = _left_share(node, trees.weights[trees.starts[t] :])
             planned["column"] = group_of[node["input"]]
             entry = n
             while entry > 0 and plan[plan[entry]["parent"]]["column"] != planned["column"]:
@@ -269,10 +271,10 @@ def _node_means(tree: Records, means: Floats, n: int) -> tuple[Floats, float]:
 
 
 @kernel
-def _left_share(tree: Records, split: int) -> float:
-    """Return the share of a split's training rows that went left."""
-    left: float = tree[tree[split]["left"]]["cover"]
-    right: float = tree[tree[split]["right"]]["cover"]
+def _left_share(split: np.void, weights: Floats) -> float:
+    """Return the share of a split's weight that went left, given its tree's `weights` [node]."""
+    left: float = weights[split["left"]]
+    right: float = weights[split["right"]]
     return left / (left + right) if left + right > 0 else 0.5
 
 
@@ -304,7 +306,7 @@ def _add_means(
                 for i in range(n_cells):
                     mean[i] += reach[n, i] * node["value"]
                 continue
-            at, share = node["input"], _left_share(tree, n)
+            at, share = node["input"], _left_share(node, trees.weights[trees.starts[t] :])
             for i in range(n_cells):
                 if is_known[at]:
                     left = _goes_left(node, trees.n_levels[at], trees.category_bits, inputs[at, i])

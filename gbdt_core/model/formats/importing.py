@@ -1,8 +1,8 @@
 """What the readers of model files share: their refusals, and how imported trees become a model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jiter
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
 from gbdt_core.data import Column, Schema
+from gbdt_core.data.cells import listed, shown, text_of
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
@@ -32,6 +33,25 @@ class Names:
     target: str | None = None
     feature_names: Sequence[str] | None = None
     classes: Sequence[Any] | None = None
+    level_order: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # in the order of codes
+    offset: str | None = None  # the column of `base_margin` or `init_score`
+
+    def levels_by_feature(self, features: Sequence[str]) -> dict[int, tuple[str, ...]]:
+        """Return the given levels by their feature's position. `features` are the file's names."""
+        positions = {name: i for i, name in enumerate(self.feature_names or features)}
+        for name, levels in self.level_order.items():
+            if name not in positions or len(set(map(level_text, levels))) < len(levels):
+                message = (
+                    f"level_order names {shown(name)}, but that is no feature, or a level of it is "
+                    f"repeated. The features are {listed(list(positions), 20)}."
+                )
+                raise GBDTError("invalid_option", message)
+        return {positions[k]: tuple(map(level_text, v)) for k, v in self.level_order.items()}
+
+
+def level_text(level: object) -> str:
+    """Return another library's level as text. Its blanks count, as they do in that library."""
+    return level if isinstance(level, str) else text_of(level)
 
 
 class CategoryCodes(NamedTuple):
@@ -39,6 +59,13 @@ class CategoryCodes(NamedTuple):
 
     levels: tuple[str, ...]
     codes: Ints
+    other_codes: int | None = None  # as in `Levels`
+    is_ordered: bool = False  # whether the splits compare its codes as numbers
+
+    @classmethod
+    def named(cls, levels: Sequence[str], is_ordered: bool = False) -> "CategoryCodes":
+        """Return a category whose codes are its levels' positions."""
+        return cls(tuple(levels), np.arange(len(levels)), None, is_ordered)
 
 
 class ImportedTree(NamedTuple):
@@ -80,10 +107,11 @@ def check_levels(count: int) -> None:
         raise unsupported(f"more than {MAX_LEVELS:,} levels or codes", "Merge the rare ones.")
 
 
-def check_count(what: str, count: int, limit: int) -> None:
-    """Refuse a count outside 1 to `limit` that a file merely claims, before it sizes an array."""
-    if not 1 <= count <= limit:
-        raise malformed(f"it claims {count:,} {what}, where 1 to {limit:,} are possible")
+def check_count(limits: Limits, limit: str, count: int, what: str) -> None:
+    """Check a count that a file merely claims, before it sizes an array."""
+    if count < 1:
+        raise malformed(f"it claims {count:,} {what}")
+    check_size(limits, limit, count, what)
 
 
 def parse_json(data: bytes) -> Any:
@@ -117,6 +145,25 @@ class ImportedModel:
     base: Floats  # [output]
     trees: Sequence[ImportedTree]  # round by round
 
+    def with_levels(self, given: Mapping[int, Sequence[str]]) -> "ImportedModel":
+        """Return it with the levels that the user gave, by feature. A number is then ordered."""
+        highest = dict.fromkeys(given, -1)
+        for tree in self.trees if given else ():
+            for node, codes in tree.listed.items():
+                if (feature := int(tree.nodes["input"][node])) in highest:
+                    highest[feature] = int(codes.max(initial=highest[feature]))
+        for i, levels in given.items():
+            if len(levels) <= highest[i]:
+                message = (
+                    f"level_order lists {len(levels):,} levels for a feature that is split on the "
+                    f"code {highest[i]:,}. List all its levels, in the order of their codes."
+                )
+                raise GBDTError("invalid_option", message)
+        named = {
+            i: CategoryCodes.named(each, i not in self.categories) for i, each in given.items()
+        }
+        return replace(self, categories=self.categories | named)
+
     def build(
         self, names: Names, *, listed_go_left: bool, warnings: Sequence[Notice] = ()
     ) -> Model:
@@ -129,7 +176,13 @@ class ImportedModel:
         if target in {column.name for column in columns}:
             message = f'A feature is called "{target}". Give target another name.'
             raise GBDTError("invalid_option", message)
-        schema, forest = Schema(columns, objective.target), self._forest(listed_go_left)
+        if names.offset and (
+            len(self.base) > 1 or names.offset in {target, *(c.name for c in columns)}
+        ):
+            message = "offset needs a model with one output, and a column of its own. Leave it out."
+            raise GBDTError("invalid_option", message)
+        schema = Schema(columns, objective.target, offset=names.offset)
+        forest = self._forest(listed_go_left)
         forest.validate(columns)
         digest, params = fingerprint(schema, forest, objective), {"objective": self.objective}
         provenance = {"version": VERSION, "imported_from": self.library, "fingerprint": digest}
@@ -149,15 +202,19 @@ class ImportedModel:
             raise GBDTError("invalid_option", message)
         # The files do not say which columns had missing values, so none is warned about.
         columns = [Column(name, "number", has_missing=True) for name in names]
-        for i, (levels, _) in self.categories.items():
+        for i, (levels, _, other_codes, is_ordered) in self.categories.items():
             if len(set(levels)) < len(levels):
                 raise malformed("a category has the same level twice")
             if 0 <= i < len(names):
-                columns[i] = Column(names[i], "category", levels, has_missing=True)
+                columns[i] = Column(
+                    names[i], "category", levels, None, None, True, is_ordered, other_codes
+                )
         return tuple(columns)
 
     def _forest(self, listed_go_left: bool) -> Forest:
-        n_levels = {i: len(each.levels) for i, each in self.categories.items()}
+        n_levels = {
+            i: len(each.levels) for i, each in self.categories.items() if not each.is_ordered
+        }
         features = Features(Identity(i, n_levels.get(i)) for i in range(len(self.features)))
         is_category = features.n_levels >= 0
         bits, trees = bytearray(), []

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.data.cells import text_of
-from gbdt_core.errors import malformed
+from gbdt_core.data.cells import shown
+from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
@@ -67,15 +67,25 @@ def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
     if header.integer("max_feature_idx") != len(features) - 1:
         raise malformed("max_feature_idx does not match feature_names")
     n_outputs = header.integer("num_tree_per_iteration")
-    importing.check_count("classes", n_outputs, limits.max_classes)
+    importing.check_count(limits, "max_classes", n_outputs, "classes")
     objective, link, scale = _objective(header)
     if "average_output" in header and blocks:  # a random forest
         scale *= n_outputs / len(blocks)
     trees = [_tree(Section(block), scale) for block in blocks]
-    categories = _categories(header, tail, trees, len(features))
+    infos, given = header["feature_infos"].split(" "), names.levels_by_feature(features)
+    if len(infos) != len(features):
+        raise malformed("feature_infos does not match feature_names")
+    codes, frame_levels = _codes(infos, trees), [] if given else _frame_levels(tail)
+    categories = {i: CategoryCodes(tuple(map(str, c.tolist())), c) for i, c in codes.items()}
+    warnings = []
+    if frame_levels:
+        declared = sorted(_declared_categories(tail) | codes.keys())
+        warnings = _check_pairing(frame_levels, declared, codes, infos, features)
+        texts = (list(map(importing.level_text, levels)) for levels in frame_levels)
+        categories = dict(zip(declared, map(CategoryCodes.named, texts), strict=True))
     base = np.zeros(n_outputs)  # the first round's leaves include the base value
     model = importing.ImportedModel("lightgbm", objective, link, features, categories, base, trees)
-    return model.build(names, listed_go_left=True)
+    return model.with_levels(given).build(names, listed_go_left=True, warnings=warnings)
 
 
 def _parse(words: Sequence[str], dtype: DTypeLike, key: str) -> Any:
@@ -163,13 +173,8 @@ def _category_sets(section: Section, indices: Floats) -> list[Ints]:
     return [np.flatnonzero(np.unpackbits(bits, bitorder="little")) for bits in sets]
 
 
-def _categories(
-    header: Section, tail: str, trees: Sequence[ImportedTree], n_features: int
-) -> dict[int, CategoryCodes]:
-    """Return each category's levels, by feature: names from pandas, or else the codes."""
-    infos = header["feature_infos"].split(" ")
-    if len(infos) != n_features:
-        raise malformed("feature_infos does not match feature_names")
+def _codes(infos: Sequence[str], trees: Sequence[ImportedTree]) -> dict[int, Ints]:
+    """Return the codes that the file knows of each category, by feature."""
     known: dict[int, list[Ints]] = defaultdict(list)
     for i, info in enumerate(infos):
         if info != "none" and not info.startswith("["):
@@ -179,9 +184,7 @@ def _categories(
             known[int(tree.nodes["input"][node])].append(listed)
     codes = {i: np.setdiff1d(np.concatenate(parts), [-1]) for i, parts in known.items()}
     importing.check_levels(sum(map(len, codes.values())))
-    if frame_levels := _frame_levels(tail):
-        return _match_frame_levels(frame_levels, codes, _declared_categories(tail))
-    return {i: CategoryCodes(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
+    return codes
 
 
 def _frame_levels(tail: str) -> list[list[Any]]:
@@ -209,17 +212,46 @@ def _declared_categories(tail: str) -> set[int]:
     return set(_parse(words, np.int32, "categorical_feature").tolist())
 
 
-def _match_frame_levels(
-    frame_levels: list[list[Any]], codes: dict[int, Ints], declared: set[int]
-) -> dict[int, CategoryCodes]:
-    """Pair the lists of pandas levels with the category features, both from left to right."""
-    features = sorted(declared | codes.keys())
-    lists = dict(zip(features, frame_levels, strict=False))
-    if len(features) != len(frame_levels) or any((codes[i] >= len(lists[i])).any() for i in codes):
-        raise unsupported(
-            "ordered pandas categories, or pandas categories beside integer-coded ones,",
-            "Its file does not say which levels belong to which column. Delete its last line, "
-            "pandas_categorical, and send each level's position in place of its name.",
+def _check_pairing(
+    frame_levels: list[list[Any]],
+    declared: list[int],
+    codes: dict[int, Ints],
+    infos: Sequence[str],
+    features: Sequence[str],
+) -> list[Notice]:
+    """Refuse to pair the lists of pandas levels with the `declared` features, if that may be wrong.
+
+    The file does not say whose levels a list holds. An ordered category has a list, though it is
+    split as a number, and a column of integers that was declared a category has none.
+    """
+    counts = {i: int(each.max(initial=-1)) + 1 for i, each in codes.items()}
+    if len(declared) != len(frame_levels):
+        raise _unknown_pairing()
+    bounds, notices = [-1, *declared, len(infos)], []
+    for k, (i, levels) in enumerate(zip(declared, frame_levels, strict=True)):
+        if counts.get(i, 0) > len(levels):
+            raise _unknown_pairing()
+        between = range(bounds[k] + 1, min(bounds[k + 2], len(infos)))
+        rivals = [j for j in between if infos[j] == f"[0:{len(levels) - 1}]"]
+        # pandas sorts the levels of a category that has no order.
+        is_usual = (
+            len(set(map(type, levels))) == 1 and None not in levels and levels == sorted(levels)
         )
-    names = {i: tuple(map(text_of, each)) for i, each in lists.items()}
-    return {i: CategoryCodes(each, np.arange(len(each))) for i, each in names.items()}
+        if rivals and not (is_usual and counts.get(i) == len(levels)):
+            raise _unknown_pairing()
+        if rivals and len(levels) > 2:
+            message = (
+                f"The levels {shown(levels[0])} to {shown(levels[-1])} are taken for those of "
+                f"{shown(features[i])}. If they are those of {shown(features[rivals[0]])}, an "
+                "ordered category, import the model again with level_order."
+            )
+            notices.append(Notice("levels_assumed", features[i], message))
+    return notices
+
+
+def _unknown_pairing() -> GBDTError:
+    return unsupported(
+        "ordered pandas categories, or pandas categories beside integer-coded ones,",
+        "Its file does not say which levels belong to which column. Set level_order to the levels "
+        "of each pandas category, in the order of their codes.",
+    )

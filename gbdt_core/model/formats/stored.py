@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapt
 
 from gbdt_core.compute import arrays
 from gbdt_core.data import Column, Schema
-from gbdt_core.data.parsing import CHOICES
+from gbdt_core.data.options import NotationOptions
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
@@ -108,6 +108,7 @@ def _stored_forest(forest: Forest) -> dict[str, Any]:
         "base": forest.base,
         "tree_starts": forest.tree_starts,
         "category_bits": forest.category_bits,
+        "weights": forest.weights,
         "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
     }
 
@@ -161,10 +162,13 @@ class _StoredForest(BaseModel):
     tree_starts: arrays.StoredInts
     category_bits: arrays.StoredBytes
     nodes: Annotated[arrays.Records, PlainValidator(_to_nodes)]
+    weights: arrays.StoredFloats | None = None
 
     def build(self, columns: Sequence[Column]) -> Forest:
         features = cast(Features, self.inputs)
-        forest = Forest(features, self.base, self.nodes, self.tree_starts, self.category_bits)
+        forest = Forest(
+            features, self.base, self.nodes, self.tree_starts, self.category_bits, self.weights
+        )
         forest.validate(columns)
         return forest
 
@@ -200,6 +204,30 @@ class _StoredProfile(BaseModel):
         return Profile(n_columns, self.edges, self.counts, self.held_out)
 
 
+class _StoredRound(BaseModel):
+    residuals: list[float | None]
+    candidates: list[dict[str, str | float | None]]
+    predictions: list[float | None]
+    mse: float | None
+
+
+class _StoredHistory(BaseModel):
+    metric: str
+    train: list[float | None]
+    validation: list[float | None] | None
+
+
+class _StoredReport(BaseModel):
+    """The parts of a report that are read back, and not only shown."""
+
+    history: _StoredHistory | None
+    trace: list[_StoredRound] | None
+
+    def check(self, forest: Forest) -> None:
+        if self.trace is not None and len(self.trace) != forest.n_trees:
+            raise malformed("its trace does not have one round for each tree")
+
+
 class _StoredModel(BaseModel, extra="allow"):  # further fields are the params of its objective
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
     schema_: Schema = Field(alias="schema")
@@ -224,6 +252,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
             0 < len(background) <= BACKGROUND_ROWS and background.shape[1] == width
         ):
             raise malformed("its background rows do not fit its columns")
+        _StoredReport.model_validate(vars(self.report)).check(forest)
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None
         return Model(schema, forest, objective, self.report, intervals, background, profile)
@@ -238,5 +267,11 @@ def _check_schema(schema: Schema) -> None:
     numbers = [*classes, *(bound for c in schema.columns for bound in (c.low, c.high))]
     if not all(math.isfinite(number) for number in numbers if isinstance(number, float)):
         raise malformed("a range or a class is not finite")
-    if any(choice not in CHOICES.get(option, ()) for option, choice in schema.notation.items()):
-        raise malformed("its notation is unknown")
+    if any(
+        c.other_codes is not None and not 0 <= c.other_codes < len(c.levels) for c in schema.columns
+    ):
+        raise malformed("a level is out of range")
+    try:
+        NotationOptions.model_validate({**schema.notation, "missing_values": schema.missing_values})
+    except ValidationError:
+        raise malformed("its notation is unknown") from None

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import text_of
+from gbdt_core.data.cells import shown
 from gbdt_core.errors import Notice, malformed
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
@@ -26,8 +26,8 @@ LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), Logit()),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), Softmax()),
 }
-# A model trained on integer codes does not say how many there were. Codes past the last that a
-# split lists are not missing values to XGBoost, so this many more count as levels.
+# A model trained on integer codes does not say how many there were, so this many past the last
+# that a split lists become levels, as far as the size of the file allows.
 SPARE_CODES = 256
 
 # The classes below are the parts of the file that are read. Each list stops at its first fault.
@@ -67,7 +67,12 @@ class Categories(BaseModel):
     enc: ListOf[Encoding] = []
 
 
+class EnsembleParam(BaseModel):
+    num_parallel_tree: int = Field(1, ge=1)
+
+
 class Ensemble(BaseModel):
+    gbtree_model_param: EnsembleParam = EnsembleParam()
     trees: ListOf[Tree] = []
     tree_info: Indices = []  # each tree's output
     iteration_indptr: Indices = []
@@ -130,8 +135,8 @@ def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     if shape.num_target != 1:
         raise unsupported("several targets or quantiles", "Train one model for each.")
     n_outputs = shape.num_class or 1
-    importing.check_count("classes", n_outputs, limits.max_classes)
-    importing.check_count("features", shape.num_feature, limits.max_columns)
+    importing.check_count(limits, "max_classes", n_outputs, "classes")
+    importing.check_count(limits, "max_columns", shape.num_feature, "features")
     features = learner.feature_names or [f"f{i}" for i in range(shape.num_feature)]
     if len(features) != shape.num_feature or len(learner.feature_types) not in (0, len(features)):
         raise malformed("num_feature does not match the features' names or types")
@@ -140,11 +145,17 @@ def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     n_trees, warnings = _trees_in_use(ensemble, learner.attributes, n_outputs)
     order = _round_by_round(ensemble.tree_info[:n_trees], n_outputs)
     trees = [_tree(ensemble.trees[t], weights[t]) for t in order]
-    categories = _categories(learner.feature_types, ensemble.cats.enc, trees)
+    given = names.levels_by_feature(features)
+    named = {i: e for i, e in enumerate(ensemble.cats.enc) if e.values and i not in given}
+    categories = _categories(learner.feature_types, named, trees, len(data))
+    for i in sorted(categories.keys() - named.keys() - given.keys()):
+        name = (names.feature_names or features)[i : i + 1]
+        warnings += map(_codes_only_warning, name)
     link = LINKS[objective]
-    base = _base(shape.base_score, link, n_outputs)
+    # A base_margin takes the place of the base score.
+    base = np.zeros(n_outputs) if names.offset else _base(shape.base_score, link, n_outputs)
     model = importing.ImportedModel("xgboost", objective, link, features, categories, base, trees)
-    return model.build(names, listed_go_left=False, warnings=warnings)
+    return model.with_levels(given).build(names, listed_go_left=False, warnings=warnings)
 
 
 def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
@@ -170,7 +181,8 @@ def _trees_in_use(
     uses them all. The model does as the kind that saved it would.
     """
     n_trees, best = len(ensemble.trees), attributes.best_iteration
-    starts: Sequence[int] = ensemble.iteration_indptr or range(0, n_trees, n_outputs)
+    per_round = n_outputs * ensemble.gbtree_model_param.num_parallel_tree
+    starts: Sequence[int] = ensemble.iteration_indptr or range(0, n_trees, per_round)
     if best is None or best + 1 >= len(starts) or starts[best + 1] >= n_trees:
         return n_trees, []
     if attributes.scikit_learn is not None:
@@ -259,21 +271,35 @@ def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
 
 
 def _categories(
-    types: list[str], encodings: list[Encoding], trees: Sequence[ImportedTree]
+    types: list[str], named: dict[int, Encoding], trees: Sequence[ImportedTree], n_bytes: int
 ) -> dict[int, CategoryCodes]:
     """Return each category's levels, by feature. If the file has no names, codes stand in."""
-    highest = {i: 0 for i, kind in enumerate(types) if kind == "c"}
+    listed = {i: [np.zeros(0, np.int64)] for i, kind in enumerate(types) if kind == "c"}
     for tree in trees:
         for node, codes in tree.listed.items():
-            feature = int(tree.nodes["input"][node])
-            highest[feature] = int(codes.max(initial=highest.get(feature, 0)))
-    names = {i: _level_names(each) for i, each in enumerate(encodings) if each.values}
-    counts = {i: len(names[i]) if i in names else top + SPARE_CODES for i, top in highest.items()}
-    importing.check_levels(sum(counts.values()))
-    return {
-        i: CategoryCodes(names.get(i) or tuple(map(str, range(count))), np.arange(count))
-        for i, count in counts.items()
-    }
+            listed.setdefault(int(tree.nodes["input"][node]), []).append(codes)
+    found = {}
+    for i, parts in listed.items():
+        if i in named:
+            found[i] = CategoryCodes.named(_level_names(named[i]))
+            continue
+        codes = np.unique(np.concatenate(parts))
+        spare = int(codes.max(initial=0)) + 1  # to XGBoost, all codes that no split lists are alike
+        n_first = min(spare - 1 + SPARE_CODES, n_bytes // len(listed))
+        codes = np.union1d(np.append(codes, spare), np.arange(n_first))
+        levels = tuple(map(str, codes.tolist()))
+        found[i] = CategoryCodes(levels, codes, int(np.searchsorted(codes, spare)))
+    importing.check_levels(sum(len(each.levels) for each in found.values()))
+    return found
+
+
+def _codes_only_warning(name: str) -> Notice:
+    message = (
+        f"The file does not name the levels of {shown(name)}, so only their codes 0, 1, 2 and so on "
+        "will do. To send the levels themselves, import it with level_order, which lists them in "
+        "the order of their codes."
+    )
+    return Notice("codes_only", name, message)
 
 
 def _level_names(encoding: Encoding) -> tuple[str, ...]:
@@ -285,9 +311,9 @@ def _level_names(encoding: Encoding) -> tuple[str, ...]:
         # XGBoost counts characters and then stores that many bytes, so later names shift.
         raise unsupported(
             "category names outside ASCII",
-            "XGBoost garbles them in its file. Train it on integer codes, or train here.",
+            "XGBoost garbles them in its file. Set level_order to them, in the order of their codes.",
         )
     if offsets != sorted(offsets) or offsets[-1] != len(encoding.values):
         raise malformed("the offsets of a category's names are out of range")
     text = bytes(encoding.values).decode()
-    return tuple(text_of(text[start:stop]) for start, stop in pairwise(offsets))
+    return tuple(text[start:stop] for start, stop in pairwise(offsets))

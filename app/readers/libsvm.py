@@ -1,0 +1,109 @@
+"""LibSVM files, whose lines hold a label, perhaps a query, and the cells that are not zero.
+
+The label is the column `y`, the query `qid`, and the cell `3:0.5` is in the column `x3`.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from app.readers.options import FileOptions
+from app.readers.text import read_blocks
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Table
+from gbdt_core.data.cells import Cells
+from gbdt_core.data.table import LazyColumns
+from gbdt_core.errors import GBDTError
+from gbdt_core.limits import Limits
+
+# Comments and rows of zeros may come before the first line that has a cell.
+SIGNATURE = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:(?:#[^\r\n]*+|[-+0-9.eE]*+)[ \t]*+[\r\n]++)*+"
+    rb"(?:[-+0-9.eE]++[ \t]++(?:qid:[0-9]++[ \t]++)?+|(?=[0-9]++:[^ \t\r\n]++[ \t]++[0-9]++:))"
+    rb"(?:[0-9]++:[-+0-9.eEnaNif]++[ \t]*+)++(?:[\r\n#]|$)"
+)
+_NAME = re.compile(r"x(0|[1-9][0-9]{0,8})")
+_MAX_INDEX = 2**31 - 1
+
+
+class _Rows(NamedTuple):
+    cells: sparse.csr_matrix  # [row, index]
+    labels: Floats
+    queries: Ints  # empty if the rows name none
+    numbers: Ints  # of their lines
+
+
+def read_libsvm(
+    file: IO[bytes], options: FileOptions, limits: Limits, whole: bool = False
+) -> Iterator[Table]:
+    """Yield a table for each block of a LibSVM file or, with `whole`, one for all of it."""
+    blocks = _parse_blocks(read_blocks(file, options.encoding, limits))
+    trained = options.trained
+    # A file need not mention a column of zeros, so the model's columns are there in any case.
+    known = trained.names if trained and trained.layout == "sparse" else []
+    for parts in filter(None, [list(blocks)]) if whole else ([block] for block in blocks):
+        yield _table(parts, known)
+
+
+def _parse_blocks(blocks: Iterator[bytes]) -> Iterator[_Rows]:
+    n_lines = 0
+    for block in blocks:
+        lines = [line.partition(b"#")[0].strip() for line in block.splitlines()]
+        numbered = {n_lines + 1 + i: line for i, line in enumerate(lines) if line}
+        n_lines += len(lines)
+        if numbered:
+            yield _parse(list(numbered.values()), list(numbered))
+
+
+def _parse(lines: list[bytes], numbers: list[int]) -> _Rows:
+    from sklearn.datasets import load_svmlight_file  # which takes a second to import
+
+    labelled = (b"nan " + line if b":" in line.split(None, 1)[0] else line for line in lines)
+    try:
+        text = io.BytesIO(b"\n".join(labelled))
+        cells, labels, queries = load_svmlight_file(text, zero_based=True, query_id=True)
+    except (ValueError, OverflowError):
+        if len(lines) > 1:  # halve the lines until the faulty one is alone
+            half = len(lines) // 2
+            _parse(lines[:half], numbers[:half])
+            _parse(lines[half:], numbers[half:])
+        message = (
+            f"Line {numbers[0]} is not in the LibSVM format. Write one number as the label, and "
+            'then cells such as "1:0.5 3:2", with rising indices.'
+        )
+        raise GBDTError("invalid_table", message, row=numbers[0]) from None
+    cells.resize(len(lines), _MAX_INDEX)
+    return _Rows(cells, labels, queries, np.array(numbers))
+
+
+def _table(parts: Sequence[_Rows], known: Sequence[str]) -> Table:
+    matrix = sparse.vstack([part.cells for part in parts], "csr")
+    labels, queries, numbers = (np.concatenate(each) for each in list(zip(*parts, strict=True))[1:])
+    if 0 < len(queries) < len(labels):
+        message = (
+            "Only some lines of the LibSVM file have a qid. Give one to all lines, or to none."
+        )
+        raise GBDTError("invalid_table", message)
+    wanted = [int(found[1]) for found in map(_NAME.fullmatch, known) if found]
+    indices = np.union1d(matrix.indices, np.array(wanted, np.int64))
+    packed = matrix.data, np.searchsorted(indices, matrix.indices), matrix.indptr
+    by_column = sparse.csr_array(packed, (len(labels), len(indices))).tocsc()
+    others: dict[str, Cells] = {"qid": pl.Series(queries)} if len(queries) else {}
+    others["y"] = labels
+
+    def column(position: int) -> Cells:
+        if position >= len(indices):
+            return list(others.values())[position - len(indices)]
+        cells, given = np.zeros(len(labels)), slice(*by_column.indptr[position : position + 2])
+        cells[by_column.indices[given]] = by_column.data[given]
+        return cells
+
+    names = [*(f"x{index}" for index in indices.tolist()), *others]
+    table = Table(names, len(labels), LazyColumns(len(names), column), row_numbers=numbers)
+    table.target, table.layout, table.n_given = "y", "sparse", matrix.nnz + len(labels)
+    return table

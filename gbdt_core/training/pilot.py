@@ -1,0 +1,32 @@
+"""A quick first fit, for an objective that takes its scale from the residuals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.objectives import Objective
+from gbdt_core.params import BoostingParams
+from gbdt_core.training.plain import FITTERS
+from gbdt_core.training.problem import Problem, raw_scores
+from gbdt_core.training.progress import Monitor
+from gbdt_core.training.run import Run
+
+_MOST_ROWS = 20_000
+_PARAMS = BoostingParams(n_estimators=60, learning_rate=0.3, max_leaves=16, cautious_leaves=True)
+
+
+def after_pilot(problem: Problem) -> Objective:
+    """Return the problem's objective, after a look at held-out residuals if it needs one."""
+    objective, pool = problem.objective, problem.backend.pool
+    if (pilot := objective.pilot(problem.params)) is None:
+        return objective
+    rows = np.random.default_rng(0).permutation(len(problem.data))[:_MOST_ROWS]
+    held_out, train = rows[::4], np.delete(rows, slice(None, None, 4)) if len(rows) > 1 else rows
+    params = replace(_PARAMS, min_samples_leaf=min(max(len(train) // 50, 1), 20))
+    matrix = replace(problem, objective=pilot).fit_features(FITTERS, train)
+    binned = BinnedMatrix(matrix, None, params.max_bins, pool)
+    forest = Run(LocalRows(binned, pilot, params, pool), params).finish(Monitor(None, None))
+    data = problem.data.take(held_out)
+    residuals = data.targets.labels - pilot.response(raw_scores(forest, data))
+    return objective.with_residuals(residuals, data.targets.weight)
