@@ -1,4 +1,4 @@
-"""What every request passes on its way to a route: an id, access control, the body's limits, a log."""
+"""What every request passes on its way to a route: an id, access control, limits and a log."""
 
 import asyncio
 import hashlib

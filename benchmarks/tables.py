@@ -66,8 +66,8 @@ def write(frame: pl.DataFrame, path: Path, megabytes: float) -> Path:
 
 def read_type_and_bin(path: Path) -> None:
     options = TableOptions(target="y")
-    file = TableFile(path, "csv", FileOptions(), DEFAULT_LIMITS)
-    raw = file.for_training(options)
+    with path.open("rb") as file:
+        raw = TableFile(file, "csv", FileOptions(), DEFAULT_LIMITS).for_training(options)
     data = prepare(raw, options, infer_target)
     with ThreadPool(available_threads()) as pool:
         n_levels = [len(column.levels) for column in data.schema.columns]

@@ -1,5 +1,6 @@
 """The params of a training: as a user may give them, and as one boosting run takes them."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -29,6 +30,13 @@ class Params(BaseModel):
     l2_regularization: float | None = Field(
         None, ge=0, le=1e15, description="Added to each leaf's sum of hessians."
     )
+    l1_regularization: float | None = Field(
+        None, ge=0, le=1e15, description="Moves each node's sum of gradients this far toward zero."
+    )
+    min_child_weight: float | None = Field(
+        None, ge=0, le=1e15, description="The least sum of hessians in a child."
+    )
+    min_split_gain: float | None = Field(None, ge=0, description="The least gain of a split.")
     subsample: Share | None = Field(None, description="Share of the rows that each tree sees.")
     colsample: Share | None = Field(None, description="Share of the inputs that each split sees.")
     max_bins: int | None = Field(None, ge=2, le=255, description="Most bins for a number column.")
@@ -42,6 +50,13 @@ class Params(BaseModel):
     monotone: dict[str, Direction] | None = Field(
         None, description="Columns with which the score may only rise (1) or only fall (-1)."
     )
+    interactions: Literal["none"] | list[Annotated[list[str], Field(fail_fast=True)]] | None = (
+        Field(
+            None,
+            description='Sets of columns, such as `[["a", "b"], ["c", "d"]]`. A branch mixes '
+            "only the columns of one set. `none` gives an additive model.",
+        )
+    )
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
         None, description="A weight per class, or `balanced` to give all classes the same total."
     )
@@ -53,6 +68,17 @@ class Params(BaseModel):
     )
     huber_delta: float | None = Field(
         None, gt=0, description="The residual at which Huber's loss turns from squared to linear."
+    )
+    tweedie_power: float | None = Field(
+        None, gt=1, lt=2, description="The power of the mean that the variance follows."
+    )
+    metric: str | None = Field(
+        None,
+        max_length=100,
+        description="What early stopping and the search watch, such as `auc` or `mae`.",
+    )
+    continue_from: str | None = Field(
+        None, max_length=100, description="A model whose trees come first: its id, or an alias."
     )
     folds: int | None = Field(None, ge=2, le=20, description="Folds of cross-validation.")
     effort: Literal["fast", "balanced", "best"] | None = Field(
@@ -94,12 +120,19 @@ class BoostingParams:
     max_depth: int | None = None
     min_samples_leaf: int = 20
     l2_regularization: float = 0.0
+    l1_regularization: float = 0.0
+    min_child_weight: float = 0.0
+    min_split_gain: float = 0.0
     subsample: float = 1.0
     colsample: float = 1.0
     max_bins: int = 255
     init: Literal["mean", "zero"] = "mean"
     early_stopping_rounds: int | None = None
     random_state: int = 0
+    # Only the estimators that stand in for other libraries' set these.
+    colsample_per_tree: float = 1.0  # `colsample` then draws from these features
+    by_depth: bool = False  # the shallowest leaves are split first
+    max_step: float = math.inf  # caps a leaf's Newton step
     # Only automatic mode sets the rest.
     symmetric: bool = False  # all the leaves of a level share one threshold
     n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset

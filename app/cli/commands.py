@@ -6,7 +6,7 @@ A command's docstring is its line in `gbdt --help`.
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Literal
 

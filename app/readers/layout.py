@@ -86,7 +86,7 @@ def _without_header(line: int, cells: Sequence[str], options: FileOptions) -> He
 
 
 def _trained_names(schema: Schema, width: int) -> list[str] | None:
-    """Return the columns of a model's training file, perhaps less its targets, if so many remain."""
+    """Return the columns of a model's training file, perhaps less its targets, if that many."""
     every = list(schema.file_columns)
     but_targets = [name for name in every if name not in schema.target.columns]
     return next((names for names in (every, but_targets) if len(names) == width), None)

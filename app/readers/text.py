@@ -24,7 +24,7 @@ def read_blocks(raw: IO[bytes], encoding: str | None, limits: Limits) -> Iterato
     size, rest = min(BLOCK_BYTES, limits.max_line_length), b""
     raw.seek(0)
     with decoding(encoding):
-        file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)  # type: ignore[arg-type]
+        file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)
         piece = file.read(size).removeprefix(codecs.BOM_UTF8)
         while text := piece:
             piece = file.read(size)

@@ -46,7 +46,7 @@ class Service:
         self._probe: asyncio.Future[int] | None = None
 
     async def check_store(self) -> None:
-        """Raise an error unless the database answers soon. A silent one holds one thread at most."""
+        """Raise unless the database answers soon. A silent one holds one thread at most."""
         if self._probe is None or self._probe.done():
             self._probe = asyncio.ensure_future(asyncio.to_thread(self.store.database.revision))
         probe = self._probe

@@ -8,13 +8,15 @@ from typing import Any, Protocol
 from gbdt_core.boosting import Rows
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.data import Dataset, TableOptions, Targets
-from gbdt_core.errors import Notice
+from gbdt_core.data import Dataset, Schema, TableOptions, Targets
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import Limits
 from gbdt_core.objectives import Objective
+from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.histogram import Constraint
 
 # Gives a forest's raw scores [row, output] of some rows.
 Scorer = Callable[[Dataset], Floats]
@@ -27,7 +29,8 @@ class TrainingMatrix:
     features: Features
     inputs: Floats  # [row, input]
     targets: Targets
-    monotone: Sequence[int]  # each input's constraint, or 0
+    constraints: Sequence[Constraint] = ()  # [input], if there are any
+    bin_weight: Floats | None = None  # [row]: the user's own weights, which bin edges follow
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class TableSummary:
     background: Dataset  # `BACKGROUND_ROWS` of the examples at most, drawn by their weights
     label_range: tuple[float, float]
     warnings: list[Notice]  # from reading it and the validation table
-    sample: Dataset  # `PROFILE_ROWS` of the examples at most
+    sample: Dataset | None  # `PROFILE_ROWS` of the examples at most, if a profile can be taken
     level_counts: dict[int, Ints]  # the examples [level] of each category, by its position
 
 
@@ -58,7 +61,10 @@ class ScoredRows(Protocol):
     def base_value(self) -> Floats:
         """Return the constant [output] that fits these rows best."""
 
-    def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
+    def finished(self, objective: Objective) -> Objective:
+        """Return what `Objective.finished` does for these rows."""
+
+    def metrics(self, objective: Objective, constant: Floats | None = None) -> dict[str, Any]:
         """Return the metrics of the scores, or else those of a constant [output]."""
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
@@ -69,7 +75,7 @@ class Backend(ABC):
     """Holds one training's tables. The pipeline calls its methods in the order given here."""
 
     n_rows: int  # of the training examples
-    holds_rows = True  # whether they are all in this process
+    holds_rows = True  # whether `examples` returns them all
 
     def __init__(self, has_validation: bool, n_threads: int) -> None:
         self.has_validation = has_validation
@@ -84,8 +90,15 @@ class Backend(ABC):
     def examples(self, objective: Objective) -> Dataset:
         """Check both tables' targets, and return the training examples or a sample of them."""
 
+    def continue_from(self, schema: Schema, objective: Objective, scorer: Scorer) -> None:
+        """Have `read` use an earlier model's schema, and start the rows at that model's scores."""
+        message = "continue_from needs a dense table on one machine. Leave it out."
+        raise GBDTError("invalid_option", message)
+
     @abstractmethod
-    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> BinnedTable:
+    def bin(
+        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
+    ) -> BinnedTable:
         """Put all the rows in bins, given the feature stage's output for those of `examples`."""
 
     @abstractmethod

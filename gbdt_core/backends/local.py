@@ -1,8 +1,9 @@
 """The backend for one machine: the whole table is in this process, and threads share the work."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,15 +12,19 @@ from gbdt_core.backends.scores import RunningScores, total_gradients
 from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool, available_threads
-from gbdt_core.data import Dataset, Table, TableOptions, labelled, prepare
+from gbdt_core.data import Dataset, Schema, Table, TableOptions, Targets, labelled, prepare
+from gbdt_core.data.continuing import read_as_before
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.data.sampling import Candidates, resample, whole_weights
+from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
+from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins
+from gbdt_core.tree.columns import Columns
 from gbdt_core.tree.grower import Grower
 from gbdt_core.tree.histogram import BinnedRows, describe_features
 from gbdt_core.tree.nodes import Tree, refit_leaves
@@ -32,29 +37,45 @@ class LocalBackend(Backend):
         self, table: Table, validation: Table | None = None, n_threads: int | None = None
     ) -> None:
         super().__init__(validation is not None, n_threads or available_threads())
-        self._raw_table, self._raw_validation = table, validation
+        self.table, self._raw_validation = table, validation
+        self._earlier: tuple[Schema, Objective, Scorer] | None = None
+
+    def continue_from(self, schema: Schema, objective: Objective, scorer: Scorer) -> None:
+        self._earlier = schema, objective, scorer
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
-        self._table = prepare(self._raw_table, options, infer_target, limits, params.derives_inputs)
-        self._warnings, self._options = list(self._table.warnings), options
-        return self._table
+        raw, self._options = self.table, options
+        if self._earlier:
+            schema, objective, _ = self._earlier
+            table = read_as_before(raw, options, schema, objective.read_labels, limits)
+        else:
+            table = prepare(raw, options, infer_target, limits, params.derives_inputs)
+        self._examples, self._warnings = self._with_earlier_scores(table), list(table.warnings)
+        return self._examples
 
     def examples(self, objective: Objective) -> Dataset:
-        objective.check_targets(self._table)
+        objective.check_targets(self._examples)
         if self._raw_validation is not None:
-            schema, drops = self._table.schema, self._options.drop_missing_target
+            schema, drops = self._examples.schema, self._options.drop_missing_target
             validation = labelled(schema, self._raw_validation, objective.read_labels, drops)
             objective.check_targets(validation)
             self._warnings += validation.warnings
-            self.validation = objective.examples(validation)
-        self._objective, self._examples = objective, objective.examples(self._table)
-        self.n_rows = len(self._examples)
+            self.validation = self._with_earlier_scores(validation)
+        self._objective, self.n_rows = objective, len(self._examples)
         return self._examples
 
-    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> "LocalRows":
-        watched = self.validation and self._objective.weighted(self.validation)
-        binned = BinnedMatrix(matrix, watched, params.max_bins, self.pool)
-        self._rows = LocalRows(binned, self._objective, params, self.pool)
+    def _with_earlier_scores(self, data: Dataset) -> Dataset:
+        if self._earlier is None:
+            return data
+        raw = self._earlier[2](replace(data, targets=replace(data.targets, offset=None)))
+        return replace(data, targets=replace(data.targets, earlier=raw))
+
+    def bin(
+        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
+    ) -> "LocalRows":
+        validation = self.validation and self._objective.weighted(self.validation)
+        binned = BinnedMatrix.of(matrix, validation, params.max_bins, self.pool)
+        self._rows = LocalRows(binned, self._objective, params, self.pool, watched)
         return self._rows
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
@@ -70,7 +91,7 @@ class LocalBackend(Backend):
         return add_up(self._examples, whole_weights(weight, self.n_rows, self.n_rows))
 
     def summary(self) -> TableSummary:
-        table, labels = self._table, self._table.targets.labels
+        table, labels = self._examples, self._examples.targets.labels
         shown = pick_rows(self.n_rows, BACKGROUND_ROWS)
         if (weight := self._examples.targets.weight) is not None:
             shown = resample(
@@ -90,36 +111,64 @@ class LocalBackend(Backend):
         return TableSummary(len(table), digest, background, ends, warnings, sample, counts)
 
 
+class ExamplesBackend(LocalBackend):
+    """Trains on examples that a task has made from the user's table, and so are encoded already."""
+
+    def __init__(self, examples: Dataset, validation: Dataset | None, n_threads: int) -> None:
+        super().__init__(Table([], 0), None, n_threads)
+        self._examples, self._warnings = examples, []
+        self.validation, self.has_validation = validation, validation is not None
+
+    def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
+        return self._examples
+
+
 def _level_counts(values: Floats, n_levels: int) -> Ints:
     """Return the number of rows [level], given a category's encoded `values` [row]."""
     return np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=n_levels)
 
 
+@dataclass(frozen=True, eq=False)
 class BinnedMatrix:
     """Training rows and validation rows in bins, ready for any number of boosting runs."""
 
-    def __init__(
-        self, train: TrainingMatrix, validation: Dataset | None, max_bins: int, pool: ThreadPool
-    ) -> None:
-        self.features, self.targets, self.validation = train.features, train.targets, validation
-        n_levels = train.features.n_levels.clip(0).tolist()
-        self.bins = Bins.fit(train.inputs, n_levels, max_bins, pool, train.targets.weight)
-        columns = self.bins.apply(train.inputs, pool)
-        self.rows = BinnedRows(describe_features(self.bins, train.monotone), columns)
+    features: Features
+    bins: Bins
+    rows: BinnedRows
+    targets: Targets
+    validation: Dataset | None = None
+    held_out: tuple[Columns, Targets] | None = None  # the validation rows
+
+    @classmethod
+    def of(
+        cls, train: TrainingMatrix, validation: Dataset | None, max_bins: int, pool: ThreadPool
+    ) -> Self:
+        """Choose the bins for a training matrix, and put it and any validation rows in them."""
+        features, held_out = train.features, None
+        n_levels = features.n_levels.clip(0).tolist()
+        bins = Bins.fit(train.inputs, n_levels, max_bins, pool, train.bin_weight)
+        rows = BinnedRows(
+            describe_features(bins, train.constraints), bins.apply(train.inputs, pool)
+        )
         if validation:
-            values = self.features.with_word_scores(validation.values, validation.texts)
-            inputs = self.features.transform(values)
-            self.validation_columns = self.bins.apply(inputs, pool)
+            values = features.with_word_scores(validation.values, validation.texts)
+            held_out = bins.apply(features.transform(values), pool), validation.targets
+        return cls(features, bins, rows, train.targets, validation, held_out)
 
 
 class LocalRows:
     """The `Rows` of one boosting run in this process."""
 
     def __init__(
-        self, data: BinnedMatrix, objective: Objective, params: BoostingParams, pool: ThreadPool
+        self,
+        data: BinnedMatrix,
+        objective: Objective,
+        params: BoostingParams,
+        pool: ThreadPool,
+        watched: Watched | None = None,
     ) -> None:
         self.objective, self.features, self.bins = objective, data.features, data.bins
-        self.n_trees = 0
+        self.n_trees, self._watched = 0, watched
         self._data, self._pool, self._is_cautious = data, pool, params.cautious_leaves
         self._grower = Grower(data.rows, params, objective, pool)
         self._validation: RunningScores | None = None
@@ -130,13 +179,19 @@ class LocalRows:
     def set_scores(self, base_value: Floats) -> None:
         data, shared = self._data, (self.objective, base_value, self._pool)
         self._train = RunningScores(data.rows.columns, data.targets, *shared)
-        if data.validation:
-            targets = data.validation.targets
-            self._validation = RunningScores(data.validation_columns, targets, *shared)
+        if data.held_out:
+            columns, targets = data.held_out
+            self._validation = RunningScores(columns, targets, *shared)
+            self._validation.targets.cache["is_held_out"] = True
 
     def gradients(self) -> Gradients:
-        validation = self._validation.update_gradients() if self._validation else None
-        return total_gradients(self.objective, self._train.update_gradients(), validation)
+        train, held_out = self._train.update_gradients(), self._validation
+        if not (held_out and self._watched and self._data.held_out):
+            return total_gradients(
+                self.objective, train, held_out.update_gradients() if held_out else None
+            )
+        loss = self._watched.loss(self._data.held_out[1], held_out.raw()) if self.n_trees else None
+        return total_gradients(self.objective, train)._replace(validation_loss=loss)
 
     def grow_tree(self, gradients: Gradients, output: int) -> Tree:
         train, grower = self._train, self._grower
@@ -172,11 +227,14 @@ class LocalScoredRows:
     def base_value(self) -> Floats:
         return self._objective.base_value(self._targets)
 
-    def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
+    def finished(self, objective: Objective) -> Objective:
+        return objective.finished(self._targets, self._raw)
+
+    def metrics(self, objective: Objective, constant: Floats | None = None) -> dict[str, Any]:
         raw, offset = self._raw, self._targets.offset
         if constant is not None:
             raw = np.tile(constant, (self.n_rows, 1)) + (0 if offset is None else offset[:, None])
-        return self._objective.metrics(self._targets, raw)
+        return objective.metrics(self._targets, raw)
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
         picked = pick_rows(self.n_rows, most)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.boosting import Gradients
-from gbdt_core.compute.arrays import Bytes, Floats, Leaves, Records
+from gbdt_core.compute.arrays import Floats, Leaves, Records
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import BLOCK, totals
@@ -11,6 +11,7 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import GRADIENTS, Objective
+from gbdt_core.tree.columns import Columns
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import GradientSums
 from gbdt_core.tree.partition import find_leaves
@@ -20,12 +21,17 @@ _BLOCKS_PER_CALL = 8  # threads that came back for each block would queue for th
 
 
 class RunningScores:
-    """The scores [output, row] so far of rows that have the bins `columns` [feature, row]."""
+    """The scores [output, row] so far of rows that have the bins `columns`."""
 
     def __init__(
-        self, columns: Bytes, targets: Targets, objective: Objective, base: Floats, pool: ThreadPool
+        self,
+        columns: Columns,
+        targets: Targets,
+        objective: Objective,
+        base: Floats,
+        pool: ThreadPool,
     ) -> None:
-        self._columns, self._objective, self._pool = columns, objective, pool
+        self._columns, self._objective, self._pool = columns.for_another_thread(), objective, pool
         self.targets, self.scores, self.origin = objective.start(targets, base)
         self.gradients = np.empty(self.scores.shape, GRADIENTS)  # weighted
         weight = np.zeros(0) if targets.weight is None else targets.weight
@@ -37,8 +43,15 @@ class RunningScores:
         if self._objective.rows_are_independent:
             self._pool.run_in_chunks(self._update_in_steps, len(self._block_sums), min_chunk=2)
         else:
-            self._update_blocks(0, len(self._block_sums))
+            losses = np.empty(len(self.targets))
+            arrays = self.scores, self.gradients, losses
+            self._objective.gradients_of_all(self.targets, *arrays, self._pool)
+            _weigh_and_sum(self._weight, 0, self.gradients, losses, self._block_sums)
         return self._block_sums
+
+    def raw(self) -> Floats:
+        """Return the raw scores [row, output] so far."""
+        return self.scores.T + self.origin
 
     def add(self, tree: Tree, output: int, leaves: Leaves | None = None) -> None:
         """Add a tree to one output's scores. The rows' `leaves` are found if they are not given."""

@@ -93,7 +93,7 @@ def _period_starts(ordinals: pl.Series, about: bytes) -> pl.Series:
     elif name == "W":  # the week numbered 1 that ends on a Sunday starts on 29 December 1969
         starts = (7 * count - 10 + (_WEEKDAYS.index(ending or "SUN") + 1) % 7).astype("M8[D]")
     elif name == "B":
-        starts = np.busday_offset("1970-01-01", count)
+        starts = np.busday_offset(np.datetime64("1970-01-01"), count)
     elif name in _UNITS:
         starts = count.astype(f"M8[{_UNITS[name]}]")
     else:

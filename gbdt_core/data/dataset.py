@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Targets:
     group: Ints | None = None  # rows with the same number are held out together
     time: Floats | None = None  # the latest rows are held out
     event: Floats | None = None  # 1 where the label is a duration that ended, and 0 if censored
+    # [row, output]: the raw scores of an earlier model, from which boosting goes on.
+    earlier: Floats | None = None
+    # What an objective has worked out about these rows, such as their order, for the next round.
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -55,7 +59,17 @@ class Targets:
 
     def take(self, rows: Ints) -> Self:
         """Return the targets of the rows at these positions."""
-        return type(self)(**{k: v[rows] for k, v in vars(self).items() if v is not None})
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    def arrays(self) -> dict[str, Any]:
+        """Return those of the fields that hold an array, by name."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+    def start(self) -> Floats | None:
+        """Return what the raw scores hold before any new tree: [row, output], [row, 1] or None."""
+        if self.offset is None:
+            return self.earlier
+        return self.offset[:, None] + (0 if self.earlier is None else self.earlier)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +117,7 @@ def prepare(
 
     offset = group = time = event = None
     if (at := roles.special.get("time")) is not None:
-        time = _times(columns.get(at) or infer_column(table.raw_column(at)))
+        time = read_times(columns.get(at) or infer_column(table.raw_column(at)))
     if (at := roles.special.get("offset")) is not None:
         offset = parse_complete(table.raw_column(at), "offset")
     if (at := roles.special.get("group")) is not None:
@@ -299,7 +313,8 @@ def _events(raw: RawColumn) -> Floats:
     return events
 
 
-def _times(column: InferredColumn) -> Floats:
+def read_times(column: InferredColumn) -> Floats:
+    """Return each row's time, as a number or in seconds since 1970."""
     name = column.raw.name
     if column.parsed is None:
         message = f"time must name a column of dates or numbers, but {shown(name)} is text."

@@ -15,7 +15,7 @@ from gbdt_core.data.schema import Schema
 
 def data_sha256(data: Dataset, pool: ThreadPool) -> str:
     """Return the digest of a whole table."""
-    of_targets = digest_blocks(list(vars(data.targets).values()), pool)
+    of_targets = digest_blocks(list(data.targets.arrays().values()), pool)
     return join_digests(data.schema, digest_blocks([data.values], pool), of_targets)
 
 

@@ -34,7 +34,8 @@ def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
     """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first."""
     if targets.time is not None:
         unit, method = "dates", " of later rows"
-        folds = _forward_folds(targets.time, targets.group, n_folds)
+        group = targets.group if groups_end(targets) else None
+        folds = _forward_folds(targets.time, group, n_folds)
     else:
         unit = "rows" if targets.group is None else "groups"
         method = ", stratified" if targets.group is None else ", by group"
@@ -58,6 +59,8 @@ def assign_folds(labels: Floats, group: Ints | None, n_folds: int, seed: int) ->
     folds at random.
     """
     random = np.random.default_rng(seed)
+    if labels.ndim > 1:
+        labels = np.nan_to_num(labels[:, 0])
     if group is not None:
         _, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
         labels = np.bincount(group, labels) / sizes
@@ -67,6 +70,17 @@ def assign_folds(labels: Floats, group: Ints | None, n_folds: int, seed: int) ->
     assigned = np.empty(len(labels), np.int64)
     assigned[ranked] = random.permuted(runs, axis=1).ravel()[: len(labels)]
     return assigned if group is None else assigned[group]
+
+
+def groups_end(targets: Targets) -> bool:
+    """Say whether later rows can be held out together with their groups.
+
+    They cannot if the groups span the whole period, since that would leave too few earlier rows.
+    """
+    if targets.time is None or targets.group is None:
+        return True
+    apart, in_time = (_forward_folds(targets.time, group, 5) for group in (targets.group, None))
+    return 10 * sum(len(fold.train) for fold in apart) >= sum(len(fold.train) for fold in in_time)
 
 
 def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]:

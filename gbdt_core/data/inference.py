@@ -174,8 +174,9 @@ class SchemaInference:
             if column.type == "number" and (found := find_placeholder(column_values)):
                 self.columns[position].warn(
                     "possible_missing_value",
-                    f"has {text_of(found[0])} in {found[1]:.1%} of its rows, far from all its other "
-                    f"values. If that means missing, set missing_values to {text_of(found[0])}.",
+                    f"has {text_of(found[0])} in {found[1]:.1%} of its rows, far from all its "
+                    "other values. If that means missing, set missing_values to "
+                    f"{text_of(found[0])}.",
                 )
             if any(each.leaks(column_values, column.type == "category") for each in detectors):
                 self.columns[position].warn(
@@ -257,7 +258,7 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
 
 
 def _with_zone(column: InferredColumn, parsed: ParsedColumn) -> InferredColumn:
-    """Note what a column's dates say of their zone, and apply `timezone` to times that say nothing."""
+    """Note what a column's dates say of their zone, and apply `timezone` to those with none."""
     raw, local = column.raw, parsed.rows_in(Zone.NONE)
     has_offsets = len(parsed.rows_in(Zone.OTHER)) > 0
     all_are_local = not has_offsets and not len(parsed.rows_in(Zone.UTC))

@@ -128,7 +128,8 @@ class Levels:
     def _by_meaning(self) -> dict[Decimal | bool, float]:
         """Positions by value. True and 1 are one key, so they match in a column of two values."""
         if len(self.by_text) <= 2 and all(level.lower() in TRUTH for level in self.by_text):
+            by_truth: dict[Decimal | bool, float]
             by_truth = {TRUTH[level.lower()]: i for level, i in self.by_text.items()}
-            return {**by_truth} if len(by_truth) == len(self.by_text) else {}
+            return by_truth if len(by_truth) == len(self.by_text) else {}
         numbers = [level for level in reversed(self.by_text) if _NUMBER.fullmatch(level)]
         return {Decimal(level): self.by_text[level] for level in numbers}

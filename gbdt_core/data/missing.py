@@ -70,7 +70,7 @@ def _number(text: str, decimal: str) -> float:
     """Return a text's value under this decimal mark, or else under the other, or else NaN."""
     values = parse_number(text)
     preferred = values[MARKS.index(decimal)]
-    return preferred if preferred == preferred else float(np.fmax(*values))
+    return preferred if preferred == preferred else float(np.fmax.reduce(values))
 
 
 def blank_missing_values(table: Table, remembered: Sequence[str] = ()) -> Table:

@@ -91,6 +91,15 @@ class TableOptions(NotationOptions):
         default=None, description="For survival: a column that is 1 or true where a duration ended."
     )
     time: str | None = Field(default=None, description="The latest rows by it are held out.")
+    horizon: int | None = Field(
+        default=None, ge=1, le=10_000, description="For a forecast: how many steps ahead."
+    )
+    series: list[str] | None = Field(
+        default=None, description="For a forecast: the columns that name a row's series."
+    )
+    season: int | None = Field(
+        default=None, ge=1, le=1_000, description="For a forecast: the steps in a cycle."
+    )
 
 
 @dataclass(frozen=True)

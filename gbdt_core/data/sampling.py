@@ -60,10 +60,10 @@ def resample(rows: Ints, weight: Floats, n_rows: int) -> Ints:
     """Return so many of the `rows`, each about as often as its share of the `weight` [row] says."""
     ends = weight.cumsum()
     steps = (np.arange(n_rows) + np.random.default_rng(0).random(n_rows)) / n_rows
-    return rows[np.searchsorted(ends, steps * ends[-1])]
+    return np.asarray(rows[np.searchsorted(ends, steps * ends[-1])])
 
 
 def whole_weights(weight: Floats | None, n_rows: int, n_in_table: int) -> Ints:
     """Return weights [row] with a mean of 1 in fixed point, in which any sum of them is exact."""
     unit = 2 ** (52 - n_in_table.bit_length())
-    return np.rint((np.ones(n_rows) if weight is None else weight) * unit).astype(np.int64)
+    return np.asarray(np.rint((np.ones(n_rows) if weight is None else weight) * unit), np.int64)

@@ -10,7 +10,14 @@ from gbdt_core.data.table import Layout, RawColumn, Table
 
 ColumnType = Literal["number", "category", "datetime", "text"]
 Task = Literal[
-    "regression", "binary", "multiclass", "ranking", "survival", "multioutput", "multilabel"
+    "regression",
+    "binary",
+    "multiclass",
+    "ranking",
+    "survival",
+    "multioutput",
+    "multilabel",
+    "forecast",
 ]
 Label = bool | int | float | str
 # What a column's training dates were: calendar days, times without a zone, or times with an offset.

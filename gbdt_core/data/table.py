@@ -181,7 +181,7 @@ class Table:
         return replace(self, cells=list(map(change, cells)))
 
     def built(self) -> "Table":
-        """Return the table with all its columns built, so that it can be sent to another process."""
+        """Return the table with all its columns built, so that another process can take it."""
         return replace(self, cells=list(self.cells))
 
     def check_size(self, limits: Limits, n_columns: int | None = None) -> None:

@@ -147,7 +147,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         forest, values = self._fitted_model().forest, self._reader.encode(X).values
         effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
-        effects[:, :, self._reader.used] = explain.shap_values(forest, values, self._n_threads())
+        effects[:, :, self._reader.used] = explain.shap_values(
+            forest, values, self._n_threads(), len(self._reader.used)
+        )
         return effects[:, 0] if forest.n_outputs == 1 else effects
 
     @property

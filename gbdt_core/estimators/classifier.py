@@ -32,7 +32,7 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Data) -> Array:
         """Return the predicted class [row], as one of `classes_`."""
         positions = self._current_model().objective.predict(self._predict(X).raw)
-        return np.asarray(self._labels[positions])
+        return np.asarray(self._labels[positions.astype(np.int64)])
 
     @by_partition
     def predict_proba(self, X: Data) -> Floats:

@@ -1,8 +1,8 @@
 """What a feature transform knows: its columns, its values, its name, and how it is written out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class TrainingRows:
     objective: Objective
     monotone: Sequence[int]  # each column's constraint, or 0; a transform must keep it or stay out
     seed: int
+    # What a first forest's splits gained: on a column, or on two columns one after the other.
+    gains: Mapping[tuple[int, ...], float] = field(default_factory=dict)
 
 
 class Transform(ABC):
@@ -39,15 +41,29 @@ class Transform(ABC):
     is_identity: ClassVar[bool] = False  # whether the input is its column, unchanged
     sources: tuple[int, ...]  # the positions of the columns that it reads
     n_levels: int | None = None  # if it is set, the input is a category, and is split by sets
+    label: str | None = None  # what `chosen.derived` calls its kind, if `derived=none` rules it out
     part: str | None = None  # the calendar part that a tree's split reports
 
     @abstractmethod
-    def transform(self, *columns: Floats) -> Floats:
-        """Return the input [row], given the cells [row] of each source. NaN is missing."""
+    def transform(self, columns: Floats) -> Floats:
+        """Return the input [row], given its sources' cells [source, row]. NaN is missing."""
+
+    @property
+    def needed_sources(self) -> tuple[int, ...]:
+        """The sources without which the input counts as missing."""
+        return self.sources
+
+    def shares(self) -> Floats:
+        """Return each source's share [source] of the gain of a split on this input."""
+        return np.full(len(self.sources), 1 / len(self.sources))
+
+    def share_effects(self, effects: Floats, columns: Floats) -> Floats:
+        """Divide the input's SHAP values [output, row] among its sources [source, output, row]."""
+        return self.shares()[:, None, None] * effects
 
     def by_level(self, n_levels: int) -> Floats:
         """Return the input for each level of its one source, a category, and lastly for a gap."""
-        return self.transform(np.append(np.arange(n_levels), np.nan))
+        return self.transform(np.append(np.arange(n_levels), np.nan)[None])
 
     @abstractmethod
     def fits(self, *columns: Column) -> bool:

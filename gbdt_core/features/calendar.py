@@ -38,7 +38,7 @@ class CalendarPart(Transform):
     def __init__(self, source: int, part: str) -> None:
         self.sources, self.part, self._code = (source,), part, self.kinds.index(part)
 
-    def transform(self, *columns: Floats) -> Floats:
+    def transform(self, columns: Floats) -> Floats:
         parts = np.empty(len(columns[0]))
         _calendar_parts(self._code, columns[0], parts)
         return parts
@@ -67,7 +67,7 @@ class CalendarPart(Transform):
     def to_onnx(self, graph: Graph, *columns: str) -> str:
         """Look the part up in a table of one whole cycle, which is exact for any date."""
         [seconds], (step, n_steps) = columns, _CYCLES.get(self.part, _GREGORIAN)
-        parts = self.transform(np.arange(0, n_steps * step, step, dtype=np.float64))
+        parts = self.transform(np.arange(0, n_steps * step, step, dtype=np.float64)[None])
         known = graph.add("Less", graph.add("Abs", seconds), _MAX_SECONDS)
         whole = graph.add("Floor", graph.add("Where", known, seconds, 0.0))
         in_cycle = graph.add("Mod", graph.add("Cast", whole, to=INT64), step * n_steps)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.sql import Query
@@ -20,8 +22,8 @@ class Identity(Transform):
     def __init__(self, source: int, n_levels: int | None = None) -> None:
         self.sources, self.n_levels = (source,), n_levels
 
-    def transform(self, *columns: Floats) -> Floats:
-        return columns[0]
+    def transform(self, columns: Floats) -> Floats:
+        return np.asarray(columns[0])
 
     def fits(self, *columns: Column) -> bool:
         return self.n_levels is None or (

@@ -13,10 +13,13 @@ from gbdt_core.errors import malformed
 from gbdt_core.features.base import Fitted, TrainingRows, Transform
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
+from gbdt_core.features.pairs import Pair
+from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.features.target_statistics import MAX_OUTPUTS, LevelLookup
 from gbdt_core.features.words import WordScore
 
 TRANSFORMS: list[type[Transform]] = [Identity, CalendarPart, LevelLookup, WordScore]
+TRANSFORMS += [Pair, LinearScore, KernelScore]
 
 Fitter = Callable[[TrainingRows], Iterable[Fitted]]
 
@@ -26,7 +29,8 @@ class Features:
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
         self.transforms = tuple(transforms)
-        # The columns to copy out: each input's first source, and then all further sources.
+        # The columns to copy out: each input's first source, and then each set of several sources.
+        places: dict[tuple[int, ...], slice] = {}
         columns, self._derived = [each.sources[0] for each in self.transforms], []
         self.word_scores: list[WordScore] = []
         for i, each in enumerate(self.transforms):
@@ -34,9 +38,10 @@ class Features:
                 self.word_scores.append(each)
                 columns[i] = each.column
             elif not each.is_identity:
-                further = slice(len(columns), len(columns) + len(each.sources) - 1)
-                self._derived.append((i, each, further if each.sources[1:] else None))
-                columns += each.sources[1:]
+                if each.sources[1:] and each.sources not in places:
+                    places[each.sources] = slice(len(columns), len(columns) + len(each.sources))
+                    columns += each.sources
+                self._derived.append((i, each.transform, places.get(each.sources, slice(i, i + 1))))
         self._columns = np.array(columns, np.int64)
         self._width = max(columns, default=-1) + 1
         # Whether the inputs are just the table's first columns.
@@ -52,18 +57,25 @@ class Features:
         return self.transforms[index]
 
     @classmethod
-    def fit_transform(cls, fitters: Sequence[Fitter], rows: TrainingRows) -> tuple[Self, Floats]:
+    def fit_transform(
+        cls,
+        fitters: Sequence[Fitter],
+        rows: TrainingRows,
+        allows: Callable[[Transform], bool] = lambda _: True,
+    ) -> tuple[Self, Floats]:
         """Fit a stage, and return it with the training rows' inputs [row, input].
 
         An input that was learnt from the labels has its out-of-fold values there.
         """
-        fitted = [each for fit in fitters for each in fit(rows)]
+        fitted = [each for fit in fitters for each in fit(rows) if allows(each[0])]
         features = cls(transform for transform, _ in fitted)
-        inputs = features.transform(features.with_word_scores(rows.data.values, {}))
-        for i, (_, out_of_fold) in enumerate(fitted):
-            if out_of_fold is not None:
-                inputs[:, i] = out_of_fold
-        return features, inputs
+        values = features.with_word_scores(rows.data.values, {})
+        if all(out_of_fold is None for _, out_of_fold in fitted):
+            return features, features.transform(values)
+        inputs = np.empty((len(fitted), len(values)))
+        for cells, (each, out_of_fold) in zip(inputs, fitted, strict=True):
+            cells[:] = cls([each]).transform(values)[:, 0] if out_of_fold is None else out_of_fold
+        return features, inputs.T
 
     def width(self, n_columns: int) -> int:
         """Return how many columns encoded rows have, given how many the schema has."""
@@ -99,23 +111,25 @@ class Features:
         """Return the inputs [row, input] of a flattened matrix's first rows, in a new array."""
         cells = np.empty((len(self._columns), n_rows))
         gather_columns(*values, self._columns, cells)
-        for i, each, further in self._derived:
-            cells[i] = each.transform(cells[i], *(cells[further] if further else ()))
+        for i, transform, sources in self._derived:
+            cells[i] = transform(cells[sources])
         return cells[: len(self.transforms)].T
 
-    def monotone(self, by_column: Sequence[int]) -> list[int]:
-        """Return each input's monotone constraint, or 0, given that of each column."""
-        return [by_column[t.sources[0]] if t.is_identity else 0 for t in self.transforms]
+    def players(self, n_columns: int) -> tuple[Ints, list[Transform]]:
+        """Group the inputs as they are explained. Return each one's player, and the shared inputs.
 
-    def source_groups(self, n_columns: int) -> tuple[Ints, list[tuple[int, ...]]]:
-        """Group the inputs by the columns that they read, which is how they are explained.
-
-        Return each input's group, and each group's columns. The first `n_columns` groups are the
-        single columns.
+        The first `n_columns` players are the columns, each with the inputs that read it alone. An
+        input that reads several is a further player, whose effect its sources share.
         """
-        groups: dict[tuple[int, ...], int] = {(j,): j for j in range(n_columns)}
-        found = [groups.setdefault(t.sources, len(groups)) for t in self.transforms]
-        return np.array(found, np.int64), list(groups)
+        shared = [each for each in self.transforms if each.sources[1:]]
+        further = iter(range(n_columns, n_columns + len(shared)))
+        found = [next(further) if t.sources[1:] else t.sources[0] for t in self.transforms]
+        return np.array(found, np.int64), shared
+
+    def describe_derived(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        """List the inputs that `derived=none` rules out, given the names of the columns."""
+        by_input = ((t, [names[j] for j in t.sources]) for t in self.transforms if t.label)
+        return [{"kind": t.label, "input": t.name(*own), "sources": own} for t, own in by_input]
 
     def to_stored(self) -> list[dict[str, Any]]:
         """Return the transforms as built-ins and arrays."""
@@ -141,14 +155,3 @@ class Features:
         spare = range(len(columns), len(columns) * (1 + MAX_OUTPUTS))
         if not all(each.column in spare for each in self.word_scores):
             raise malformed("a word score has no column of its own")
-
-
-def share_among_columns(
-    by_group: Floats, groups: Sequence[tuple[int, ...]], n_columns: int
-) -> Floats:
-    """Turn amounts [..., group] into amounts [..., column]. A group's columns get equal parts."""
-    by_column = by_group[..., :n_columns]
-    for k, sources in enumerate(groups[n_columns:], n_columns):
-        for j in sources:
-            by_column[..., j] += by_group[..., k] / len(sources)
-    return by_column

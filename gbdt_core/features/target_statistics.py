@@ -24,7 +24,7 @@ class LevelLookup(Transform):
     def __init__(self, source: int, lookup: Floats) -> None:
         self.sources, self.lookup = (source,), lookup
 
-    def transform(self, *columns: Floats) -> Floats:
+    def transform(self, columns: Floats) -> Floats:
         values = np.empty(len(columns[0]))
         _look_up(self.lookup, columns[0], values)
         return values
@@ -64,13 +64,15 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
             yield LevelLookup(source, lookup), out_of_fold
 
 
-def gradients_at_base(rows: TrainingRows) -> dict[int, tuple[Floats, Floats]]:
+def gradients_at_base(
+    rows: TrainingRows, most: int = MAX_OUTPUTS
+) -> dict[int, tuple[Floats, Floats]]:
     """Return the weighted gradients and hessians [row] before any tree, by output."""
     objective, targets = rows.objective, rows.data.targets
     base = objective.base_value(targets)
-    gradients, _ = objective.gradients_at(*objective.start(targets, base)[:2])
+    gradients = objective.first_gradients(targets, base * (targets.earlier is None))
     weight = 1.0 if targets.weight is None else targets.weight
-    outputs = np.sort(np.argsort(-base, kind="stable")[:MAX_OUTPUTS])
+    outputs = np.sort(np.argsort(-base, kind="stable")[:most])
     return {
         k: (gradients[k]["gradient"] * weight, gradients[k]["hessian"] * weight)
         for k in outputs.tolist()

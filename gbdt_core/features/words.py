@@ -63,7 +63,7 @@ class WordScore(LevelLookup):
     score of a known level, and NaN for all else.
     """
 
-    kinds = ("words",)
+    kinds, label = ("words",), "words"
 
     def __init__(
         self, source: int, lookup: Floats, vocabulary: Vocabulary, output: int, column: int
@@ -81,7 +81,7 @@ class WordScore(LevelLookup):
 
     def score(self, cells: Floats, texts: Texts | None) -> Floats:
         """Return the scores [row], given the encoded cells, and the texts that are not levels."""
-        known = self.transform(np.ascontiguousarray(cells))
+        known = self.transform(np.ascontiguousarray(cells)[None])
         if texts is None:
             return known
         return np.where(texts.positions < 0, known, self.vocabulary.score(texts))

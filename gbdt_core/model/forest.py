@@ -16,7 +16,7 @@ from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.data import Column, Schema
 from gbdt_core.data.digest import schema_text
 from gbdt_core.errors import malformed
-from gbdt_core.features import Features
+from gbdt_core.features import Features, Transform
 from gbdt_core.objectives import Objective
 from gbdt_core.tree.bins import MISSING, Bins
 from gbdt_core.tree.nodes import NODE as GROWN_NODE
@@ -65,6 +65,45 @@ class Forest:
         for start, tree in zip(starts, trees, strict=False):
             nodes[start : start + len(tree)] = tree
         return cls(features, base, nodes, starts, category_bits)
+
+    @classmethod
+    def join(cls, forests: Sequence["Forest"], base: Floats, order: Ints | None = None) -> Self:
+        """Return one forest with the trees of several: end to end, or else in this `order` [tree].
+
+        It has only the inputs that some split reads. Those that the forests share are kept once.
+        """
+        nodes = np.zeros(sum(len(each.nodes) for each in forests), NODE)
+        positions: dict[Transform, int] = {}
+        first = n_bytes = 0
+        for forest in forests:
+            own = nodes[first : first + len(forest.nodes)]
+            own[:] = forest.nodes
+            moved = [positions.setdefault(t, len(positions)) for t in forest.features.transforms]
+            own["input"] = np.append(moved, -1)[own["input"].clip(-1)]
+            own["category_start"][own["category_start"] >= 0] += n_bytes
+            first, n_bytes = first + len(own), n_bytes + len(forest.category_bits)
+        sizes = np.concatenate([np.diff(each.tree_starts) for each in forests])
+        order = np.arange(len(sizes)) if order is None else order
+        starts = np.append(0, sizes[order].cumsum())
+        moves = np.repeat((sizes.cumsum() - sizes)[order] - starts[:-1], sizes[order])
+        taken = np.arange(len(nodes)) + moves
+        weights = np.concatenate([each.node_weights for each in forests])[taken]
+        bits = np.concatenate([each.category_bits for each in forests])
+        joined = cls(Features(positions), base, nodes[taken], starts, bits, weights)
+        return joined.without_unused_inputs()
+
+    def scaled(self, factor: float) -> Self:
+        """Return the forest with its trees' values and gains multiplied by a factor."""
+        nodes = self.nodes.copy()
+        nodes["value"] *= factor
+        nodes["gain"] *= factor
+        return replace(self, nodes=nodes)
+
+    def first_rounds(self, n_rounds: int) -> Self:
+        """Return the forest of the first rounds."""
+        starts = self.tree_starts[: n_rounds * self.n_outputs + 1]
+        weights = None if self.weights is None else self.weights[: starts[-1]]
+        return replace(self, nodes=self.nodes[: starts[-1]], tree_starts=starts, weights=weights)
 
     @property
     def n_outputs(self) -> int:

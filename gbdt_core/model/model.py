@@ -1,5 +1,6 @@
 """A trained model: a schema reads a table, a forest scores it, and an objective answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Schema, Table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.model.forecaster import Forecaster
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
@@ -73,6 +75,7 @@ class Model:
     # Encoded training rows [row, column], over which importance and partial dependence average.
     background: Floats | None = None
     profile: Profile | None = None  # an imported model has none, nor one of format version 1
+    forecaster: Forecaster | None = None  # if it is set, `schema` describes a forecast's examples
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -96,6 +99,9 @@ class Model:
 
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
+        if self.forecaster:
+            message = "This is a forecast model. Send the table to POST /models/{id}/forecast."
+            raise GBDTError("wrong_task", message)
         rows = self.encoder.encode(table)
         rows.values = self.forest.features.with_word_scores(rows.values, rows.texts)
         if self.profile is not None:
@@ -110,6 +116,7 @@ class Model:
         n_rounds: int | None = None,
         interval: float | None = None,
         threshold: float | None = None,
+        times: Sequence[float] | None = None,
         n_threads: int = 1,
     ) -> Prediction:
         """Score encoded rows with the first `n_rounds` rounds, or with all.
@@ -125,6 +132,8 @@ class Model:
         objective = self.objective
         if threshold is not None:
             objective = objective.with_threshold(threshold)
+        if times:
+            objective = objective.with_times(times)
         intervals = None if interval is None else self._intervals_for(interval, n_rounds)
         raw, parts = self.predictor.score(
             rows.values, n_rounds, contributions, n_threads, rows.offset
@@ -180,7 +189,13 @@ class Model:
             "n_trees": forest.n_trees,
             "base_value": self.base_value,
             **self.objective.describe(),
-            "has_intervals": self.intervals is not None,
+            "has_intervals": self.intervals is not None or self.forecaster is not None,
+            "explanations": "shared"
+            if any(t.sources[1:] for t in forest.features.transforms)
+            else "exact",
+            "group": target.group,
+            "event": target.event,
+            "forecast": self.forecaster and self.forecaster.describe(),
             "has_trace": report.trace is not None,
             "has_profile": self.profile is not None,
             "metrics": report.metrics,

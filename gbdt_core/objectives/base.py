@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.sql import Query, no_sql
-from gbdt_core.data import Dataset, Target, Targets
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Dataset, Table, Target, Targets
 from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
@@ -22,6 +23,9 @@ from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.params import Params
 
 GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
+
+# Applies a function to the targets of each partition of a table, and joins the sums that it gives.
+SumsOf = Callable[[Callable[[Targets], LabelSums]], LabelSums]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +103,29 @@ class Objective(ABC):
         """Return the objective that predicts its positive class above this probability."""
         raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")
 
-    def examples(self, data: Dataset) -> Dataset:
-        """Turn a table into the examples that trees learn from. For most tasks it is the table."""
-        return data
+    def with_times(self, times: Sequence[float]) -> Self:
+        """Return the objective that also answers with the chance of lasting past these times."""
+        raise GBDTError("invalid_option", "times applies to survival models only. Leave it out.")
+
+    def with_label_sums(self, sums_of: SumsOf) -> Self:
+        """Return the objective with the weights that follow from all the training labels."""
+        return self
+
+    def finished(self, targets: Targets, raw: Floats) -> Self:
+        """Return the objective with what it learns from the training rows' final raw scores."""
+        return self
 
     def folds(self, targets: Targets, n_folds: int, seed: int) -> Folds:
         """Divide the examples into at most `n_folds` folds."""
         return make_folds(targets, n_folds, seed)
 
+    def weighted_targets(self, targets: Targets) -> Targets:
+        """Return targets with the weights that trees are fitted by, which metrics do not use."""
+        return targets
+
     def weighted(self, data: Dataset) -> Dataset:
-        """Return the rows with the weights that trees are fitted by, which metrics do not use."""
-        return data
+        """Return the rows with their `weighted_targets`."""
+        return replace(data, targets=self.weighted_targets(data.targets))
 
     # Boosting
 
@@ -123,8 +139,8 @@ class Objective(ABC):
         The origin is the raw score that a running score of zero stands for.
         """
         scores = np.repeat(base[:, None], len(targets), axis=1)
-        if targets.offset is not None:
-            scores += targets.offset
+        if (start := targets.start()) is not None:
+            scores += start.T
         return _for_kernels(targets), scores, 0.0
 
     @abstractmethod
@@ -135,6 +151,16 @@ class Objective(ABC):
 
         Gradients and hessians go to those rows of `out` [output, row], an array of `GRADIENTS`.
         """
+
+    def gradients_of_all(
+        self, targets: Targets, scores: Floats, out: Records, losses: Floats, pool: ThreadPool
+    ) -> None:
+        """Do what `gradients` does for all rows. Rows that are not independent are divided here."""
+        self.gradients(targets, scores, 0, out, losses)
+
+    def first_gradients(self, targets: Targets, base: Floats) -> Records:
+        """Return the gradients [output, row] before any tree, from which transforms learn."""
+        return self.gradients_at(*self.start(targets, base)[:2])[0]
 
     def gradients_at(self, targets: Targets, scores: Floats) -> tuple[Records, Floats]:
         """Return the gradients [output, row] and the losses [row] of all rows."""
@@ -183,6 +209,10 @@ class Objective(ABC):
         """Return the columns of an answer that is a table."""
         return {"prediction": self.predict(raw)}
 
+    def table_fields(self, table: Table, raw: Floats) -> dict[str, Any]:
+        """Return those fields of a JSON answer that depend on other columns of the scored table."""
+        return {}
+
     def leading_output(self, raw: Floats) -> Ints | int:
         """Return the output that each row's reasons explain."""
         return self.n_outputs // 2
@@ -218,38 +248,54 @@ class Objective(ABC):
         """Return `metrics`. An objective with many outputs holds only a chunk of scores at once."""
         return self.metrics(targets, scores.whole)
 
-    @abstractmethod
     def metric_sums(
         self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
     ) -> MetricSums:
-        """Return the sums behind the metrics. `mean_label` is that of the whole table."""
+        """Return the sums behind the metrics. `mean_label` is that of the whole table.
 
-    @abstractmethod
+        An objective whose metrics are no sums over rows overrides `metrics` instead.
+        """
+        raise NotImplementedError
+
     def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
         """Turn the sums of a whole table into its metrics."""
+        raise NotImplementedError
+
+    def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        """Return, by name, the tables that a reviewer wants beside the metrics of unseen rows."""
+        return {}
 
     def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]] | None:
         """Return the metrics at a range of thresholds, if the objective has a threshold."""
         return None
 
-    @abstractmethod
     def paired_losses(
         self, targets: Targets, raw: Floats, other: "Objective", other_raw: Floats
-    ) -> tuple[str, Floats, Floats]:
-        """Choose a metric that suits two models. Return its name, and each one's losses [row]."""
+    ) -> tuple[str, Floats, Floats] | None:
+        """Choose a metric that suits two models. Return its name, and each one's losses [row].
+
+        Return None if the main metric is no mean of independent rows' losses.
+        """
+        return None
+
+    @property
+    def main_metric(self) -> str:
+        """The metric by which models are compared."""
+        return self.metric
 
 
 class AveragedObjective(Objective):
     """An objective whose base value and leaves follow from sums over rows, as a cluster needs."""
 
     def base_value(self, targets: Targets) -> Floats:
-        return self.base_value_from(LabelSums.of(targets, self.n_outputs))
+        return self.base_value_from(lambda summarise: summarise(targets))
 
     @abstractmethod
-    def base_value_from(self, sums: LabelSums) -> Floats:
-        """Return the base value [output] of labels that have no offset."""
+    def base_value_from(self, sums_of: SumsOf) -> Floats:
+        """Return the base value [output] of a table of which only sums can be had."""
 
 
 def _for_kernels(targets: Targets) -> Targets:
     """Give the labels one layout in memory, so that each kernel is compiled only once."""
-    return replace(targets, labels=np.require(targets.labels, float, ["C", "W"]))
+    labels = np.require(targets.labels, float, ["C", "W"])
+    return targets if labels is targets.labels else replace(targets, labels=labels)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +13,15 @@ from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
-from gbdt_core.compute.sums import block_sums, mean
+from gbdt_core.compute.sums import block_sums
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.cells import listed, shown, text_of
 from gbdt_core.data.levels import UNSEEN, Levels
 from gbdt_core.data.parsing import parse, resolve
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives import review
+from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.chunks import OneAgainstRestAuc, RawScores
 from gbdt_core.objectives.links import Logit, Softmax
 from gbdt_core.objectives.regression import SquaredLoss
@@ -40,7 +41,8 @@ class Classification(Objective):
     """What all classifiers share. Of two classes, the second is the positive one."""
 
     threshold: float = 0.5  # of two classes, the positive one is predicted above this probability
-    # It matters only while training, so it is no param and is not stored.
+    # These matter only while training, so they are no params and are not stored.
+    _given_weights: Floats | None = field(default=None, kw_only=True)  # None if they are balanced
     _class_weights: Floats | None = field(default=None, kw_only=True)
 
     @property
@@ -75,7 +77,7 @@ class Classification(Objective):
         if params.class_weight is None:
             return self
         if params.class_weight == "balanced":
-            return replace(self, _class_weights=self._balancing_weights(targets))
+            return replace(self, _class_weights=np.ones(len(self._classes)))
         matcher, weights = Levels.of_classes(self.output_names), np.ones(len(self._classes))
         for name, weight in params.class_weight.items():
             found = (matcher.position(text_of(each)) for each in (name, name.lower()))
@@ -84,7 +86,7 @@ class Classification(Objective):
                 message = f"class_weight names {shown(name)}, which is no class. Use {known}."
                 raise GBDTError("invalid_option", message)
             weights[int(position)] = weight
-        return replace(self, _class_weights=weights / weights.max())
+        return replace(self, _class_weights=weights, _given_weights=weights / weights.max())
 
     def warnings(self, data: Dataset) -> list[Notice]:
         if (
@@ -94,27 +96,28 @@ class Classification(Objective):
             return []
         message = (
             "class_weight inflates the probabilities of the classes that it favours. If you need "
-            "true probabilities, leave it out; of two classes, a lower threshold finds more positives."
+            "true probabilities, leave it out; of two classes, a lower threshold finds more "
+            "positives."
         )
         return [Notice("inflated_probabilities", None, message)]
 
-    def _balancing_weights(self, targets: Targets) -> Floats:
-        if len(self._classes) == 2:
-            share = np.average(targets.labels, weights=targets.weight)
-            totals = np.array([1 - share, share])
-        else:
-            labels = targets.labels.astype(np.int64)
-            totals = np.bincount(labels, targets.weight, len(self._classes))
-        return np.asarray(totals.mean() / np.where(totals > 0, totals, totals.mean()))
-
-    def weighted(self, data: Dataset) -> Dataset:
+    def with_label_sums(self, sums_of: SumsOf) -> Self:
+        """Settle the class weights, and scale them so that an average row still weighs 1."""
         if self._class_weights is None:
-            return data
-        targets = data.targets
+            return self
+        shares = sums_of(partial(LabelSums.of, n_classes=self.n_outputs)).shares
+        shares = np.append(1 - shares, shares) if len(shares) == 1 else shares
+        balancing = 1 / np.where(shares > 0, shares, shares.mean())
+        weights = balancing if self._given_weights is None else self._given_weights
+        return replace(self, _class_weights=weights / (weights * shares).sum())
+
+    def weighted_targets(self, targets: Targets) -> Targets:
+        if self._class_weights is None:
+            return targets
         # Interpolation serves labels that are probabilities, as well as positions.
         weight = np.interp(targets.labels, range(len(self._classes)), self._class_weights)
         weight = weight if targets.weight is None else weight * targets.weight
-        return replace(data, targets=replace(targets, weight=weight / weight.mean()))
+        return replace(targets, weight=weight)
 
     def predict(self, raw: Floats) -> Ints:
         return self._decide(self.response(raw))
@@ -194,8 +197,13 @@ class Classification(Objective):
     def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
         metrics = sums.means()
         metrics[self.metric] = self.metric_of(metrics[self.metric])
-        aucs = [auc for auc in map(RocCurve.auc, sums.curves) if auc is not None]
-        metrics["auc"] = float(np.mean(aucs)) if aucs else None
+        if len(self._classes) == 2:
+            [curve] = sums.curves
+            metrics["auc"] = curve.auc()
+            metrics |= {"average_precision": curve.average_precision(), "ks": curve.ks()}
+        else:
+            aucs = [auc for auc in map(RocCurve.auc, sums.curves) if auc is not None]
+            metrics["auc"] = float(np.mean(aucs)) if aucs else None
         metrics["confusion_matrix"] = None if sums.confusion is None else sums.confusion.tolist()
         return finite_or_none(metrics)
 
@@ -249,23 +257,15 @@ class Binary(Classification):
         return self.link.to_sql(query, raw)[0]
 
     def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]]:
-        rows, probabilities = [], self._positive(raw)
-        positive = mean(targets.labels, targets.weight)
-        for step in range(1, 20):
-            flagged = probabilities > step / 20
-            hits = mean(targets.labels * flagged, targets.weight)
-            share = mean(flagged.astype(float), targets.weight)
-            rows.append(
-                {
-                    "threshold": step / 20,
-                    "precision": hits / share if share else None,
-                    "recall": hits / positive if positive else None,
-                    "f1": 2 * hits / (share + positive) if share + positive else None,
-                    "accuracy": 1 - (share - hits) - (positive - hits),
-                    "positive_share": share,
-                }
-            )
-        return rows
+        return review.thresholds(targets, self._positive(raw))
+
+    def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        chances = self._positive(raw)
+        return {
+            "calibration": review.calibration(targets, chances),
+            "lift": review.lift(targets, chances),
+            "thresholds": review.thresholds(targets, chances),
+        }
 
 
 class BinarySquaredError(SquaredLoss, Binary):
@@ -295,20 +295,15 @@ class BinaryLogLoss(LogLoss, Binary):
 
     link = Logit()
 
-    def base_value_from(self, sums: LabelSums) -> Floats:
-        share = min(max(sums.mean, _MIN_SHARE), 1 - _MIN_SHARE)
-        return np.array([math.log(share / (1 - share))])
-
-    def base_value(self, targets: Targets) -> Floats:
-        base, weight, offset = super().base_value(targets), targets.weight, targets.offset
-        if offset is not None:
-            share = 1 / (1 + math.exp(-base[0]))
-            base -= np.average(offset, weights=weight)
+    def base_value_from(self, sums_of: SumsOf) -> Floats:
+        share = min(max(sums_of(LabelSums.of).mean, _MIN_SHARE), 1 - _MIN_SHARE)
+        base, offsets = math.log(share / (1 - share)), sums_of(_offset_sums)
+        if offsets.low or offsets.high:
+            base -= offsets.mean
             for _ in range(30):  # Newton's method, damped
-                p = (1 + np.tanh((offset + base) / 2)) / 2
-                slope = np.average(p * (1 - p), weights=weight) + _MIN_SHARE
-                base -= np.clip((np.average(p, weights=weight) - share) / slope, -1, 1)
-        return base
+                p, squared = (sums_of(partial(_chance_sums, base, k)).mean for k in (1, 2))
+                base -= min(max((p - share) / (p - squared + _MIN_SHARE), -1), 1)
+        return np.array([base])
 
     def gradients(
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
@@ -338,8 +333,9 @@ class MulticlassLogLoss(LogLoss, Classification):
             )
         return super().configured(params, targets)
 
-    def base_value_from(self, sums: LabelSums) -> Floats:
-        return np.asarray(np.log(np.maximum(sums.shares, _MIN_SHARE)))
+    def base_value_from(self, sums_of: SumsOf) -> Floats:
+        shares = sums_of(partial(LabelSums.of, n_classes=self.n_outputs)).shares
+        return np.asarray(np.log(np.maximum(shares, _MIN_SHARE)))
 
     def gradients(
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
@@ -361,6 +357,18 @@ class MulticlassLogLoss(LogLoss, Classification):
         for part, raw in scores.chunks(targets):
             auc.add(part, self.response(raw))
         return self.metrics_from(MetricSums.join(sums)) | {"auc": auc.mean()}
+
+
+def _offset_sums(targets: Targets) -> LabelSums:
+    return LabelSums.of(
+        Targets(np.zeros(1)) if targets.offset is None else replace(targets, labels=targets.offset)
+    )
+
+
+def _chance_sums(base: float, power: int, targets: Targets) -> LabelSums:
+    """Sum a power of the rows' probabilities at this base value, given that they have offsets."""
+    chances = (1 + np.tanh((np.asarray(targets.offset) + base) / 2)) / 2
+    return LabelSums.of(replace(targets, labels=chances**power))
 
 
 def _log_losses(labels: Floats, probabilities: Floats) -> Floats:

@@ -6,10 +6,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from gbdt_core.data import Target
+from gbdt_core.data.schema import TargetPart, Task
 from gbdt_core.errors import GBDTError, malformed
-from gbdt_core.objectives import classification, regression
+from gbdt_core.objectives import classification, forecast, ranking, regression, several, survival
 from gbdt_core.objectives.base import AveragedObjective, Objective
 from gbdt_core.objectives.links import LinkName
+from gbdt_core.objectives.tasks import NUMBER_TASKS, PART_TASKS
 from gbdt_core.params import Params
 
 # A task's first objective is its default, and its first with some link is the usual for that link.
@@ -25,7 +27,15 @@ OBJECTIVES: dict[str, list[type[Objective]]] = {
     ],
     "binary": [classification.BinaryLogLoss, classification.BinarySquaredError],
     "multiclass": [classification.MulticlassLogLoss],
+    "ranking": [ranking.LambdaRank],
+    "survival": [survival.Cox],
+    "multioutput": [several.MultiSquaredError, several.MultiPoisson, several.MultiGamma],
+    "multilabel": [several.MultiLabel],
+    "forecast": [forecast.ForecastMedian, forecast.ForecastMean],
 }
+
+
+CLUSTER_TASKS = ("regression", "binary", "multiclass")
 
 
 def loss_names() -> list[str]:
@@ -36,7 +46,9 @@ def loss_names() -> list[str]:
 
 def suits_cluster(loss: str | None) -> bool:
     """Say whether a cluster can train with this loss, whatever the task turns out to be."""
-    named = [kind for kinds in OBJECTIVES.values() for kind in kinds if kind.loss == loss]
+    named = [k for task in CLUSTER_TASKS for k in OBJECTIVES[task] if k.loss == loss]
+    if loss is not None and not named:
+        return False
     return all(issubclass(kind, AveragedObjective) and kind.rows_are_independent for kind in named)
 
 
@@ -52,6 +64,8 @@ def choose_objective(target: Target, params: Params) -> Objective:
         return _build(kinds[loss], target, dict(params))
     elif loss not in loss_names():
         message = f'There is no loss "{loss}". Use one of {", ".join(loss_names())}.'
+    elif target.task not in CLUSTER_TASKS or loss in ("lambdarank", "cox"):
+        message = f"The loss {loss} does not fit task={target.task}. Use {' or '.join(kinds)}."
     elif target.classes is None:
         message = (
             f'{loss} needs classes, but "{target.name}" is read as a number. '
@@ -74,30 +88,52 @@ def store_objective(objective: Objective) -> dict[str, Any]:
 
 def restore_objective(target: Target, stored: Mapping[str, Any], n_outputs: int) -> Objective:
     """Undo `store_objective`, or refuse a model whose task, link, loss and outputs disagree."""
-    classes = target.classes or ()
-    suits = {
-        "regression": target.classes is None,
-        "binary": len(classes) == 2,
-        "multiclass": len(classes) >= 2,
-    }
-    if not suits[target.task] or len(set(classes)) < len(classes):
+    if not (_suits_its_task(target) and all(map(_suits_its_task, target.parts))):
         raise malformed("its classes do not suit its task")
+    has_parts = {part.task for part in target.parts} == {PART_TASKS.get(target.task)}
+    roles = (getattr(target, role) for role in NUMBER_TASKS.get(target.task, ()))
+    if has_parts != bool(target.parts or target.task in PART_TASKS) or not all(roles):
+        raise malformed("its target does not suit its task")
     loss, n_quantiles = stored.get("loss"), len(stored.get("quantiles") or ())
     for kind in OBJECTIVES[target.task]:
-        objective = _build(kind, target, stored, is_loss_known=loss is not None)
+        try:
+            objective = _build(kind, target, stored, is_loss_known=loss is not None)
+        except ValueError:
+            raise malformed("a param of its loss is out of range") from None
         is_same = objective.link.name == stored["link"] and loss in (None, kind.loss)
         if is_same and n_quantiles <= n_outputs == objective.n_outputs:
             return objective
     raise malformed(f"its link, loss and outputs do not fit a {target.task} model")
 
 
+def _suits_its_task(target: Target | TargetPart) -> bool:
+    classes = target.classes or ()
+    suits = {"binary": len(classes) == 2, "multiclass": len(classes) >= 2}
+    return suits.get(target.task, target.classes is None) and len(set(classes)) == len(classes)
+
+
 def imported_objective(
-    link: LinkName, n_outputs: int, name: str, classes: Sequence[Any] | None
+    link: LinkName, n_outputs: int, wanted: Target, classes: Sequence[Any] | None
 ) -> Objective:
-    """Return the objective of another library's model, whose target is to be called `name`."""
+    """Return the objective of another library's model.
+
+    `wanted` has the name for its target and, if it is not `regression`, the task that the user
+    gave.
+    """
+    name = wanted.name
+    if wanted.task != "regression":
+        objective = OBJECTIVES[wanted.task][0](wanted, is_loss_known=False)
+        if (objective.link.name, n_outputs, classes) != (link, 1, None):
+            message = f"The model does not fit task={wanted.task}. Leave task out."
+            raise GBDTError("invalid_option", message)
+        return objective
+    if n_outputs > 1 and link != "softmax":
+        task: Task = "multilabel" if link == "logit" else "multioutput"
+        labels = tuple(classes or (0, 1)) if link == "logit" else None
+        parts = tuple(TargetPart(f"{name}_{k}", PART_TASKS[task], labels) for k in range(n_outputs))
+        target = Target(", ".join(part.name for part in parts), task, parts=parts)
+        return restore_objective(target, {"link": link}, n_outputs)
     n_classes = {"logit": 2, "softmax": n_outputs}.get(link, 0)
-    if (n_outputs > 1) != (link == "softmax"):
-        raise malformed("its objective does not fit its number of outputs")
     classes = tuple(range(n_classes) if classes is None else classes)
     if not len(classes) == len(set(classes)) == n_classes:
         raise GBDTError(

@@ -4,9 +4,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.graph import Graph
@@ -18,7 +20,7 @@ from gbdt_core.data.cells import shown
 from gbdt_core.data.parsing import parse_complete
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
 from gbdt_core.objectives.sums import LabelSums, MetricSums, finite_or_none
@@ -48,7 +50,7 @@ class Regression(Objective):
 
     def check_targets(self, data: Dataset) -> None:
         is_huge = np.abs(data.targets.labels) > _MAX_LABEL
-        _refuse_labels(data, is_huge, f"is beyond ±{_MAX_LABEL:g}. Rescale the column")
+        refuse_labels(data, is_huge, f"is beyond ±{_MAX_LABEL:g}. Rescale the column")
 
     @property
     def has_intervals(self) -> bool:
@@ -92,8 +94,10 @@ class Regression(Objective):
 
     def paired_losses(
         self, targets: Targets, raw: Floats, other: Objective, other_raw: Floats
-    ) -> tuple[str, Floats, Floats]:
+    ) -> tuple[str, Floats, Floats] | None:
         labels = targets.labels
+        if not self.rows_are_independent:
+            return None
         if self.loss == other.loss:
             return self.metric, self.row_losses(targets, raw), self.row_losses(targets, other_raw)
         return "rmse", (self.response(raw) - labels) ** 2, (other.response(other_raw) - labels) ** 2
@@ -115,11 +119,8 @@ class SquaredLoss(ResidualLoss, AveragedObjective):
     loss = "squared_error"
     metric = "rmse"
 
-    def base_value(self, targets: Targets) -> Floats:
-        return super().base_value(replace(targets, labels=_less_offset(targets)))
-
-    def base_value_from(self, sums: LabelSums) -> Floats:
-        return np.array([sums.mean])
+    def base_value_from(self, sums_of: SumsOf) -> Floats:
+        return np.array([sums_of(_residual_sums).mean])
 
     def gradients(
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
@@ -243,13 +244,16 @@ class Quantile(RobustLoss):
         return super().row_losses(targets, np.sort(raw, axis=1))
 
 
-class Tweedie(Regression):
-    """The Tweedie deviance of a mean that is modelled on the log scale."""
+class Deviance(AveragedObjective, Regression):
+    """The deviance of a mean that is modelled on the log scale."""
 
-    loss = "tweedie"
     link = Log()
     max_step = 1.0
-    power: ClassVar[float] = 1.5
+
+    @property
+    @abstractmethod
+    def power(self) -> float:
+        """The power of the mean that the variance follows."""
 
     @property
     def metric(self) -> str:
@@ -260,7 +264,7 @@ class Tweedie(Regression):
         labels = data.targets.labels
         bad, needs = (labels < 0, "of 0 or more") if self.power < 2 else (labels <= 0, "above 0")
         fault = f"does not fit the {self.loss} loss, which needs values {needs}. Fix it or the loss"
-        _refuse_labels(data, bad, fault)
+        refuse_labels(data, bad, fault)
 
     def warnings(self, data: Dataset) -> list[Notice]:
         """Warn of an offset whose logarithm suits the labels better, as an exposure's does."""
@@ -285,11 +289,9 @@ class Tweedie(Regression):
         positive = targets.labels[targets.labels > 0]
         return float(np.median(positive) ** (2 - self.power)) if len(positive) else 1.0
 
-    def base_value(self, targets: Targets) -> Floats:
-        offset = np.zeros(len(targets)) if targets.offset is None else targets.offset
-        exposure = np.exp(offset.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
-        observed = np.average(targets.labels * exposure ** (1 - self.power), weights=targets.weight)
-        expected = np.average(exposure ** (2 - self.power), weights=targets.weight)
+    def base_value_from(self, sums_of: SumsOf) -> Floats:
+        observed = sums_of(partial(_exposure_sums, 1 - self.power, True)).mean
+        expected = sums_of(partial(_exposure_sums, 2 - self.power, False)).mean
         return np.array([math.log(observed / expected) if observed else -_MAX_EXPONENT])
 
     def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
@@ -305,23 +307,47 @@ class Tweedie(Regression):
         return expected - observed, (2 - power) * expected - (1 - power) * observed, 2 * half
 
 
-class Poisson(Tweedie):
+@dataclass(frozen=True, eq=False)
+class Tweedie(Deviance):
+    """For amounts that are often exactly zero."""
+
+    tweedie_power: Annotated[float, Field(gt=1, lt=2)] = 1.5
+    loss = "tweedie"
+
+    @property
+    def power(self) -> float:
+        return self.tweedie_power
+
+
+class Poisson(Deviance):
     """For counts, whose variance grows as their mean."""
 
     loss, power = "poisson", 1.0
 
 
-class Gamma(Tweedie):
+class Gamma(Deviance):
     """For positive amounts, whose spread grows as their mean."""
 
     loss, power = "gamma", 2.0
+
+
+def _residual_sums(targets: Targets) -> LabelSums:
+    return LabelSums.of(replace(targets, labels=_less_offset(targets)))
+
+
+def _exposure_sums(power: float, times_label: bool, targets: Targets) -> LabelSums:
+    """Sum a power of the rows' exposures, which are e to the offset, perhaps times the labels."""
+    offset = np.zeros(len(targets)) if targets.offset is None else targets.offset
+    terms = np.exp(power * offset.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
+    return LabelSums.of(replace(targets, labels=terms * targets.labels if times_label else terms))
 
 
 def _less_offset(targets: Targets) -> Floats:
     return targets.labels if targets.offset is None else targets.labels - targets.offset
 
 
-def _refuse_labels(data: Dataset, is_bad: np.ndarray[Any, Any], fault: str) -> None:
+def refuse_labels(data: Dataset, is_bad: np.ndarray[Any, Any], fault: str) -> None:
+    """Refuse the first of the rows that `is_bad` [row] marks. `fault` follows its label."""
     if is_bad.any():
         at, name = int(is_bad.argmax()), data.schema.target.name
         row = data.row_number(at)

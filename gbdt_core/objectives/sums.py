@@ -75,6 +75,17 @@ class RocCurve(NamedTuple):
         beaten = np.cumsum(self.negative) - self.negative / 2
         return float((self.positive * beaten).sum() / pairs) if pairs else None
 
+    def average_precision(self) -> float | None:
+        """Return the mean, over the positive rows, of the precision at their score."""
+        hits, misses = self.positive[::-1].cumsum(), self.negative[::-1].cumsum()
+        gained = (self.positive[::-1] * hits / (hits + misses)).sum()
+        return float(gained / hits[-1]) if hits[-1] else None
+
+    def ks(self) -> float | None:
+        """Return the Kolmogorov-Smirnov distance between the two classes' scores."""
+        a, b = self.positive.cumsum(), self.negative.cumsum()
+        return float(np.abs(a / a[-1] - b / b[-1]).max()) if a[-1] and b[-1] else None
+
 
 @dataclass(frozen=True)
 class MetricSums:

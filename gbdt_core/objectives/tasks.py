@@ -23,6 +23,7 @@ FEW_VALUES = 10  # whole numbers up to this many may be codes for classes
 # meaning, by the name that they have as an option and as a field of `Target`.
 NUMBER_TASKS: dict[Task, dict[str, str]] = {
     "regression": {},
+    "forecast": {},
     "ranking": {"group": "says what query a row belongs to"},
     "survival": {"event": "is 1 or true where the duration has ended"},
 }

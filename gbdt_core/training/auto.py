@@ -1,4 +1,7 @@
-"""Automatic mode: try a few kinds of tree on held-out rows, refit the best, and blend them."""
+"""Automatic mode: try a few kinds of tree on held-out rows, refit the best, and blend them.
+
+A kind is tried on the table's own inputs, or with the derived inputs beside them.
+"""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -6,19 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalScoredRows
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.features.calendar import fit_calendar_parts
 from gbdt_core.features.columns import fit_columns
 from gbdt_core.features.target_statistics import MANY_LEVELS, fit_target_statistics
-from gbdt_core.features.word_fitting import fit_word_scores
+from gbdt_core.features.word_fitting import fit_text_scores, fit_word_scores
 from gbdt_core.model.forest import Forest
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.training import blend
+from gbdt_core.training.derived import one_blas_thread, with_derived
 from gbdt_core.training.plain import check_size, chosen_params, given_params
 from gbdt_core.training.problem import FittedForest, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
-from gbdt_core.training.validation import Trial, ValidationPlan, run_trials
+from gbdt_core.training.validation import Candidate, Trial, ValidationPlan, run_trials
 from gbdt_core.tree.bins import LEVELS_PER_FEATURE
 
 # A category with more levels than one byte holds is seen only through its statistics.
@@ -33,18 +38,35 @@ _WITHIN_REACH = 1.04  # a pilot whose loss is more than this times the best one'
 _DEFAULT_EFFORT = "balanced"
 
 
+class Kind(NamedTuple):
+    """A kind of tree, and whether it sees the derived inputs."""
+
+    name: str
+    is_derived: bool
+
+
 class _Effort(NamedTuple):
     """What one level of `effort` spends."""
 
     n_kinds: int  # of tree
     held_out_rows: int  # folds are added until so many are held out
     rounds_aimed_at: float  # as a share of the most allowed; 0 for no pilot
+    n_full_runs: int
+    plain: tuple[str, ...]
+    derived: tuple[str, ...]
 
 
 _EFFORTS = {
-    "fast": _Effort(1, 1_000, 0.0),
-    "balanced": _Effort(4, 8_000, 0.6),
-    "best": _Effort(7, 50_000, 0.9),
+    "fast": _Effort(1, 1_000, 0.0, 1, ("symmetric",), ("symmetric",)),
+    "balanced": _Effort(
+        4,
+        8_000,
+        0.6,
+        3,
+        ("symmetric", "leaf-wise", "sets of levels"),
+        ("symmetric", "shallow", "nearly additive"),
+    ),
+    "best": _Effort(7, 50_000, 0.9, 3, (), ()),
 }
 
 
@@ -58,20 +80,27 @@ _RATES = (0.015, 0.15)
 
 def fit_auto(problem: Problem, monitor: Monitor) -> FittedForest:
     """Choose every param that was not given by validation, and return the blended forest."""
-    plan, objective = _plan_validation(problem), problem.objective
-    trials = _search(problem, plan, monitor)
+    plan = _plan_validation(problem)
+    with one_blas_thread():
+        return _fit_blend(problem, plan, _search(problem, plan, monitor), monitor)
+
+
+def _fit_blend(
+    problem: Problem, plan: ValidationPlan, trials: dict[Kind, Trial], monitor: Monitor
+) -> FittedForest:
+    objective = problem.objective
 
     targets = objective.weighted(plan.held_out_from).targets.take(plan.held_out_rows)
     scores = np.array([trial.held_out_scores() for trial in trials.values()])
-    weights = blend.blend_weights(scores, objective, targets)
+    weights = blend.blend_weights(scores, objective, targets, problem.watched)
     raw = (weights[:, None, None] * scores).sum(axis=0)
     centre = next(iter(trials.values())).held_out_scores(n_rounds=0)
     calibration = blend.calibrate(raw, centre, objective, targets)
     raw = centre + calibration.shift + calibration.scale * (raw - centre)
 
     ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    kept = {name: trials[name] for name in np.array(list(trials))[ranked].tolist()}
-    forests = _final_forests(problem, plan, list(kept.values()), monitor)
+    kept = dict(list(trials.items())[k] for k in ranked)
+    forests = _final_forests(problem, plan, kept, monitor)
     forest = blend.interleave(forests, weights[ranked], calibration)
     train_raw = raw_scores(forest, problem.data, problem.backend.pool.size)
     return FittedForest(
@@ -92,43 +121,65 @@ def _plan_validation(problem: Problem) -> ValidationPlan:
     return ValidationPlan.of_folds(problem, _FOLDS, _effort_of(problem.params).held_out_rows)
 
 
-def _search(problem: Problem, plan: ValidationPlan, monitor: Monitor) -> dict[str, Trial]:
-    """Return the trial of each kind of tree that a short pilot run does not rule out."""
-    params, kinds = problem.params, _candidates(problem)
-    for kind in kinds.values():
-        check_size(kind, problem)
-    folds = plan.bin(FITTERS, next(iter(kinds.values())).max_bins)
+def _matrices(
+    problem: Problem, with_derived_inputs: bool, rows: Ints | None
+) -> list[TrainingMatrix]:
+    """Return the matrix of the examples at `rows`, and then perhaps that with derived inputs."""
+    fitters = FITTERS if problem.params.derives_inputs else FITTERS[:-1]
+    matrix = problem.fit_features((*fitters, *[fit_text_scores] * (fitters != FITTERS)), rows)
+    return [matrix, with_derived(problem, matrix, rows)] if with_derived_inputs else [matrix]
 
-    def run(tried: dict[str, BoostingParams]) -> dict[str, Trial]:
-        trials = run_trials(problem, folds, list(tried.values()), monitor)
-        return dict(zip(tried, trials, strict=True))
+
+def _search(problem: Problem, plan: ValidationPlan, monitor: Monitor) -> dict[Kind, Trial]:
+    """Return the trials of the kinds that a short pilot run shows to be worth a full one."""
+    params, effort, shapes = problem.params, _effort_of(problem.params), candidate_params(problem)
+    for shape in shapes.values():
+        check_size(shape, problem)
+    max_bins = next(iter(shapes.values())).max_bins
+    variants = plan.bin(partial(_matrices, problem, params.derives_inputs), max_bins)
+    has_derived = len(variants[-1][0].features) > len(variants[0][0].features)
+    kinds = {
+        Kind(name, derived): shapes[name] for name, derived in _tried(shapes, effort, has_derived)
+    }
+
+    def run(tried: dict[Kind, BoostingParams]) -> dict[Kind, Trial]:
+        candidates = [Candidate(each, variants[kind.is_derived]) for kind, each in tried.items()]
+        return dict(zip(tried, run_trials(problem, candidates, monitor), strict=True))
 
     # Refitting on all rows takes about as long as one and a half folds.
-    share = 1 if problem.backend.has_validation else len(folds) / (len(folds) + 1.5)
-    if params.learning_rate or not _effort_of(params).rounds_aimed_at:
+    n_folds = len(plan.folds)
+    share = 1 if problem.backend.has_validation else n_folds / (n_folds + 1.5)
+    if params.learning_rate or not effort.rounds_aimed_at:
         monitor.begin("searching", until=share)
         return run(kinds)
-    monitor.begin("piloting", until=share / 4, deadline=share)
-    pilots = run({name: _as_pilot(kind) for name, kind in kinds.items()})
+    monitor.begin("piloting", until=share / 3, deadline=share)
+    pilots = run({kind: _as_pilot(each) for kind, each in kinds.items()})
     if monitor.out_of_time():
         return pilots
-    reach = _WITHIN_REACH * min(pilot.loss for pilot in pilots.values())
-    pilots = {name: pilot for name, pilot in pilots.items() if pilot.loss <= reach}
     monitor.begin("searching", until=share)
-    trials = run(
-        {name: _after_pilot(kinds[name], pilots[name].n_rounds, params) for name in pilots}
-    )
+    best = _worth_a_full_run(problem, plan, pilots)[: effort.n_full_runs]
+    trials = run({kind: _after_pilot(kinds[kind], pilots[kind].n_rounds, params) for kind in best})
     if monitor.cut_short:  # a finished pilot may well beat a slow run that was stopped
-        return {name: min(trials[name], pilots[name], key=lambda t: t.loss) for name in trials}
+        return {kind: min(trials[kind], pilots[kind], key=lambda t: t.loss) for kind in trials}
     return trials
 
 
+def _worth_a_full_run(
+    problem: Problem, plan: ValidationPlan, pilots: dict[Kind, Trial]
+) -> list[Kind]:
+    """Return the kinds that a blend of the pilots would use, the weightiest first."""
+    targets = problem.objective.weighted(plan.held_out_from).targets.take(plan.held_out_rows)
+    scores = np.array([pilot.held_out_scores() for pilot in pilots.values()])
+    weights = blend.blend_weights(scores, problem.objective, targets, problem.watched)
+    return [list(pilots)[k] for k in np.argsort(-weights, kind="stable") if weights[k]]
+
+
 def _final_forests(
-    problem: Problem, plan: ValidationPlan, trials: list[Trial], monitor: Monitor
+    problem: Problem, plan: ValidationPlan, kept: dict[Kind, Trial], monitor: Monitor
 ) -> list[Forest]:
     """Refit on all rows. A fold's forests serve if they saw them all, or if the refit fails."""
     monitor.begin("refitting", until=1)
-    fold = 0
+    fold, trials = 0, list(kept.values())
     if not problem.backend.has_validation and not monitor.out_of_time():
         # More rows bear more rounds.
         growth = np.sqrt(len(problem.data) / np.mean([len(fold.train) for fold in plan.folds]))
@@ -136,9 +187,18 @@ def _final_forests(
         params = [
             replace(t.params, n_estimators=min(round(t.n_rounds * growth), most)) for t in trials
         ]
-        pool = problem.backend.pool
-        everything = BinnedMatrix(problem.fit_features(FITTERS), None, params[0].max_bins, pool)
-        refits = run_trials(problem, [everything], params, monitor)
+        matrices = _matrices(problem, any(kind.is_derived for kind in kept), None)
+        binned = {
+            derived: BinnedMatrix.of(
+                matrices[derived], None, params[0].max_bins, problem.backend.pool
+            )
+            for derived in {kind.is_derived for kind in kept}
+        }
+        del matrices
+        pairs = zip(params, kept, strict=True)
+        refits = run_trials(
+            problem, [Candidate(p, [binned[k.is_derived]]) for p, k in pairs], monitor
+        )
         if all(refit.history.is_over for refit in refits):
             fold = _best_whole_fold(plan, trials[0])
             if not any(_has_stalled(r, t, fold) for r, t in zip(refits, trials, strict=True)):
@@ -165,15 +225,17 @@ def _has_stalled(refit: Trial, trial: Trial, fold: int) -> bool:
 
 def _choices(
     problem: Problem,
-    kept: dict[str, Trial],
+    kept: dict[Kind, Trial],
     forests: list[Forest],
     weights: Floats,
     calibration: blend.Calibration,
 ) -> dict[str, Any]:
     """Return the leading kind's params, and under `blend` those of every part."""
     parts = [
-        {"kind": name, "weight": weight, **asdict(trial.params), "n_estimators": forest.n_rounds}
-        for (name, trial), forest, weight in zip(
+        {"kind": kind.name, "weight": weight, "derived": kind.is_derived}
+        | {key: value for key, value in asdict(trial.params).items() if value != np.inf}
+        | {"n_estimators": forest.n_rounds}
+        for (kind, trial), forest, weight in zip(
             kept.items(), forests, weights.tolist(), strict=True
         )
     ]
@@ -194,7 +256,17 @@ def _effort_of(params: Params) -> _Effort:
     return _EFFORTS[params.effort or _DEFAULT_EFFORT]
 
 
-def _candidates(problem: Problem) -> dict[str, BoostingParams]:
+def _tried(shapes: dict[str, BoostingParams], effort: _Effort, has_derived: bool) -> list[Kind]:
+    """Return the kinds to try. With derived inputs to try too, fewer are tried without."""
+    names = list(shapes)
+    if not has_derived:
+        return [Kind(name, False) for name in names]
+    return [Kind(n, False) for n in names if n in effort.plain] + [
+        Kind(n, True) for n in names if n in effort.derived
+    ]
+
+
+def candidate_params(problem: Problem) -> dict[str, BoostingParams]:
     """Return the params of each kind of tree, by name, since no one kind suits every table.
 
     They have the learning rate of a quick fit. Whatever the user gave holds for all of them.

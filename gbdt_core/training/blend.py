@@ -10,24 +10,32 @@ from gbdt_core.compute.sums import mean
 from gbdt_core.data import Targets
 from gbdt_core.model.forest import Forest
 from gbdt_core.objectives import Objective
+from gbdt_core.objectives.watching import Watched
 
 MAX_PARTS = 3
 _PICKS = 8
 _UNSEEN_CLASS_LOSS = 20.0  # the log loss of a row whose class its fold never saw
 
 
-def blend_weights(scores: Floats, objective: Objective, targets: Targets) -> Floats:
+def blend_weights(
+    scores: Floats, objective: Objective, targets: Targets, watched: Watched | None = None
+) -> Floats:
     """Return each candidate's weight, given their held-out raw scores [candidate, row, output].
 
     Candidates are picked one by one, with replacement, each to improve the average so far.
     Coarse, non-negative weights overfit little (Caruana et al. 2004) and keep monotone constraints.
     """
+
+    def loss(raw: Floats) -> float:
+        if watched:
+            return watched.loss(targets, raw)
+        return mean(objective.gradients_at(targets, raw.T)[1], targets.weight)
+
     picks, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     for n in range(1, _PICKS + 1):
         is_full = np.count_nonzero(picks) == MAX_PARTS
         allowed = np.flatnonzero(picks) if is_full else np.arange(len(scores))
-        losses = [objective.gradients_at(targets, (total + scores[i]).T / n)[1] for i in allowed]
-        best = allowed[np.argmin([mean(each, targets.weight) for each in losses])]
+        best = allowed[np.argmin([loss((total + scores[i]) / n) for i in allowed])]
         picks[best] += 1
         total += scores[best]
     return picks / _PICKS
@@ -68,19 +76,7 @@ def calibrate(raw: Floats, centre: Floats, objective: Objective, targets: Target
 
 def interleave(forests: Sequence[Forest], weights: Floats, calibration: Calibration) -> Forest:
     """Join weighted forests into one, whose first rounds hold the first rounds of every part."""
-    trees, places, n_bytes = [], [], 0
-    for forest, weight in zip(forests, weights * calibration.scale, strict=True):
-        nodes = forest.nodes.copy()
-        nodes["value"] *= weight
-        nodes["gain"] *= weight
-        nodes["category_start"][nodes["category_start"] >= 0] += n_bytes
-        n_bytes += len(forest.category_bits)
-        trees += np.split(nodes, forest.tree_starts[1:-1])
-        places += [(t // forest.n_outputs + 0.5) / forest.n_rounds for t in range(forest.n_trees)]
+    scaled = [each.scaled(w) for each, w in zip(forests, weights * calibration.scale, strict=True)]
+    places = [(t // f.n_outputs + 0.5) / f.n_rounds for f in forests for t in range(f.n_trees)]
     base = (weights[:, None] * [forest.base for forest in forests]).sum(axis=0)
-    return Forest.from_trees(
-        forests[0].features,
-        base + calibration.shift,
-        [trees[t] for t in np.argsort(places, kind="stable")],
-        np.concatenate([forest.category_bits for forest in forests]),
-    )
+    return Forest.join(scaled, base + calibration.shift, np.argsort(places, kind="stable"))

@@ -43,8 +43,8 @@ def fit_intervals(
 
     def fit(rows: Ints) -> Forest:
         inputs, pool = features.transform(values[rows]), ThreadPool(1)
-        matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]), [0] * len(features))
-        binned = BinnedMatrix(matrix, None, _PARAMS.max_bins, pool)
+        matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]))
+        binned = BinnedMatrix.of(matrix, None, _PARAMS.max_bins, pool)
         run = Run(LocalRows(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
         return run.finish(Monitor(None, None))
 

@@ -25,7 +25,7 @@ def after_pilot(problem: Problem) -> Objective:
     held_out, train = rows[::4], np.delete(rows, slice(None, None, 4)) if len(rows) > 1 else rows
     params = replace(_PARAMS, min_samples_leaf=min(max(len(train) // 50, 1), 20))
     matrix = replace(problem, objective=pilot).fit_features(FITTERS, train)
-    binned = BinnedMatrix(matrix, None, params.max_bins, pool)
+    binned = BinnedMatrix.of(matrix, None, params.max_bins, pool)
     forest = Run(LocalRows(binned, pilot, params, pool), params).finish(Monitor(None, None))
     data = problem.data.take(held_out)
     residuals = data.targets.labels - pilot.response(raw_scores(forest, data))

@@ -1,7 +1,7 @@
 """The training pipeline: read the table, fit a forest in one of two modes, and make it a model."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,19 +13,25 @@ from gbdt_core.backends.local import LocalBackend
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Dataset, TableOptions, as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.limits import DEFAULT_LIMITS, PROFILE_ROWS, Limits
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import Forest, fingerprint
 from gbdt_core.model.leaf_weights import leaf_weights, node_weights
 from gbdt_core.model.profile import Profile
+from gbdt_core.objectives import Objective
+from gbdt_core.objectives.custom import LossFunction, with_function
 from gbdt_core.objectives.registry import choose_objective, loss_names
+from gbdt_core.objectives.watching import MetricFunction, Watched, as_reported
 from gbdt_core.params import Params, Probability
 from gbdt_core.training.auto import fit_auto
+from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.pilot import after_pilot
 from gbdt_core.training.plain import fit_plain
-from gbdt_core.training.problem import FittedForest, Problem, monotone_constraints, raw_scores
-from gbdt_core.training.progress import Monitor, Progress
+from gbdt_core.training.problem import FittedForest, Problem, raw_scores
+from gbdt_core.training.progress import Listener, Monitor
+from gbdt_core.training.run import History
+from gbdt_core.training.sampled import fit_auto_on_sample
 from gbdt_core.training.trace import check_trace, trace_rounds
 from gbdt_core.training.warnings import training_warnings
 
@@ -49,24 +55,43 @@ class TrainOptions(TableOptions):
         None, description="The probability above which a binary model answers the positive class."
     )
 
+    def as_given(self) -> dict[str, Any]:
+        """Return those of these options that are not at their defaults, for a model to keep."""
+        return self.model_dump(include=set(TrainOptions.model_fields), exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a training takes that options cannot hold."""
+
+    earlier: Model | None = None  # the model that `continue_from` names
+    loss: LossFunction | None = None
+    metric: MetricFunction | None = None
+
 
 def train(
     backend: Backend,
     options: TrainOptions,
     *,
     limits: Limits = DEFAULT_LIMITS,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Listener | None = None,
+    given: Given | None = None,
 ) -> Model:
     """Train a model on the tables that a backend holds.
 
     The same tables and options give the same model on any number of threads or machines.
-    `progress` hears of every round, and may end the training by raising an exception.
+    `progress` hears of every round, as a `Monitor`'s listener does.
     """
-    monitor = Monitor(progress, options.params.time_limit)
+    monitor, given = Monitor(progress, options.params.time_limit), given or Given()
     with backend.pool:
-        problem = _build_problem(backend, options, limits)
-        fit = fit_auto if options.params.mode == "auto" else fit_plain
-        return _build_model(problem, options, fit(problem, monitor), monitor)
+        problem = _build_problem(backend, options, limits, given)
+        monitor.rising = problem.rising
+        if options.params.mode == "plain":
+            fitted = fit_plain(problem, monitor)
+        else:
+            fitted = (fit_auto if backend.holds_rows else fit_auto_on_sample)(problem, monitor)
+        model = _build_model(problem, options, fitted, monitor)
+    return _after(given.earlier, model, limits) if given.earlier else model
 
 
 def warm_up() -> None:
@@ -82,17 +107,29 @@ def warm_up() -> None:
     )
 
 
-def _build_problem(backend: Backend, options: TrainOptions, limits: Limits) -> Problem:
+def _build_problem(
+    backend: Backend, options: TrainOptions, limits: Limits, given: Given
+) -> Problem:
     params = options.params
+    if earlier := given.earlier:
+        _check_earlier(earlier, options)
+        backend.continue_from(
+            earlier.schema, earlier.objective, partial(raw_scores, earlier.forest)
+        )
+        params = params.model_copy(update={"init": "zero"})
     table = backend.read(options, params, limits)
     if backend.has_validation and params.folds:
         raise GBDTError("invalid_option", "Give folds or a validation table, but not both.")
-    objective = choose_objective(table.schema.target, params).configured(params, table.targets)
+    objective = _objective(table, params, given)
     if options.threshold is not None:
         objective = objective.with_threshold(options.threshold)
-    examples = backend.examples(objective)
-    monotone = monotone_constraints(params, examples.schema)
-    problem = Problem(backend, examples, objective, params, limits, monotone)
+    examples, watched = backend.examples(objective), None
+    if given.metric:
+        watched = Watched.of_function(given.metric, objective)
+    elif params.metric not in (None, objective.metric):
+        watched = Watched.named(str(params.metric), objective, examples.targets)
+    constraints = Constraints.from_params(params, examples.schema)
+    problem = Problem(backend, examples, objective, params, limits, constraints, watched)
     n_scores = backend.n_rows * objective.n_outputs if backend.holds_rows else 0
     what = f"Training would hold {3 * n_scores:,} scores, gradients and hessians"
     limits.check("max_cells", 3 * n_scores, what, "Use fewer rows, classes or targets")
@@ -101,43 +138,96 @@ def _build_problem(backend: Backend, options: TrainOptions, limits: Limits) -> P
     return replace(problem, objective=after_pilot(problem))
 
 
+def _objective(table: Dataset, params: Params, given: Given) -> Objective:
+    """Return the objective that the params ask for. An earlier model's is the default."""
+    target, earlier = table.schema.target, given.earlier and given.earlier.objective
+    if earlier and not (params.loss or params.quantiles):
+        own = {k: v for k, v in earlier.params.items() if k in Params.model_fields}
+        params = params.model_copy(
+            update={**own, **params.model_dump(exclude_none=True), "loss": earlier.loss}
+        )
+    objective = choose_objective(target, params).configured(params, table.targets)
+    objective = objective.with_label_sums(lambda summarise: summarise(table.targets))
+    if earlier and (objective.link.name, objective.output_names) != (
+        earlier.link.name,
+        earlier.output_names,
+    ):
+        message = (
+            f"loss={objective.loss} does not give the raw scores of the model in continue_from."
+        )
+        raise GBDTError("invalid_option", f"{message} Leave loss and quantiles out.")
+    return with_function(objective, given.loss) if given.loss else objective
+
+
+def _check_earlier(earlier: Model, options: TrainOptions) -> None:
+    if earlier.forecaster:
+        raise GBDTError(
+            "invalid_option", "continue_from does not take a forecast model. Retrain it."
+        )
+    for name in ("types", "level_order"):
+        if getattr(options, name):
+            message = (
+                f"With continue_from, the earlier model says how columns are read. Leave {name} "
+                "out."
+            )
+            raise GBDTError("invalid_option", message)
+
+
+def _after(earlier: Model, model: Model, limits: Limits) -> Model:
+    """Return a model with an earlier one's trees before its own."""
+    forests = earlier.forest, model.forest
+    forest = Forest.join(forests, forests[0].base + forests[1].base)
+    limits.check(
+        "max_trees", forest.n_trees, f"The model has {forest.n_trees:,} trees", "Add fewer"
+    )
+    provenance = model.report.provenance | {
+        "fingerprint": fingerprint(model.schema, forest, model.objective)
+    }
+    background = forest.features.with_word_scores(np.asarray(model.background), {})
+    return replace(
+        model,
+        forest=forest,
+        background=background,
+        report=replace(model.report, provenance=provenance),
+    )
+
+
 def _build_model(
     problem: Problem, options: TrainOptions, fitted: FittedForest, monitor: Monitor
 ) -> Model:
-    schema, objective, params = problem.data.schema, problem.objective, problem.params
+    schema, params = problem.data.schema, options.params
     forest, history = _with_weights(problem, fitted.forest), fitted.history
-    table = problem.backend.summary()
-    intervals = shown = unseen = None
+    objective, table = fitted.train.finished(problem.objective), problem.backend.summary()
+    metrics = _metrics(fitted, objective)
+    intervals = shown = unseen = profile = None
     if fitted.held_out:
-        most = MAX_HELD_OUT_ROWS if objective.has_intervals else PROFILE_ROWS
-        held_out, raw = fitted.held_out.sample(most)
+        held_out, raw = fitted.held_out.sample(MAX_HELD_OUT_ROWS)
         unseen = objective.response(raw)
-        if objective.has_intervals:
+        metrics["validation"] |= objective.review_tables(held_out.targets, raw)
+        if objective.has_intervals and table.sample:
             intervals = fit_intervals(held_out, objective, raw, table.label_range[0] >= 0)
             shown = held_out_examples(held_out, unseen)
-    seen = objective.response(raw_scores(forest, table.sample, problem.backend.pool.size))
-    sample, n_examples = table.sample.values, problem.backend.n_rows
-    profile = Profile.fit(schema.columns, sample, n_examples, table.level_counts, seen, unseen)
+    if table.sample:
+        seen = objective.response(raw_scores(forest, table.sample, problem.backend.pool.size))
+        sample, n_rows = table.sample.values, problem.backend.n_rows
+        profile = Profile.fit(schema.columns, sample, n_rows, table.level_counts, seen, unseen)
+    chosen = _chosen_for_objective(problem) | fitted.chosen
+    if params.mode == "auto":
+        chosen["derived"] = forest.features.describe_derived([c.name for c in schema.columns])
     report = Report(
         mode=params.mode,
         n_rows=table.n_rows,
         params=params.model_dump(exclude_unset=True, exclude_none=True),
-        chosen=_chosen_for_objective(problem) | fitted.chosen,
-        metrics=_metrics(fitted),
+        chosen=chosen,
+        metrics=metrics,
         provenance={
             "version": VERSION,
             "data_sha256": table.data_sha256,
-            "options": options.model_dump(
-                include=set(TrainOptions.model_fields), exclude_defaults=True
-            ),
+            "options": options.as_given(),
             "fingerprint": fingerprint(schema, forest, objective),
         },
-        warnings=training_warnings(problem, table, monitor.cut_short),
-        history={
-            "metric": objective.metric,
-            "train": history.train,
-            "validation": history.validation or None,
-        },
+        warnings=training_warnings(problem, table, monitor.cut_short and not monitor.was_stopped),
+        history=_history(problem, history),
         trace=trace_rounds(problem, forest) if options.trace else None,
         held_out=shown,
     )
@@ -168,12 +258,24 @@ def _chosen_for_objective(problem: Problem) -> dict[str, Any]:
     return {name: own[name] for name, value in given if value is None and name in own}
 
 
-def _metrics(fitted: FittedForest) -> dict[str, Any]:
+def _history(problem: Problem, history: History) -> dict[str, Any]:
+    pairs = zip((history.train, history.validation), problem.rising, strict=True)
+    train, validation = ([as_reported(loss, rises) for loss in losses] for losses, rises in pairs)
+    watched = {"validation_metric": problem.watched.name} if problem.watched else {}
+    return {
+        "metric": problem.objective.metric,
+        "train": train,
+        "validation": validation or None,
+        **watched,
+    }
+
+
+def _metrics(fitted: FittedForest, objective: Objective) -> dict[str, Any]:
     train, held_out = fitted.train, fitted.held_out
     validation = held_out and {
-        **held_out.metrics(),
-        "baseline": held_out.metrics(train.base_value()),
+        **held_out.metrics(objective),
+        "baseline": held_out.metrics(objective, train.base_value()),
         "method": fitted.validation_method,
         "n_rows": held_out.n_rows,
     }
-    return {"train": train.metrics(), "validation": validation}
+    return {"train": train.metrics(objective), "validation": validation}

@@ -12,7 +12,7 @@ from gbdt_core.params import MAX_LEAVES, BoostingParams, Params
 from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
 from gbdt_core.training.run import Run
-from gbdt_core.training.validation import ValidationPlan, run_trials
+from gbdt_core.training.validation import Candidate, ValidationPlan, run_trials
 
 FITTERS = (fit_columns, fit_calendar_parts, fit_text_scores)
 
@@ -28,19 +28,29 @@ def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
     if given.folds:
         monitor.begin("cross-validating", until=1 - 1 / given.folds)
         plan = ValidationPlan.of_folds(problem, given.folds)
-        [trial] = run_trials(problem, plan.bin(FITTERS, params.max_bins), [params], monitor)
+        [folds] = plan.bin(lambda rows: [problem.fit_features(FITTERS, rows)], params.max_bins)
+        [trial] = run_trials(problem, [Candidate(params, folds)], monitor)
         params = replace(params, n_estimators=trial.n_rounds)
 
     monitor.begin("training", until=1)
-    run = Run(backend.bin(problem.fit_features(FITTERS), params), params)
+    fitted = fit_all_rows(problem, params, chosen, monitor)
+    if not given.folds:
+        return fitted
+    fitted.history.validation = trial.history.validation[: len(fitted.history)]
+    held_out = plan.scored(trial.held_out_scores())
+    return replace(fitted, held_out=held_out, validation_method=plan.method)
+
+
+def fit_all_rows(
+    problem: Problem, params: BoostingParams, chosen: dict[str, Any], monitor: Monitor
+) -> FittedForest:
+    """Make one boosting run on all of a backend's rows, and score them and any validation rows."""
+    backend = problem.backend
+    run = Run(backend.bin(problem.fit_features(FITTERS), params, problem.watched), params)
     forest = run.finish(monitor)
     scorer = partial(raw_scores, forest, n_threads=backend.pool.size)
     train, validation = backend.scored(forest.n_trees, scorer)
-    if not given.folds:
-        return FittedForest(forest, run.history, chosen, train, validation, VALIDATION_TABLE)
-    run.history.validation = trial.history.validation[: len(run.history)]
-    held_out = plan.scored(trial.held_out_scores())
-    return FittedForest(forest, run.history, chosen, train, held_out, plan.method)
+    return FittedForest(forest, run.history, chosen, train, validation, VALIDATION_TABLE)
 
 
 def given_params(params: Params) -> dict[str, Any]:

@@ -1,21 +1,23 @@
 """What plain mode and automatic mode are given, and what they hand back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from gbdt_core.backends.base import Backend, ScoredRows, TrainingMatrix
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import Dataset, Schema
-from gbdt_core.errors import GBDTError
+from gbdt_core.data import Dataset
 from gbdt_core.features import Features, TrainingRows
 from gbdt_core.features.stage import Fitter
+from gbdt_core.features.word_fitting import fit_text_scores, fit_word_scores
 from gbdt_core.limits import Limits
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
 from gbdt_core.objectives import Objective
+from gbdt_core.objectives.watching import Watched, rises
 from gbdt_core.params import Params
+from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.run import History
 
 VALIDATION_TABLE = "validation table"
@@ -30,19 +32,36 @@ class Problem:
     objective: Objective
     params: Params
     limits: Limits
-    monotone: tuple[int, ...]  # each column's constraint, or 0
+    constraints: Constraints
+    watched: Watched | None = None  # on held-out rows, in place of the loss
 
     @cached_property
     def weighted(self) -> Dataset:
         """The examples with the weights that trees are fitted by."""
         return self.objective.weighted(self.data)
 
-    def fit_features(self, fitters: Sequence[Fitter], rows: Ints | None = None) -> TrainingMatrix:
+    @property
+    def rising(self) -> tuple[bool, bool]:
+        """Whether more is better: of the figure for training rows, and of that for held-out rows."""
+        own = rises(self.objective.metric)
+        return own, self.watched.is_rising if self.watched else own
+
+    def fit_features(
+        self,
+        fitters: Sequence[Fitter],
+        rows: Ints | None = None,
+        gains: Mapping[tuple[int, ...], float] | None = None,
+    ) -> TrainingMatrix:
         """Fit a feature stage on the examples at `rows`, or on all, and transform them."""
-        data = self.weighted if rows is None else self.weighted.take(rows)
-        given = TrainingRows(data, self.objective, self.monotone, self.params.random_state)
-        features, inputs = Features.fit_transform(fitters, given)
-        return TrainingMatrix(features, inputs, data.targets, features.monotone(self.monotone))
+        data, weight = self.weighted, self.data.targets.weight
+        if rows is not None:
+            data, weight = data.take(rows), None if weight is None else weight[rows]
+        monotone, seed = self.constraints.monotone, self.params.random_state
+        given = TrainingRows(data, self.objective, monotone, seed, gains or {})
+        if data.targets.earlier is not None:  # the earlier model's word scores have the columns
+            fitters = [each for each in fitters if each not in (fit_text_scores, fit_word_scores)]
+        features, inputs = Features.fit_transform(fitters, given, self.constraints.allows)
+        return TrainingMatrix(features, inputs, data.targets, self.constraints.of(features), weight)
 
 
 @dataclass(frozen=True)
@@ -60,21 +79,4 @@ class FittedForest:
 def raw_scores(forest: Forest, data: Dataset, n_threads: int = 1) -> Floats:
     """Return a forest's raw scores [row, output] of some rows, with their offsets."""
     values = forest.features.with_word_scores(data.values, data.texts)
-    return Predictor(forest).score(values, n_threads=n_threads, offset=data.targets.offset)[0]
-
-
-def monotone_constraints(params: Params, schema: Schema) -> tuple[int, ...]:
-    """Return each column's constraint, or 0, and refuse one on a column that has no order."""
-    wanted = params.monotone or {}
-    has_order = {column.name: column.has_order for column in schema.columns}
-    for name in wanted:
-        if not has_order.get(name):
-            fault = (
-                "a category, which has no order. List its levels, lowest first, in level_order"
-                if name in has_order
-                else "not a column in use. Name a number or date column"
-            )
-            raise GBDTError(
-                "invalid_option", f'monotone names "{name}", but that is {fault}.', name
-            )
-    return tuple(wanted.get(column.name, 0) for column in schema.columns)
+    return Predictor(forest).score(values, n_threads=n_threads, offset=data.targets.start())[0]

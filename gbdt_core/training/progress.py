@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gbdt_core.objectives.watching import as_reported
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -18,19 +20,25 @@ class Progress:
     validation_loss: float | None
 
 
-class Monitor:
-    """Reports to `listener`, which may end the training by raising. `time_limit` is in seconds."""
+Listener = Callable[[Progress], object]
 
-    def __init__(
-        self, listener: Callable[[Progress], None] | None, time_limit: float | None
-    ) -> None:
+
+class Monitor:
+    """Reports to `listener`, and keeps a `time_limit` in seconds.
+
+    The listener may abandon the training by raising, or end it with the trees so far by returning
+    True.
+    """
+
+    def __init__(self, listener: Listener | None, time_limit: float | None) -> None:
         self._listener, self._time_limit = listener, time_limit or math.inf
         self._started = time.monotonic()
         self._lock = threading.Lock()
         self._stage, self._first, self._last, self._fraction = "training", 0.0, 1.0, 0.0
         self._latest: Progress | None = None
         self._deadline = 1.0
-        self.cut_short = False
+        self.cut_short = self.was_stopped = False
+        self.rising = False, False  # whether more is better, of the training and held-out figures
 
     def begin(self, stage: str, until: float, deadline: float | None = None) -> None:
         """Start a stage that ends at the share `until` of the work.
@@ -45,19 +53,21 @@ class Monitor:
         with self._lock:
             fraction = self._first + (self._last - self._first) * done
             self._fraction = max(self._fraction, fraction, min(self._time_used(), self._last))
+            train = as_reported(train, self.rising[0])
+            validation = None if validation is None else as_reported(validation, self.rising[1])
             self._latest = Progress(self._fraction, self._stage, index, train, validation)
             if self._listener:
-                self._listener(self._latest)
+                self.was_stopped |= self._listener(self._latest) is True
 
     def repeat_report(self) -> None:
         """Repeat the latest report, which gives the listener its chance to cancel."""
         with self._lock:
             if self._listener and self._latest:
-                self._listener(self._latest)
+                self.was_stopped |= self._listener(self._latest) is True
 
     def out_of_time(self) -> bool:
         """Say whether this stage has used up its share of the time limit."""
-        is_late = self._time_used() >= self._deadline
+        is_late = self.was_stopped or self._time_used() >= self._deadline
         self.cut_short |= is_late
         return is_late
 

@@ -22,7 +22,13 @@ def check_trace(problem: Problem) -> None:
     n_rounds, n_rows = problem.params.n_estimators, len(problem.data)
     if n_rounds is None:
         raise GBDTError("invalid_option", "trace follows one plain run. Give n_estimators.")
-    if problem.objective.n_outputs > 1:
+    objective = problem.objective
+    if not objective.rows_are_independent or problem.params.continue_from:
+        message = (
+            f"trace shows residuals, which task={objective.target.task} or continue_from lacks."
+        )
+        raise GBDTError("invalid_option", f"{message} Leave trace out.")
+    if objective.n_outputs > 1 or objective.target.parts:
         raise GBDTError(
             "invalid_option",
             "trace follows one tree a round, and this model has several. Leave trace out, "
@@ -46,8 +52,10 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
     weight = targets.weights()
     predictor, thresholds = Predictor(forest), _thresholds(problem)
 
+    values = forest.features.with_word_scores(data.values, data.texts)
+
     def predict(n_rounds: int) -> Floats:
-        raw, _ = predictor.score(data.values, n_rounds, offset=targets.offset)
+        raw, _ = predictor.score(values, n_rounds, offset=targets.start())
         return problem.objective.link.inverse(raw)
 
     rounds, predictions = [], predict(0)
@@ -72,7 +80,7 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
 def _thresholds(problem: Problem) -> dict[int, Floats]:
     data, max_bins = problem.data, problem.params.max_bins or 255
     numbers = [i for i, column in enumerate(data.schema.columns) if column.type == "number"]
-    weight = problem.weighted.targets.weight
+    weight = data.targets.weight
     weight = None if weight is None else Candidates.of(weight, weight.max()).weight
     features = [number_feature(i, data.values[:, i], max_bins, weight) for i in numbers]
     return {feature.input: feature.edges for feature in features if feature.edges is not None}

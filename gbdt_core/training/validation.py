@@ -5,18 +5,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset
 from gbdt_core.data.folds import Fold
-from gbdt_core.features.stage import Fitter
-from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.problem import VALIDATION_TABLE, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
@@ -53,33 +51,46 @@ class ValidationPlan:
         """The positions of the held-out rows, fold after fold."""
         return np.concatenate([fold.held_out for fold in self.folds])
 
-    def bin(self, fitters: Sequence[Fitter], max_bins: int) -> list[BinnedMatrix]:
-        """Fit the features and the bins of each fold on its own training rows, and bin its rows."""
-        problem, pool = self.problem, self.problem.backend.pool
-        held_out = problem.objective.weighted(self.held_out_from)
-        fit = partial(problem.fit_features, fitters)
-        return [
-            BinnedMatrix(fit(fold.train), held_out.take(fold.held_out), max_bins, pool)
-            for fold in self.folds
-        ]
+    def bin(
+        self, fit: Callable[[Ints], list[TrainingMatrix]], max_bins: int
+    ) -> list[list[BinnedMatrix]]:
+        """Return the binned matrices [variant][fold] that `fit` makes of each fold's training rows."""
+        held_out, pool = (
+            self.problem.objective.weighted(self.held_out_from),
+            self.problem.backend.pool,
+        )
+        side_by_side = len(self.folds) > 1 and not self.problem.data.texts  # text takes much memory
+
+        def bin_fold(fold: Fold) -> list[BinnedMatrix]:
+            own, rows = ThreadPool(1) if side_by_side else pool, held_out.take(fold.held_out)
+            return [BinnedMatrix.of(matrix, rows, max_bins, own) for matrix in fit(fold.train)]
+
+        with ThreadPoolExecutor(pool.size if side_by_side else 1) as executor:
+            return list(map(list, zip(*executor.map(bin_fold, self.folds), strict=True)))
 
     def scored(self, raw: Floats) -> LocalScoredRows:
         """Pair the held-out rows with their raw scores [row, output]."""
         return LocalScoredRows(self.problem.objective, self.held_out_from, raw, self.held_out_rows)
 
 
+class Candidate(NamedTuple):
+    """Some params, and the folds with the inputs that they are to be tried on."""
+
+    params: BoostingParams
+    folds: Sequence[BinnedMatrix]
+
+
 class Trial:
     """One set of params, tried on every fold. Its `history` holds the folds' mean losses."""
 
     def __init__(
-        self,
-        folds: Sequence[BinnedMatrix],
-        objective: Objective,
-        params: BoostingParams,
-        new_pool: Callable[[], ThreadPool],
+        self, problem: Problem, candidate: Candidate, new_pool: Callable[[], ThreadPool]
     ) -> None:
+        params, folds = candidate
         self.params, self.history = params, History(params)
-        self.runs = [Run(LocalRows(fold, objective, params, new_pool()), params) for fold in folds]
+        rows = (LocalRows(f, problem.objective, params, new_pool(), problem.watched) for f in folds)
+        self.runs = [Run(each, params) for each in rows]
+        self._watches_loss = problem.watched is None
         self._held_out = [fold.validation for fold in folds if fold.validation]
 
     @property
@@ -95,7 +106,8 @@ class Trial:
     def worse_loss(self, fold: int) -> float:
         """Return the greater of a fold's training and held-out losses after the kept rounds."""
         history = self.runs[fold].history
-        return max(history.train[self.n_rounds - 1], history.validation[self.n_rounds - 1])
+        held_out = history.validation if self._watches_loss else history.train
+        return max(history.train[self.n_rounds - 1], held_out[self.n_rounds - 1])
 
     def average_folds(self) -> None:
         """Record the mean losses of the rounds that all folds have made."""
@@ -115,24 +127,19 @@ class Trial:
         return np.concatenate([raw_scores(run.forest(n_rounds), rows) for run, rows in pairs])
 
 
-def run_trials(
-    problem: Problem,
-    folds: Sequence[BinnedMatrix],
-    candidates: Sequence[BoostingParams],
-    monitor: Monitor,
-) -> list[Trial]:
+def run_trials(problem: Problem, candidates: Sequence[Candidate], monitor: Monitor) -> list[Trial]:
     """Try each candidate on each fold, until all are over or the time is up.
 
     Threads go to separate runs first, where none waits for another, and then within runs.
     """
     n_threads = problem.backend.pool.size
-    pool_size = max(1, n_threads // (len(folds) * len(candidates)))
+    pool_size = max(1, n_threads // sum(len(each.folds) for each in candidates))
     with ExitStack() as pools:
 
         def new_pool() -> ThreadPool:
             return pools.enter_context(ThreadPool(pool_size))
 
-        trials = [Trial(folds, problem.objective, params, new_pool) for params in candidates]
+        trials = [Trial(problem, candidate, new_pool) for candidate in candidates]
         _advance_together(trials, n_threads, monitor)
     return trials
 

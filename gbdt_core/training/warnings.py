@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdt_core.backends.base import TableSummary
 from gbdt_core.compute.arrays import Floats
+from gbdt_core.data.folds import groups_end
 from gbdt_core.data.leakage import centred_ranks
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import Problem
@@ -31,6 +32,12 @@ def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bo
     uses_folds = problem.params.folds or problem.params.mode == "auto"
     if uses_folds and not problem.backend.has_validation and data.targets.time is None:
         notices += _flattering_folds(problem)
+    if uses_folds and not problem.backend.has_validation and not groups_end(data.targets):
+        message = (
+            "The groups span the whole period, so later rows are held out by time alone. The "
+            "validation figures speak of known groups, not of new ones."
+        )
+        notices.append(Notice("groups_span_time", None, message))
     if ran_out_of_time:
         message = "Training stopped at time_limit. More time may give a better model."
         notices.append(Notice("time_limit", None, message))
@@ -83,10 +90,12 @@ def _repeated_share(columns: Sequence[Floats]) -> float:
 
 def _against_monotone(problem: Problem) -> list[Notice]:
     data, notices = problem.data, []
-    for index in np.flatnonzero(problem.monotone):
-        direction, name = problem.monotone[index], data.schema.columns[index].name
-        known = ~np.isnan(data.values[:, index])
-        x, y = map(centred_ranks, (data.values[known, index], data.targets.labels[known]))
+    # The longer a duration, the lower its risk. Of several targets, the first is looked at.
+    labels = np.atleast_2d(data.targets.labels.T)[0] * (1 if data.targets.event is None else -1)
+    for index in np.flatnonzero(problem.constraints.monotone):
+        direction, name = problem.constraints.monotone[index], data.schema.columns[index].name
+        known = ~np.isnan(data.values[:, index] + labels)
+        x, y = map(centred_ranks, (data.values[known, index], labels[known]))
         scale = np.sqrt((x * x).sum() * (y * y).sum())
         correlation = (x * y).sum() / scale if scale else 0.0
         if direction * correlation < min(_CLEARLY_AGAINST, -3 / np.sqrt(len(x) + 1)):

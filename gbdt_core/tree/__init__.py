@@ -7,7 +7,7 @@ row. An input has one feature, unless it is a category with more levels than a b
 
 The stages, in order:
 
-1. `bins` turns inputs into bins [feature, row], once for a whole fit.
+1. `bins` turns inputs into bins, once for a whole fit, and `columns` holds them.
 2. `params` holds the limits on a tree, and rounds its gradients to integers, whose sums are exact.
 3. `histogram` sums the gradients and hessians of a node's rows in every bin.
 4. `split` finds the node's best split in that histogram.

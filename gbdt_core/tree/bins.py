@@ -1,12 +1,13 @@
 """Turn inputs into features of one-byte bins.
 
-Numbers are cut at weighted quantiles, and each level of a category gets a bin of its own. Prediction uses
-`find_bins` too, with a forest's thresholds as the edges.
+Numbers are cut at weighted quantiles, and each level of a category gets a bin of its own.
+Prediction uses `find_bins` too, with a forest's thresholds as the edges.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.matrix import flatten, gather
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.sampling import Candidates
+from gbdt_core.data.sparse import SparseRows
+from gbdt_core.tree.columns import Columns
 
 MISSING = 0  # the bin of NaN; numbers get 1..255
 OTHER = 1  # in a category's feature, the bin of the levels that have none of their own
@@ -24,6 +27,7 @@ SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 LEVELS_PER_FEATURE = 254
 MAX_FEATURES_PER_CATEGORY = 32  # the levels beyond these are the rarest, and stay together
 _BLOCK_ROWS = 512
+_WIDE_BINS = 1 << 18  # a sparse matrix is wide if it could have more bins than this in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +96,8 @@ class Bins:
         pool.run_in_chunks(fit_inputs, len(found), min_chunk=1 + 50_000 // len(values))
         return cls(tuple(feature for features in found for feature in features))
 
-    def apply(self, values: Floats, pool: ThreadPool) -> Bytes:
-        """Return the bins [feature, row] of a matrix [row, input]."""
+    def apply(self, values: Floats, pool: ThreadPool) -> Columns:
+        """Return the bins of a matrix [row, input], in dense storage."""
         columns = np.empty((len(self.features), len(values)), np.uint8)
         flat, edges = flatten(values), self.edges
         inputs = np.array([f.input if f.level_bins is None else -1 for f in self.features], int)
@@ -106,7 +110,37 @@ class Bins:
                     column[start:stop] = np.append(feature.level_bins, MISSING)[levels]
 
         pool.run_in_chunks(bin_rows, len(values), min_chunk=4 * _BLOCK_ROWS)
-        return columns
+        return Columns.of_dense(columns)
+
+    @classmethod
+    def fit_sparse(cls, values: SparseRows, max_bins: int, weight: Floats | None) -> Self:
+        """Choose the bins for a sparse matrix [row, input] of numbers, as `fit` would.
+
+        A wide matrix gets fewer bins, to bound its histograms. Its absent entries then weigh no
+        more than its stored ones, so that those bins go to the values that differ.
+        """
+        matrix, features = values.matrix.tocsc(), []
+        most = min(max_bins, max(_WIDE_BINS // max(matrix.shape[1], 1), 16))
+        weights = np.ones(len(values)) if weight is None else weight
+        total = weights.sum()
+        for i, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
+            sample, own = matrix.data[start:stop], weights[matrix.indices[start:stop]]
+            if stop - start < len(values):
+                absent = total - own.sum()
+                absent = absent if most == max_bins else min(absent, own.sum())
+                sample, own = np.append(sample, values.absent), np.append(own, absent)
+            features.append(number_feature(i, sample, most, own))
+        return cls(tuple(features))
+
+    def apply_sparse(self, values: SparseRows) -> Columns:
+        """Return the bins of a sparse matrix [row, input] of numbers, in sparse storage."""
+        matrix, absent = values.matrix.tocsc(), np.array([values.absent])
+        bins, common = np.empty(matrix.nnz, np.uint8), np.empty(len(self.features), np.uint8)
+        for f, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
+            find_bins(self.edges[f], matrix.data[start:stop], bins[start:stop])
+            find_bins(self.edges[f], absent, common[f:])
+        starts, rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+        return Columns(np.empty((1, len(values)), np.uint8), starts, rows, bins, common)
 
     @cached_property
     def edges(self) -> Floats:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
+from gbdt_core.compute.arrays import Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import atomic_increment, atomic_read, yield_cpu
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
@@ -22,6 +22,7 @@ from gbdt_core.errors import LimitError
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import OTHER
+from gbdt_core.tree.columns import Columns
 from gbdt_core.tree.histogram import (
     WORD,
     BinnedRows,
@@ -55,11 +56,11 @@ class Grower:
         objective: Objective,
         pool: ThreadPool,
     ) -> None:
-        n_features, n_rows = data.columns.shape
+        n_features, n_rows = len(data.features), data.columns.n_rows
         self._pool, self._params = pool, TreeParams(boosting_params, objective, n_rows, n_features)
         max_leaves = self._params.max_leaves
         check_histogram_memory(max_leaves, data.n_bins)
-        n_threads = max(1, min(pool.size, data.columns.size // _WORK_PER_THREAD))
+        n_threads = max(1, min(pool.size, n_features * n_rows // _WORK_PER_THREAD))
         # The cost of merging grows with bins times leaves; partitioning on every thread, with rows.
         sharded = n_threads > 1 and 2 * n_rows > data.n_bins * max_leaves
         if not sharded:
@@ -70,7 +71,6 @@ class Grower:
         self._shared = _SharedState(
             params=self._params.array,
             features=_searchable_features(data.features, boosting_params),
-            columns=data.columns,
             shard_histograms=np.empty((n_shards, n_bins, 2), np.int64),
             shard_sums=np.empty((n_shards, 2), np.int64),
             histograms=np.empty((0, n_bins, 2), np.int64),
@@ -97,6 +97,7 @@ class Grower:
                     first,
                     stop,
                     layout,
+                    data.columns.for_another_thread(),
                     self.leaves[:0] if is_copy else self.leaves,
                     np.zeros(2 * max_leaves - 1, NODE),
                     np.empty((2 * max_leaves - 1, 3), np.int64),
@@ -141,7 +142,6 @@ class _SharedState(NamedTuple):
 
     params: Records  # one `TREE_PARAMS` record
     features: Records
-    columns: Bytes  # [feature, row]
     shard_histograms: Ints  # [shard, bin, 2]: for the current node; empty without shards
     shard_sums: Ints  # [shard, 2]: the sums of each shard's rows in that node
     histograms: Ints  # [slot, bin, 2]: one for every leaf
@@ -158,6 +158,7 @@ class _ThreadState(NamedTuple):
     first_feature: int
     stop_feature: int
     layout: Layout
+    columns: Columns
     leaves: Leaves  # [row]: the result; empty where another thread writes the same rows
     nodes: Records
     spans: Ints  # [node, 3], see `partition`
@@ -183,7 +184,7 @@ def _grow_tree(shared: _SharedState, local: _ThreadState) -> int:
     if len(local.leaves):
         tree = nodes[:n_nodes]
         mark_leaves(tree, local.order, local.spans, local.leaves)
-        find_leaves(tree, shared.columns, n_sampled, local.order, local.spans, local.leaves)
+        find_leaves(tree, local.columns, n_sampled, local.order, local.spans, local.leaves)
     return n_nodes
 
 
@@ -196,7 +197,7 @@ def _grow_leafwise(shared: _SharedState, local: _ThreadState) -> int:
         if n_new:
             _find_splits(shared, local, n_nodes - n_new, n_nodes, turn)
             turn += 1
-        index = best_leaf(nodes[:n_nodes])
+        index = best_leaf(nodes[:n_nodes], params)
         if index < 0:
             return n_nodes
         is_last = n_nodes + 2 == 2 * params["max_leaves"] - 1
@@ -239,8 +240,8 @@ def _grow_symmetric(shared: _SharedState, local: _ThreadState) -> int:
 def _split(shared: _SharedState, local: _ThreadState, index: int, left: int, is_last: bool) -> bool:
     """Split a leaf. If a child may be split in turn, build both histograms and return True."""
     params, nodes = shared.params[0], local.nodes
-    add_children(nodes, index, left, shared.features[nodes[index]["feature"]]["monotone"], params)
-    split_span(nodes, index, shared.columns, local.order, local.spans)
+    add_children(nodes, index, left, shared.features, params)
+    split_span(nodes, index, local.columns, local.order, local.spans)
     may_split_again = can_split(nodes[left], params) or can_split(nodes[left + 1], params)
     if is_last or not (params["symmetric"] or may_split_again):
         return False

@@ -15,6 +15,7 @@ from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack, pref
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.columns import Columns
 
 WORD = 4  # dense features in a 32-bit word; the histograms of four fit the first-level cache
 QUAD = 4  # words that are copied in one move; a row is padded to a multiple of this
@@ -31,8 +32,18 @@ FEATURE = np.dtype(
         ("common_bin", "i8"),  # of a sparse feature, the bin that is never counted; else -1
         ("is_category", "i8"),
         ("monotone", "f8"),  # 1 if the score may only rise with it, -1 if only fall; else 0
+        ("sets", "u8"),  # one bit for each set of `interactions` that holds its columns
+        ("column", "i8"),  # the user's column, with whose other features it may always interact
     ]
 )
+
+
+class Constraint(NamedTuple):
+    """What limits the splits on one input. The fields are those of `FEATURE`."""
+
+    monotone: int = 0
+    sets: int = 1
+    column: int = 0
 
 
 class Layout(NamedTuple):
@@ -46,12 +57,12 @@ class Layout(NamedTuple):
 
 
 class BinnedRows:
-    """The training rows as bins [feature, row], with their `FEATURE` records [feature].
+    """The training rows as bins, with their `FEATURE` records [feature].
 
     `n_bins` is the length of a histogram. Layouts are cached, so that several fits share them.
     """
 
-    def __init__(self, features: Records, columns: Bytes) -> None:
+    def __init__(self, features: Records, columns: Columns) -> None:
         self.features, self.columns = features, columns
         self.n_bins = int(features["n_bins"].sum())
         self._layouts: dict[tuple[int, int], Layout] = {}
@@ -59,17 +70,25 @@ class BinnedRows:
     def layout(self, first: int, stop: int, pool: ThreadPool) -> Layout:
         """Return the layout of the features `first:stop`."""
         if (key := (first, stop)) not in self._layouts:
-            self._layouts[key] = _lay_out(self.features[first:stop], self.columns[first:stop], pool)
+            self._layouts[key] = self._lay_out(first, stop, pool)
         return self._layouts[key]
 
+    def _lay_out(self, first: int, stop: int, pool: ThreadPool) -> Layout:
+        features = self.features[first:stop].copy()
+        if self.columns.is_sparse:
+            return _lay_out_sparse(features, self.columns, first)
+        return _lay_out(features, self.columns.dense[first:stop], pool)
 
-def describe_features(bins: Bins, monotone: Sequence[int] = ()) -> Records:
-    """Return the `FEATURE` records [feature], given `monotone` directions [input] of -1, 0 or 1."""
+
+def describe_features(bins: Bins, constraints: Sequence[Constraint] = ()) -> Records:
+    """Return the `FEATURE` records [feature], given the `constraints` [input] if there are any."""
     features = np.zeros(len(bins.features), FEATURE)
     features["n_bins"] = [feature.n_bins for feature in bins.features]
     features["first_bin"] = np.cumsum(features["n_bins"]) - features["n_bins"]
     features["is_category"] = bins.is_category
-    features["monotone"] = [monotone[feature.input] for feature in bins.features] if monotone else 0
+    own = [constraints[each.input] if constraints else Constraint() for each in bins.features]
+    for k, name in enumerate(Constraint._fields):
+        features[name] = np.array([each[k] for each in own], FEATURE[name])
     return features
 
 
@@ -182,7 +201,7 @@ def _fill_common_bins(features: Records, gradient: int, hessian: int, histogram:
 
 
 def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
-    features, n_rows = features.copy(), columns.shape[1]
+    n_rows = columns.shape[1]
     features["common_bin"] = _common_bins(columns)
     dense = np.flatnonzero(features["common_bin"] < 0)
     sparse = np.flatnonzero(features["common_bin"] >= 0)
@@ -197,6 +216,19 @@ def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> Layout:
     bins = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
     _list_sparse_bins(columns, features, starts.copy(), bins)
     return Layout(features, rows.view(np.uint32), features["first_bin"][dense], starts, bins)
+
+
+def _lay_out_sparse(features: Records, columns: Columns, first: int) -> Layout:
+    """Return the layout of some features of a sparse matrix, from `first` on. None is dense."""
+    own = slice(first, first + len(features))
+    features["common_bin"], bounds = columns.common_bins[own], columns.starts[first : own.stop + 1]
+    rows, bins = (each[bounds[0] : bounds[-1]] for each in (columns.rows, columns.bins))
+    counts = np.diff(bounds)
+    is_listed = bins != np.repeat(columns.common_bins[own], counts)
+    rows, indices = rows[is_listed], (bins + np.repeat(features["first_bin"], counts))[is_listed]
+    starts = np.append(0, np.bincount(rows, minlength=columns.n_rows).cumsum())
+    words, by_row = np.zeros((columns.n_rows, 0), np.uint32), np.argsort(rows, kind="stable")
+    return Layout(features, words, np.zeros(0, np.int64), starts, indices[by_row].astype(np.uint32))
 
 
 def _aligned_zeros(n_rows: int, width: int) -> Bytes:

@@ -25,6 +25,8 @@ NODE = np.dtype(
         ("slot", "i8"),  # which histogram is this node's
         ("low", "f8"),  # bounds on its value, from monotone constraints and `max_step`
         ("high", "f8"),
+        ("sets", "u8"),  # one bit for each set of `interactions` that holds all its path's columns
+        ("column", "i8"),  # the one column that its path has split on, or else -1
     ],
     align=True,
 )
@@ -43,7 +45,8 @@ class Tree(NamedTuple):
         """Copy the `nodes` [node] just grown under `params`, and give each its Newton step."""
         values = np.empty(len(nodes))
         _node_values(nodes, params.path_smoothing, params.array[0], values)
-        return cls(nodes.copy(), values, params.gain_scale, params.count_bits)
+        copied = nodes.view(np.uint8).copy().view(NODE)  # NumPy would copy field by field
+        return cls(copied, values, params.gain_scale, params.count_bits)
 
     def scaled(self, factor: float) -> "Tree":
         """Return a tree with the same nodes, whose values are multiplied by `factor`."""
@@ -75,33 +78,43 @@ def start_node(node: np.void, gradient: int, hessian: int, low: float, high: flo
     """Make `node` a leaf with these fixed-point sums, and a value bounded by `low` and `high`."""
     node["gradient"], node["hessian"], node["low"], node["high"] = gradient, hessian, low, high
     node["gain"] = node["left"] = node["depth"] = node["slot"] = 0
+    node["sets"], node["column"] = ~np.uint64(0), -1
 
 
 @kernel
-def best_leaf(nodes: Records) -> int:
-    """Return the index of the leaf whose split gains most, or -1 if none gains."""
+def best_leaf(nodes: Records, params: np.void) -> int:
+    """Return the index of the next leaf to split, or -1 if none gains.
+
+    That is the one whose split gains most or, with `by_depth`, the first, which is the shallowest.
+    """
     best, best_gain = -1, 0.0
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0 and nodes[index]["gain"] > best_gain:
+            if params["by_depth"]:
+                return index
             best, best_gain = index, nodes[index]["gain"]
     return best
 
 
 @kernel
-def add_children(nodes: Records, index: int, left: int, monotone: float, params: np.void) -> None:
+def add_children(nodes: Records, index: int, left: int, features: Records, params: np.void) -> None:
     """Split `nodes[index]` into the new leaves `nodes[left]` and `nodes[left + 1]`.
 
-    Both start with their parent's histogram slot. If `monotone`, the direction of the split's
-    feature, is not 0, they are bounded on either side of the midpoint of their Newton steps.
+    Both start with their parent's histogram slot. If the split's feature is monotone, they are
+    bounded on either side of the midpoint of their Newton steps.
     """
     parent = nodes[index]
-    parent["left"] = left
+    parent["left"], feature = left, features[parent["feature"]]
+    is_one_column = index == 0 or parent["column"] == feature["column"]
     g, h = parent["left_gradient"], parent["left_hessian"]
     right_g, right_h = parent["gradient"] - g, parent["hessian"] - h
     start_node(nodes[left], g, h, parent["low"], parent["high"])
     start_node(nodes[left + 1], right_g, right_h, parent["low"], parent["high"])
     for child in nodes[left : left + 2]:
         child["depth"], child["slot"] = parent["depth"] + 1, parent["slot"]
+        child["sets"] = parent["sets"] & feature["sets"]
+        child["column"] = feature["column"] if is_one_column else -1
+    monotone = feature["monotone"]
     if monotone and parent["bin"]:
         middle = (_node_step(nodes[left], params) + _node_step(nodes[left + 1], params)) / 2
         nodes[left + (monotone < 0)]["high"] = nodes[left + (monotone > 0)]["low"] = middle
@@ -132,7 +145,7 @@ def _node_step(node: np.void, params: np.void) -> float:
 
 
 def _average_children(tree: Tree, counts: Ints) -> None:
-    """Give each split the mean of its children's values, given the `counts` [node] of leaves' rows."""
+    """Give each split the mean of its children's values, given the leaves' `counts` [node]."""
     values = tree.values
     for index, left in reversed(list(enumerate(tree.nodes["left"].tolist()))):
         if left:

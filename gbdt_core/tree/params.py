@@ -25,16 +25,20 @@ TREE_PARAMS = np.dtype(
         ("max_leaves", "i8"),
         ("max_depth", "i8"),
         ("min_rows", "i8"),  # in a leaf
+        ("n_features_in_tree", "i8"),
         ("n_features_tried", "i8"),  # for each split
         ("n_thresholds", "i8"),
         ("symmetric", "i8"),
+        ("by_depth", "i8"),
         ("subsample", "f8"),
         ("count_bits", "i8"),  # how many low bits of a packed hessian count rows
         # The rest change with every tree, and are in its fixed-point units.
         ("seed", "u8"),
         ("gradient_scale", "f8"),  # a gradient times this is in fixed point
         ("hessian_scale", "f8"),
+        ("l1", "f8"),
         ("l2", "f8"),
+        ("min_gain", "f8"),
         ("min_hessian", "f8"),
         ("max_step", "f8"),
         ("chance_gain", "f8"),  # the mean gain of a split that is chosen at random
@@ -59,7 +63,10 @@ class TreeParams:
     def __init__(
         self, boosting_params: BoostingParams, objective: Objective, n_rows: int, n_features: int
     ) -> None:
-        self._boosting_params, self._objective = boosting_params, objective
+        self._boosting_params = boosting_params
+        self._min_hessian = max(objective.min_hessian, boosting_params.min_child_weight)
+        self._max_step = min(objective.max_step, boosting_params.max_step)
+        n_in_tree = max(round(boosting_params.colsample_per_tree * n_features), min(n_features, 1))
         most_leaves = n_rows // boosting_params.min_samples_leaf
         self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))
         self.count_bits = n_rows.bit_length()
@@ -68,9 +75,11 @@ class TreeParams:
             self.max_leaves,
             boosting_params.max_depth or self.max_leaves,
             boosting_params.min_samples_leaf,
-            math.ceil(boosting_params.colsample * n_features),
+            n_in_tree,
+            math.ceil(boosting_params.colsample * n_in_tree),
             boosting_params.n_thresholds,
             boosting_params.symmetric,
+            boosting_params.by_depth,
             boosting_params.subsample,
             self.count_bits,
         )
@@ -88,9 +97,11 @@ class TreeParams:
             self._random.random_raw(),
             gradient_scale,
             hessian_scale,
+            self._boosting_params.l1_regularization * gradient_scale,
             self._boosting_params.l2_regularization * hessian_scale,
-            self._objective.min_hessian * hessian_scale,
-            self._objective.max_step * gradient_scale / hessian_scale,
+            self._boosting_params.min_split_gain * gradient_scale / hessian_scale * gradient_scale,
+            self._min_hessian * hessian_scale,
+            self._max_step * gradient_scale / hessian_scale,
             squares / (sums.hessians * hessian_scale or 1.0),
         )
 

@@ -10,6 +10,7 @@ import numpy as np
 from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
+from gbdt_core.tree.columns import Columns, load_column
 from gbdt_core.tree.params import random_uniform
 
 
@@ -32,12 +33,13 @@ def subsample_rows(first: int, position: int, params: np.void, rows: Rows) -> in
 
 
 @kernel
-def split_span(nodes: Records, index: int, columns: Bytes, order: Rows, spans: Ints) -> None:
-    """Partition the rows of `nodes[index]` by bins [feature, row], and set its children's spans."""
+def split_span(nodes: Records, index: int, columns: Columns, order: Rows, spans: Ints) -> None:
+    """Partition the rows of `nodes[index]` by their bins, and set its children's spans."""
     node = nodes[index]
     side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
     rows, out = order[side][start:stop], order[1 - side][start:stop]
-    middle = start + partition(node, columns[node["feature"]], rows, out)
+    column = columns.dense[load_column(columns, node["feature"])]
+    middle = start + partition(node, column, rows, out)
     right = node["left"] + 1
     set_span(spans, right - 1, 1 - side, start, middle)
     set_span(spans, right, 1 - side, middle, stop)
@@ -54,11 +56,11 @@ def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> Non
 
 @kernel
 def find_leaves(
-    nodes: Records, columns: Bytes, start: int, order: Rows, spans: Ints, leaves: Leaves
+    nodes: Records, columns: Columns, start: int, order: Rows, spans: Ints, leaves: Leaves
 ) -> None:
     """Send the rows `order[0, start:]` down a finished tree, and write their `leaves` [row].
 
-    This is for rows that took no part in growing it. `columns` holds their bins [feature, row].
+    This is for rows that took no part in growing it. `columns` holds their bins.
     `order` and `spans` [node, 3] are overwritten.
     """
     spans[0, 0], spans[0, 1], spans[0, 2] = 0, start, order.shape[1]

@@ -1,8 +1,9 @@
 """Find a node's best split in its histogram.
 
 A split's gain is G²/H of the children less that of the parent, where G sums gradients and H sums
-hessians and the L2 penalty. It is lower where a Newton step meets the node's bounds. Of equal gains
-the first wins: the lowest feature, then the lowest threshold.
+hessians and the L2 penalty. The L1 penalty moves G toward zero. The gain is lower where a Newton
+step meets the node's bounds. Of equal gains the first wins: the lowest feature, then the lowest
+threshold.
 
 On a number, every bin up to a threshold goes left. On a category, a set of its levels does. In a
 symmetric tree all the leaves of a level share one threshold. Such trees have few parameters, so
@@ -47,11 +48,10 @@ def find_split(
     """
     if not can_split(node, params):
         return
-    n_wanted = params["n_features_tried"]
+    wanted = params["n_features_in_tree"], params["n_features_tried"]
     for f in range(stop):
-        chosen, offset = _choose_feature(f, len(features), n_wanted, index, params)
-        n_wanted -= chosen
-        if chosen and f >= first:
+        chosen, offset, wanted = _choose_feature(f, len(features), wanted, index, params)
+        if chosen and f >= first and _may_interact(features[f], node):
             feature = features[f]
             bins = histogram[feature["first_bin"] : feature["first_bin"] + feature["n_bins"]]
             if feature["is_category"]:
@@ -76,10 +76,9 @@ def find_symmetric_split(
     that sends missing values left.
     """
     best["gain"] = 0.0
-    n_wanted = params["n_features_tried"]
+    wanted = params["n_features_in_tree"], params["n_features_tried"]
     for f in range(stop):
-        chosen, offset = _choose_feature(f, len(features), n_wanted, len(nodes), params)
-        n_wanted -= chosen
+        chosen, offset, wanted = _choose_feature(f, len(features), wanted, len(nodes), params)
         if not chosen or f < first or features[f]["is_category"]:
             continue
         start, n_bins = features[f]["first_bin"], features[f]["n_bins"]
@@ -91,7 +90,7 @@ def find_symmetric_split(
             for b in range(len(gains)):
                 gains[b] = 0.0
             for node in nodes:
-                if node["left"] == 0:
+                if node["left"] == 0 and _may_interact(features[f], node):
                     bins = histograms[node["slot"]][start : start + n_bins]
                     _add_gains(
                         bins, missing_left, features[f]["monotone"], offset, params, node, gains
@@ -111,9 +110,8 @@ def apply_symmetric_split(
     missing_left = best["left_bins"][0] != 0
     _set_threshold(bins, best["feature"], best["bin"], missing_left, 0.0, params, node)
     monotone = feature["monotone"] if best["bin"] else 0.0
-    node["gain"] = _checked_gain(
-        node["left_gradient"], node["left_hessian"], monotone, params, node
-    )
+    gain = _checked_gain(node["left_gradient"], node["left_hessian"], monotone, params, node)
+    node["gain"] = gain if _may_interact(feature, node) else 0.0
 
 
 @kernel
@@ -125,14 +123,25 @@ def can_split(node: np.void, params: np.void) -> bool:
 
 @kernel
 def _choose_feature(
-    f: int, n_features: int, n_wanted: int, index: int, params: np.void
-) -> tuple[bool, float]:
-    """Return whether to try feature `f` when `n_wanted` more are to be tried, and an offset.
+    f: int, n_features: int, wanted: tuple[int, int], index: int, params: np.void
+) -> tuple[bool, float, tuple[int, int]]:
+    """Return whether node `index` tries feature `f`, an offset, and what is `wanted` after it.
 
+    `wanted` says how many more features the tree draws, and how many more of those the node tries.
     The offset is random in [0, 1), and picks the thresholds to try where not all of them are.
     """
-    drawn = random_uniform(~params["seed"], index * n_features + f) * (n_features - f)
-    return drawn < n_wanted, drawn - np.floor(drawn)
+    (for_tree, for_node), n_left = wanted, n_features - f
+    if for_tree < n_left and random_uniform(~params["seed"], -1 - f) * n_left >= for_tree:
+        return False, 0.0, wanted
+    drawn = random_uniform(~params["seed"], index * n_features + f) * for_tree
+    return drawn < for_node, drawn - np.floor(drawn), (for_tree - 1, for_node - (drawn < for_node))
+
+
+@kernel
+def _may_interact(feature: np.void, node: np.void) -> bool:
+    """Return whether `interactions` lets a feature join those on the path to `node`."""
+    is_same_column = node["column"] == feature["column"]
+    return bool(node["sets"] & feature["sets"] or node["depth"] == 0 or is_same_column)
 
 
 class Parent(NamedTuple):
@@ -140,7 +149,9 @@ class Parent(NamedTuple):
 
     gradient: float
     hessian: float
+    l1: float
     l2: float
+    min_gain: float
     min_hessian: float
     low: float
     high: float
@@ -150,13 +161,16 @@ class Parent(NamedTuple):
 def as_parent(node: np.void, params: np.void) -> Parent:
     """Return the sums and limits of a `NODE` record as a `Parent`."""
     gradient, hessian = float(node["gradient"]), hessian_of(node["hessian"], params)
-    return Parent(gradient, hessian, params["l2"], params["min_hessian"], node["low"], node["high"])
+    l1, l2, least = params["l1"], params["l2"], params["min_hessian"]
+    return Parent(gradient, hessian, l1, l2, params["min_gain"], least, node["low"], node["high"])
 
 
 @kernel
 def newton_step(gradient: float, hessian: float, parent: Parent) -> float:
     """Return the Newton step -G/H for the sums of some of a node's rows, within its bounds."""
-    step = -gradient / (hessian + parent.l2)
+    penalty = gradient if gradient < parent.l1 else parent.l1
+    penalty = penalty if penalty > -parent.l1 else -parent.l1
+    step = (penalty - gradient) / (hessian + parent.l2)
     step = step if step > parent.low else parent.low
     return step if step < parent.high else parent.high
 
@@ -165,7 +179,8 @@ def newton_step(gradient: float, hessian: float, parent: Parent) -> float:
 def _step_and_score(gradient: float, hessian: float, parent: Parent) -> tuple[float, float]:
     """Return the Newton step and twice the loss that it saves, which within bounds is G²/H."""
     step = newton_step(gradient, hessian, parent)
-    return step, -step * (2.0 * gradient + step * (hessian + parent.l2))
+    saved = -step * (2.0 * gradient + step * (hessian + parent.l2))
+    return step, saved - 2.0 * parent.l1 * abs(step)
 
 
 @kernel
@@ -181,7 +196,9 @@ def split_gain(gradient: float, hessian: float, monotone: float, parent: Parent)
     gain = left + right - before
     enough_hessian = (hessian >= parent.min_hessian) & (right_hessian >= parent.min_hessian)
     in_order = monotone * (right_step - left_step) >= 0
-    allowed = enough_hessian & in_order & (gain > _ROUNDING_ERROR * abs(before))
+    allowed = (
+        enough_hessian & in_order & (gain > max(_ROUNDING_ERROR * abs(before), parent.min_gain))
+    )
     return gain if allowed else 0.0
 
 

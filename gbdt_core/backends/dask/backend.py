@@ -29,7 +29,7 @@ from gbdt_core.backends.scores import total_gradients
 from gbdt_core.boosting import Gradients
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import BLOCK, totals
-from gbdt_core.data import Dataset, TableOptions
+from gbdt_core.data import Dataset, TableOptions, Targets
 from gbdt_core.data.dataset import absent_weights_warning
 from gbdt_core.data.digest import join_digests
 from gbdt_core.data.folds import pick_rows
@@ -40,10 +40,11 @@ from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import AveragedObjective, Objective
 from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.objectives.sums import LabelSums, MetricSums
+from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins, sample_rows
 from gbdt_core.tree.grower import check_histogram_memory
-from gbdt_core.tree.histogram import describe_features
+from gbdt_core.tree.histogram import Constraint, describe_features
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import TreeParams
 
@@ -64,7 +65,7 @@ class DaskBackend(Backend):
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
         """Return as the sample those rows from which one machine would take its bin edges."""
         check_scope(options, params)
-        if params.early_stopping_rounds and not self.has_validation:
+        if params.early_stopping_rounds and params.mode == "plain" and not self.has_validation:
             message = "early_stopping_rounds needs held-out rows. Add a validation table."
             raise GBDTError("needs_held_out_rows", message)
         keep = RowFilter(options.weight, _notation_of(options), {})
@@ -96,7 +97,9 @@ class DaskBackend(Backend):
         fetched = self._take(TRAIN, wanted)
         self._background = fetched.take(np.searchsorted(wanted, background))
         self._profiled = fetched.take(np.searchsorted(wanted, profiled))
-        self._sample = fetched.take(np.searchsorted(wanted, edges))
+        sample, weight = fetched.take(np.searchsorted(wanted, edges)), self._edge_weight
+        weight = None if weight is None else weight / weight.mean()
+        self._sample = replace(sample, targets=replace(sample.targets, weight=weight))
         return self._sample
 
     def examples(self, objective: Objective) -> Dataset:
@@ -104,14 +107,16 @@ class DaskBackend(Backend):
         self._objective = objective
         return self._sample
 
-    def bin(self, matrix: TrainingMatrix, params: BoostingParams) -> "ClusterRows":
+    def bin(
+        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
+    ) -> "ClusterRows":
         features = matrix.features
         categories = np.flatnonzero(features.n_levels >= 0).tolist()
         counts = {i: self._inference.level_counts(features[i].sources[0]) for i in categories}
         weight = self._edge_weight
         bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool, weight)
         steps = Preprocessing(self._schema, features, bins, self._objective)
-        self._rows = ClusterRows(self._cluster, self._tables, steps, params)
+        self._rows = ClusterRows(self._cluster, self._tables, steps, params, matrix.constraints)
         if self._rows.reports[TRAIN].flags:  # a cell that the first pass did not foresee
             raise source_changed()
         return self._rows
@@ -159,22 +164,31 @@ class ClusterRows:
         tables: Sequence[DistributedTable],
         steps: Preprocessing,
         params: BoostingParams,
+        constraints: Sequence[Constraint],
     ) -> None:
         self.objective, self.features, self.bins = steps.objective, steps.features, steps.bins
         self._cluster, self._tables, self._steps = cluster, tables, steps
-        self.sizes, features = [table.n_rows for table in tables], describe_features(self.bins)
+        self.sizes, features = (
+            [table.n_rows for table in tables],
+            describe_features(self.bins, constraints),
+        )
         self._params = TreeParams(params, self.objective, self.sizes[TRAIN], len(features))
         check_histogram_memory(self._params.max_leaves, int(features["n_bins"].sum()))
         self._new_grower = partial(ClusterGrower, cluster, features, self._params)
         self._trees: list[Tree] = []
+        self._base = np.zeros(self.objective.n_outputs)
         self._gradients_after = 0  # the workers' gradients are those after this many trees
         self._last: GrownTree | None = None  # travels with the next request, to spare a round trip
         self.digests: list[str] = []  # of each table
         cluster.retry(self._load)
 
-    def base_value(self, table_id: int = TRAIN) -> Floats:
+    def base_value(self, is_weighted: bool = True) -> Floats:
         assert isinstance(self.objective, AveragedObjective)
-        return self.objective.base_value_from(self.label_sums[table_id])
+        sums_of = partial(self._sums_of, is_weighted)
+        return self.objective.base_value_from(lambda each: self._retry(partial(sums_of, each)))
+
+    def _sums_of(self, is_weighted: bool, summarise: Callable[[Targets], LabelSums]) -> LabelSums:
+        return LabelSums.join(self._cluster.call(Shard.label_sums, summarise, is_weighted))
 
     def set_scores(self, base_value: Floats) -> None:
         self._base = base_value
@@ -240,6 +254,8 @@ class ClusterRows:
         if self.digests not in ([], digests):
             raise source_changed()
         self.digests = digests
+        self.objective = self.objective.with_label_sums(partial(self._sums_of, False))
+        cluster.call(Shard.set_objective, self.objective)
 
     def _replay(self) -> None:
         """Have the workers score their rows anew by the trees so far."""
@@ -264,9 +280,12 @@ class ClusterScoredRows:
         self.n_rows = self.rows.sizes[self.table_id]
 
     def base_value(self) -> Floats:
-        return self.rows.base_value(self.table_id)
+        return self.rows.base_value(is_weighted=False)
 
-    def metrics(self, constant: Floats | None = None) -> dict[str, Any]:
+    def finished(self, objective: Objective) -> Objective:
+        return objective
+
+    def metrics(self, objective: Objective, constant: Floats | None = None) -> dict[str, Any]:
         return self.rows.metrics(self.table_id, constant)
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:

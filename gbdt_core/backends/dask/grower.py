@@ -46,14 +46,14 @@ class ClusterGrower:
         [root] = self._cluster.add_up(Shard.start_tree, last, output, self._params)
         start_node(nodes[0], root[-1, 0], root[-1, 1], -params["max_step"], params["max_step"])
         self._find_split(0, root)
-        while self._n_splits_left and (index := best_leaf(nodes[: self._n_nodes])) >= 0:
+        while self._n_splits_left and (index := best_leaf(nodes[: self._n_nodes], params)) >= 0:
             may_split_again = self._n_splits_left > 1 and self._smaller_child(index) is not None
             if may_split_again and index not in self._prefetched:
                 self._prefetch_best_leaves()
             if index not in self._prefetched:
                 unsent.append(index)
             left = self._n_nodes
-            add_children(nodes, index, left, 0.0, params)
+            add_children(nodes, index, left, self._features, params)
             self._span_ids[left : left + 2] = 2 * index + 1, 2 * index + 2
             self._n_nodes += 2
             if may_split_again:
@@ -76,7 +76,7 @@ class ClusterGrower:
     def _smaller_child(self, index: int) -> int | None:
         """Return 0 for the left child or 1 for the right, or None if neither could be split."""
         family, params = self._nodes[[index] * 3], self._params[0]
-        add_children(family, 0, 1, 0.0, params)
+        add_children(family, 0, 1, self._features, params)
         if not (can_split(family[1], params) or can_split(family[2], params)):
             return None
         return int(count_of(family[2]["hessian"], params) < count_of(family[1]["hessian"], params))

@@ -14,7 +14,7 @@ import numpy as np
 
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.pieces import Piece
-from gbdt_core.compute.arrays import Bytes, Floats, Ints
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import block_sums, compress_sums
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, labelled
@@ -28,6 +28,7 @@ from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
 from gbdt_core.objectives import Objective
 from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class LoadedPartition:
     """The rows from `start`, which is the first of a block, in bins."""
 
     start: int
-    columns: Bytes  # [feature, row]
+    columns: Columns
     targets: Targets  # the weights are relative to the greatest, and not yet to their mean
     report: LoadReport
 
@@ -144,14 +145,16 @@ class Preprocessing:
         """Encode and bin a range of rows, holding one chunk of them as floats at a time."""
         pool, report = ThreadPool(1), LoadReport()
         columns = np.empty((len(self.bins.features), len(rows)), np.uint8)
-        labels = np.empty(len(rows))
+        labels, offset = np.empty(len(rows)), np.empty(len(rows)) if self.schema.offset else None
         weight = None if table.max_weight is None else np.empty(len(rows))
         digests = BlockDigests(len(rows), pool)
         for place, chunk, chunk_weight in table.chunks(rows):
             data = _encode(chunk, self.schema, self.objective.read_labels)
             self.objective.check_targets(data)
-            columns[:, place] = self.bins.apply(self.features.transform(data.values), pool)
+            columns[:, place] = self.bins.apply(self.features.transform(data.values), pool).dense
             labels[place] = data.targets.labels
+            if offset is not None:
+                offset[place] = data.targets.offset
             if weight is not None:
                 weight[place] = chunk_weight
             digests.update(data.values, place.start)
@@ -162,7 +165,9 @@ class Preprocessing:
         if weight is not None and table.max_weight:
             weight /= table.max_weight
             report.weight_sums = compress_sums(block_sums(weight)[:, None])
-        return LoadedPartition(rows.start, columns, Targets(labels, weight), report)
+        return LoadedPartition(
+            rows.start, Columns.of_dense(columns), Targets(labels, weight, offset), report
+        )
 
 
 def take_sample(
@@ -172,8 +177,11 @@ def take_sample(
     by_piece = np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
     wanted = [(table.part(k, k + 1), each) for k, each in enumerate(by_piece)]
     parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
-    labels = np.concatenate([part.targets.labels for part in parts])
-    return Dataset(schema, np.vstack([part.values for part in parts]), Targets(labels))
+    arrays = [part.targets.arrays() for part in parts]
+    targets = Targets(
+        **{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+    )
+    return Dataset(schema, np.vstack([part.values for part in parts]), targets)
 
 
 def weighted_sample(cluster: Cluster, table: DistributedTable, most: int) -> tuple[Ints, Floats]:

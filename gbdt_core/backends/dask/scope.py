@@ -5,12 +5,13 @@ import posixpath
 from gbdt_core.data import TableOptions
 from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.registry import suits_cluster
+from gbdt_core.objectives.registry import CLUSTER_TASKS, suits_cluster
 from gbdt_core.params import Params
 
 MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
 _ONE_MACHINE_OPTIONS = (
-    "offset",
+    "series",
+    "horizon",
     "group",
     "event",
     "targets",
@@ -18,7 +19,7 @@ _ONE_MACHINE_OPTIONS = (
     "trace",
     "drop_missing_target",
 )
-_ONE_MACHINE_PARAMS = ("monotone", "class_weight", "quantiles", "folds", "effort", "time_limit")
+_ONE_MACHINE_PARAMS = ("quantiles", "folds", "effort", "metric", "continue_from")
 
 
 def check_scope(options: TableOptions, params: Params) -> None:
@@ -29,16 +30,15 @@ def check_scope(options: TableOptions, params: Params) -> None:
         refused.append("a text column in types")
     if not suits_cluster(params.loss):
         refused.append(f"loss={params.loss}")
+    if options.task not in (None, *CLUSTER_TASKS):
+        refused.append(f"task={options.task}")
+    if params.derived == "auto":
+        refused.append("derived=auto")
     if refused:
         raise GBDTError(
             "unsupported_on_cluster",
             f"A cluster does not train with {', '.join(refused)}. "
             "Leave that out, or train on one machine.",
-        )
-    if params.mode == "auto":
-        raise GBDTError(
-            "unsupported_on_cluster",
-            "A cluster does not run automatic mode. Give n_estimators, or train on one machine.",
         )
 
 

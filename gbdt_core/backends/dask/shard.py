@@ -4,7 +4,7 @@ A leaf may be split here on trial, before the tree has a number for its children
 by *span id*: the root has 0, and the children of the tree's node `n` have `2n + 1` and `2n + 2`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from gbdt_core.backends.scores import RunningScores
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.sums import compress_sums
 from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.data import Targets
 from gbdt_core.data.digest import digest_blocks
 from gbdt_core.data.sampling import whole_weights
+from gbdt_core.objectives import Objective
 from gbdt_core.objectives.sums import LabelSums, MetricSums
 from gbdt_core.tree.histogram import BinnedRows, build_histogram, describe_features
 from gbdt_core.tree.nodes import Tree
@@ -76,16 +78,26 @@ class Shard:
             if targets.weight is not None:
                 targets.weight[:] /= means[table_id]
             sums = LabelSums.of(targets, self._objective.n_outputs)
-            found[table_id] = sums, digest_blocks([targets.labels, targets.weight], _ALONE)
+            found[table_id] = sums, digest_blocks(list(targets.arrays().values()), _ALONE)
         return found
+
+    def label_sums(self, summarise: Callable[[Targets], LabelSums], is_weighted: bool) -> LabelSums:
+        """Summarise the training targets, with the user's weights or those that trees are fitted
+        by.
+        """
+        targets = self._partitions[TRAIN].targets
+        return summarise(self._objective.weighted_targets(targets) if is_weighted else targets)
+
+    def set_objective(self, objective: Objective) -> None:
+        """Take the objective once its class weights are settled."""
+        self._objective = objective
 
     def replay(self, base: Floats, trees: Sequence[Tree], gradients_after: int) -> None:
         """Score the rows by `trees`, with the gradients as they were after so many of them."""
         self._scores: dict[int, RunningScores] = {}  # emptied first, so as not to hold two sets
         for table_id, partition in self._partitions.items():
-            scores = RunningScores(
-                partition.columns, partition.targets, self._objective, base, _ALONE
-            )
+            targets = self._objective.weighted_targets(partition.targets)
+            scores = RunningScores(partition.columns, targets, self._objective, base, _ALONE)
             for number, tree in enumerate(trees):
                 if number == gradients_after:
                     scores.update_gradients()
@@ -126,15 +138,18 @@ class Shard:
             return None
         running, targets = self._scores[table_id], self._partitions[table_id].targets
         if constant is None:
-            raw = running.scores.T + running.origin
+            raw = running.raw()
         else:
-            raw = np.tile(constant, (len(targets), 1))
+            start = targets.start()
+            raw = np.tile(constant, (len(targets), 1)) + (0 if start is None else start)
         return self._objective.metric_sums(targets, raw, mean_label, is_partition=True)
 
     def leaf_weights(self, trees: Sequence[Tree], n_in_table: int) -> Ints:
         """Return the `whole_weights` [node] of the training rows in each leaf of these trees."""
         scores = self._scores[TRAIN]
-        weight = whole_weights(scores.targets.weight, len(scores.targets), n_in_table)
+        weight = whole_weights(
+            self._partitions[TRAIN].targets.weight, len(scores.targets), n_in_table
+        )
         sums = [np.bincount(scores.find_leaves(tree), weight, len(tree.nodes)) for tree in trees]
         return np.concatenate(sums).astype(np.int64)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import listed, shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.features.stage import share_among_columns
 from gbdt_core.model import Model, Prediction
 from gbdt_core.model.explain.rules import decode
 from gbdt_core.model.explain.shap import expected_given, expected_value, shap_values
 from gbdt_core.model.forest import Forest
 
 MAX_SHAP_VALUES = 8_000_000  # the most that `importance` holds in memory at once
+_LEADING_WORDS = 5
+Direction = Literal["up", "down"]
 
 
 @dataclass(frozen=True)
@@ -32,30 +34,57 @@ class Explanation:
     expected_value: Floats  # [output]
     effects: Floats  # [row, output, column]
 
-    def largest(self, top: int) -> Ints:
-        """Return the positions [row, rank] of the `top` columns with the largest effects."""
-        return np.argsort(-np.abs(self._leading_effects()), axis=1, kind="stable")[:, :top]
+    def largest(self, top: int, direction: Direction | None = None) -> Ints:
+        """Return the positions [row, rank] of the `top` columns with the largest effects.
 
-    def reasons(self, top: int) -> list[list[dict[str, Any]]]:
+        With a `direction`, only the effects that way count, and -1 fills a row that has too few.
+        """
+        effects = self._leading_effects()
+        sizes = {None: np.abs(effects), "up": effects, "down": -effects}[direction]
+        ranked = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
+        return (
+            np.where(np.take_along_axis(sizes, ranked, 1) > 0, ranked, -1) if direction else ranked
+        )
+
+    def reasons(self, top: int, direction: Direction | None = None) -> list[list[dict[str, Any]]]:
         """List for each row the name, value and effect of its `top` most influential columns."""
         effects, columns = self._leading_effects(), self.model.schema.columns
 
         def reason(row: int, j: int) -> dict[str, Any]:
             value = decode(columns[j], self.rows.values[row, j])
-            return {"feature": columns[j].name, "value": value, "effect": effects[row, j]}
+            found = {"feature": columns[j].name, "value": value, "effect": effects[row, j]}
+            if columns[j].type == "text" and j in self.rows.texts:
+                words = self._words(row, j, effects[row, j])
+                found |= {"value": self.rows.texts[j][row], "words": words}
+            return found
 
-        return [[reason(row, j) for j in ranked] for row, ranked in enumerate(self.largest(top))]
+        by_row = enumerate(self.largest(top, direction).tolist())
+        return [[reason(row, j) for j in ranked if j >= 0] for row, ranked in by_row]
+
+    def _words(self, row: int, j: int, effect: float) -> list[str]:
+        """List the words of a row's text that push its score furthest the way of its effect."""
+        output = self._leading_outputs[row]
+        for score in self.model.forest.features.word_scores:
+            if (score.sources, score.output) == ((j,), output):
+                weights = score.vocabulary.word_weights(self.rows.texts[j], row)
+                pushing = (word for word in weights if weights[word] * effect > 0)
+                return sorted(pushing, key=lambda word: -abs(weights[word]))[:_LEADING_WORDS]
+        return []
+
+    @cached_property
+    def _leading_outputs(self) -> Ints:
+        outputs = self.model.objective.leading_output(self.prediction.raw)
+        return np.broadcast_to(outputs, len(self.effects))
 
     def _leading_effects(self) -> Floats:
         """Return the effects [row, column] on the output that decides each row's answer."""
-        outputs = self.model.objective.leading_output(self.prediction.raw)
-        return np.asarray(self.effects[np.arange(len(self.effects)), outputs])
+        return np.asarray(self.effects[np.arange(len(self.effects)), self._leading_outputs])
 
 
 def explain_rows(model: Model, rows: Encoded, n_threads: int = 1) -> Explanation:
     """Predict the encoded `rows`, and find their SHAP values."""
     prediction = model.predict(rows, n_threads=n_threads)
-    effects = shap_values(model.forest, rows.values, n_threads)
+    effects = shap_values(model.forest, rows.values, n_threads, len(model.schema.columns))
     return Explanation(model, rows, prediction, expected_value(model.forest), effects)
 
 
@@ -68,7 +97,7 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
         effects = np.zeros(len(columns))
         n_batches = 1 + background.size * forest.n_outputs // MAX_SHAP_VALUES
         for rows in np.array_split(background, n_batches):
-            effects += np.abs(shap_values(forest, rows, n_threads)).sum(axis=(0, 1))
+            effects += np.abs(shap_values(forest, rows, n_threads, len(columns))).sum(axis=(0, 1))
         effects /= len(background) * forest.n_outputs
     return [
         {
@@ -86,13 +115,14 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
 def split_totals(forest: Forest, n_columns: int) -> tuple[Ints, Floats, Floats]:
     """Return the number of splits, their gain, and its share of all gain, each as [column]."""
     splits = forest.nodes[forest.nodes["input"] >= 0]
-    group_of, groups = forest.features.source_groups(n_columns)
-    by_split = group_of[splits["input"]]
-    gains = np.bincount(by_split, splits["gain"], len(groups)).astype(np.float64)
-    gains = share_among_columns(gains, groups, n_columns)
-    counts = np.zeros(n_columns, np.int64)
-    for sources, count in zip(groups, np.bincount(by_split), strict=False):
-        counts[list(sources)] += count
+    player_of, shared = forest.features.players(n_columns)
+    players, n_players = player_of[splits["input"]], n_columns + len(shared)
+    counts = np.bincount(players, minlength=n_players)
+    gains = np.bincount(players, splits["gain"], n_players).astype(np.float64)
+    for k, each in enumerate(shared, n_columns):
+        counts[list(each.sources)] += counts[k]
+        gains[list(each.sources)] += gains[k] * each.shares()
+    counts, gains = counts[:n_columns], gains[:n_columns]
     return counts, gains, gains / (gains.sum() or 1)
 
 
@@ -104,6 +134,9 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
         message = f"The model has no column {shown(feature)}. Give one of: {listed(names, 20)}."
         raise GBDTError("unknown_column", message, feature[:200])
     column = model.schema.columns[position]
+    if column.type == "text":
+        message = f"{shown(column.name)} is text, which has no curve. Its reasons show its words."
+        raise GBDTError("invalid_option", message, column.name)
     cells = _grid(model, position, n_points)
     # Rows times outputs may be large, so each point is averaged before the next is scored.
     points = [
@@ -134,6 +167,9 @@ def _scores_along(model: Model, position: int, cells: Floats) -> Iterator[Floats
     rows = background.copy()
     for cell in cells:
         rows[:, position] = cell
+        for score in model.forest.features.word_scores:
+            if score.sources == (position,):
+                rows[:, score.column] = score.score(rows[:, position], None)
         yield predictor.score(rows)[0]
 
 

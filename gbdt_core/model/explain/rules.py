@@ -86,7 +86,8 @@ class Rules:
         """
         condition = self.condition(node)
         only_missing = condition.threshold is None and condition.categories is None
-        if only_missing or not any(self.columns[j].has_missing for j in condition.sources):
+        needed = self.forest.features[node["input"]].needed_sources
+        if only_missing or not any(self.columns[j].has_missing for j in needed):
             return condition.yes, condition.no
         if condition.missing_left:
             return f"{condition.yes} or missing", condition.no
@@ -115,11 +116,11 @@ class Rules:
         transform, threshold = self.forest.features[node["input"]], float(node["threshold"])
         sources, missing_left = transform.sources, bool(node["missing_left"])
         types = [self.columns[j].type for j in sources]
-        if types == ["category"]:
+        if types == ["category"] and not transform.label:
             return self._category_condition(node)
         name = transform.name(*(self._names[j] for j in sources))
         if math.isinf(threshold) and missing_left == (threshold < 0):
-            subject = self._names[sources[0]] if len(sources) == 1 else name
+            subject = name if sources[1:] else self._names[sources[0]]
             return _missing_condition(sources, subject, missing_left)
         exact: float | str = max(-_LARGEST_FLOAT, min(threshold, _LARGEST_FLOAT))
         if transform.is_identity and types == ["datetime"]:
@@ -163,14 +164,18 @@ class Rules:
         if node["input"] < 0:
             return {"id": n, "value": float(node["value"]), "cover": float(node["cover"])}
         condition, categories = self.condition(node), None
-        column = self.columns[condition.sources[0]]
+        column, transform = self.columns[condition.sources[0]], self.forest.features[node["input"]]
+        names = [self.columns[j].name for j in condition.sources]
+        derived = {"input": transform.name(*names), "sources": names}
+        self.budget.spend(sum(map(len, names[1:])))
         if condition.categories is not None:
             categories = list(compress(column.levels, condition.categories.tolist()))
             self.budget.spend(sum(map(len, categories)) + 3 * len(categories))
         return {
             "id": n,
             "rule": condition.yes,
-            "feature": column.name if len(condition.sources) == 1 else condition.subject,
+            "feature": None if condition.sources[1:] else column.name,
+            **(derived if transform.label else {}),
             "part": condition.part,
             "threshold": condition.threshold,
             "categories": categories,
@@ -184,7 +189,7 @@ class Rules:
     def _routes(
         self, index: int, leaves: Counter[int]
     ) -> dict[int, list[tuple[tuple[int, ...], str]]]:
-        """Return the sources and the text of each condition on the way to the leaves of some rows."""
+        """Return the sources and the text of each condition on the way to some rows' leaves."""
         tree = self.forest.tree(index)
         splits = np.flatnonzero(tree["input"] >= 0)
         parents = np.zeros(len(tree), np.int64)
@@ -196,15 +201,16 @@ class Rules:
             while n > 0:
                 child, n = n, int(parents[n])
                 split = condition_at(n)
-                route.append((split.sources, split.yes if lefts[n] == child else split.no))
+                needed = self.forest.features[tree[n]["input"]].needed_sources
+                route.append((needed, split.yes if lefts[n] == child else split.no))
             self.budget.spend(n_rows * sum(len(text) + 3 for _, text in route))
             routes[leaf] = route[::-1]
         return routes
 
 
 def decode(column: Column, cell: float) -> float | str | None:
-    """Return an encoded cell as the user would write it, or None if it is missing."""
-    if math.isnan(cell):
+    """Return an encoded cell as the user would write it, or None if it is missing or text."""
+    if math.isnan(cell) or column.type == "text":
         return None
     if column.type == "category":
         return column.levels[int(cell)]

@@ -1,8 +1,8 @@
 """Exact path-dependent SHAP values, and the expected scores that they are measured from.
 
 Where a split's column is unknown, its children are averaged in proportion to their weights. The
-players are the user's columns. Inputs that read the same several columns are one more player,
-whose effect those columns share.
+players are the user's columns. An input that reads several columns is one more player, whose
+effect those columns share.
 
 Let each column j be known with probability t_j. A row then goes left at a split with probability
 
@@ -32,7 +32,6 @@ from scipy.special import roots_legendre
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
-from gbdt_core.features.stage import share_among_columns
 from gbdt_core.model.forest import Forest
 
 BLOCK_ROWS = 256
@@ -74,21 +73,24 @@ def expected_given(forest: Forest, column: int, cells: Floats) -> Floats:
     is_known = np.array([each.sources == (column,) for each in transforms], np.bool_)
     inputs = np.tile(cells, (len(transforms), 1))
     for i in np.flatnonzero(is_known):
-        inputs[i] = transforms[i].transform(inputs[i])
+        inputs[i] = transforms[i].transform(inputs[i : i + 1])
     means = np.tile(forest.base[:, None], len(cells))
     reach = np.ones((forest.max_tree_nodes, len(cells)))
     _add_means(_trees_of(forest), is_known, inputs, reach, means)
     return means.T
 
 
-def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
+def shap_values(
+    forest: Forest, values: Floats, n_threads: int = 1, n_columns: int | None = None
+) -> Floats:
     """Return the effects [row, output, column] on the raw score of encoded rows [row, column].
 
-    A row's effects add up to its raw score less `expected_value(forest)`.
+    A row's effects add up to its raw score less `expected_value(forest)`. If the rows have word
+    scores, `n_columns` says how many columns come before those.
     """
-    n_rows, n_columns = values.shape
+    n_rows, n_columns = len(values), values.shape[1] if n_columns is None else n_columns
     trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
-    group_of, groups = forest.features.source_groups(n_columns)
+    group_of, shared = forest.features.players(n_columns)
     plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
     _plan_nodes(trees, group_of, plans, n_points)
     points, point_ranges = _quadrature(n_points)
@@ -101,9 +103,13 @@ def shap_values(forest: Forest, values: Floats, n_threads: int = 1) -> Floats:
         for first in range(start, stop, block):
             rows = slice(first, min(first + block, stop))
             cells = forest.features.transform(values[rows]).T.copy()
-            sums = np.zeros((forest.n_outputs, len(groups), rows.stop - first))
+            sums = np.zeros((forest.n_outputs, n_columns + len(shared), rows.stop - first))
             _explain_block(trees, plans, points, point_ranges, cells, buffers, sums)
-            effects[rows] = share_among_columns(sums.transpose(2, 0, 1), groups, n_columns)
+            for k, each in enumerate(shared, n_columns):
+                sources = list(each.sources)
+                parts = each.share_effects(sums[:, k], values[rows].T[sources])
+                np.add.at(sums.transpose(1, 0, 2), sources, parts)
+            effects[rows] = sums[:, :n_columns].transpose(2, 0, 1)
 
     run_in_chunks(explain, n_rows, n_threads, min_chunk=32)
     return effects

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jiter
 import numpy as np
@@ -20,6 +20,7 @@ from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import Forest, fingerprint
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.registry import imported_objective
+from gbdt_core.objectives.tasks import number_target
 
 # A short file can name many levels and many splits, and each split takes a bit for every level.
 MAX_CATEGORY_BYTES = 2**26
@@ -35,6 +36,9 @@ class Names:
     classes: Sequence[Any] | None = None
     level_order: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # in the order of codes
     offset: str | None = None  # the column of `base_margin` or `init_score`
+    task: Literal["ranking", "survival"] | None = None  # without it, such a model is a regression
+    group: str | None = None
+    event: str | None = None
 
     def levels_by_feature(self, features: Sequence[str]) -> dict[int, tuple[str, ...]]:
         """Return the given levels by their feature's position. `features` are the file's names."""
@@ -172,7 +176,13 @@ class ImportedModel:
         `listed_go_left` says which way a category split sends the codes that it lists.
         """
         columns, target = self._columns(names.feature_names), names.target or "target"
-        objective = imported_objective(self.link.name, len(self.base), target, names.classes)
+        wanted = number_target(
+            target, names.task or "regression", group=names.group, event=names.event
+        )
+        if (names.group, names.event) != (wanted.group, wanted.event):
+            message = "group goes with task=ranking, and event with task=survival. Set task."
+            raise GBDTError("invalid_option", message)
+        objective = imported_objective(self.link.name, len(self.base), wanted, names.classes)
         if target in {column.name for column in columns}:
             message = f'A feature is called "{target}". Give target another name.'
             raise GBDTError("invalid_option", message)

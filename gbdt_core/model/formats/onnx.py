@@ -11,7 +11,7 @@ import orjson
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import DOUBLE, ML, Graph
 from gbdt_core.data import Column
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Transform
 from gbdt_core.features.columns import Identity
 from gbdt_core.model import Model
@@ -28,9 +28,10 @@ def write_onnx(model: Model) -> bytes:
         message = 'ONNX export needs an extra. Install it with: pip install ".[onnx]"'
         raise GBDTError("missing_extra", message)
     schema, forest = model.schema, model.forest
-    if not schema.columns:
-        raise _unsupported("The model uses no column to tell the number of rows by")
-    columns = [*schema.columns, *([Column(schema.offset, "number")] if schema.offset else [])]
+    columns = [column for column in schema.columns if column.type != "text"]
+    if not columns:
+        raise _unsupported("The model uses no column but text to tell the number of rows by")
+    columns += [Column(schema.offset, "number")] if schema.offset else []
     graph = Graph(column.name for column in columns)
     inputs = _inputs(graph, schema.columns, forest.features.transforms or [Identity(0)])
     raw = graph.add("TreeEnsemble", inputs, domain=ML, **_ensemble(forest))
@@ -39,7 +40,21 @@ def write_onnx(model: Model) -> bytes:
         raw = graph.add("Add", raw, schema.offset)
     model.objective.to_onnx(graph, raw)
     about = {"classes": schema.target.classes, "quantiles": model.objective.describe()["quantiles"]}
-    return _serialize(graph, columns, {k: orjson.dumps(v).decode() for k, v in about.items() if v})
+    metadata = {key: orjson.dumps(value).decode() for key, value in about.items() if value}
+    for notice in warnings_of(model):
+        metadata["warning"] = notice.message
+    return _serialize(graph, columns, metadata)
+
+
+def warnings_of(model: Model) -> list[Notice]:
+    """Return the warning that a model's graph cannot read words, if the model does."""
+    if not model.forest.features.word_scores:
+        return []
+    message = (
+        "An ONNX graph cannot read words. It takes no text column, and counts the words of an "
+        "unseen level as missing. For a model that ONNX scores exactly, train with derived=none."
+    )
+    return [Notice("words_not_exported", None, message)]
 
 
 def _serialize(graph: Graph, columns: Sequence[Column], metadata: dict[str, str]) -> bytes:
@@ -76,6 +91,9 @@ def _inputs(graph: Graph, columns: Sequence[Column], transforms: Sequence[Transf
         return transform.to_onnx(graph, *map(encoded, transform.sources))
 
     def encoded(j: int) -> str:
+        if columns[j].type == "text":  # as in a table that lacks it
+            other = next(k for k, column in enumerate(columns) if column.type != "text")
+            return graph.add("Mul", encoded(other), np.nan)
         return add(Identity(j)) if columns[j].type == "category" else columns[j].name
 
     return graph.add("Concat", *map(add, transforms), axis=1)

@@ -22,6 +22,7 @@ from gbdt_core.limits import BACKGROUND_ROWS, Limits
 from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest, fingerprint
 from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed_field, parse_json
+from gbdt_core.model.formats.stored_forecaster import StoredForecaster, store_forecaster
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.profile import MAX_EDGES, Profile
 from gbdt_core.objectives import Objective
@@ -55,6 +56,7 @@ def to_stored(model: Model) -> dict[str, Any]:
         "intervals": intervals,
         "background": model.background,
         "profile": profile,
+        "forecaster": model.forecaster and store_forecaster(model.forecaster),
         "report": report,
     }
 
@@ -240,6 +242,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     intervals: _StoredIntervals | None
     background: arrays.StoredMatrix | None
     profile: _StoredProfile | None = None
+    forecaster: StoredForecaster | None = None
     report: Report
 
     def build(self) -> Model:
@@ -255,7 +258,13 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         _StoredReport.model_validate(vars(self.report)).check(forest)
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None
-        return Model(schema, forest, objective, self.report, intervals, background, profile)
+        if (self.forecaster is None) == (schema.target.task == "forecast"):
+            raise malformed("only a forecast has a history, and it needs one")
+        if self.forecaster:
+            _check_schema(self.forecaster.schema_)
+        forecaster = self.forecaster.build(columns) if self.forecaster else None
+        parts = intervals, background, profile, forecaster
+        return Model(schema, forest, objective, self.report, *parts)
 
 
 def _check_schema(schema: Schema) -> None:

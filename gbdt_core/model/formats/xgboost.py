@@ -1,11 +1,13 @@
-"""Read the JSON that XGBoost's `save_model` writes."""
+"""Read the JSON or the UBJSON that XGBoost's `save_model` writes."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, FailFast, Field, ValidationError
+from ubjson import decoder as ubjson  # the C decoder allocates whatever length an array claims
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.cells import shown
@@ -29,6 +31,8 @@ LINKS: dict[str, Link] = {
 # A model trained on integer codes does not say how many there were, so this many past the last
 # that a split lists become levels, as far as the size of the file allows.
 SPARE_CODES = 256
+_UBJSON = re.compile(rb"\{[LliIU#$]")
+_EMPTY_TYPE = re.compile(rb"[\[{]\$[ZTFN]#[LliIU]")
 
 # The classes below are the parts of the file that are read. Each list stops at its first fault.
 T = TypeVar("T")
@@ -122,19 +126,21 @@ class File(BaseModel):
 
 
 def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
-    """Return the model in the bytes of an XGBoost JSON file."""
+    """Return the model in the bytes of an XGBoost file."""
     try:
-        learner = File.model_validate_json(data).learner
+        is_binary = _UBJSON.match(data)
+        file = (
+            File.model_validate(_from_ubjson(data)) if is_binary else File.model_validate_json(data)
+        )
+        learner = file.learner
     except ValidationError as error:
         if error.errors(include_input=False)[0]["loc"] in ((), ("learner",)):
-            wanted = "the JSON that XGBoost's save_model writes to a name ending in .json"
+            wanted = "the JSON or the UBJSON that XGBoost's save_model writes"
             raise importing.WrongFormatError(wanted) from None
         raise importing.malformed_field(error) from None
     shape, objective = learner.learner_model_param, learner.objective.name
     importing.check_supported("objective", objective, LINKS)
-    if shape.num_target != 1:
-        raise unsupported("several targets or quantiles", "Train one model for each.")
-    n_outputs = shape.num_class or 1
+    n_outputs = shape.num_class or shape.num_target
     importing.check_count(limits, "max_classes", n_outputs, "classes")
     importing.check_count(limits, "max_columns", shape.num_feature, "features")
     features = learner.feature_names or [f"f{i}" for i in range(shape.num_feature)]
@@ -156,6 +162,16 @@ def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     base = np.zeros(n_outputs) if names.offset else _base(shape.base_score, link, n_outputs)
     model = importing.ImportedModel("xgboost", objective, link, features, categories, base, trees)
     return model.with_levels(given).build(names, listed_go_left=False, warnings=warnings)
+
+
+def _from_ubjson(data: bytes) -> Any:
+    """Return what a UBJSON file holds."""
+    if _EMPTY_TYPE.search(data):  # an array of these takes no bytes, whatever length it claims
+        raise malformed("its UBJSON has an array of a type that XGBoost never writes")
+    try:
+        return ubjson.loadb(data, no_bytes=True)
+    except (ubjson.DecoderException, RecursionError, MemoryError, OverflowError, ValueError):
+        raise malformed("its UBJSON is damaged") from None
 
 
 def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
@@ -295,9 +311,9 @@ def _categories(
 
 def _codes_only_warning(name: str) -> Notice:
     message = (
-        f"The file does not name the levels of {shown(name)}, so only their codes 0, 1, 2 and so on "
-        "will do. To send the levels themselves, import it with level_order, which lists them in "
-        "the order of their codes."
+        f"The file does not name the levels of {shown(name)}, so only their codes 0, 1, 2 and so "
+        "on will do. To send the levels themselves, import it with level_order, which lists them "
+        "in the order of their codes."
     )
     return Notice("codes_only", name, message)
 
@@ -311,7 +327,7 @@ def _level_names(encoding: Encoding) -> tuple[str, ...]:
         # XGBoost counts characters and then stores that many bytes, so later names shift.
         raise unsupported(
             "category names outside ASCII",
-            "XGBoost garbles them in its file. Set level_order to them, in the order of their codes.",
+            "XGBoost garbles them in its file. List them in level_order, in their codes' order.",
         )
     if offsets != sorted(offsets) or offsets[-1] != len(encoding.values):
         raise malformed("the offsets of a category's names are out of range")

@@ -1,16 +1,21 @@
 """Choose between the two kernels, allocate the answer, and share the rows among threads."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.matrix import FlatMatrix, flatten
 from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.data.sparse import SparseRows
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
+from gbdt_core.features.columns import Identity
+from gbdt_core.features.pairs import Pair
+from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.predict import blocks
@@ -39,34 +44,58 @@ class Predictor:
     def _block_plan(self) -> blocks.BlockPlan:
         return blocks.plan_blocks(self._forest)
 
+    @cached_property
+    def _on_used_columns(self) -> tuple[Ints, "Predictor"]:
+        """The columns that the trees read, and a predictor for rows that have only those."""
+        forest = self._forest.without_unused_inputs()
+        inputs = forest.features.transforms
+        if not all(each.is_identity for each in inputs):
+            return np.arange(1 + max(max(each.sources) for each in inputs)), self
+        narrow = Features(Identity(k, each.n_levels) for k, each in enumerate(inputs))
+        used = np.array([each.sources[0] for each in inputs], np.int64)
+        return used, Predictor(replace(forest, features=narrow))
+
     def score(
         self,
-        values: Floats,
+        values: Floats | SparseRows,
         n_rounds: int | None = None,
         contributions: bool = False,
         n_threads: int = 1,
         offset: Floats | None = None,
     ) -> tuple[Floats, Floats | None]:
-        """Return raw scores [row, output] and, if asked, the trees' parts [row, output, round]."""
+        """Return raw scores [row, output] and, if asked, the trees' parts [row, output, round].
+
+        `offset` is [row], or [row, output].
+        """
         n_rounds = self._n_rounds if n_rounds is None else min(n_rounds, self._n_rounds)
         parts = np.empty((len(values), self._n_outputs, n_rounds)) if contributions else _NO_PARTS
         raw = self._run(values, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
         raw += self._forest.base
         if offset is not None:
-            raw += offset[:, None]
+            raw += offset[:, None] if offset.ndim == 1 else offset
         return raw, parts if contributions else None
 
-    def leaves(self, values: Floats) -> NDArray[np.int32]:
+    def leaves(self, values: Floats | SparseRows) -> NDArray[np.int32]:
         """Return the leaf [row, tree] that each row ends in, counted from its tree's root."""
         leaves = np.empty((len(values), self._forest.n_trees), np.int32)
         self._run(values, self._forest.n_trees, _NO_PARTS, leaves, n_threads=1)
         return leaves
 
     def _run(
-        self, values: Floats, n_trees: int, parts: Floats, leaves: NDArray[np.int32], n_threads: int
+        self,
+        values: Floats | SparseRows,
+        n_trees: int,
+        parts: Floats,
+        leaves: NDArray[np.int32],
+        n_threads: int,
     ) -> Floats:
         n_rows, features = len(values), self._forest.features
         raw = np.zeros((n_rows, self._n_outputs))
+        if isinstance(values, SparseRows):
+            used, narrow = self._on_used_columns
+            for rows, chunk in values.columns(used).chunks():
+                raw[rows] = narrow._run(chunk, n_trees, parts[rows], leaves[rows], n_threads)
+            return raw
         in_blocks = n_rows >= MIN_BLOCK_ROWS and self._can_use_blocks
         score = self._predict_blocks if in_blocks else self._walk
         cells, row_step, column_step = features.flatten(values)
@@ -98,7 +127,9 @@ class Predictor:
 def warm_up() -> None:
     """Compile the prediction kernels, or load them from the cache."""
     features = Features([CalendarPart(0, "hour"), LevelLookup(0, np.zeros(1))])
-    features.transform(np.zeros((1, 1)))
+    score = (0, 0), np.zeros((1, 6)), np.zeros(1), 0
+    derived = Pair(0, 0, "ratio"), LinearScore(*score), KernelScore(*score, np.zeros((1, 1)))
+    Features([*features.transforms, *derived]).transform(np.zeros((1, 1)))
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1
     predictor = Predictor(Forest.from_trees(features, np.zeros(1), [leaf], np.zeros(0, np.uint8)))

@@ -36,12 +36,10 @@ EXPECTED = prepare(as_table(ROWS[1:], ROWS[0]), OPTIONS)
 
 
 @pytest.fixture(scope="module")
-def table_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("files") / "table"
-
+def table_file():
     def save(content, limits=DEFAULT_LIMITS, **options):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return TableFile(path, identify(path, ""), FileOptions(**options), limits)
+        file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+        return TableFile(file, identify(file, ""), FileOptions(**options), limits)
 
     return save
 
@@ -155,7 +153,7 @@ def test_other_encodings_are_refused_until_named(table_file, encoding):
         ("a,y\n1,5,2\n2,5,3\n3,5,4\n", "Line 2 has 3 cells"),
         ('y,a\n1,"open\n2,b\n3,"c"\n', "Line 2 has a quote"),
         ("Title\na,y,a\n1,2,3\n", '"a" appears twice in the header on line 2'),
-        ("1.5,2\n2.5,3\n", "Add a header"),
+        ("1.5,2\n2.5,3\n", "set header to false"),
         ("a;b,y\n1;2,3\n", "Set delimiter"),
         ("a;y\n1.234;1\n2.500;2\n", "Set decimal"),
         ("a,y1,2,1,2", "--data-binary"),

@@ -20,7 +20,7 @@ HOLDERS = {
 
 
 def _levels():
-    return ["unused", *filter(None, reversed(CITIES))]
+    return ["unused", *sorted(filter(None, set(CITIES)), key=lambda city: city.strip())]
 
 
 @pytest.mark.parametrize("repeats", [1, 100])

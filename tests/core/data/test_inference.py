@@ -22,7 +22,7 @@ from tests.core.data.learning import NOISE, codes, learn, prepare
         (pd.Series([3, 1, None, 3], dtype="category"), ("1", "3")),
         (pd.Series(pd.Categorical(["1", 1, " b", None], ["z", 1, " b", "1"])), ("1", "b")),
         (pl.Series(["b", None, "a"], dtype=pl.Categorical), ("a", "b")),
-        (pl.Series(["b", "d", "b"], dtype=pl.Enum(["d", "c", "b", "a"])), ("b", "d")),
+        (pl.Series(["b", "d", "b"], dtype=pl.Enum(["d", "c", "b", "a"])), ("d", "b")),
     ],
 )
 def test_levels(cells, levels):
@@ -79,10 +79,10 @@ def test_a_column_that_gives_the_target_away_is_used_with_a_warning():
 
 
 @pytest.mark.parametrize(
-    ("spelling", "is_warned"), [("{}.5 mm", True), ("{}kg", True), ("room {}", False)]
+    ("spellings", "is_warned"), [(["{}.5 mm", "{} cm"], True), (["room {}"] * 2, False)]
 )
-def test_numbers_with_a_unit_are_not_silently_categories(spelling, is_warned):
-    columns = {"x": [spelling.format(i % 30) for i in range(120)], "y": list(range(120))}
+def test_numbers_in_several_units_are_not_silently_categories(spellings, is_warned):
+    columns = {"x": [spellings[i % 2].format(i % 30) for i in range(120)], "y": list(range(120))}
     data = prepare(as_table(columns), TableOptions(target="y"))
     assert data.schema.columns[0].type == "category"
     assert ("numbers_with_unit" in {notice.code for notice in data.warnings}) == is_warned

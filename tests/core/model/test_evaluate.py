@@ -44,7 +44,9 @@ def test_class_figures_equal_scikit_learns(cuts):
     )
     scores, classes = (p[:, 1], [1]) if task == "binary" else (p, range(3))
     briers = [metrics.brier_score_loss(y == k, p[:, k], sample_weight=WEIGHT) for k in classes]
-    assert figures.pop("confusion_matrix") == metrics.confusion_matrix(y, decided).tolist()
+    assert np.array(figures.pop("confusion_matrix")) == pytest.approx(
+        metrics.confusion_matrix(y, decided, sample_weight=WEIGHT / WEIGHT.mean())
+    )
     assert figures == pytest.approx(
         {
             "log_loss": metrics.log_loss(y, p, sample_weight=WEIGHT),

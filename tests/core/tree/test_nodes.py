@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.tree.nodes import refit_leaves
 from tests.core.tree.growing import binned, grow
 
@@ -31,5 +32,5 @@ def test_path_smoothing_pulls_a_leaf_toward_its_parent():
 def test_refitted_leaves_follow_the_rule_within_a_monotone_constraint(monotone, expected):
     tree, leaves, data = stump()
     data.features["monotone"] = monotone
-    refit_leaves(tree, data.features, leaves, 10 - 10 * X, None, lambda r, _: np.median(r))
+    refit_leaves(tree, data.features, leaves, 10 - 10 * X, None, LeafRule(0.5))
     assert tree.values == pytest.approx(expected)

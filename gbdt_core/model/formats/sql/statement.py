@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gbdt_core.compute.sql import DIALECTS, DialectName, Query
+from gbdt_core.compute.sql import DIALECTS, DialectName, Query, no_sql
 from gbdt_core.data import Schema
 from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
@@ -50,6 +50,12 @@ def write_sql(model: Model, options: SqlOptions) -> bytes:
 def _inputs(query: Query, schema: Schema, features: Features) -> list[str]:
     """Add the feature stage to the query, and return the name of each input."""
     encoded = cache(lambda j: encode_column(query, schema, schema.columns[j]))
+    if texts := [column.name for column in schema.columns if column.type == "text"]:
+        remedy = "Train it with derived=none, or with that column in ignore."
+        raise no_sql(f"The model reads the text column {shown(texts[0])}", remedy)
+    if features.word_scores:
+        name = schema.columns[features.word_scores[0].sources[0]].name
+        raise no_sql(f"The model reads the words of {shown(name)}", "Train it with derived=none.")
     names = []
     for transform in features.transforms:
         [j, *others] = transform.sources

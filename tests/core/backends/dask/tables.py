@@ -67,5 +67,7 @@ def _assert_close(ours, theirs, tolerance):
         assert list(ours) == list(theirs)
         for key in theirs:
             _assert_close(ours[key], theirs[key], 1e-4 if key == "auc" else 1e-8)
+    elif isinstance(theirs, list):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12)
     else:
         assert ours == (pytest.approx(theirs, abs=tolerance) if type(theirs) is float else theirs)

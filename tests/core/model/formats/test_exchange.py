@@ -164,7 +164,7 @@ def test_a_fault_is_named(format, pattern, replacement, fault):
     broken = re.sub(pattern, replacement, sound_file(format).decode(), count=1)
     with pytest.raises(GBDTError, match=fault) as refusal:
         read_model(broken.encode(), format)
-    assert refusal.value.code == "invalid_model"
+    assert refusal.value.code == ("limit_exceeded" if "00000" in replacement else "invalid_model")
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -1,0 +1,63 @@
+"""Read a training table by an earlier model's schema, so that boosting can go on from that model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdt_core.data.cells import listed
+from gbdt_core.data.dataset import (
+    Dataset,
+    LabelReader,
+    labelled,
+    read_groups,
+    read_times,
+    training_rows,
+)
+from gbdt_core.data.inference import infer_column
+from gbdt_core.data.options import TableOptions
+from gbdt_core.data.schema import Schema
+from gbdt_core.data.table import Table
+from gbdt_core.errors import GBDTError
+from gbdt_core.limits import Limits
+
+
+def read_as_before(
+    table: Table, options: TableOptions, earlier: Schema, read_labels: LabelReader, limits: Limits
+) -> Dataset:
+    """Encode a table as the earlier model does, or refuse it if it has other columns."""
+    target = earlier.target
+    if not (options.target or options.targets or table.target):
+        named = {"targets": target.columns} if target.parts else {"target": target.name}
+        options = options.model_copy(update=named)
+    roles = {"group": target.group, "event": target.event, "offset": earlier.offset}
+    options = options.model_copy(update={k: getattr(options, k) or v for k, v in roles.items()})
+    if options.task not in (None, target.task) and not (
+        target.classes and options.task == "binary"
+    ):
+        message = f"continue_from names a {target.task} model, but task is {options.task}."
+        raise GBDTError("invalid_option", f"{message} Leave task out.")
+    table, found = training_rows(table, options, limits)
+    needed = [column.name for column in earlier.columns]
+    known = list(earlier.offered or needed)
+    if table.n_unnamed == len(known):
+        table = replace(table, names=[*known, *table.names[len(known) :]], n_unnamed=0)
+    absent = [name for name, at in zip(needed, table.locate(needed), strict=True) if at is None]
+    others = sorted(set(found.features) - set(table.locate(known)))
+    if absent or others:
+        fault = (
+            f"lacks {listed(absent)}"
+            if absent
+            else f"also has {listed([table.names[p] for p in others])}"
+        )
+        message = f"continue_from needs the columns of that model, but this table {fault}."
+        raise GBDTError("other_columns", f"{message} Send the same columns, or ignore the others.")
+    if not target.parts:
+        target = replace(target, name=table.names[found.targets[0]])
+    schema = replace(earlier, target=target, weight=options.weight, offset=options.offset)
+    table = replace(table, row_numbers=np.array(list(map(table.row_number, range(table.n_rows)))))
+    data = labelled(schema, table, read_labels)
+    table = table.take(np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers)))
+    columns = {role: table.raw_column(at) for role, at in found.special.items()}
+    group = read_groups(columns["group"]) if "group" in columns else None
+    time = read_times(infer_column(columns["time"])) if "time" in columns else None
+    return replace(data, targets=replace(data.targets, group=group, time=time))

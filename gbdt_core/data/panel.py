@@ -1,0 +1,150 @@
+"""Many series on one regular step: as the rows of a table, and laid out end to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bools, Floats, Ints
+from gbdt_core.data.cells import distinct_texts, shown
+from gbdt_core.data.steps import Step
+from gbdt_core.data.table import Table
+from gbdt_core.errors import GBDTError
+
+Key = tuple[str, ...]  # the cells that name a series
+_MOST_GAPS = 20  # steps for each row, beyond a million
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesRows:
+    """The rows of a table of series, sorted by series and then by time."""
+
+    keys: list[Key]  # sorted
+    series: Ints  # [row]: a position in `keys`
+    times: Floats
+    values: Floats  # [row]: the target, or NaN
+    others: Floats  # [row, column]: the other columns, encoded
+
+    @classmethod
+    def read(
+        cls, table: Table, names: Sequence[str], times: Floats, values: Floats, others: Floats
+    ) -> Self:
+        """Sort the rows of a table whose columns with these `names` say what series a row is of."""
+        keys: list[Key] = [()]
+        series = np.zeros(len(times), np.int64)
+        for position in table.require(list(names), "which says what series a row belongs to"):
+            raw = table.raw_column(position)
+            raw.check_scalars()
+            texts, codes = distinct_texts(raw.cells)
+            raw.check_complete("series", np.array([0 if text else np.nan for text in texts])[codes])
+            levels = sorted(
+                set(texts), key=lambda text: (len(text) if text.isdecimal() else 99, text)
+            )
+            rank = {text: k for k, text in enumerate(levels)}
+            codes = np.array([rank[text] for text in texts])[codes]
+            found, series = np.unique(series * len(levels) + codes, return_inverse=True)
+            keys = [(*keys[k // len(levels)], levels[k % len(levels)]) for k in found.tolist()]
+        return cls(keys, series, times, values, others).take(np.lexsort((times, series)))
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """Return some of the rows."""
+        arrays = self.series[rows], self.times[rows], self.values[rows], self.others[rows]
+        return type(self)(self.keys, *arrays)
+
+    @cached_property
+    def follows(self) -> Ints:
+        """The rows that follow another of their series."""
+        return np.flatnonzero(self.series[1:] == self.series[:-1]) + 1
+
+    def error(self, code: str, row: int, step: Step, problem: str) -> GBDTError:
+        """Return the refusal of a row, which names its series and its time."""
+        key, [time] = self.keys[self.series[row]], step.show(self.times[row : row + 1])
+        series = f"Series {', '.join(map(shown, key))}" if key else "The series"
+        return GBDTError(code, f"{series}, at {time}: {problem}")
+
+    def check_grid(self, step: Step) -> Ints:
+        """Return the steps from the row before to each row that `follows`, or refuse a bad one."""
+        rows = self.follows
+        counts = step.count(self.times[rows - 1], self.times[rows])
+        if (counts == 0).any():
+            problem = (
+                "two rows have this time. Keep one or add them up; or, if they are of different "
+                "series, name the columns that tell them apart in series."
+            )
+            raise self.error("repeated_time", rows[np.argmax(counts == 0)], step, problem)
+        if (is_off := np.abs(counts - counts.round()) > 1e-3).any():
+            problem = (
+                f"the times have no regular step, since most are {step.describe()} apart and this "
+                "is not. Give one row for each step."
+            )
+            raise self.error("irregular_times", rows[is_off.argmax()], step, problem)
+        if counts.sum() > 1e6 + _MOST_GAPS * len(self.times):
+            problem = f"a gap of {counts.max():,.0f} steps comes before it. Check this time."
+            raise self.error("irregular_times", rows[counts.argmax()], step, problem)
+        return counts.round().astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Series end to end, with one *cell* for each step from a series' first value to its last."""
+
+    step: Step
+    keys: list[Key]
+    starts: Ints  # [series + 1], into the cells
+    last_times: Floats  # [series]
+    values: Floats  # [cell], with NaN in the gaps
+    others: Floats  # [cell, column]
+
+    @classmethod
+    def of(cls, rows: SeriesRows, step: Step) -> Self:
+        """Lay out rows that all have a value. Every series must have some."""
+        advances = np.ones(len(rows.times), np.int64)
+        advances[rows.follows] = rows.check_grid(step)
+        cells = advances.cumsum() - 1
+        lasts = np.flatnonzero(np.diff(rows.series, append=-1))
+        values = np.full(cells[-1] + 1, np.nan)
+        others = np.full((len(values), rows.others.shape[1]), np.nan)
+        values[cells], others[cells] = rows.values, rows.others
+        return cls(
+            step, rows.keys, np.append(0, cells[lasts] + 1), rows.times[lasts], values, others
+        )
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of steps [series]."""
+        return np.diff(self.starts)
+
+    def series_of(self, cells: Ints) -> Ints:
+        """Return the series that each of these cells belongs to."""
+        return np.searchsorted(self.starts, cells, "right") - 1
+
+    def times_after(self, cells: Ints, steps: Ints | int) -> Floats:
+        """Return the times so many steps after these cells."""
+        series = self.series_of(cells)
+        return self.step.advance(
+            self.last_times[series], cells + steps + 1 - self.starts[series + 1]
+        )
+
+    def rows(self) -> SeriesRows:
+        """Undo `of`."""
+        cells = np.flatnonzero(~np.isnan(self.values))
+        arrays = self.times_after(cells, 0), self.values[cells], self.others[cells]
+        return SeriesRows(self.keys, self.series_of(cells), *arrays)
+
+    def recent(self, n_steps: int, series: Ints | None = None) -> Self:
+        """Return the last steps of some series, or of all."""
+        series = np.arange(len(self.keys)) if series is None else series
+        lengths = np.minimum(self.lengths[series], n_steps)
+        starts = np.append(0, lengths.cumsum())
+        cells = np.arange(starts[-1]) + np.repeat(self.starts[series + 1] - starts[1:], lengths)
+        keys, times = [self.keys[k] for k in series.tolist()], self.last_times[series]
+        return replace(
+            self,
+            keys=keys,
+            starts=starts,
+            last_times=times,
+            values=self.values[cells],
+            others=self.others[cells],
+        )

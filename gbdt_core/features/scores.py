@@ -1,0 +1,280 @@
+"""Smooth functions of many columns as inputs: a linear score, and a kernel score.
+
+Both read *terms*. A term is a number column or the indicator of one level, kept within bounds,
+centred and scaled. A missing value is at the centre, and so is 0.
+"""
+
+from abc import abstractmethod
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from gbdt_core.compute.arrays import Floats, StoredFloats, StoredMatrix
+from gbdt_core.compute.graph import DOUBLE, Graph
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.sql import Query
+from gbdt_core.data import Column
+from gbdt_core.features.base import Count, Transform
+
+# The columns of a matrix of terms. `SOURCE` counts among a score's sources; `LEVEL` is -1 for none.
+SOURCE, LEVEL, LOW, HIGH, CENTRE, SCALE = range(6)
+_TINY = 1e-100  # a smaller term counts as zero, since PostgreSQL refuses to underflow
+
+
+class Score(Transform):
+    """A function of `terms` [term, 6] with some `weights`, learnt for one output."""
+
+    def __init__(
+        self, sources: tuple[int, ...], terms: Floats, weights: Floats, output: int
+    ) -> None:
+        self.sources, self.terms, self.weights, self.output = sources, terms, weights, output
+
+    @property
+    def needed_sources(self) -> tuple[int, ...]:
+        return ()
+
+    @abstractmethod
+    def parts(self, terms: Floats) -> Floats:
+        """Return how much each term adds to the score [term, row], given their values."""
+
+    def share_effects(self, effects: Floats, columns: Floats) -> Floats:
+        """Give each source its part times the local slope, and share the rest by the parts' sizes.
+
+        The slope is damped where the parts cancel, since it would be huge there.
+        """
+        parts = self._by_source(self.parts(term_values(self.terms, columns)))
+        total, size = parts.sum(axis=0), np.abs(parts).sum(axis=0)
+        is_centre = size < _TINY
+        size[is_centre] = 1.0
+        slope = total / (total**2 + (size / 4) ** 2)
+        shares = parts * slope + (1 - total * slope) * np.abs(parts) / size
+        shares[:, is_centre] = self.shares()[:, None]
+        return np.asarray(shares[:, None] * effects)
+
+    def fits(self, *columns: Column) -> bool:
+        kinds = (columns[int(source)].type for source in self.terms[:, SOURCE])
+        return all(kind != "text" for kind in kinds)
+
+    def name(self, *names: str) -> str:
+        leading = [names[k] for k in np.argsort(-self.shares(), kind="stable")[:3]]
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        output = f" for output {self.output}" if self.output else ""
+        return f"{self.label} score of {', '.join(leading)}{more}{output}"
+
+    def to_stored(self) -> dict[str, Any]:
+        arrays = {"terms": self.terms, "weights": self.weights}
+        return {"kind": self.label, "sources": list(self.sources), "output": self.output, **arrays}
+
+    def _by_source(self, by_term: Floats) -> Floats:
+        sums = np.zeros((len(self.sources), *by_term.shape[1:]))
+        np.add.at(sums, self.terms[:, SOURCE].astype(np.int64), by_term)
+        return sums
+
+    def _as_shares(self, sizes: Floats) -> Floats:
+        by_source = self._by_source(sizes) + _TINY
+        return np.asarray(by_source / by_source.sum())
+
+    def _onnx_terms(self, graph: Graph, columns: tuple[str, ...]) -> str:
+        source, level, low, high, centre, scale = self.terms.T
+        cells = graph.add("Concat", *columns, axis=1)
+        cells = graph.add("Gather", cells, source.astype(np.int64), axis=1)
+        is_level = graph.add("Cast", graph.add("Equal", cells, level), to=DOUBLE)
+        x = graph.add(
+            "Min", graph.add("Max", graph.add("Where", level < 0, cells, is_level), low), high
+        )
+        x = graph.add("Mul", graph.add("Sub", x, centre), scale)
+        return graph.add("Where", graph.add("Equal", cells, cells), x, 0.0)
+
+    def _sql_terms(self, query: Query, columns: tuple[str, ...]) -> list[str]:
+        names = []
+        for source, level, low, high, centre, scale in self.terms.tolist():
+            cell = columns[int(source)]
+            x = query.clip(cell, low, high)
+            if level >= 0:
+                x = f"CASE WHEN {cell} = {level:.0f} THEN 1 WHEN {cell} IS NOT NULL THEN 0 END"
+            x = query.let(f"{x} - {query.number(centre)}")
+            is_large = f"abs({x}) > {query.number(_TINY / scale)}"
+            scaled, zero = f"{x} * {query.number(scale)}", query.number(0.0)
+            names.append(query.let(f"CASE WHEN {is_large} THEN {scaled} ELSE {zero} END"))
+        return names
+
+
+class LinearScore(Score):
+    """The sum of the terms, each times its weight [term]."""
+
+    kinds, label = ("linear",), "linear"
+
+    def transform(self, columns: Floats) -> Floats:
+        scores = np.zeros(columns.shape[1])
+        _add_linear(self.terms, self.weights, columns, scores)
+        return scores
+
+    def parts(self, terms: Floats) -> Floats:
+        return self.weights[:, None] * terms
+
+    def shares(self) -> Floats:
+        return self._as_shares(np.abs(self.weights))
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        entry = _StoredScore.model_validate(stored)
+        entry.check(len(entry.terms))
+        return cls(entry.sources, entry.terms, entry.weights, entry.output)
+
+    def to_onnx(self, graph: Graph, *columns: str) -> str:
+        return graph.add("MatMul", self._onnx_terms(graph, columns), self.weights[:, None])
+
+    def to_sql(self, query: Query, *columns: str) -> str:
+        pairs = zip(self._sql_terms(query, columns), self.weights.tolist(), strict=True)
+        return query.sum([f"{term} * {query.number(weight)}" for term, weight in pairs])
+
+
+class KernelScore(Score):
+    """A sum of bumps, each 1 / (1 + squared distance)² around a centre, times its weight.
+
+    `centres` [centre, term] are training rows. This is the rational quadratic kernel, which takes
+    only arithmetic, so that every export computes it alike.
+    """
+
+    kinds, label = ("kernel",), "kernel"
+
+    def __init__(
+        self, sources: tuple[int, ...], terms: Floats, weights: Floats, output: int, centres: Floats
+    ) -> None:
+        super().__init__(sources, terms, weights, output)
+        self.centres, self._by_term = centres, np.ascontiguousarray(centres.T)
+
+    def transform(self, columns: Floats) -> Floats:
+        return self._score(term_values(self.terms, columns))
+
+    def parts(self, terms: Floats) -> Floats:
+        """A term's part is how much the score falls when that term alone goes to its centre."""
+        whole, others = self._score(terms), 1 - np.eye(len(terms))
+        return np.array([whole - self._score(terms * mask[:, None]) for mask in others])
+
+    def shares(self) -> Floats:
+        return self._as_shares(self.centres.var(axis=0))
+
+    def to_stored(self) -> dict[str, Any]:
+        return super().to_stored() | {"centres": self.centres}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        entry = _StoredScore.model_validate(stored)
+        centres = entry.centres
+        if centres is None or centres.shape[1] != len(entry.terms) or not _is_modest(centres):
+            raise ValueError("a kernel score's centres do not match its terms")
+        entry.check(len(centres))
+        return cls(entry.sources, entry.terms, entry.weights, entry.output, centres)
+
+    def to_onnx(self, graph: Graph, *columns: str) -> str:
+        terms = self._onnx_terms(graph, columns)
+        lengths = graph.add("ReduceSumSquare", terms, [1])
+        distances = graph.add("Add", lengths, graph.add("MatMul", terms, -2 * self._by_term))
+        widths = graph.add("Add", distances, 1 + (self.centres**2).sum(axis=1))
+        bumps = graph.add("Div", 1.0, graph.add("Mul", widths, widths))
+        return graph.add("MatMul", bumps, self.weights[:, None])
+
+    def to_sql(self, query: Query, *columns: str) -> str:
+        terms, bumps = self._sql_terms(query, columns), []
+        length = query.sum([f"{term} * {term}" for term in terms])
+        for centre, weight in zip(self.centres, self.weights.tolist(), strict=True):
+            products = (f"{x} * {query.number(-2 * c)}" for x, c in zip(terms, centre, strict=True))
+            width = " + ".join([length, query.number(1 + (centre**2).sum()), *products])
+            bumps.append(f"{query.number(weight)} / power({width}, 2)")
+        return query.sum(bumps)
+
+    def _score(self, terms: Floats) -> Floats:
+        scores = np.empty(terms.shape[1])
+        _sum_bumps(terms, self._by_term, self.weights, np.empty(len(self.weights)), scores)
+        return scores
+
+
+class _StoredScore(BaseModel):
+    sources: Annotated[tuple[Count, ...], Field(min_length=2)]
+    output: Count
+    terms: StoredMatrix
+    weights: StoredFloats
+    centres: StoredMatrix | None = None
+
+    def check(self, n_weights: int) -> None:
+        terms = self.terms
+        if terms.shape[1] != 6 or len(self.weights) != n_weights or not n_weights:
+            raise ValueError("a score's weights do not match its terms")
+        has_sources = np.isin(terms[:, SOURCE], range(len(self.sources))).all()
+        is_sound = _is_modest(terms) and _is_modest(self.weights) and (terms[:, SCALE] > 0).all()
+        if not (has_sources and is_sound and len(set(self.sources)) == len(self.sources)):
+            raise ValueError("a score's terms are out of range")
+
+
+def _is_modest(numbers: Floats) -> bool:
+    return bool((np.abs(numbers) < 1e120).all())
+
+
+def term_values(terms: Floats, columns: Floats) -> Floats:
+    """Return the values [term, row] of `terms`, given their sources' cells [source, row]."""
+    values = np.empty((len(terms), columns.shape[1]))
+    _fill_terms(terms, columns, values)
+    return values
+
+
+def bump_values(terms: Floats, centres: Floats) -> Floats:
+    """Return the bumps [row, centre] of the terms' values [term, row] around some `centres`."""
+    bumps = np.empty((terms.shape[1], len(centres)))
+    _fill_bumps(np.ascontiguousarray(terms), np.ascontiguousarray(centres.T), bumps)
+    return bumps
+
+
+@kernel
+def _term(term: Floats, cell: float) -> float:
+    x = cell if term[LEVEL] < 0 else 1.0 * (cell == term[LEVEL])
+    value: float = (min(max(x, term[LOW]), term[HIGH]) - term[CENTRE]) * term[SCALE]
+    return 0.0 if np.isnan(cell) else value
+
+
+@kernel
+def _fill_terms(terms: Floats, columns: Floats, values: Floats) -> None:
+    for k in range(len(terms)):
+        cells = columns[int(terms[k, SOURCE])]
+        for i in range(len(cells)):
+            values[k, i] = _term(terms[k], cells[i])
+
+
+@kernel
+def _add_linear(terms: Floats, weights: Floats, columns: Floats, scores: Floats) -> None:
+    for k in range(len(terms)):
+        cells = columns[int(terms[k, SOURCE])]
+        for i in range(len(cells)):
+            scores[i] += weights[k] * _term(terms[k], cells[i])
+
+
+@kernel
+def _bumps_of_row(terms: Floats, row: int, centres: Floats, bumps: Floats) -> None:
+    """Write one row's `bumps` [centre], given the `centres` [term, centre]."""
+    for c in range(len(bumps)):
+        bumps[c] = 1.0
+    for k in range(len(terms)):
+        x, along = terms[k, row], centres[k]
+        for c in range(len(bumps)):
+            bumps[c] += (x - along[c]) ** 2
+    for c in range(len(bumps)):
+        bumps[c] = 1 / (bumps[c] * bumps[c])
+
+
+@kernel
+def _fill_bumps(terms: Floats, centres: Floats, bumps: Floats) -> None:
+    for row in range(len(bumps)):
+        _bumps_of_row(terms, row, centres, bumps[row])
+
+
+@kernel
+def _sum_bumps(
+    terms: Floats, centres: Floats, weights: Floats, bumps: Floats, scores: Floats
+) -> None:
+    for row in range(len(scores)):
+        _bumps_of_row(terms, row, centres, bumps)
+        total = 0.0
+        for c in range(len(bumps)):
+            total += weights[c] * bumps[c]
+        scores[row] = total

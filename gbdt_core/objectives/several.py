@@ -1,0 +1,207 @@
+"""Several targets at once. Each has an output of its own, under an objective for one target."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.sql import Query
+from gbdt_core.compute.sums import mean
+from gbdt_core.data import Dataset, Target, Targets
+from gbdt_core.data.inference import infer_column
+from gbdt_core.data.table import RawColumn
+from gbdt_core.errors import GBDTError
+from gbdt_core.objectives import classification, regression
+from gbdt_core.objectives.base import Objective
+from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.tasks import check_some_label
+from gbdt_core.params import Params
+
+
+@dataclass(frozen=True, eq=False)
+class Several(Objective):
+    """Labels are [row, target]. A row that lacks a target has no gradient for that output."""
+
+    # Each target's loss is divided by that of its best constant, so that its unit does not matter.
+    _scales: Floats | None = field(default=None, kw_only=True)
+
+    part_kind: ClassVar[type[Objective]]
+    metric = "relative_loss"
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "part_kind"):
+            for name in ("loss", "max_step", "min_hessian"):
+                setattr(cls, name, getattr(cls.part_kind, name))
+
+    @cached_property
+    def parts(self) -> list[Objective]:
+        """The objective of each target."""
+        targets = (Target(part.name, part.task, part.classes) for part in self.target.parts)
+        return [self.part_kind(target, **self.params) for target in targets]
+
+    @property
+    def link(self) -> Link:
+        return self.parts[0].link
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.target.parts)
+
+    @property
+    def output_names(self) -> tuple[Any, ...]:
+        return tuple(self.target.columns)
+
+    @property
+    def main_metric(self) -> str:
+        return self.parts[0].main_metric
+
+    def describe(self) -> dict[str, Any]:
+        targets = [{"name": part.name, "classes": part.classes} for part in self.target.parts]
+        return super().describe() | {"targets": targets}
+
+    def read_labels(self, *columns: RawColumn) -> Floats:
+        labels = np.full((columns[0].n_rows, len(columns)), np.nan)
+        for k, (part, column) in enumerate(zip(self.parts, columns, strict=True)):
+            if len(rows := np.flatnonzero(~np.isnan(infer_column(column, "category").values))):
+                labels[rows, k] = part.read_labels(column.take(rows))
+        check_some_label(columns[0], labels)
+        return labels
+
+    def check_targets(self, data: Dataset) -> None:
+        for k, part in enumerate(self.parts):
+            targets = replace(data.targets, labels=np.nan_to_num(data.targets.labels[:, k], nan=1))
+            part.check_targets(
+                replace(data, schema=replace(data.schema, target=part.target), targets=targets)
+            )
+
+    def configured(self, params: Params, targets: Targets) -> Self:
+        if params.class_weight is not None:
+            message = "class_weight does not apply to several targets. Use weight."
+            raise GBDTError("invalid_option", message)
+        losses = np.ones(self.n_outputs)
+        for k, _, own in self._by_part(targets):
+            part = self.parts[k]
+            losses[k] = mean(
+                part.gradients_at(*part.start(own, part.base_value(own))[:2])[1], own.weight
+            )
+        return replace(self, _scales=1 / np.where(losses > 0, losses, 1))
+
+    def base_value(self, targets: Targets) -> Floats:
+        base = np.zeros(self.n_outputs)
+        for k, _, own in self._by_part(targets):
+            [base[k]] = self.parts[k].base_value(own)
+        return base
+
+    def gradients(
+        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
+    ) -> None:
+        rows, own = slice(start, start + len(losses)), np.empty(len(losses))
+        scales = np.ones(self.n_outputs) if self._scales is None else self._scales
+        losses[:] = 0
+        for k, part in enumerate(self.parts):
+            labels, pairs = targets.labels[rows, k], out[k : k + 1, rows]
+            is_missing = np.isnan(labels)
+            part.gradients(
+                Targets(np.where(is_missing, 1.0, labels)), scores[k : k + 1, rows], 0, pairs, own
+            )
+            pairs[0, is_missing] = own[is_missing] = 0
+            losses += own * (scales[k] / self.n_outputs)
+
+    def response(self, raw: Floats) -> Floats:
+        """Return each target's mean, or the probability of its positive class [row, target]."""
+        return np.column_stack([self.link.inverse(each[:, None]) for each in raw.T])
+
+    def answer_columns(self, raw: Floats) -> dict[str, Any]:
+        return self._named([part.answer_columns(raw[:, [k]]) for k, part in enumerate(self.parts)])
+
+    def leading_output(self, raw: Floats) -> Ints | int:
+        return 0
+
+    def to_onnx(self, graph: Graph, raw: str) -> None:
+        graph.output(
+            "prediction", self.link.to_onnx(graph, raw, self.n_outputs), np.float64, self.n_outputs
+        )
+
+    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
+        return self._named([part.to_sql(query, [raw[k]]) for k, part in enumerate(self.parts)])
+
+    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        """Return each target's metrics under `by_target`, and beside them their means."""
+        by_target = {
+            self.parts[k].target.name: self.parts[k].metrics(own, raw[rows, k : k + 1])
+            for k, rows, own in self._by_part(targets)
+        }
+        numbers: dict[str, list[float]] = {}
+        for metrics in by_target.values():
+            for name, value in metrics.items():
+                if not isinstance(value, list):
+                    numbers.setdefault(name, []).extend([] if value is None else [value])
+        means = {name: float(np.mean(each)) if each else None for name, each in numbers.items()}
+        return means | {"by_target": by_target}
+
+    def _by_part(self, targets: Targets) -> Iterator[tuple[int, Ints, Targets]]:
+        """Yield each target that some rows have, with those rows and their targets."""
+        for k, labels in enumerate(targets.labels.T):
+            if len(rows := np.flatnonzero(~np.isnan(labels))):
+                yield k, rows, replace(targets, labels=labels, earlier=None).take(rows)
+
+    def _named(self, by_part: list[dict[str, Any]]) -> dict[str, Any]:
+        """Join the targets' columns: each prediction, and then any positive class's probability."""
+        named = list(zip(self.target.columns, by_part, strict=True))
+        columns = {f"prediction_{name}": own["prediction"] for name, own in named}
+        return columns | {
+            f"probability_{n}": [*own.values()][-1] for n, own in named if len(own) > 1
+        }
+
+
+class MultiSquaredError(Several):
+    """The mean of each of several numbers."""
+
+    part_kind = regression.SquaredError
+
+
+class MultiPoisson(Several):
+    """The mean of each of several counts."""
+
+    part_kind = regression.Poisson
+
+
+class MultiGamma(Several):
+    """The mean of each of several positive amounts."""
+
+    part_kind = regression.Gamma
+
+
+@dataclass(frozen=True, eq=False)
+class MultiLabel(Several):
+    """The probability of each of several targets of two classes."""
+
+    threshold: float = 0.5
+    part_kind = classification.BinaryLogLoss
+
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, threshold=threshold)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"threshold": self.threshold}
+
+    def predict(self, raw: Floats) -> Ints:
+        return (self.response(raw) > self.threshold).astype(np.int64)
+
+    def answer(self, raw: Floats) -> dict[str, Any]:
+        classes = np.array([part.classes for part in self.target.parts], dtype=object)
+        labels = classes[np.arange(self.n_outputs), self.predict(raw)]
+        return super().answer(raw) | {
+            "predictions": labels,
+            "target_probabilities": self.response(raw),
+        }
+
+    def to_onnx(self, graph: Graph, raw: str) -> None:
+        """The prediction is true for a positive class, since the targets' classes may differ."""
+        chances, width = self.link.to_onnx(graph, raw, self.n_outputs), self.n_outputs
+        graph.output("prediction", graph.add("Greater", chances, self.threshold), np.bool_, width)
+        graph.output("target_probabilities", chances, np.float64, width)
