@@ -45,7 +45,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
         BoostingParams(100, max_leaves=63),
     )
     features = Features(map(Identity, range(n_columns)))
-    data = BinnedMatrix(TrainingMatrix(features, x, Targets(y), [0] * n_columns), None, 255, pool)
+    data = BinnedMatrix.of(TrainingMatrix(features, x, Targets(y)), None, 255, pool)
     run = Run(LocalRows(data, loss, settings, pool), settings)
     predictor = Predictor(run.finish(Monitor(None, None)))
 
@@ -66,7 +66,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
         "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
         "Split": (search, _SEARCHES * data.rows.n_bins, "bin"),
         "Partition": (
-            lambda: partition(root, data.rows.columns[root["feature"]], rows, out),
+            lambda: partition(root, data.rows.columns.dense[root["feature"]], rows, out),
             n_rows,
             "row",
         ),

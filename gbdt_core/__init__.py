@@ -1,4 +1,4 @@
-"""Gradient-boosted decision trees. The names in `__all__` are public; every module is internal.
+"""Gradient-boosted decision trees. The names in `__all__` are public, and so is `compat`.
 
 The estimators load on first use, so that importing a part of this package brings in neither
 scikit-learn nor the compiler.
@@ -10,9 +10,24 @@ from typing import TYPE_CHECKING
 from gbdt_core.errors import GBDTError
 
 if TYPE_CHECKING:
-    from gbdt_core.estimators import GBDTClassifier, GBDTRegressor, GBDTWarning
+    from gbdt_core.estimators import (
+        GBDTClassifier,
+        GBDTForecaster,
+        GBDTRanker,
+        GBDTRegressor,
+        GBDTSurvival,
+        GBDTWarning,
+    )
 
-__all__ = ["GBDTClassifier", "GBDTError", "GBDTRegressor", "GBDTWarning"]
+__all__ = [
+    "GBDTClassifier",
+    "GBDTError",
+    "GBDTForecaster",
+    "GBDTRanker",
+    "GBDTRegressor",
+    "GBDTSurvival",
+    "GBDTWarning",
+]
 
 
 def __getattr__(name: str) -> object:

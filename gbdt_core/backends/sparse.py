@@ -57,7 +57,7 @@ class SparseBackend(Backend):
         limits.check(
             "max_cells", matrix.nnz, f"The matrix stores {matrix.nnz:,} entries", "Use fewer"
         )
-        data = prepare(_numbered(outcomes), options, infer_target, limits)
+        data = prepare(outcomes.numbered(), options, infer_target, limits)
         self._used, columns = _describe(self._train.values, self._names)
         schema = replace(data.schema, columns=columns, offered=tuple(self._names))
         self._data = self._with_values(replace(data, schema=schema), self._train)
@@ -70,7 +70,7 @@ class SparseBackend(Backend):
         self._validation = None
         if self._held_out:
             bare = replace(schema, columns=(), offered=())
-            data = labelled(bare, _numbered(self._held_out.outcomes), objective.read_labels)
+            data = labelled(bare, self._held_out.outcomes.numbered(), objective.read_labels)
             objective.check_targets(data)
             self._validation = self._with_values(replace(data, schema=schema), self._held_out)
         return self._sample()
@@ -137,12 +137,8 @@ def _sparse(data: Dataset) -> SparseRows:
     return data.values
 
 
-def _numbered(table: Table) -> Table:
-    return replace(table, row_numbers=np.arange(1, table.n_rows + 1))
-
-
 def _describe(values: SparseRows, names: list[str]) -> tuple[Ints, tuple[Column, ...]]:
-    """Return the positions and the schema's entries of the columns whose values are not all alike."""
+    """Return the positions and the schema's entries of the columns that are not constant."""
     matrix, width = values.matrix, len(names)
     has_absent = np.bincount(matrix.indices, minlength=width) < len(values)
     low, high = (

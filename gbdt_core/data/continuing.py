@@ -1,4 +1,4 @@
-"""Read a training table by an earlier model's schema, so that boosting can go on from that model."""
+"""Read a training table by an earlier model's schema, so that boosting can go on from it."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ def read_as_before(
     if not target.parts:
         target = replace(target, name=table.names[found.targets[0]])
     schema = replace(earlier, target=target, weight=options.weight, offset=options.offset)
-    table = replace(table, row_numbers=np.array(list(map(table.row_number, range(table.n_rows)))))
+    table = table.numbered()
     data = labelled(schema, table, read_labels)
     table = table.take(np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers)))
     columns = {role: table.raw_column(at) for role, at in found.special.items()}

@@ -180,6 +180,11 @@ class Table:
             return replace(self, cells=LazyColumns(len(cells), lambda at: change(cells[at])))
         return replace(self, cells=list(map(change, cells)))
 
+    def numbered(self) -> "Table":
+        """Return the table with its `row_numbers` set, so that they last if rows are dropped."""
+        numbers = np.arange(1, self.n_rows + 1) if self.row_numbers is None else self.row_numbers
+        return replace(self, row_numbers=numbers)
+
     def built(self) -> "Table":
         """Return the table with all its columns built, so that another process can take it."""
         return replace(self, cells=list(self.cells))

@@ -1,47 +1,52 @@
-"""What the regressor and the classifier share: their parameters, fitting, explaining and saving."""
+"""What the estimators share: their parameters, fitting, explaining and saving."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ValidationError
-from sklearn.base import BaseEstimator, is_classifier
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
-from tqdm import tqdm
+from sklearn.utils import Tags, get_tags
 
-from gbdt_core.backends.local import LocalBackend
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
+from gbdt_core.data.cells import as_list
+from gbdt_core.data.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import keywords, partitioned
+from gbdt_core.estimators.listening import listening
 from gbdt_core.estimators.partitioned import by_partition
+from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import (
     Array,
     Data,
     Reader,
-    free_name,
-    to_column,
     to_table,
     warn,
-    with_outcomes,
 )
+from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction, explain
 from gbdt_core.model.explain.effects import split_totals
 from gbdt_core.model.formats import exchange
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.stored import from_stored, to_stored
-from gbdt_core.params import Params
-from gbdt_core.training import Progress, TrainOptions, TrainParams, train
+from gbdt_core.objectives.custom import LossFunction
+from gbdt_core.objectives.watching import MetricFunction
+from gbdt_core.training import Given, TrainOptions, TrainParams, train
+from gbdt_core.training.progress import Listener
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """The base class of both estimators.
+    """The base class of the estimators.
 
     Its fields are the service's `params`, then its table options. None leaves the choice to
     training.
@@ -53,6 +58,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     max_leaves: int | None = None
     min_samples_leaf: int | None = None
     l2_regularization: float | None = None
+    l1_regularization: float | None = None
+    min_child_weight: float | None = None
+    min_split_gain: float | None = None
     subsample: float | None = None
     colsample: float | None = None
     max_bins: int | None = None
@@ -60,14 +68,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     early_stopping_rounds: int | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     monotone: Mapping[str, int] | None = None
+    interactions: Literal["none"] | Sequence[Sequence[str]] | None = None
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     quantiles: Sequence[float] | None = None
     huber_delta: float | None = None
+    tweedie_power: float | None = None
+    metric: str | MetricFunction | None = None
+    continue_from: "Estimator | str | PathLike[str] | None" = None  # fitted, or a saved file
     folds: int | None = None
     effort: Literal["fast", "balanced", "best"] | None = None
     derived: Literal["auto", "none"] | None = None
     time_limit: float | None = None
-    loss: str | None = None
+    loss: str | LossFunction | None = None
 
     columns: Sequence[str] | None = None
     ignore: Sequence[str] | None = None
@@ -85,6 +97,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
     verbose: bool | int = False
 
+    _tasks: ClassVar[tuple[str, ...]]  # those of the models that it opens
+    _params_type: ClassVar[type[TrainParams]] = TrainParams
+    _absent: ClassVar[float] = 0.0  # what an entry that a sparse matrix leaves out stands for
+
     def fit(
         self,
         X: Data,
@@ -92,39 +108,39 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         sample_weight: Data = None,
         *,
         validation: tuple[Data, ...] | None = None,
+        callbacks: Sequence[Listener] | None = None,
     ) -> Self:
-        """Fit a model to the table `X` [row, column] and the labels `y` [row].
+        """Fit a model to the table `X` [row, column] and the labels `y` [row] or [row, target].
 
-        `validation` is `(X, y)` or `(X, y, sample_weight)`, and is used for early stopping. Dask
-        frames or arrays are fitted on the cluster of the current `distributed.Client`.
+        `validation` is `(X, y)` or `(X, y, sample_weight)`, and is used for early stopping. Each of
+        the `callbacks` sees every round, and ends the fit by returning True. Dask frames or arrays
+        are fitted on the cluster of the current `distributed.Client`.
         """
-        if validation is not None and len(validation) not in (2, 3):
-            message = "validation must be (X, y) or (X, y, sample_weight). Give one such tuple."
-            raise GBDTError("invalid_option", message)
-        on_cluster = partitioned.is_partitioned(X)
-        features = partitioned.header_of(X) if on_cluster else to_table(X)
-        names = features.names
+        return self._fit(Rows(X, y, sample_weight), Rows.of_tuple(validation), callbacks)
+
+    def _fit(self, rows: Rows, held_out: Rows | None, callbacks: Sequence[Listener] | None) -> Self:
+        on_cluster = partitioned.is_partitioned(rows.X)
+        features = partitioned.header_of(rows.X) if on_cluster else rows.features()
         if features.n_rows == 1 and self.n_estimators is None:
             message = "X has 1 sample, so none can be held out. Add rows, or give n_estimators."
             raise GBDTError("needs_held_out_rows", message)
-        is_series = not hasattr(y, "chunks")  # a Dask array's name is only its key
-        target = free_name(str((is_series and getattr(y, "name", None)) or "target"), names)
-        is_weighted = sample_weight is not None or len(validation or ()) > 2
-        weight = free_name("weight", [target, *names]) if is_weighted else None
-        labels = partitioned.distinct_labels(y) if on_cluster else to_column(y, warn=True)
-        options = self._train_options(target=target, weight=weight, task=self._task(labels))
-        with _progress_bar((self.verbose or 0) > 0) as show:
+        names = features.names
+        labels = (
+            partitioned.distinct_labels(rows.y)
+            if on_cluster
+            else rows.labels(not get_tags(self).target_tags.multi_output)
+        )
+        roles = rows.roles(names, labels, held_out)
+        given = self._given()
+        options = self._train_options(task=self._task(labels), **roles)
+        with listening((self.verbose or 0) > 0, callbacks or ()) as listener:
             if on_cluster:
-                data = X, y, sample_weight
-                model = partitioned.train_on_cluster(data, options, validation, show)
+                model = partitioned.train_on_cluster(rows, options, held_out, listener, given)
             else:
-                table = with_outcomes(features, target, weight, labels, sample_weight)
-                held_out = None
-                if validation is not None:
-                    X_held_out, *outcomes = validation
-                    held_out = with_outcomes(to_table(X_held_out, names), target, weight, *outcomes)
-                backend = LocalBackend(table, held_out, self._n_threads())
-                model = train(backend, options, progress=show)
+                backend = rows.backend(
+                    features, labels, roles, held_out, self._absent, self._n_threads()
+                )
+                model = train(backend, options, progress=listener, given=given)
         self._set_fitted_attributes(model, list(names), labels)
         if features.n_unnamed:
             del self.feature_names_in_
@@ -146,11 +162,36 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         columns are those of the fitted `X`, and one that the model left out has no effect.
         """
         forest, values = self._fitted_model().forest, self._reader.encode(X).values
+        values = values.dense() if isinstance(values, SparseRows) else values  # as the answer is
         effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
         effects[:, :, self._reader.used] = explain.shap_values(
             forest, values, self._n_threads(), len(self._reader.used)
         )
         return effects[:, 0] if forest.n_outputs == 1 else effects
+
+    def explanation(self, X: Data) -> Any:
+        """Return the SHAP values of `X` as a `shap.Explanation`, for that library's plots."""
+        if find_spec("shap") is None:
+            raise GBDTError(
+                "missing_extra", "explanation needs shap. Install it with: pip install shap"
+            )
+        import shap
+
+        effects, table = (
+            self.shap_values(X),
+            to_table(X.toarray() if issparse(X) else X, self._reader.names),
+        )
+        cells = [
+            [None] * len(effects) if at is None else as_list(table.column(at))
+            for at in table.locate(self._reader.names)
+        ]
+        data = np.array(cells, object).T
+        with suppress(TypeError, ValueError):  # plots colour their points only by numbers
+            data = data.astype(float)
+        starts = np.full(effects.shape[:-1], self.expected_value_)
+        return shap.Explanation(
+            np.moveaxis(effects, -1, 1), starts, data, feature_names=self._reader.names
+        )
 
     @property
     def expected_value_(self) -> float | Floats:
@@ -164,15 +205,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         shares[self._reader.used] = split_totals(model.forest, len(model.schema.columns))[2]
         return shares
 
-    def save(self, path: str | PathLike[str], format: exchange.ExportFormat | None = None) -> None:
+    def save(
+        self, path: str | PathLike[str], format: exchange.ExportFormat | None = None, **options: Any
+    ) -> None:
         """Write the model to a file in `format`, or else in the format that its suffix names.
 
-        The default is our own JSON, which `load` and the service read.
+        The default is our own JSON, which `load` and the service read. `options` are those of a
+        SQL export, such as `dialect`.
         """
         suffix = Path(path).suffix.lower().removeprefix(".")
         format = format or (suffix if suffix in exchange.WRITERS else "json")
         model = keywords.with_keywords(self._current_model(), self.get_params(), self._reader.names)
-        Path(path).write_bytes(exchange.write_model(model, format))
+        Path(path).write_bytes(exchange.write_model(model, format, **options))
+        warn(exchange.warnings_of(model, format))
 
     @classmethod
     def load(
@@ -194,13 +239,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         labels = None if classes is None else np.asarray(classes).tolist()
         levels = {name: np.asarray(each).tolist() for name, each in (level_order or {}).items()}
         features = None if feature_names is None else list(feature_names)
-        names = Names(None, features, labels, levels, offset)
-        model, estimator = exchange.read_model(Path(path).read_bytes(), format, names), cls()
-        schema = model.schema
-        if is_classifier(estimator) != bool(schema.target.classes):
-            other = "GBDTRegressor" if is_classifier(estimator) else "GBDTClassifier"
-            message = f"The file holds a {schema.target.task} model. Open it with {other}.load."
-            raise GBDTError("wrong_task", message)
+        task = {} if format == "json" else cls._imported_task()
+        model, estimator = (
+            _read(path, format, Names(None, features, labels, levels, offset, **task)),
+            cls(),
+        )
+        if (found := model.schema.target.task) not in cls._tasks:
+            other = next(k for k in Estimator.__subclasses__() if found in k._tasks).__name__
+            raise GBDTError(
+                "wrong_task", f"The file holds a {found} model. Open it with {other}.load."
+            )
         given, known = keywords.keywords_of(model), estimator.get_params()
         estimator.set_params(**{key: value for key, value in given.items() if key in known})
         estimator._set_fitted_attributes(model, keywords.columns_of(model), None)
@@ -222,24 +270,51 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if "_model" in state:
             self._set_model(from_stored(state["_model"]), state["_reader"])
 
+    def __sklearn_clone__(self) -> Self:
+        """Clone it as scikit-learn does, but keep the estimator that it continues from fitted."""
+        earlier, bare = self.continue_from, copy(self)
+        bare.continue_from = None
+        cloned: Self = BaseEstimator.__sklearn_clone__(bare)
+        cloned.continue_from = earlier
+        return cloned
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = self.n_estimators is not None and not self.folds
         return tags
+
+    @classmethod
+    def _imported_task(cls) -> dict[str, Any]:
+        """Return the fields of `Names` that make another library's model one of this class's."""
+        return {}
+
+    def _given(self) -> Given:
+        """Return those of the parameters that options cannot hold."""
+        source, earlier = self.continue_from, None
+        if source is not None:
+            is_fitted = hasattr(source, "_fitted_model")
+            earlier = source._fitted_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr, arg-type]
+        loss, metric = self.loss, self.metric
+        return Given(
+            earlier, loss if callable(loss) else None, metric if callable(metric) else None
+        )
 
     def _train_options(self, **more: Any) -> TrainOptions:
         """Return the options of training that the parameters stand for, together with `more`."""
         given = {key: value for key, value in vars(self).items() if value is not None}
-        for key in given.keys() & {"columns", "ignore", "quantiles", "missing_values"}:
+        given = {key: value for key, value in given.items() if not callable(value)}
+        given.pop("continue_from", None)
+        for key in given.keys() & {"columns", "ignore", "quantiles", "missing_values", "series"}:
             given[key] = [given[key]] if np.isscalar(given[key]) else given[key]
         if isinstance(self.class_weight, Mapping):
             given["class_weight"] = {str(label): w for label, w in self.class_weight.items()}
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             given["random_state"] = int.from_bytes(self.random_state.bytes(4))
         options = {key: given[key] for key in TrainOptions.model_fields if key in given}
-        params = {key: given[key] for key in Params.model_fields if key in given}
+        params = {key: given[key] for key in self._params_type.model_fields if key in given}
         try:
-            return TrainOptions(params=TrainParams(**params), **options, **more)
+            return TrainOptions(params=self._params_type(**params), **options | more)
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."
@@ -268,7 +343,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _set_model(self, model: Model, names: Sequence[str]) -> None:
         self._model = model
-        self._reader = Reader(model, names, type(self).__name__)
+        self._reader = Reader(model, names, type(self).__name__, self._absent)
 
     def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
@@ -288,18 +363,6 @@ def _number_or_array(by_output: Floats) -> float | Floats:
     return float(by_output[0]) if len(by_output) == 1 else by_output
 
 
-@contextmanager
-def _progress_bar(is_wanted: bool) -> Iterator[Callable[[Progress], None] | None]:
-    """Yield a callback that shows progress in a bar, or None if no bar is wanted."""
-    if not is_wanted:
-        yield None
-        return
-    layout = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(total=100, bar_format=layout) as bar:
-
-        def show(progress: Progress) -> None:
-            bar.set_description_str(progress.stage, refresh=False)
-            bar.update(int(100 * progress.fraction) - bar.n)
-
-        yield show
-        bar.update(100 - bar.n)
+def _read(path: str | PathLike[str], format: str, names: Names | None) -> Model:
+    """Read a model file. A sparse matrix may have given it more columns than a table may have."""
+    return exchange.read_model(Path(path).read_bytes(), format, names, Limits(max_columns=2**24))

@@ -28,15 +28,21 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     positive_class: Any = None
     threshold: float | None = None
 
+    _tasks = ("binary", "multiclass", "multilabel")
+
     @by_partition
     def predict(self, X: Data) -> Array:
-        """Return the predicted class [row], as one of `classes_`."""
+        """Return the predicted class [row], as one of `classes_`, or the classes [row, target]."""
         positions = self._current_model().objective.predict(self._predict(X).raw)
-        return np.asarray(self._labels[positions.astype(np.int64)])
+        targets = () if positions.ndim == 1 else (np.arange(positions.shape[1]),)
+        return np.asarray(self._labels[*targets, positions.astype(np.int64)])
 
     @by_partition
     def predict_proba(self, X: Data) -> Floats:
-        """Return the probabilities [row, class], in the order of `classes_`."""
+        """Return the probabilities [row, class], in the order of `classes_`.
+
+        For several targets, they are those of each one's positive class [row, target].
+        """
         probabilities = self._predict(X).response
         return probabilities if self._order is None else probabilities[:, self._order]
 
@@ -49,6 +55,8 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return replace(model, objective=model.objective.with_threshold(threshold))
 
     def _task(self, y: Array) -> str:
+        if y.ndim == 2:
+            return "multilabel"
         y = _without_gaps(y)
         if _holds_fractions(y):
             if (y < 0).any() or (y > 1).any():
@@ -61,12 +69,18 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _set_fitted_attributes(self, model: Model, names: list[str], y: Array | None) -> None:
         super()._set_fitted_attributes(model, names, y)
+        if parts := model.schema.target.parts:
+            self._labels, self._order = np.array([part.classes for part in parts], object), None
+            if y is not None and y.dtype != object:
+                self._labels = self._labels.astype(y.dtype)
+            self.classes_ = list(self._labels)
+            return
         classes = model.schema.target.classes or ()
         as_given = y is not None and not _holds_fractions(y)
         self._labels = _original_labels(y, classes) if as_given else np.array(classes)
         # scikit-learn's scorers expect sorted classes, whatever order the model has them in.
         order = np.argsort(self._labels)
-        self.classes_ = self._labels[order]
+        self.classes_ = self._labels[order]  # type: ignore[assignment]
         self._order = None if (order == np.arange(len(order))).all() else order
 
 

@@ -28,6 +28,9 @@ def keywords_of(model: Model) -> dict[str, Any]:
     """Return the keywords that would fit a model again, among other options of its training."""
     options = {k: v for k, v in _section(model, "options").items() if k != "params"}
     found = options | model.report.params | _section(model, "estimator")
+    if model.schema.target.group == "group":  # the name that `qid` was given, and no column of X
+        found.pop("group", None)
+    found.pop("continue_from", None)
     found["threshold"] = model.objective.describe()["threshold"]
     if found["threshold"] == 0.5 and "threshold" not in options:
         del found["threshold"]

@@ -8,10 +8,12 @@ import numpy as np
 
 from gbdt_core.data import Table, as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators.tables import Array, Data, to_table, with_outcomes
+from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.tables import Array, Data, to_column, to_table
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
-from gbdt_core.training import Progress, TrainOptions, train
+from gbdt_core.training import Given, TrainOptions, train
+from gbdt_core.training.progress import Listener
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -36,20 +38,21 @@ def distinct_labels(y: Data) -> Array:
     from gbdt_core.backends.dask.pieces import partitions_of
 
     _check_all_partitioned([y])
+    if len(y.shape) > 1 and y.shape[1] > 1:
+        message = "A cluster does not train with several targets. Train on one machine."
+        raise GBDTError("unsupported_on_cluster", message)
     found = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
     return np.concatenate([labels for labels in found if len(labels)] or [[]])
 
 
 def train_on_cluster(
-    data: Sequence[Data],
+    data: Rows,
     options: TrainOptions,
-    validation: Sequence[Data] | None,
-    progress: Callable[[Progress], None] | None,
+    validation: Rows | None,
+    progress: Listener | None,
+    given: Given,
 ) -> Model:
-    """Train a model on the cluster of the current Dask client.
-
-    `data` and `validation` are `(X, y)` or `(X, y, sample_weight)`.
-    """
+    """Train a model on the cluster of the current Dask client."""
     import distributed
 
     from gbdt_core.backends.dask.backend import DaskBackend
@@ -58,14 +61,19 @@ def train_on_cluster(
     from gbdt_core.backends.dask.scope import check_scope
 
     check_scope(options, options.params)
+    if given != Given():
+        message = (
+            "A cluster takes no function as loss or metric, and no continue_from. Leave it out."
+        )
+        raise GBDTError("unsupported_on_cluster", message)
     try:
         client = distributed.get_client()
     except ValueError:
         message = "A Dask frame is fitted on a cluster. Open a distributed.Client first."
         raise GBDTError("no_cluster", message) from None
 
-    def pieces(parts: Sequence[Data], names: Sequence[str] | None) -> list[Piece]:
-        parts = [part for part in parts if part is not None]
+    def pieces(rows: Rows, names: Sequence[str] | None) -> list[Piece]:
+        parts = [part for part in rows if part is not None]
         to_labelled = partial(_labelled, names, str(options.target), options.weight)
         if not any(map(is_partitioned, parts)):
             return table_pieces(to_labelled(*parts))
@@ -115,7 +123,8 @@ def _labelled(
 ) -> Table:
     if not len(X):
         return Table([], 0)
-    return with_outcomes(to_table(X, names), target, weight, *outcomes)
+    rows, roles = Rows(X, *outcomes), {"target": target} | ({"weight": weight} if weight else {})
+    return rows.table(to_table(X, names), to_column(rows.y), roles)
 
 
 def _check_all_partitioned(parts: Sequence[Data]) -> None:

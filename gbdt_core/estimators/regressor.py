@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.estimators.base import Estimator
@@ -18,9 +19,11 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     given by cross-validation. `X` may hold numbers, text, dates and missing values.
     """
 
+    _tasks = ("regression", "multioutput")
+
     @by_partition
     def predict(self, X: Data) -> Floats:
-        """Return the predictions [row], or [row, quantile] with several `quantiles`."""
+        """Return the predictions [row], or with several of those [row, quantile] or [row, target]."""
         return self._predict(X).response
 
     @by_partition
@@ -31,4 +34,9 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return bounds
 
     def _task(self, y: Array) -> str:
-        return "regression"
+        return "regression" if y.ndim == 1 else "multioutput"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import check_array, column_or_1d
 
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table, as_table
 from gbdt_core.data.cells import unmasked
+from gbdt_core.data.sparse import SparseRows
 from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model import Model
@@ -37,15 +40,13 @@ def to_table(X: Data, names: Sequence[str] | None = None) -> Table:
     return as_table(X) if _has_names(X) else as_table(_to_matrix(X), names)
 
 
-def with_outcomes(
-    table: Table, target: str, weight: str | None, y: Data, sample_weight: Data = None
-) -> Table:
-    """Return the table with `y` as the column `target`, and any weights as the column `weight`."""
-    table = table.with_column(target, to_column(y))
-    if weight is None:
-        return table
-    weights = np.ones(table.n_rows) if sample_weight is None else to_column(sample_weight)
-    return table.with_column(weight, weights)
+def to_sparse(X: Data, absent: float) -> SparseRows:
+    """Return a matrix as sparse rows. If it is dense, its zeros stay zeros."""
+    matrix = csr_array(X, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return SparseRows(matrix, absent if issparse(X) else 0.0)
 
 
 def to_column(y: Data, warn: bool = False) -> Array:
@@ -68,29 +69,39 @@ class Reader:
     that the model reads.
     """
 
-    def __init__(self, model: Model, names: Sequence[str], owner: str) -> None:
+    def __init__(self, model: Model, names: Sequence[str], owner: str, absent: float) -> None:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
         self._model, self._encoder, self._owner = model, model.encoder, owner
+        self._absent = absent
         # A matrix of numbers takes a shortcut, unless the model needs word scores beside them.
-        self._row_shape = None if model.forest.features.word_scores else (len(names),)
+        self._row_shape = (
+            None if model.forest.features.word_scores or model.forecaster else (len(names),)
+        )
         self._uses_all = self.used.tolist() == list(range(len(names)))
 
     def encode(self, X: Data) -> Encoded:
         """Return the encoded rows of `X`, and issue any warnings about them."""
         if type(X) is np.ndarray and X.shape[1:] == self._row_shape:
-            values = self._encoder.encode_matrix(X if self._uses_all else X[:, self.used])
-            if values is not None:
-                return Encoded(values)
+            ready = self._encoder.encode_matrix(X if self._uses_all else X[:, self.used])
+            if ready is not None:
+                return Encoded(ready)
         if not _has_names(X):
-            X = _to_matrix(X)
+            X = X if issparse(X) else _to_matrix(X)
             if X.shape[1] != len(self.names):
                 raise GBDTError(
                     "wrong_width",
                     f"X has {X.shape[1]} features, but {self._owner} is expecting "
                     f"{len(self.names)} features as input. Pass the columns it was fitted on.",
                 )
+        if issparse(X):
+            values = to_sparse(X, self._absent)
+            if self._model.schema.offset is None and all(
+                c.type == "number" for c in self._model.schema.columns
+            ):
+                return Encoded(cast(Floats, values.columns(self.used)))
+            X = values.dense()
         rows = self._model.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows

@@ -1,20 +1,38 @@
-"""Measure a model on a labelled table, alone or against another model."""
+"""Measure a model on a labelled table: as a whole, by segment, and against another model."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
-from gbdt_core.data import Dataset, Encoded, Table, Targets, labelled
-from gbdt_core.errors import GBDTError
+from gbdt_core.data import Encoded, Table, Targets, labelled
+from gbdt_core.data.cells import distinct_texts, shown
+from gbdt_core.data.dataset import require_rows
+from gbdt_core.errors import GBDTError, LimitError, Notice
+from gbdt_core.model.forecasts import forecast_metrics, plan_evaluation
 from gbdt_core.model.model import Model
 from gbdt_core.objectives.chunks import RawScores
 
+MAX_SEGMENTS = 1_000
 _Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
+_JACKKNIFE_PARTS, _JACKKNIFE_SCORES = 30, 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    """A model's answers for the labelled rows of a table."""
+
+    targets: Targets
+    scores: RawScores | None  # a forecast has none
+    metrics: Callable[[Ints], dict[str, Any]]  # of the rows at these positions
+    segments: Callable[[str], tuple[list[str], Ints]]  # a column's texts, and each row's among them
+    warnings: list[Notice]
 
 
 def evaluate(
@@ -23,73 +41,197 @@ def evaluate(
     against: Model | None = None,
     n_threads: int = 1,
     drop_missing_target: bool = False,
+    by: str | None = None,
 ) -> dict[str, Any]:
-    """Return the metrics on a table that holds the target, compared with those of `against`."""
+    """Return the metrics on a table that holds the target, compared with those of `against`.
+
+    `by` names a column, for each of whose values the metrics are given too.
+    """
     score = partial(_score, table=table, n_threads=n_threads, drop_missing=drop_missing_target)
-    data, scores = score(model)
-    objective, targets = model.objective, data.targets
-    objective.check_targets(data)
-    has_one_score = objective.n_outputs == 1  # which a threshold could cut
+    ours, objective, thresholds = score(model), model.objective, None
+    metrics = ours.metrics(np.arange(len(ours.targets)))
+    if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
+        metrics |= objective.review_tables(ours.targets, ours.scores.whole)
+        thresholds = metrics.pop("thresholds", None)
     return {
-        "n_rows": len(data),
-        "metrics": objective.metrics_in_chunks(targets, scores),
-        "thresholds": objective.threshold_table(targets, scores.whole) if has_one_score else None,
-        "against": against and _compare(model, targets, scores, against, *score(against)),
-        "warnings": [asdict(notice) for notice in data.warnings],
+        "n_rows": len(ours.targets),
+        "metrics": metrics,
+        "thresholds": thresholds,
+        "against": against and _compare(model, ours, metrics, against, score(against)),
+        **({} if by is None else {"by": _by_segment(ours, by)}),
+        "warnings": [asdict(notice) for notice in ours.warnings],
     }
 
 
-def _score(
-    model: Model, table: Table, n_threads: int, drop_missing: bool
-) -> tuple[Dataset, RawScores]:
-    """Return a table's labelled rows, and the model's raw scores for them."""
-    data = labelled(model.schema, table, model.objective.read_labels, drop_missing)
+def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> _Scored:
+    if model.forecaster:
+        return _score_forecast(model, table, n_threads)
+    table = require_rows(table).numbered()
+    data, objective = (
+        labelled(model.schema, table, model.objective.read_labels, drop_missing),
+        model.objective,
+    )
+    objective.check_targets(data)
     values = model.forest.features.with_word_scores(data.values, data.texts)
-    offset = data.targets.offset
+    targets, offset = data.targets, data.targets.offset
 
     def compute(rows: Ints | slice) -> Floats:
         encoded = Encoded(values[rows], None if offset is None else offset[rows])
         return model.predict(encoded, n_threads=n_threads).raw
 
-    return data, RawScores(compute, len(data), model.forest.n_outputs)
+    def segments(name: str) -> tuple[list[str], Ints]:
+        column = table.raw_column(table.require([name], "named by by")[0])
+        column.check_scalars()
+        texts, codes = distinct_texts(column.cells)
+        return texts, codes[
+            np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers))
+        ]
+
+    def metrics(rows: Ints) -> dict[str, Any]:
+        return objective.metrics_in_chunks(targets.take(rows), scores.take(rows))
+
+    scores = RawScores(compute, len(data), model.forest.n_outputs)
+    return _Scored(targets, scores, metrics, segments, data.warnings)
+
+
+def _score_forecast(model: Model, table: Table, n_threads: int) -> _Scored:
+    forecast, actual = plan_evaluation(model, table)
+    predicted, examples = forecast.fields(n_threads=n_threads)["predictions"], forecast.examples
+
+    def segments(name: str) -> tuple[list[str], Ints]:
+        if name not in (places := forecast.places()):
+            message = (
+                f"by is {shown(name)}, but a forecast is divided by its series or its time only."
+            )
+            raise GBDTError("invalid_option", message)
+        return distinct_texts(places[name])
+
+    def metrics(rows: Ints) -> dict[str, Any]:
+        return forecast_metrics(examples.take(rows), actual[rows], predicted[rows])
+
+    targets = Targets(actual, group=examples.panel.series_of(examples.origins))
+    return _Scored(targets, None, metrics, segments, forecast.warnings)
+
+
+def _by_segment(scored: _Scored, name: str) -> list[dict[str, Any]]:
+    """Return the metrics for each value of a column, the commonest first."""
+    texts, codes = scored.segments(name)
+    names, merged = np.unique(np.array(texts, object), return_inverse=True)
+    codes = merged[codes]
+    counts = np.bincount(codes, minlength=len(names))
+    if (n_segments := np.count_nonzero(counts)) > MAX_SEGMENTS:
+        message = (
+            f"{shown(name)} has {n_segments:,} values, past the limit of {MAX_SEGMENTS:,} segments."
+        )
+        raise LimitError("limit_exceeded", f"{message} Group them first.")
+    rows = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
+    return [
+        {"value": names[k] or None, "n_rows": len(rows[k]), "metrics": scored.metrics(rows[k])}
+        for k in np.argsort(-counts, kind="stable")[:n_segments]
+    ]
 
 
 def _compare(
-    model: Model,
-    targets: Targets,
-    scores: RawScores,
-    other: Model,
-    other_data: Dataset,
-    other_scores: RawScores,
+    model: Model, ours: _Scored, metrics: dict[str, Any], other: Model, theirs: _Scored
 ) -> dict[str, Any]:
-    """Return the model's metric less the other's, on the same rows, with a paired 95% interval."""
-    same_classes = model.schema.target.classes == other.schema.target.classes
-    same_labels = np.array_equal(targets.labels, other_data.targets.labels)
-    if not (same_classes and same_labels and scores.n_outputs == other_scores.n_outputs):
+    """Return the model's metrics less the other's, on the same rows, with paired 95% intervals."""
+    a, b = (
+        (
+            t.classes,
+            t.group,
+            t.event,
+            [part.classes for part in t.parts],
+            m.forest.n_outputs,
+            not m.forecaster,
+        )
+        for m, t in ((model, model.schema.target), (other, other.schema.target))
+    )
+    if a != b or not np.array_equal(ours.targets.labels, theirs.targets.labels, equal_nan=True):
         raise GBDTError(
             "incomparable_models",
             "The two models do not predict the same target, classes or quantiles on the same "
             "rows. Name a model that does in against.",
         )
-    pairs = zip(scores.chunks(targets), other_scores.chunks(targets), strict=True)
-    paired = [
-        model.objective.paired_losses(part, raw, other.objective, other_raw)
-        for (part, raw), (_, other_raw) in pairs
+    other_metrics = theirs.metrics(np.arange(len(theirs.targets)))
+    names = [
+        k
+        for k, v in metrics.items()
+        if isinstance(v, float) and isinstance(other_metrics.get(k), float)
     ]
-    metrics, *by_model = zip(*paired, strict=True)
-    metric, losses = metrics[0], [np.concatenate(parts) for parts in by_model]
-    ours, theirs = (mean(each, targets.weight) for each in losses)
-    weight = targets.weights()
-    deviations = weight * (losses[0] - losses[1] - (ours - theirs))
-    error = math.sqrt((deviations**2).sum() * len(weight) / max(len(weight) - 1, 1)) / weight.sum()
-    if metric == "rmse":  # a difference of squares is a difference of roots times their sum
-        ours, theirs = math.sqrt(ours), math.sqrt(theirs)
-        error /= (ours + theirs) or 1
-    difference, margin = ours - theirs, _Z_95 * float(error)
+    margins = _jackknife(ours, theirs, names, model.forest.n_outputs)
+    every = {k: _difference(metrics[k], other_metrics[k], margins[k]) for k in names}
+    main = model.objective.main_metric
+    leading = _paired_losses(model, ours, other, theirs) or {
+        "metric": main,
+        **every.get(main, dict.fromkeys(_difference(0, 0, None))),
+    }
+    if leading["metric"] in every:
+        every[leading["metric"]] = {k: v for k, v in leading.items() if k != "metric"}
+    return leading | {"metrics": every}
+
+
+def _difference(ours: float, theirs: float, margin: float | None) -> dict[str, Any]:
+    interval = None if margin is None else [ours - theirs - margin, ours - theirs + margin]
     return {
-        "metric": metric,
         "value": ours,
         "against_value": theirs,
-        "difference": difference,
-        "interval": [difference - margin, difference + margin] if len(weight) > 1 else None,
+        "difference": ours - theirs,
+        "interval": interval,
+    }
+
+
+def _jackknife(
+    ours: _Scored, theirs: _Scored, names: list[str], n_outputs: int
+) -> dict[str, float | None]:
+    """Return the margin of each metric's difference, by leaving out parts of the rows in turn.
+
+    A query or a series stays whole. The margins of a large table are scaled from those of a sample.
+    """
+    n_rows, group = len(ours.targets), ours.targets.group
+    units = np.arange(n_rows) if group is None or group.max() < 4 else group
+    shuffled = np.random.default_rng(0).permutation(units.max() + 1)[units]
+    share = min(
+        1.0, max(_JACKKNIFE_SCORES / n_outputs / n_rows, _JACKKNIFE_PARTS / (units.max() + 1))
+    )
+    sample = np.flatnonzero(shuffled < share * (units.max() + 1))
+    parts, differences = shuffled[sample] % _JACKKNIFE_PARTS, []
+    if (n := len(np.unique(parts))) < 2:
+        return dict.fromkeys(names)
+    for part in np.unique(parts):
+        a, b = (each.metrics(sample[parts != part]) for each in (ours, theirs))
+        differences.append(
+            np.array([a.get(k) for k in names], float) - np.array([b.get(k) for k in names], float)
+        )
+    errors = np.std(differences, axis=0) * math.sqrt((n - 1) * len(sample) / n_rows)
+    margins = (stdtrit(n - 1, 0.975) * errors).tolist()
+    return {
+        name: None if math.isnan(each) else each for name, each in zip(names, margins, strict=True)
+    }
+
+
+def _paired_losses(
+    model: Model, ours: _Scored, other: Model, theirs: _Scored
+) -> dict[str, Any] | None:
+    """Compare the rows' losses, if those are independent, which gives an interval exactly."""
+    if not (ours.scores and theirs.scores):
+        return None
+    targets = ours.targets
+    pairs = zip(ours.scores.chunks(targets), theirs.scores.chunks(targets), strict=True)
+    paired = [
+        model.objective.paired_losses(part, a, other.objective, b) for (part, a), (_, b) in pairs
+    ]
+    if not all(paired):
+        return None
+    metrics, *by_model = zip(*filter(None, paired), strict=True)
+    metric, losses = metrics[0], [np.concatenate(parts) for parts in by_model]
+    a, b = (mean(each, targets.weight) for each in losses)
+    weight = targets.weights()
+    deviations = weight * (losses[0] - losses[1] - (a - b))
+    error = math.sqrt((deviations**2).sum() * len(weight) / max(len(weight) - 1, 1)) / weight.sum()
+    if metric == "rmse":  # a difference of squares is a difference of roots times their sum
+        a, b = math.sqrt(a), math.sqrt(b)
+        error /= (a + b) or 1
+    return {
+        "metric": metric,
+        **_difference(a, b, _Z_95 * float(error) if len(weight) > 1 else None),
     }

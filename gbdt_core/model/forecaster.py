@@ -28,6 +28,11 @@ class Examples(NamedTuple):
     times: Floats
     lags: Lags  # its `inputs` are all the model's columns
 
+    def take(self, rows: Ints) -> "Examples":
+        """Return the examples at these positions."""
+        lags = Lags(*(each[rows] for each in self.lags))
+        return Examples(self.panel, self.origins[rows], self.steps[rows], self.times[rows], lags)
+
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:

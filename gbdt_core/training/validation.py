@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.data import Dataset
+from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.folds import Fold
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.problem import VALIDATION_TABLE, Problem, raw_scores
@@ -50,6 +51,12 @@ class ValidationPlan:
     def held_out_rows(self) -> Ints:
         """The positions of the held-out rows, fold after fold."""
         return np.concatenate([fold.held_out for fold in self.folds])
+
+    @cached_property
+    def weighted_targets(self) -> Targets:
+        """The held-out rows' targets, with the weights that trees are fitted by."""
+        targets = self.held_out_from.targets.take(self.held_out_rows)
+        return self.problem.objective.weighted_targets(targets)
 
     def bin(
         self, fit: Callable[[Ints], list[TrainingMatrix]], max_bins: int

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import ValidationError
 
-from gbdt_core.errors import GBDTError, malformed
+from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
 from gbdt_core.model.formats import lightgbm, onnx, sql, stored, xgboost
@@ -53,6 +53,11 @@ def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
         message = f"{min(options)} does not apply to {format}. Set format to sql, or leave it out."
         raise GBDTError("invalid_option", message)
     return WRITERS[format](model)
+
+
+def warnings_of(model: Model, format: ExportFormat) -> list[Notice]:
+    """Return how a model's file in this format answers otherwise than the model does."""
+    return onnx.warnings_of(model) if format == "onnx" else []
 
 
 def read_model(
