@@ -14,7 +14,7 @@ from starlette.routing import Match
 
 from app.monitoring.logs import log_exception
 from app.store import errors as store
-from gbdt_core.errors import ClusterError, GBDTError, LimitError, UnreadableError
+from gbdt_core.errors import ClusterError, GBDTError, LimitError, NoProfileError, UnreadableError
 
 PROBLEM_JSON = "application/problem+json"
 RETRY_SOON = {"Retry-After": "5"}
@@ -24,6 +24,7 @@ _STATUSES = {
     UnreadableError: 400,
     store.NotFoundError: 404,
     store.ConflictError: 409,
+    NoProfileError: 409,
     LimitError: 413,
     store.InvalidNameError: 422,
     store.QueueFullError: 429,
@@ -109,6 +110,15 @@ async def handle_error(request: Request, error: Exception) -> Response:
         problem = as_problem(error)
         if problem.status >= 500 and not isinstance(error, GBDTError):
             log_exception("A request failed.", error)
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    if f"{path}/".startswith("/v2/"):  # the Open Inference Protocol has its own shape
+        body = orjson.dumps({"error": problem.message})
+        return Response(
+            body,
+            400 if problem.status == 422 else problem.status,
+            problem.headers,
+            "application/json",
+        )
     return Response(orjson.dumps(problem.document()), problem.status, problem.headers, PROBLEM_JSON)
 
 

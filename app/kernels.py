@@ -20,10 +20,10 @@ def warm_serving() -> None:
         profile.warm_up()
 
 
-def warm_training() -> None:
-    """Load or compile the kernels that a training uses."""
+def warm_training(is_thorough: bool = True) -> None:
+    """Load or compile the kernels of training: all, or only those that every training needs."""
     with install_listener("numba:compile", _CompilationLogger("training")):
-        training.warm_up()
+        training.warm_up(is_thorough)
 
 
 class _CompilationLogger(Listener):  # type: ignore[misc]

@@ -22,7 +22,7 @@ from app.jobs.runner import Trainings
 from app.kernels import warm_serving
 from app.middleware import RequestMiddleware
 from app.monitoring.logs import log, log_exception
-from app.routes import ROUTERS
+from app.routes import ROUTERS, inference
 from app.routes.dependencies import Service
 from app.routes.openapi import ANY_ERROR, describe_keys
 from app.routes.predict import first_router
@@ -50,7 +50,10 @@ def create_api() -> FastAPI:
         version=version("gbdt-service"),
         redoc_url=None,
         lifespan=_lifespan,
-        routes=first_router.routes,  # given directly, since an included router is matched twice
+        routes=[
+            *first_router.routes,
+            *inference.first_router.routes,
+        ],  # given directly, since an included router is matched twice
         responses=ANY_ERROR,
         openapi_tags=[{"name": "Models"}],  # the reference opens with these
         generate_unique_id_function=lambda route: route.name,
@@ -78,6 +81,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.create_task(_warm_up(service)),
         asyncio.create_task(_clean_up(service.store, service.settings.lease_seconds)),
         asyncio.create_task(service.cache.watch_store()),
+        asyncio.create_task(service.recorder.run()),
     ]
     try:
         yield
@@ -85,6 +89,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(service.trainings.stop)
         for task in tasks:
             task.cancel()
+        await asyncio.to_thread(service.recorder.flush)
         service.store.database.close()
 
 

@@ -21,10 +21,15 @@ from app.settings import Settings
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _CLIENT_LEFT = 499  # the status that nginx logs for a client that hung up
-_UNLOGGED_PATHS = ("/health", "/ready")
+_UNLOGGED_PATHS = ("/health", "/ready", "/v2/health/live", "/v2/health/ready")
 # A path is closed unless it is listed here.
-_OPEN_PATH = re.compile(r"/(|health|ready|docs|openapi\.json|ui/.*|static-offline-docs/.*)")
-_PREDICT_KEY_PATH = re.compile(r"/models/[^/]+/(predict|explain)")
+_OPEN_PATH = re.compile(
+    r"/(|health|ready|docs|openapi\.json|ui/.*|static-offline-docs/.*|v2/health/(live|ready))"
+)
+_PREDICT_KEY_REQUEST = re.compile(
+    r"POST /models/[^/]+/(predict|explain|forecast)"
+    r"|(GET|POST) /v2(/|/models/[^/]+(/versions/[^/]+)?(/ready|/infer)?)?"
+)
 
 
 class RequestMiddleware:
@@ -168,11 +173,11 @@ class AccessControl:
                 "This service needs a key it knows. Send the header 'Authorization: Bearer KEY'.",
                 headers={"WWW-Authenticate": "Bearer"},
             )
-        if method != "POST" or not _PREDICT_KEY_PATH.fullmatch(path):
+        if not _PREDICT_KEY_REQUEST.fullmatch(f"{method} {path}"):
             raise Problem(
                 403,
                 "forbidden",
-                "This key may only predict and explain. Use one of GBDT_API_KEYS.",
+                "This key may only predict, forecast and explain. Use one of GBDT_API_KEYS.",
             )
 
     def _check_site(self, headers: Mapping[bytes, bytes]) -> None:

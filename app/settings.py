@@ -66,6 +66,11 @@ class Settings(BaseSettings):
     dask_timeout_seconds: float = Field(30, gt=0)
     source_root: str | None = None
 
+    monitoring: bool = True
+    monitor_days: PositiveInt = 90
+    kept_prediction_days: PositiveInt = 400
+    max_kept_predictions: PositiveInt = 1_000_000
+
     cache_models: PositiveInt = 256
     cache_mb: PositiveInt = 1024
     limits: Limits = Field(default_factory=_limits_from_environment)

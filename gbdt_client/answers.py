@@ -22,7 +22,19 @@ class ModelInfo(TypedDict):
     status: Literal["queued", "training", "ready", "failed", "cancelled"]
     created_at: str
     mode: Literal["plain", "auto", "imported"] | None
-    task: Literal["regression", "binary", "multiclass"] | None
+    task: (
+        Literal[
+            "regression",
+            "binary",
+            "multiclass",
+            "ranking",
+            "survival",
+            "multioutput",
+            "multilabel",
+            "forecast",
+        ]
+        | None
+    )
     target: str | None
     classes: list[Label] | None
     features: list[dict[str, Any]] | None
@@ -38,6 +50,13 @@ class ModelInfo(TypedDict):
     quantiles: list[float] | None
     has_intervals: bool | None
     has_trace: bool | None
+    has_profile: bool | None
+    explanations: Literal["exact", "shared"] | None
+    targets: list[dict[str, Any]] | None
+    group: str | None
+    event: str | None
+    forecast: dict[str, Any] | None
+    parent: str | None
     metrics: dict[str, Any] | None
     provenance: dict[str, Any] | None
     warnings: list[Notice]
@@ -52,6 +71,8 @@ class _Answer(TypedDict):
     classes: list[Label] | None
     link: str
     warnings: list[Notice]
+    ranks: NotRequired[list[int]]
+    target_probabilities: NotRequired[list[list[float]]]
     offsets: NotRequired[list[float]]
     kept: NotRequired[dict[str, list[Any]]]
 
@@ -62,12 +83,15 @@ class Predictions(_Answer):
     base_value: float | list[float]
     contributions: list[list[Any]] | None
     intervals: NotRequired[list[list[float]]]
+    survival: NotRequired[list[list[float]]]
 
 
 class Explanations(_Answer):
     """The answer of `Client.explain`. `values` is [row][feature] or [row][output][feature]."""
 
     features: list[str]
+    series: NotRequired[list[Any]]
+    times: NotRequired[list[Any]]
     expected_value: float | list[float]
     values: list[list[Any]]
     reasons: NotRequired[list[list[dict[str, Any]]]]

@@ -42,7 +42,9 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
     for key, value in _without_none(options).items():
         if key == "params" and isinstance(value, Mapping):
             fields |= as_fields(value)
-        elif isinstance(value, Mapping) and any(map(_is_list, value.values())):
+        elif _is_list(value) and any(
+            map(_is_list, value.values() if isinstance(value, Mapping) else value)
+        ):
             fields[key] = [_to_json(value).decode()]
         elif isinstance(value, Mapping):
             fields[key] = [f"{_text(name)}:{_text(each)}" for name, each in value.items()]

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import date
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeAlias, cast
 from urllib.parse import quote
@@ -77,9 +78,35 @@ class Client:
         if not isinstance(target, str | None):
             detail = "target is the name of a column of the table. With a matrix, give y."
             raise ServiceError({"code": "invalid_option", "detail": detail})
-        options |= {"target": target, "wait": False}
-        with table_body({"file": data, "validation": validation}, options) as body:
-            model = cast(ModelInfo, self._json("POST", "/models", **body))
+        tables = {"file": data, "validation": validation}
+        return self._train("/models", tables, options | {"target": target}, wait, progress)
+
+    def retrain(
+        self,
+        model: Model,
+        data: Table = None,
+        *,
+        validation: Table = None,
+        wait: bool = True,
+        progress: bool = True,
+        **options: Any,
+    ) -> ModelInfo:
+        """Train a new model with another's options. `search=False` repeats its choices too."""
+        tables = {"file": data, "validation": validation}
+        return self._train(f"{_at(model)}/retrain", tables, options, wait, progress)
+
+    def _train(
+        self,
+        path: str,
+        tables: dict[str, Table],
+        options: dict[str, Any],
+        wait: bool,
+        progress: bool,
+    ) -> ModelInfo:
+        if earlier := options.get("continue_from"):
+            options["continue_from"] = _id(earlier)
+        with table_body(tables, options | {"wait": False}) as body:
+            model = cast(ModelInfo, self._json("POST", path, **body))
         if not wait:
             return model
         try:
@@ -118,7 +145,15 @@ class Client:
         options = {"contributions": "none"} | options
         return cast(Predictions, self._post_table(f"{_at(model)}/predict", data, options))
 
-    def explain(self, model: Model, data: Table, **options: Any) -> Explanations:
+    def forecast(self, model: Model, data: Table = None, **options: Any) -> dict[str, Any]:
+        """Continue a forecast model's series.
+
+        A table holds newer history, or the steps to forecast.
+        """
+        options = {"contributions": "none"} | options
+        return cast(dict[str, Any], self._post_table(f"{_at(model)}/forecast", data, options))
+
+    def explain(self, model: Model, data: Table = None, **options: Any) -> Explanations:
         """Score a table, and return each column's SHAP value for each row."""
         return cast(Explanations, self._post_table(f"{_at(model)}/explain", data, options))
 
@@ -134,6 +169,29 @@ class Client:
         answer = self._json("GET", f"{_at(model)}/importance")
         return cast(list[dict[str, Any]], answer["importance"])
 
+    def drift(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
+        """Compare a table with the model's training data."""
+        return cast(dict[str, Any], self._post_table(f"{_at(model)}/drift", data, options))
+
+    def monitor(
+        self, model: Model, *, since: date | str | None = None, until: date | str | None = None
+    ) -> dict[str, Any]:
+        """Return the drift of the rows that a model has served, by day, and its live metrics."""
+        query = as_fields({"since": since and str(since), "until": until and str(until)})
+        return cast(dict[str, Any], self._json("GET", f"{_at(model)}/monitor", params=query))
+
+    def outcomes(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
+        """Send the true targets of rows that were predicted with `row_id`, and count matches."""
+        return cast(dict[str, Any], self._post_table(f"{_at(model)}/outcomes", data, options))
+
+    def report(self, model: Model, output: File | IO[bytes]) -> None:
+        """Write a model's report, which is one HTML file."""
+        self._download(output, "GET", f"{_at(model)}/report")
+
+    def trace(self, data: Table, target: str | None = None, **options: Any) -> dict[str, Any]:
+        """Return every round of a small plain fit, which is not stored."""
+        return cast(dict[str, Any], self._post_table("/trace", data, options | {"target": target}))
+
     def score_to_file(
         self,
         model: Model,
@@ -141,13 +199,14 @@ class Client:
         output: File | IO[bytes],
         *,
         explain: bool = False,
+        forecast: bool = False,
         **options: Any,
     ) -> None:
         """Write the answers for a table of any size: Parquet or JSON Lines by suffix, else CSV."""
         if (suffix := _suffix(output)) in _OTHER_FORMATS:
             detail = f"Scores are not written as {suffix}. Use {', '.join(_TABLE_TYPES)}."
             raise ServiceError({"code": "invalid_output", "detail": detail})
-        path = f"{_at(model)}/{'explain' if explain else 'predict'}"
+        path = f"{_at(model)}/{'explain' if explain else 'forecast' if forecast else 'predict'}"
         with table_body({"file": data}, options) as body:
             accept = {"Accept": _TABLE_TYPES.get(suffix, "text/csv")}
             body["headers"] = body.get("headers", {}) | accept
@@ -157,26 +216,46 @@ class Client:
         """Return a model, whatever its status."""
         return cast(ModelInfo, self._json("GET", _at(model)))
 
-    def models(self, *, name: str | None = None, tag: str | None = None) -> Iterator[ModelInfo]:
-        """Yield the models, newest first. Further pages are fetched as you go."""
+    def models(
+        self,
+        *,
+        name: str | None = None,
+        tag: str | None = None,
+        q: str | None = None,
+        task: str | None = None,
+    ) -> Iterator[ModelInfo]:
+        """Yield the models, newest first. `q` searches their names, tags and targets."""
         cursor = None
         while True:
-            query = as_fields({"name": name, "tag": tag, "cursor": cursor})
+            query = as_fields({"name": name, "tag": tag, "q": q, "task": task, "cursor": cursor})
             page = self._json("GET", "/models", params=query)
             yield from page["items"]
             if (cursor := page["next_cursor"]) is None:
                 return
+
+    def update(self, model: Model, **changes: Any) -> ModelInfo:
+        """Change a model's `name`, its `tags`, or both."""
+        return cast(ModelInfo, self._json("PATCH", _at(model), json=changes))
+
+    def copy(self, model: Model, **options: Any) -> ModelInfo:
+        """Make a new model with the same trees and another `threshold`."""
+        return cast(ModelInfo, self._json("POST", f"{_at(model)}/copy", json=options))
 
     def delete(self, model: Model) -> None:
         """Delete a model, and stop its training."""
         self._json("DELETE", _at(model))
 
     def export_model(
-        self, model: Model, output: File | IO[bytes], format: Literal["json", "onnx"] | None = None
+        self,
+        model: Model,
+        output: File | IO[bytes],
+        format: Literal["json", "onnx", "sql"] | None = None,
+        **options: Any,
     ) -> None:
-        """Write a model to a file: as ONNX if the name ends in .onnx, or else as our own JSON."""
-        format = format or ("onnx" if _suffix(output) == ".onnx" else "json")
-        self._download(output, "GET", f"{_at(model)}/export", params={"format": format})
+        """Write a model to a file: as ONNX or SQL if its name ends so, or else as our own JSON."""
+        named = {".onnx": "onnx", ".sql": "sql"}.get(_suffix(output), "json")
+        query = as_fields({"format": format or named, **options})
+        self._download(output, "GET", f"{_at(model)}/export", params=query)
 
     def import_model(
         self, path: File, format: Literal["json", "lightgbm", "xgboost"] = "json", **options: Any

@@ -28,6 +28,10 @@ class LimitError(GBDTError):
     """Input past a stated limit of size."""
 
 
+class NoProfileError(GBDTError):
+    """The model has no profile to compare rows with."""
+
+
 class ClusterError(GBDTError):
     """The cluster failed, through no fault of the request."""
 

@@ -1,6 +1,5 @@
 """The params of a training: as a user may give them, and as one boosting run takes them."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -132,7 +131,7 @@ class BoostingParams:
     # Only the estimators that stand in for other libraries' set these.
     colsample_per_tree: float = 1.0  # `colsample` then draws from these features
     by_depth: bool = False  # the shallowest leaves are split first
-    max_step: float = math.inf  # caps a leaf's Newton step
+    max_step: float | None = None  # caps a leaf's Newton step, in place of the objective's cap
     # Only automatic mode sets the rest.
     symmetric: bool = False  # all the leaves of a level share one threshold
     n_thresholds: int = 255  # how many of a feature's thresholds a split tries, at a random offset

@@ -71,24 +71,55 @@ def grammar() -> argparse.ArgumentParser:
     add("inspect", commands.inspect, "--target price").add_argument("file", help=_TABLE)
 
     train = add("train", commands.train, "--ignore id --max-depth 3 --monotone area:1")
-    train.add_argument("file", nargs="?", help=_TABLE)
     train.add_argument("--target", help="the column to predict")
-    train.add_argument("--validation", metavar="FILE", help="a second table to measure on")
-    train.add_argument(
-        "--wait", action=argparse.BooleanOptionalAction, help="until it is trained; the default"
-    )
+    retrain = add("retrain", commands.retrain, "--search false --name march")
+    retrain.add_argument("model", help=_MODEL)
+    for each in (train, retrain):
+        each.add_argument("file", nargs="?", help=_TABLE)
+        each.add_argument("--validation", metavar="FILE", help="a second table to measure on")
+        each.add_argument(
+            "--wait", action=argparse.BooleanOptionalAction, help="until it is trained; the default"
+        )
+    add("trace", commands.trace, "--target y --n-estimators 6").add_argument("file", help=_TABLE)
 
     predict = add("predict", commands.predict, "--keep id --interval 0.9")
+    forecast = add("forecast", commands.forecast, "--horizon 3 --interval 0.9")
     explain = add("explain", commands.explain, "--keep id --top 3")
-    for each in (predict, explain, add("evaluate", commands.evaluate, "--against OTHER_MODEL")):
+    for each in (
+        predict,
+        forecast,
+        explain,
+        add("evaluate", commands.evaluate, "--against OTHER_MODEL --by region"),
+        add("drift", commands.drift, "--delimiter tab"),
+        add("outcomes", commands.outcomes, "--row-id id"),
+    ):
         each.add_argument("model", help=_MODEL)
-        each.add_argument("file", help=_TABLE)
-    for each in (predict, explain):
+        each.add_argument("file", help=_TABLE, nargs="?" if each in (forecast, explain) else None)
+    for each in (predict, forecast, explain):
         each.add_argument("-o", "--output", help="a .csv, .jsonl or .parquet file; default stdout")
 
     models = add("models", commands.models)
     models.add_argument("--name", help="only those with this name")
     models.add_argument("--tag", help="only those with this tag")
+
+    models.add_argument("-q", "--search", dest="q", help="words in their name, tags or target")
+    models.add_argument("--task", help="only those for this task")
+
+    monitor = add("monitor", commands.monitor)
+    monitor.add_argument("model", help=_MODEL)
+    monitor.add_argument("--since", metavar="DAY", help="such as 2025-03-01")
+    monitor.add_argument("--until", metavar="DAY", help="the last day, which is included")
+
+    report = add("report", commands.report)
+    report.add_argument("model", help=_MODEL)
+    report.add_argument("output", help="the HTML file to write")
+
+    copy = add("copy", commands.copy)
+    copy.add_argument("--threshold", type=float, help="above it, the answer is positive")
+    for each in (copy, add("update", commands.update)):
+        each.add_argument("model", help=_MODEL)
+        each.add_argument("--name")
+        each.add_argument("--tags", action="append", help="once for each tag")
 
     add("show", commands.show).add_argument("model", help=_MODEL)
     add("delete", commands.delete).add_argument("model", help="a model's id")
@@ -98,9 +129,15 @@ def grammar() -> argparse.ArgumentParser:
     alias.add_argument("model", help=_MODEL)
     alias.add_argument("--force", action="store_true", help="even if it needs other columns")
 
-    export = add("export", commands.export_model)
+    rollback = add("rollback", commands.rollback)
+    rollback.add_argument("name", help="an alias")
+    rollback.add_argument("--force", action="store_true", help="even if it needs other columns")
+
+    export = add("export", commands.export_model, "--dialect postgresql --table sales")
     export.add_argument("model", help=_MODEL)
-    export.add_argument("output", help="the file to write; a name in .onnx gives ONNX, else JSON")
+    export.add_argument(
+        "output", help="the file to write; .onnx gives ONNX, .sql SQL, and else JSON"
+    )
 
     import_ = add("import", commands.import_model, "--name old --target price")
     import_.add_argument("file")

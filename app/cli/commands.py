@@ -17,7 +17,7 @@ from gbdt_core.errors import Notice, summarise
 
 Options = Mapping[str, Any]
 _NONE: Options = MappingProxyType({})
-_METRICS = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc")
+_METRICS = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc", "ndcg_at_10", "concordance", "mase")
 
 
 def serve(**flags: Any) -> None:
@@ -62,8 +62,23 @@ def predict(
     client.score_to_file(model, file, output or sys.stdout.buffer, params=options)
 
 
+def forecast(
+    client: Client,
+    model: str,
+    file: str | None = None,
+    output: str | None = None,
+    options: Options = _NONE,
+) -> None:
+    """continue the series of a forecast model"""
+    client.score_to_file(model, file, output or sys.stdout.buffer, forecast=True, params=options)
+
+
 def explain(
-    client: Client, model: str, file: str, output: str | None = None, options: Options = _NONE
+    client: Client,
+    model: str,
+    file: str | None = None,
+    output: str | None = None,
+    options: Options = _NONE,
 ) -> None:
     """score a table, with each column's effect"""
     client.score_to_file(model, file, output or sys.stdout.buffer, explain=True, params=options)
@@ -72,6 +87,48 @@ def explain(
 def evaluate(client: Client, model: str, file: str, options: Options = _NONE) -> None:
     """measure a model on a labelled table"""
     _print_json(client.evaluate(model, file, params=options))
+
+
+def retrain(
+    client: Client, model: str, file: str | None = None, options: Options = _NONE, **given: Any
+) -> None:
+    """train a new model with another's options, and print its id"""
+    _announce(client.retrain(model, file, progress=sys.stderr.isatty(), params=options, **given))
+
+
+def copy(client: Client, model: str, **options: Any) -> None:
+    """copy a model with another threshold, and print the new id"""
+    _announce(client.copy(model, **options))
+
+
+def update(client: Client, model: str, **changes: Any) -> None:
+    """change a model's name or tags"""
+    client.update(model, **changes)
+
+
+def drift(client: Client, model: str, file: str, options: Options = _NONE) -> None:
+    """compare a table with a model's training data"""
+    _print_json(client.drift(model, file, params=options))
+
+
+def monitor(client: Client, model: str, **days: str) -> None:
+    """show the drift and the live metrics of what a model has served"""
+    _print_json(client.monitor(model, **days))
+
+
+def outcomes(client: Client, model: str, file: str, options: Options = _NONE) -> None:
+    """send the true targets of rows that were predicted with --row-id"""
+    _print_json(client.outcomes(model, file, params=options))
+
+
+def report(client: Client, model: str, output: str) -> None:
+    """write a model's report as one HTML file"""
+    client.report(model, output)
+
+
+def trace(client: Client, file: str, options: Options = _NONE) -> None:
+    """print every round of a small fit, which is not stored"""
+    _print_json(client.trace(file, params=options))
 
 
 def models(client: Client, **filters: str) -> None:
@@ -101,9 +158,17 @@ def alias(client: Client, name: str, model: str, force: bool = False) -> None:
     client.set_alias(name, model, force=force)
 
 
-def export_model(client: Client, model: str, output: str) -> None:
+def rollback(client: Client, name: str, force: bool = False) -> None:
+    """move an alias back to the model before, and print that one's id"""
+    print(client.roll_back_alias(name, force=force)["model_id"])
+
+
+def export_model(client: Client, model: str, output: str, options: Options = _NONE) -> None:
     """write a model to a file"""
-    client.export_model(model, output, "onnx" if output.lower().endswith(".onnx") else "json")
+    given: dict[str, Any] = {
+        name: values[-1] if name == "format" else values for name, values in options.items()
+    }
+    client.export_model(model, output, **given)
 
 
 def import_model(

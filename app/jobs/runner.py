@@ -16,16 +16,18 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from app.errors import RETRY_SOON, Problem, as_problem
+from app.jobs.lineage import with_earlier_model, with_parents_options
 from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess, check_engine
 from app.monitoring.logs import log, log_exception, request_id
 from app.monitoring.metrics import Metrics
-from app.readers.options import TrainRequest
-from app.readers.request import save_job
+from app.readers.options import RetrainRequest, TrainRequest
+from app.readers.request import save_job, save_options
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.errors import NotFoundError, is_disk_full
 from app.store.queue import Lease
 from app.store.records import ACTIVE, Record, Submission, new_id
+from gbdt_core.model import Model
 
 _TICK_SECONDS = 0.25  # how often a lease is renewed, and so how soon a cancel is seen
 _EVENT_POLL_SECONDS = 0.2
@@ -47,10 +49,15 @@ class Trainings:
         self._runners = [Runner(store, settings, metrics, lock) for lock in locks]
         self._deadline = math.inf
 
-    async def train(self, request: Request, idempotency_key: str | None) -> tuple[Record, bool]:
-        """Queue a request's training. Return its record, and whether the request waited for it."""
+    async def train(
+        self, request: Request, idempotency_key: str | None, parent: tuple[str, Model] | None = None
+    ) -> tuple[Record, bool]:
+        """Queue a request's training. Return its record, and whether the request waited for it.
+
+        `parent` is the id and the model of one that the request retrains.
+        """
         model_id = new_id()
-        record, options = await self._accept(request, model_id, idempotency_key)
+        record, options = await self._accept(request, model_id, idempotency_key, parent)
         for runner in self._runners:
             runner.wake()
         if not options.wait:
@@ -66,15 +73,25 @@ class Trainings:
         return record, True
 
     async def _accept(
-        self, request: Request, model_id: str, key: str | None
+        self, request: Request, model_id: str, key: str | None, parent: tuple[str, Model] | None
     ) -> tuple[Record, TrainRequest]:
         """Put the request on disk and in the queue, or leave no trace of it."""
         if key is None:  # a retry needs no room
             await run_in_threadpool(self._store.queue.check_room)
         try:
             with self._store.files.new_work_folder(model_id) as folder:
-                options = await save_job(request, TrainRequest, folder, self._settings.limits)
+                options: TrainRequest
+                limits = self._settings.limits
+                if parent:
+                    given = await save_job(
+                        request, RetrainRequest, folder, limits, parent[1].schema
+                    )
+                    options = with_parents_options(given, *parent, folder)
+                else:
+                    options = await save_job(request, TrainRequest, folder, limits)
                 check_engine(options, self._settings)
+                options = await run_in_threadpool(with_earlier_model, options, self._store, folder)
+                save_options(options, folder)
                 return await run_in_threadpool(self._submit, model_id, options, key), options
         finally:
             await run_in_threadpool(self._store.records.remove_leftovers, model_id)

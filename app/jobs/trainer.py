@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 from app.errors import as_problem
+from app.jobs.lineage import read_lineage
 from app.kernels import warm_training
 from app.monitoring.logs import log_exception, request_id
 from app.readers.options import JobOptions
@@ -33,8 +34,10 @@ from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.training import Progress, train
+from gbdt_core.training.retraining import with_parent
 
 _REPORT_SECONDS = 0.1
+_NICENESS = 8  # on a busy CPU it gets about a sixth of what another process does
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def _main(pipe: Connection, settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the runner decides how long a drain may take
     end_with_parent(signal.SIGKILL)
-    warm_training()
+    warm_training(is_thorough=False)
     pipe.send(None)
     while True:
         lease: Lease = pipe.recv()
@@ -86,8 +89,10 @@ def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> T
     """Read the job's tables, train the model, and write its file in the job's folder."""
     try:
         table, options, validation = read_job(lease.folder, settings.limits)
+        given, parent = read_lineage(lease.folder, settings.limits)
         with _backend(table, options, validation, settings) as backend:
-            model = train(backend, options, limits=settings.limits, progress=reporter)
+            model = train(backend, options, limits=settings.limits, progress=reporter, given=given)
+        model = with_parent(model, parent) if parent else model
         return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)
@@ -250,9 +255,10 @@ class TrainerProcess:
         """Let serving have the CPU first, and let the kernel kill this one if memory runs out."""
         with suppress(OSError, psutil.NoSuchProcess):  # a sandbox may forbid either
             if sys.platform != "linux":
-                self._handle.nice(19 if self._is_low_priority else None)
+                self._handle.nice(_NICENESS if self._is_low_priority else None)
                 return
             if self._is_low_priority:
                 for thread in self._handle.threads():  # those started later inherit it
-                    os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+                    os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
+                    os.setpriority(os.PRIO_PROCESS, thread.id, _NICENESS)
             Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")

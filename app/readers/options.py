@@ -52,7 +52,14 @@ _OTHER_WORDS = {
     "learning_rate": "eta lr shrinkage shrinkage_rate",
     "max_depth": "depth",
     "max_leaves": "num_leaves max_leaf_nodes",
-    "min_samples_leaf": "min_data_in_leaf min_child_samples min_child_weight",
+    "min_samples_leaf": "min_data_in_leaf min_child_samples",
+    "l1_regularization": "lambda_l1 reg_alpha l1",
+    "min_child_weight": "min_sum_hessian_in_leaf",
+    "min_split_gain": "gamma min_gain_to_split min_split_loss",
+    "interactions": "interaction_constraints interaction_cst",
+    "metric": "eval_metric",
+    "continue_from": "init_model xgb_model warm_start",
+    "group": "qid query",
     "l2_regularization": "lambda lambda_l2 reg_lambda l2_leaf_reg l2",
     "subsample": "bagging_fraction",
     "colsample": "feature_fraction colsample_bytree colsample_bynode max_features rsm",
@@ -171,6 +178,12 @@ class TrainRequest(NameAndTags, JobOptions):
     wait: bool = Field(True, description="If false, answer 202 at once, and train meanwhile.")
 
 
+class RetrainRequest(TrainRequest):
+    """All options of `POST /models/{id}/retrain`."""
+
+    search: bool = Field(True, description="If false, also repeat what that model has `chosen`.")
+
+
 @dataclass(frozen=True)
 class TextOptions:
     """The options that a request gives as text: in its query, its form and its Content-Type."""
@@ -188,7 +201,7 @@ class TextOptions:
         if not (self.form or self.charset or b"encoding" in self.query):
             return None
         given = self.unvalidated().get("encoding", self.charset)
-        return _validated(FileOptions, {"encoding": given}).encoding
+        return validated(FileOptions, {"encoding": given}).encoding
 
 
 @dataclass(frozen=True)
@@ -199,6 +212,11 @@ class Option:
     schema: dict[str, Any]
     kinds: frozenset[str]  # the JSON types that it takes
     in_params: bool
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it is always a list, so that a lone value is a list of one."""
+        return "array" in self.kinds and "string" not in self.kinds
 
     @property
     def maps_to_lists(self) -> bool:
@@ -250,7 +268,7 @@ def _merged(
     known, given = known_options(model), dict[str, Any]()
     sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
     for name, value in (pair for source in sources for pair in _flattened(model, source)):
-        if "array" in known[name].kinds and isinstance(value, str | int | float):
+        if known[name].is_list and isinstance(value, str | int | float):
             value = [value]
         if isinstance(value, list | dict) and len(value) > max_entries:  # too slow to validate
             message = (
@@ -270,14 +288,14 @@ def _merged(
         own["params"] = params
     saved = {name: value for name, value in given.items() if name in FileOptions.model_fields}
     saved["encoding"] = text.encoding()
-    return _validated(model, own), _validated(FileOptions, saved)
+    return validated(model, own), validated(FileOptions, saved)
 
 
 def _pairs(query: bytes) -> list[tuple[str, str]]:
     return parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
 
 
-def _validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -285,7 +303,9 @@ def _validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
         for fault in error.errors()[:5]:
             place = ".".join(str(part)[:100] for part in fault["loc"]) or "The request"
             problem = fault["msg"].removeprefix("Value error, ")
-            faults.append(f"{place} is {shown(fault['input'])}: {problem}.")
+            faults.append(
+                f"{place} is {shown(fault['input'])}: {problem}." if fault["loc"] else f"{problem}."
+            )
         raise GBDTError("invalid_option", " ".join(faults)) from None
 
 
@@ -318,8 +338,10 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
         whole = _as_json(text) if name == "params" or kinds & {"array", "object"} else None
         if isinstance(whole, list | dict):
             found.append((name, whole))
-        elif "array" in kinds:
-            lists.setdefault(name, []).extend(text.split(",") if name == "quantiles" else [text])
+        elif name in known and known[name].is_list:
+            lists.setdefault(name, []).extend(
+                text.split(",") if name in ("quantiles", "times") else [text]
+            )
         elif "object" in kinds and (dot or ":" in text):
             entry, text = (entry, text) if dot else text.rsplit(":", 1)
             if known[name].maps_to_lists:
@@ -340,7 +362,7 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
 def level_orders(entries: Sequence[str]) -> dict[str, list[str]]:
     """Return the levels by column, given each text that a query has for `level_order`."""
     found = _from_text(TableOptions, (("level_order", entry) for entry in entries))
-    options = (_validated(TableOptions, {name: value}) for name, value in found)
+    options = (validated(TableOptions, {name: value}) for name, value in found)
     return {name: levels for each in options for name, levels in (each.level_order or {}).items()}
 
 

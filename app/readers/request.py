@@ -19,14 +19,14 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from app.errors import Problem
+from app.errors import Problem, invalid_options
 from app.readers.formats import (
     FORMAT_OF_MEDIA_TYPE,
     GENERIC_MEDIA_TYPES,
@@ -77,11 +77,15 @@ class _Manifest(BaseModel):
 
 
 async def save_job(
-    request: Request, model: type[OptionsT], folder: Path, limits: Limits
+    request: Request,
+    model: type[OptionsT],
+    folder: Path,
+    limits: Limits,
+    parent: Schema | None = None,
 ) -> OptionsT:
-    """Save a training request's tables and options in `folder`, and return the options.
+    """Save a training request's tables in `folder`, and return its options as a `model`.
 
-    `model` is JobOptions or a subclass. A subclass's own options are returned, but not saved.
+    `parent` is the schema of a model that is being retrained, whose file may have had no header.
     """
     with ExitStack() as files:
         body = await _save_body(
@@ -97,11 +101,18 @@ async def save_job(
         else:
             json_options = await _in_another_process(_options_in, *arguments)
     options, file_options = parse_options(model, text, json_options, limits)
+    if parent and parent.layout == "headerless" and file_options.header is None:
+        names = file_options.feature_names or list(parent.file_columns)
+        file_options = file_options.model_copy(update={"header": False, "feature_names": names})
     manifest = _Manifest(formats=dict(sorted(body.formats.items())), options=file_options)
     (folder / _MANIFEST).write_bytes(manifest.model_dump_json().encode())
+    return options
+
+
+def save_options(options: JobOptions, folder: Path) -> None:
+    """Complete a job's folder. The options that a subclass adds are not saved."""
     saved = options.model_dump_json(include=set(JobOptions.model_fields), exclude_unset=True)
     (folder / _OPTIONS).write_bytes(saved.encode())
-    return options
 
 
 def read_job(folder: Path, limits: Limits) -> tuple[Table, JobOptions, Table | None]:
@@ -212,11 +223,16 @@ class Upload(Generic[OptionsT]):
 
 
 async def read_upload(
-    request: Request, model: type[OptionsT], limits: Limits, trained: Schema | None = None
+    request: Request,
+    model: type[OptionsT],
+    limits: Limits,
+    trained: Schema | None = None,
+    needs_table: bool = True,
 ) -> Upload[OptionsT]:
     """Receive a request's table, and its options as an instance of `model`.
 
-    `trained` is the schema of the model that is to read the table, if there is one.
+    `trained` is the schema of the model that is to read the table, if there is one. Unless it
+    `needs_table`, a request without one gets a table without columns.
     """
     headers = dict(request.scope["headers"])
     label = headers.get(b"content-type", b"").lower().removesuffix(b"; charset=utf-8")
@@ -225,29 +241,35 @@ async def read_upload(
         content, text = await request.body(), TextOptions(request.scope["query_string"])
         if is_one_document(content):
             if size <= _SMALL_BYTES:
-                return _json_upload(content, model, text, limits)
-            return await run_in_threadpool(_json_upload, content, model, text, limits)
+                return _json_upload(content, model, text, limits, needs_table)
+            return await run_in_threadpool(_json_upload, content, model, text, limits, needs_table)
     with ExitStack() as files:
         body = await _save_body(request, lambda _: files.enter_context(TemporaryFile()), limits)
-        if body.no_table:
+        if body.no_table and needs_table:
             raise body.no_table
+        if body.no_table:
+            return Upload(parse_options(model, body.options, {}, limits)[0], Table([], 0))
         if VALIDATION in body.formats:
             raise unknown_option(VALIDATION, known_options(model))
         file, format = body.files[TABLE], body.formats[TABLE]
         if format == "json":
             file.seek(0)
             content = await run_in_threadpool(file.read)
-            return await run_in_threadpool(_json_upload, content, model, body.options, limits)
+            return await run_in_threadpool(
+                _json_upload, content, model, body.options, limits, needs_table
+            )
         options, file_options = parse_options(model, body.options, {}, limits)
         files.pop_all()
     return Upload(options, TableFile(file, format, file_options.for_model(trained), limits))
 
 
 def _json_upload(
-    content: bytes, model: type[OptionsT], text: TextOptions, limits: Limits
+    content: bytes, model: type[OptionsT], text: TextOptions, limits: Limits, needs_table: bool
 ) -> Upload[OptionsT]:
     parts, json_options = split_document(parse_document(content, text.encoding(), limits))
     options, file_options = parse_options(model, text, json_options, limits)
+    if not (parts or needs_table):
+        return Upload(options, Table([], 0))
     table = document_table(parts, vars(options).get("target"), limits, file_options.feature_names)
     if len(content) > limits.max_cell_length:
         check_cell_lengths(table, limits)
@@ -377,3 +399,21 @@ def _check_size(n_bytes: int, room: int, limits: Limits) -> None:
         raise limits.refusal(
             "max_body_bytes", "The body has too many bytes", "Send a smaller table"
         )
+
+
+async def read_small_json(request: Request, model: type[OptionsT], example: str) -> OptionsT:
+    """Read a few options from the query and from a JSON body, whatever its media type says."""
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _SMALL_BYTES:
+            raise Problem(413, "limit_exceeded", f"This body has {_SMALL_BYTES:,} bytes at most.")
+    query = request.query_params
+    given: dict[str, Any] = {
+        key: query.getlist(key) if key == "tags" else query[key] for key in query
+    }
+    try:
+        return model.model_validate(
+            given | TypeAdapter(dict[str, Any]).validate_json(body or b"{}")
+        )
+    except ValidationError as error:
+        raise invalid_options(error.errors(), f"Send, for example, {example}.") from None

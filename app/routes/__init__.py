@@ -4,7 +4,10 @@ from app.routes import (
     aliases,
     exchange,
     explain,
+    forecast,
+    inference,
     models,
+    monitoring,
     operations,
     predict,
     tables,
@@ -13,5 +16,18 @@ from app.routes import (
 )
 
 # In the order in which the reference lists them.
-_MODULES = models, predict, training, explain, trees, tables, exchange, aliases, operations
+_MODULES = (
+    models,
+    predict,
+    forecast,
+    training,
+    explain,
+    trees,
+    monitoring,
+    tables,
+    exchange,
+    aliases,
+    inference,
+    operations,
+)
 ROUTERS = [module.router for module in _MODULES]

@@ -6,10 +6,12 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Path, Request
 
-from app.errors import store_unavailable
+from app.errors import RETRY_SOON, Problem, store_unavailable
 from app.jobs.runner import Trainings
 from app.monitoring.metrics import Metrics
 from app.scoring.cache import LoadedModel, ModelCache
+from app.scoring.predict import Scorer
+from app.scoring.recorder import Recorder
 from app.settings import Settings
 from app.store import Store
 from app.store.records import Record
@@ -41,11 +43,22 @@ class Service:
         self.store = Store(settings)
         self.metrics = Metrics()
         self.cache = ModelCache(self.store, settings, self.metrics)
+        self.recorder = Recorder(self.store, settings)
+        self.scorer = Scorer(self.limits, self.threads, self.recorder)
         self.trainings = Trainings(self.store, settings, self.metrics, shared_folder)
         self.is_warm = False  # until the kernels are loaded, here and in the trainers
         self._probe: asyncio.Future[int] | None = None
 
-    async def check_store(self) -> None:
+    async def check_ready(self) -> None:
+        """Raise a problem with status 503 unless the kernels are loaded and the store answers."""
+        if self.trainings.is_draining:
+            raise Problem(503, "shutting_down", "The service is stopping.", headers=RETRY_SOON)
+        if not self.is_warm:
+            detail = "The service is loading its kernels, or compiling them on its first start."
+            raise Problem(503, "warming_up", detail, headers=RETRY_SOON)
+        await self._check_store()
+
+    async def _check_store(self) -> None:
         """Raise unless the database answers soon. A silent one holds one thread at most."""
         if self._probe is None or self._probe.done():
             self._probe = asyncio.ensure_future(asyncio.to_thread(self.store.database.revision))

@@ -1,6 +1,6 @@
 """Export a model to a file, or import one."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
@@ -10,9 +10,17 @@ from starlette.concurrency import run_in_threadpool
 from app.readers.options import Name, NameAndTags, level_orders
 from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
+from app.scoring.writers import WARNING_HEADER, warning_header
 from app.store.records import Submission, new_id
-from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.model.formats.exchange import (
+    ExportFormat,
+    ImportFormat,
+    read_model,
+    warnings_of,
+    write_model,
+)
 from gbdt_core.model.formats.importing import Names
+from gbdt_core.model.formats.sql import SqlOptions
 
 router = APIRouter(tags=["Exchange"])
 
@@ -20,10 +28,21 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 _JSON = {"application/json": {"schema": {"description": "Our own format, which can be imported."}}}
 
 
+_SQL = {"application/sql": {"schema": {"type": "string"}}}
+_MEDIA_TYPES = {"json": "application/json", "sql": "application/sql"}
+
+
 class ImportOptions(NameAndTags):
     """The options of an import."""
 
-    format: ImportFormat = Field("json", description="Ours, LightGBM's text or XGBoost's JSON.")
+    format: ImportFormat = Field(
+        "json", description="Ours, LightGBM's text, or XGBoost's JSON or UBJSON."
+    )
+    task: Literal["ranking", "survival"] | None = Field(
+        None, description="For a ranker or a Cox model, which is otherwise taken for a regression."
+    )
+    group: Name | None = Field(None, description="With `task=ranking`: the column of queries.")
+    event: Name | None = Field(None, description="With `task=survival`: the column of events.")
     target: Name | None = Field(None, description="The column that evaluate looks for.")
     feature_names: list[Name] | None = Field(None, description="In place of the file's, in order.")
     classes: list[Name] | None = Field(None, description="Labels in place of 0, 1, ..., in order.")
@@ -43,15 +62,26 @@ class ImportOptions(NameAndTags):
         return given
 
 
+class ExportOptions(SqlOptions, extra="ignore"):
+    """The options of an export."""
+
+    format: ExportFormat = "json"
+
+
 @router.get(
     "/models/{model_id}/export",
-    responses={200: {"description": "The model: our own JSON, or ONNX.", "content": _JSON | _FILE}},
+    responses={200: {"description": "Our own JSON, ONNX or SQL.", "content": _JSON | _FILE | _SQL}},
 )
-def export_model(loaded: CurrentModel, format: ExportFormat = "json") -> Response:
-    """Export our own JSON, which imports back to the same bits, or an ONNX graph."""
+def export_model(
+    loaded: CurrentModel, options: Annotated[ExportOptions, Query()], request: Request
+) -> Response:
+    """Export our own JSON, which imports back to the same bits, an ONNX graph, or one SELECT."""
+    format, given = options.format, SqlOptions.model_fields.keys() & request.query_params.keys()
+    content = write_model(loaded.model, format, **options.model_dump(include=given))
     headers = {"Content-Disposition": f'attachment; filename="{loaded.id}.{format}"'}
-    media_type = "application/json" if format == "json" else "application/octet-stream"
-    return Response(write_model(loaded.model, format), 200, headers, media_type)
+    for notice in warnings_of(loaded.model, format):
+        headers[WARNING_HEADER] = warning_header(notice)
+    return Response(content, 200, headers, _MEDIA_TYPES.get(format, "application/octet-stream"))
 
 
 @router.post(
@@ -68,12 +98,20 @@ async def import_model(
 ) -> ModelDocument:
     """Import a model. The file is the body, whatever its type: `curl --data-binary @model.txt`."""
     levels = level_orders(options.level_order)
-    names = Names(options.target, options.feature_names, options.classes, levels, options.offset)
+    names = Names(
+        options.target,
+        options.feature_names,
+        options.classes,
+        levels,
+        options.offset,
+        options.task,
+        options.group,
+        options.event,
+    )
     data = await request.body()
     model = await run_in_threadpool(read_model, data, options.format, names, service.limits)
-    content = (
-        [model.report.provenance, options.offset] if options.offset else model.report.provenance
-    )
+    roles = list(filter(None, (options.offset, options.group, options.event)))
+    content = [model.report.provenance, *roles] if roles else model.report.provenance
     submission = Submission.of(new_id(), options.name, options.tags, key, content)
     record = await run_in_threadpool(service.store.records.add_finished, submission, model)
     response.headers["Location"] = f"/models/{record.id}"

@@ -1,6 +1,6 @@
 """Why each row gets its prediction, and what each column means to a model as a whole."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -10,6 +10,7 @@ from app.routes.dependencies import CurrentModel, CurrentService
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.routes.schemas import ClassLabel, Scored
 from app.scoring.explain import ExplainOptions, explanation, explanation_frames
+from app.scoring.forecast import ForecastExplainOptions, forecast_explanation
 from app.scoring.writers import JsonResponse, table_media_type, table_response
 from gbdt_core.data.schema import ColumnType
 from gbdt_core.model.explain import effects
@@ -23,12 +24,15 @@ class Reason(BaseModel):
     feature: str
     value: float | str | None
     effect: float
+    words: list[str] | None = Field(None, description="Of a text column: those that push most.")
 
 
 class Explanations(Scored):
     """A prediction for each row, and each column's SHAP value."""
 
     features: list[str]
+    series: list[Any] | None = Field(None, description="Of a forecast, as `/forecast` gives them.")
+    times: list[str | float] | None = None
     expected_value: float | list[float]
     values: list[list[float]] | list[list[list[float]]] = Field(
         description="[row][feature] or [row][output][feature]. With `expected_value`: the score."
@@ -89,10 +93,16 @@ class Dependence(BaseModel):
     openapi_extra=table_request(ExplainOptions, example={"X": [[6]], "top": 1, "paths": True}),
 )
 async def explain(loaded: CurrentModel, request: Request, service: CurrentService) -> Response:
-    """Predict, with an exact SHAP value on the raw score for each column.
+    """Predict, with a SHAP value on the raw score for each column.
 
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
+    if forecaster := loaded.model.forecaster:
+        limits, wanted = service.limits, table_media_type(request)
+        steps = await read_upload(
+            request, ForecastExplainOptions, limits, forecaster.schema, needs_table=False
+        )
+        return await steps.run(forecast_explanation, loaded, steps, wanted, limits, service.threads)
     upload = await read_upload(request, ExplainOptions, service.limits, loaded.model.schema)
     if media_type := table_media_type(request):
         frames = explanation_frames(loaded, upload, service.limits, service.threads)

@@ -1,4 +1,4 @@
-"""Train, list, show and delete models."""
+"""Train, retrain, copy, list, show, rename and delete models."""
 
 from typing import Annotated
 
@@ -6,11 +6,21 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Name, TrainRequest
-from app.routes.dependencies import CurrentRecord, CurrentService, IdempotencyKey, ModelId
-from app.routes.openapi import table_request
+from app.readers.options import Name, NameAndTags, RetrainRequest, TrainRequest
+from app.readers.request import read_small_json
+from app.routes.dependencies import (
+    CurrentModel,
+    CurrentRecord,
+    CurrentService,
+    IdempotencyKey,
+    ModelId,
+)
+from app.routes.openapi import json_request, table_request
 from app.routes.schemas import ModelDocument
-from app.store.records import Status
+from app.store.records import Record, Status, Submission, new_id
+from gbdt_core.data.schema import Task
+from gbdt_core.params import Probability
+from gbdt_core.training.retraining import with_parent, with_threshold
 
 router = APIRouter(tags=["Models"])
 
@@ -20,6 +30,12 @@ _EXAMPLE = {
     "params": {"n_estimators": 6, "learning_rate": 1, "max_depth": 1, "init": "zero"},
     "trace": True,
 }
+
+
+class CopyRequest(NameAndTags):
+    """The options of a copy."""
+
+    threshold: Probability | None = Field(None, description="Above it, the answer is positive.")
 
 
 class ModelList(BaseModel):
@@ -39,8 +55,58 @@ async def train(
     request: Request, response: Response, service: CurrentService, key: IdempotencyKey = None
 ) -> ModelDocument:
     """Train a model on a table. Once accepted, the training goes on even if you hang up."""
-    record, has_waited = await service.trainings.train(request, key)
-    response.status_code = 201 if has_waited else 202
+    return _created(response, *await service.trainings.train(request, key))
+
+
+@router.post(
+    "/models/{model_id}/retrain",
+    status_code=201,
+    responses={202: {"model": ModelDocument, "description": "Accepted, with `wait=false`."}},
+    openapi_extra=table_request(RetrainRequest, example=_EXAMPLE),
+)
+async def retrain(
+    loaded: CurrentModel,
+    request: Request,
+    response: Response,
+    service: CurrentService,
+    key: IdempotencyKey = None,
+) -> ModelDocument:
+    """Train a new model on a table, with this one's options. Those that you give override them."""
+    return _created(
+        response, *await service.trainings.train(request, key, (loaded.id, loaded.model))
+    )
+
+
+@router.post(
+    "/models/{model_id}/copy",
+    status_code=201,
+    openapi_extra=json_request(CopyRequest, {"threshold": 0.3}),
+)
+async def copy_model(
+    loaded: CurrentModel,
+    request: Request,
+    response: Response,
+    service: CurrentService,
+    key: IdempotencyKey = None,
+) -> ModelDocument:
+    """Make a new model with the same trees, and another threshold."""
+    options = await read_small_json(request, CopyRequest, '{"threshold": 0.3}')
+    model = (
+        loaded.model
+        if options.threshold is None
+        else with_threshold(loaded.model, options.threshold)
+    )
+    submission = Submission.of(
+        new_id(), options.name, options.tags, key, [loaded.id, options.threshold]
+    )
+    add = service.store.records.add_finished
+    return _created(
+        response, await run_in_threadpool(add, submission, with_parent(model, loaded.id))
+    )
+
+
+def _created(response: Response, record: Record, is_finished: bool = True) -> ModelDocument:
+    response.status_code = 201 if is_finished else 202
     response.headers["Location"] = f"/models/{record.id}"
     return ModelDocument.of(record)
 
@@ -53,9 +119,16 @@ def list_models(
     name: Name | None = None,
     tag: Name | None = None,
     status: Status | None = None,
+    q: Annotated[
+        str | None,
+        Query(
+            max_length=200, pattern=r"^[^\x00]*$", description="Words in its name, tags or target."
+        ),
+    ] = None,
+    task: Task | None = None,
 ) -> ModelList:
     """List the models, newest first."""
-    page, next_cursor = service.store.records.search(limit, cursor, name, tag, status)
+    page, next_cursor = service.store.records.search(limit, cursor, name, tag, status, q, task)
     return ModelList(items=list(map(ModelDocument.of, page)), next_cursor=next_cursor)
 
 
@@ -63,6 +136,22 @@ def list_models(
 def get_model(record: CurrentRecord) -> ModelDocument:
     """Show a model, whatever its status."""
     return ModelDocument.of(record)
+
+
+@router.patch(
+    "/models/{model_id}",
+    openapi_extra=json_request(NameAndTags, {"name": "prices", "tags": ["2025"]}),
+)
+async def relabel_model(
+    model_id: ModelId, request: Request, service: CurrentService
+) -> ModelDocument:
+    """Change a model's name, its tags, or both. A name of null removes it."""
+    changes = (await read_small_json(request, NameAndTags, '{"name": "prices"}')).model_dump(
+        exclude_unset=True
+    )
+    return ModelDocument.of(
+        await run_in_threadpool(service.store.records.relabel, model_id, changes)
+    )
 
 
 @router.delete("/models/{model_id}", status_code=204, response_class=Response)

@@ -55,7 +55,10 @@ ANY_ERROR: dict[int | str, dict[str, Any]] = {
 
 
 def table_request(
-    model: type[BaseModel], example: dict[str, Any], in_path: Sequence[Any] = ()
+    model: type[BaseModel],
+    example: dict[str, Any],
+    in_path: Sequence[Any] = (),
+    needs_table: bool = True,
 ) -> dict[str, Any]:
     """Return the `openapi_extra` of a route that takes a table and the options in `model`.
 
@@ -78,7 +81,7 @@ def table_request(
     content: dict[str, Any] = {
         "application/json": {"schema": {"anyOf": [document, _RECORDS]}, "example": example},
         "multipart/form-data": {
-            "schema": {"type": "object", "properties": files | flat, "required": ["file"]}
+            "schema": {"type": "object", "properties": files | _blank(flat), "required": ["file"]}
         },
     }
     content["text/tab-separated-values"] = {"schema": _TEXT}
@@ -90,7 +93,7 @@ def table_request(
     ]
     return {
         "requestBody": {
-            "required": True,
+            "required": needs_table,
             "description": "The table, which may be gzipped. Give each option in one place only.",
             "content": content,
         },
@@ -98,9 +101,25 @@ def table_request(
     }
 
 
+def json_request(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
+    """Return the `openapi_extra` of a route that reads a small JSON body by hand."""
+    content = {"schema": model.model_json_schema(), "example": example}
+    return {"requestBody": {"content": {"application/json": content}}}
+
+
+def _blank(options: dict[str, Any]) -> dict[str, Any]:
+    """Give a form's fields an empty example, or /docs would fill each with a made-up value."""
+    return {
+        name: schema | {"example": [] if schema.get("type") == "array" else ""}
+        for name, schema in options.items()
+    }
+
+
 def _as_text(option: Option) -> dict[str, Any]:
     """Return an option's schema for a query or a form, which has no null and lists a map."""
     about = option.schema.get("description", "")
+    if {"array", "string"} <= option.kinds:
+        return {"type": "string", "description": f"{about} Write a list as JSON."}
     if "object" in option.kinds:
         about += " Repeat it for each entry, as `key:value`."
         return {"type": "array", "items": {"type": "string"}, "description": about}

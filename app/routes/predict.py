@@ -9,7 +9,7 @@ from app.readers.request import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, get_loaded_model, get_service
 from app.routes.openapi import ANY_ERROR, MODEL_ID_PARAMETER, TABLE_ANSWER, table_request
 from app.routes.schemas import Scored
-from app.scoring.predict import EvaluateOptions, PredictOptions, evaluation, predictions_response
+from app.scoring.predict import EvaluateOptions, PredictOptions, evaluation
 from app.scoring.writers import table_media_type
 from gbdt_core.errors import Notice
 
@@ -28,6 +28,7 @@ class Predictions(Scored):
         description="[row][round], or [row][output][round]. With `base_value`, the raw score."
     )
     intervals: list[list[float]] | None = Field(None, description="[row][low, high], if asked.")
+    survival: list[list[float]] | None = Field(None, description="[row][time], for `times`.")
 
 
 class ThresholdMetrics(BaseModel):
@@ -41,15 +42,29 @@ class ThresholdMetrics(BaseModel):
     positive_share: float
 
 
-class Comparison(BaseModel):
+class Difference(BaseModel):
     """One metric of both models on the same rows. A value that overflows is null."""
 
-    model_id: str = Field(description="The other model.")
-    metric: str
     value: float | None
     against_value: float | None
     difference: float | None = Field(description="`value` less `against_value`.")
     interval: list[float | None] | None = Field(description="The difference's paired 95% interval.")
+
+
+class Comparison(Difference):
+    """Two models by their main metric, and under `metrics` by every one."""
+
+    model_id: str = Field(description="The other model.")
+    metric: str
+    metrics: dict[str, Difference]
+
+
+class Segment(BaseModel):
+    """The rows that have one value in the column `by`."""
+
+    value: str | None
+    n_rows: int
+    metrics: dict[str, Any]
 
 
 class Evaluation(BaseModel):
@@ -60,6 +75,7 @@ class Evaluation(BaseModel):
     metrics: dict[str, Any]
     thresholds: list[ThresholdMetrics] | None = Field(description="For binary models.")
     against: Comparison | None
+    by: list[Segment] | None = Field(None, description="The commonest first.")
     warnings: list[Notice]
 
 
@@ -78,7 +94,7 @@ async def predict(request: Request) -> Response:
     loaded = await get_loaded_model(request.path_params["model_id"], request, service)
     upload = await read_upload(request, PredictOptions, service.limits, loaded.model.schema)
     media_type = table_media_type(request)
-    return await predictions_response(loaded, upload, media_type, service.limits, service.threads)
+    return await service.scorer.response(loaded, upload, media_type)
 
 
 @router.post(
@@ -87,7 +103,9 @@ async def predict(request: Request) -> Response:
 )
 async def evaluate(loaded: CurrentModel, request: Request, service: CurrentService) -> Evaluation:
     """Measure a model on a table that holds its target column."""
-    upload = await read_upload(request, EvaluateOptions, service.limits, loaded.model.schema)
+    upload = await read_upload(
+        request, EvaluateOptions, service.limits, (loaded.model.forecaster or loaded.model).schema
+    )
     against = upload.options.against
     other = None if against is None else await service.cache.get(against)
     return Evaluation(**await upload.run(evaluation, loaded, upload, other, service.limits))

@@ -66,6 +66,17 @@ class ModelDocument(BaseModel):
     quantiles: list[float] | None
     has_intervals: bool | None
     has_trace: bool | None
+    has_profile: bool | None = Field(
+        description="Whether `/drift` and `/monitor` can compare rows."
+    )
+    explanations: Literal["exact", "shared"] | None = Field(
+        description="`shared` if a derived input's effect is divided among its columns."
+    )
+    targets: list[dict[str, Any]] | None = Field(description="If several: name and classes.")
+    group: str | None = Field(description="A ranking's column of queries.")
+    event: str | None = Field(description="A survival model's column of events.")
+    forecast: dict[str, Any] | None = Field(description="A forecast's columns and horizon.")
+    parent: str | None = Field(description="The model that it was retrained or copied from.")
     metrics: dict[str, Any] | None = Field(description="`train`, and `validation` on unseen rows.")
     provenance: dict[str, Any] | None
     warnings: list[Notice]
@@ -76,6 +87,8 @@ class ModelDocument(BaseModel):
     def of(cls, record: Record) -> Self:
         """Build the document of a stored record."""
         blank: dict[str, Any] = dict.fromkeys(cls.model_fields) | {"warnings": []}
+        if record.status == "ready":  # the first release did not describe these
+            blank |= {"has_profile": False, "explanations": "exact"}
         return cls.model_validate(blank | record.description | vars(record))
 
 
@@ -83,10 +96,12 @@ class Scored(BaseModel):
     """The fields that the answers of `predict` and `explain` share."""
 
     model_id: str
-    predictions: list[ClassLabel] | list[list[float]]
+    predictions: list[ClassLabel] | list[list[float]] | list[list[ClassLabel]]
     probabilities: list[list[float]] | None = Field(description="[row][class]")
     classes: list[ClassLabel] | None
     link: LinkName
     warnings: list[Notice]
+    ranks: list[int] | None = Field(None, description="In a ranking: within each query, from 1.")
+    target_probabilities: list[list[float]] | None = Field(None, description="[row][target]")
     offsets: list[float] | None = Field(None, description="If the model has an offset column.")
     kept: dict[str, list[Any]] | None = Field(None, description="The columns named by `keep`.")

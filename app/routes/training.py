@@ -22,6 +22,7 @@ class History(BaseModel):
     metric: str | None = None
     train: list[float | None] | None = Field(None, description="The loss after each round.")
     validation: list[float | None] | None = None
+    validation_metric: str | None = Field(None, description="If the param `metric` names another.")
     held_out: dict[str, list[float]] | None = Field(
         None, description="For regression: `actual` and `predicted` on some unseen rows."
     )

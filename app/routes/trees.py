@@ -2,19 +2,25 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.errors import Problem
+from app.readers.request import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService
+from app.routes.openapi import table_request
+from app.routes.schemas import ClassLabel
 from app.scoring.accept import preferred
 from app.scoring.explain import page_of_trees, tree_rules
+from app.scoring.trace import trace_upload, traced_rounds
 from app.scoring.writers import JsonResponse
-from gbdt_core.limits import excess_length
+from gbdt_core.errors import Notice
 from gbdt_core.model.explain import svg
+from gbdt_core.training import TrainOptions
 
 router = APIRouter(tags=["Trees"])
 
+_EXAMPLE = {"X": [[1], [2], [3], [4]], "y": [5.6, 5.7, 8.9, 9.0], "n_estimators": 2, "max_depth": 1}
 SVG = "image/svg+xml"
 _FORMS = {"json": "application/json", "text": "text/plain", "svg": SVG}
 _SVG_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
@@ -37,7 +43,9 @@ class Split(BaseModel):
 
     id: int
     rule: str = Field(description="In words, what sends a row left.")
-    feature: str
+    feature: str | None = Field(description="Null if the split reads several columns.")
+    input: str | None = Field(None, description="What a derived input is called.")
+    sources: list[str] | None = Field(None, description="The columns of a derived input.")
     part: Literal["hour", "weekday", "day", "month", "day_of_year"] | None = Field(
         description="The part of a date that is tested. Weekdays count from Monday, which is 0."
     )
@@ -96,6 +104,18 @@ class Trace(BaseModel):
     rounds: list[Round]
 
 
+class UnstoredTrace(BaseModel):
+    """Every round of a fit that was not stored."""
+
+    model_id: None
+    base_value: float
+    classes: list[ClassLabel] | None = Field(
+        description="If there are two, they stand for 0 and 1."
+    )
+    rounds: list[Round]
+    warnings: list[Notice]
+
+
 @router.get("/models/{model_id}/trees", response_model=Trees)
 def trees(
     loaded: CurrentModel,
@@ -147,12 +167,18 @@ def tree(
 @router.get("/models/{model_id}/trace", response_model=Trace)
 def trace(loaded: CurrentModel, service: CurrentService) -> Response:
     """Show every step of a training that was started with `trace=true`."""
-    model = loaded.model
-    if model.report.trace is None:
+    if loaded.model.report.trace is None:
         detail = "This model has no trace. Train it again with trace=true and n_estimators."
         raise Problem(404, "no_trace", detail)
-    rules = tree_rules(model, service.limits)
-    names = (each.get("feature") for steps in model.report.trace for each in steps["candidates"])
-    rules.budget.spend(sum(map(excess_length, names)))
-    rounds = [{**steps, "tree": rules.tree(k)} for k, steps in enumerate(model.report.trace)]
-    return JsonResponse({"model_id": loaded.id, "rounds": rounds})
+    return JsonResponse(
+        {"model_id": loaded.id, "rounds": traced_rounds(loaded.model, service.limits)}
+    )
+
+
+@router.post(
+    "/trace", response_model=UnstoredTrace, openapi_extra=table_request(TrainOptions, _EXAMPLE)
+)
+async def trace_a_fit(request: Request, service: CurrentService) -> Response:
+    """Show every step of a small plain fit, and store nothing."""
+    upload = await read_upload(request, TrainOptions, service.limits)
+    return JsonResponse(await upload.run(trace_upload, upload, service.limits))

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import Field, model_validator
 from starlette.responses import Response
 
 from app.readers.request import Upload
@@ -24,6 +24,7 @@ from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits, excess_length
 from gbdt_core.model import Model
 from gbdt_core.model.explain import explain_rows
+from gbdt_core.model.explain.effects import Direction
 from gbdt_core.model.explain.rules import Rules
 
 _PAGE_SIZE = 100_000  # nodes and listed categories; a page ends with the tree that passes this
@@ -35,8 +36,17 @@ class ExplainOptions(AnswerOptions):
     """The options of an explanation."""
 
     top: int | None = Field(None, ge=1, description="Add each row's largest effects as `reasons`.")
+    direction: Direction | None = Field(
+        None, description="Only reasons that push the score this way."
+    )
     paths: bool = Field(False, description="Add the leaf and the rules of each row in each tree.")
     staged: bool = Field(False, description="Add each row's answer after each round.")
+
+    @model_validator(mode="after")
+    def _has_top(self) -> Self:
+        if self.direction and not self.top:
+            raise ValueError("direction chooses among reasons, so it needs top, such as top=4")
+        return self
 
 
 def explanation(
@@ -46,7 +56,7 @@ def explanation(
     model, options, table = loaded.model, upload.options, upload.table()
     table.check_size(limits, len(model.schema.columns))
     rows, columns = model.encode(table), model.schema.columns
-    n_values = _check_size(model, options, len(rows.values), limits)
+    n_values = check_size(model, options, len(rows.values), limits)
     result = explain_rows(model, rows, threads)
     expected, several = result.expected_value, model.forest.n_outputs > 1
     answer = common_fields(loaded, table, rows, result.prediction, options.keep, limits) | {
@@ -55,7 +65,7 @@ def explanation(
         "values": result.effects if several else result.effects[:, 0],
     }
     if options.top:
-        answer["reasons"] = reasons = result.reasons(options.top)
+        answer["reasons"] = reasons = result.reasons(options.top, options.direction)
         texts = (reason[key] for row in reasons for reason in row for key in ("feature", "value"))
         text_budget(limits).spend(
             sum(excess_length(text) * n for text, n in Counter(texts).items())
@@ -68,7 +78,7 @@ def explanation(
     return json_response(answer, n_values)
 
 
-def _check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limits) -> int:
+def check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limits) -> int:
     """Refuse an answer that would be too large, or else return how many numbers it has."""
     forest, n_columns = model.forest, len(model.schema.columns)
     n_values = n_rows * (forest.n_outputs * n_columns + options.staged * forest.n_trees)
@@ -112,7 +122,9 @@ def explanation_frames(
         expected, effects = result.expected_value, result.effects
         columns = model.table_columns(result.prediction)
         if options.top:
-            largest = np.array(names, object)[result.largest(options.top)]
+            largest = np.array([*names, None], object)[
+                result.largest(options.top, options.direction)
+            ]
             columns |= ((f"reason_{k}", each) for k, each in enumerate(largest.T, start=1))
         for k, suffix in enumerate(suffixes):
             columns[f"expected_value{suffix}"] = np.full(len(effects), expected[k])

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import polars as pl
@@ -10,6 +11,7 @@ from starlette.responses import Response
 
 from app.readers.request import Upload
 from app.scoring.cache import LoadedModel
+from app.scoring.recorder import Recorder
 from app.scoring.writers import (
     AnswerOptions,
     answer_frame,
@@ -20,11 +22,11 @@ from app.scoring.writers import (
     table_response,
     text_budget,
 )
-from gbdt_core.data import Encoded
+from gbdt_core.data import Encoded, Table
 from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
-from gbdt_core.model import Model, Prediction
+from gbdt_core.model import Prediction
 from gbdt_core.model.evaluate import evaluate
 
 _CONTRIBUTIONS_UNASKED = 1_000_000
@@ -42,6 +44,12 @@ class PredictOptions(AnswerOptions):
     threshold: float | None = Field(
         None, ge=0, le=1, description="The probability above which a binary model says positive."
     )
+    times: list[float] | None = Field(
+        None, max_length=1_000, description="For survival: add the chance of lasting past each."
+    )
+    row_id: str | None = Field(
+        None, description="A column of ids. The predictions are kept, to be joined to outcomes."
+    )
 
 
 class EvaluateOptions(BaseModel):
@@ -50,85 +58,114 @@ class EvaluateOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     against: str | None = Field(None, description="Another model's id or alias, to compare with.")
+    by: str | None = Field(None, description="A column, for each of whose values to measure too.")
     drop_missing_target: DropMissingTarget = False
 
 
-async def predictions_response(
-    loaded: LoadedModel,
-    upload: Upload[PredictOptions],
-    media_type: str | None,
-    limits: Limits,
-    threads: int,
-) -> Response:
-    """Score an upload, and answer with a table of `media_type`, or with JSON if that is None."""
-    if media_type:
-        frames = _frames(loaded, upload, limits, threads)
-        return await upload.run(table_response, media_type, frames, upload.options.escape, limits)
-    if not upload.is_small or upload.table().n_rows * loaded.row_cost > _COST_ON_LOOP:
-        return await upload.run(_json_answer, loaded, upload, limits, threads)
-    # A few rows are scored on the event loop, in less time than a thread takes to wake. Under load,
-    # yielding has all waiting requests read, then all scored, then all sent. Each step's code then
-    # stays in the CPU's caches, and about a fifth more requests are answered.
-    await asyncio.sleep(0)
-    answer = _json_answer(loaded, upload, limits, threads)
-    await asyncio.sleep(0)
-    return answer
+@dataclass(frozen=True)
+class Scorer:
+    """Scores tables for every route that serves predictions, and has them recorded."""
+
+    limits: Limits
+    threads: int
+    recorder: Recorder
+
+    async def response(
+        self, loaded: LoadedModel, upload: Upload[PredictOptions], media_type: str | None
+    ) -> Response:
+        """Score an upload. Answer with a table of `media_type`, or with JSON if that is None."""
+        if media_type:
+            frames, escape = self._frames(loaded, upload), upload.options.escape
+            return await upload.run(table_response, media_type, frames, escape, self.limits)
+        if not upload.is_small or not is_quick(loaded, upload.table()):
+            return await upload.run(self._json, loaded, upload)
+        # A few rows are scored on the event loop, in less time than a thread takes to wake. Under
+        # load, yielding has all waiting requests read, then all scored, then all sent. Each step's
+        # code then stays in the CPU's caches, and about a fifth more requests are answered.
+        await asyncio.sleep(0)
+        answer = self._json(loaded, upload)
+        await asyncio.sleep(0)
+        return answer
+
+    def fields(
+        self, loaded: LoadedModel, table: Table, options: PredictOptions
+    ) -> tuple[dict[str, Any], int]:
+        """Return the fields of a JSON answer, and about how many values they hold."""
+        model, limits = loaded.model, self.limits
+        table.check_size(limits, len(model.schema.columns))
+        rows, forest = model.encode(table), model.forest
+        n_scores = len(rows.values) * forest.n_outputs
+        n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
+        n_parts = n_contributions(
+            n_scores * min(n_rounds, forest.n_rounds), options.contributions, rows.warnings
+        )
+        n_values = n_scores * (1 + len(options.times or ())) + (n_parts or 0)
+        check_answer_size(n_values, limits)
+        result = self._predict(loaded, table, rows, options, n_parts is not None)
+        answer = common_fields(loaded, table, rows, result, options.keep, limits)
+        answer["base_value"] = model.base_value
+        if result.intervals is not None:
+            answer["intervals"] = result.intervals
+        answer["contributions"] = result.contributions
+        return answer, n_values
+
+    def _json(self, loaded: LoadedModel, upload: Upload[PredictOptions]) -> Response:
+        return json_response(*self.fields(loaded, upload.table(), upload.options))
+
+    def _frames(
+        self, loaded: LoadedModel, upload: Upload[PredictOptions]
+    ) -> Iterator[pl.DataFrame]:
+        model, options, budget = loaded.model, upload.options, text_budget(self.limits)
+        with_parts = options.contributions == "trees"
+        per_row = max(
+            model.forest.n_outputs, model.forest.n_trees * with_parts, len(options.times or ())
+        )
+        for table in upload.chunks(chunk_rows(per_row, loaded, options)):
+            rows = model.encode(table)
+            result = self._predict(loaded, table, rows, options, with_parts)
+            yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
+
+    def _predict(
+        self,
+        loaded: LoadedModel,
+        table: Table,
+        rows: Encoded,
+        options: PredictOptions,
+        with_parts: bool,
+    ) -> Prediction:
+        result = loaded.model.predict(
+            rows,
+            contributions=with_parts,
+            n_rounds=options.n_rounds,
+            interval=options.interval,
+            threshold=options.threshold,
+            times=options.times,
+            n_threads=self.threads,
+        )
+        if options.row_id is not None:
+            self.recorder.keep(loaded, table, options.row_id, result.raw)
+        # The first rounds alone predict otherwise than the profile's model did.
+        self.recorder.count(
+            loaded, rows, result.raw if options.n_rounds is None else result.raw[:0]
+        )
+        return result
 
 
-def _json_answer(
-    loaded: LoadedModel, upload: Upload[PredictOptions], limits: Limits, threads: int
-) -> Response:
-    model, options, table = loaded.model, upload.options, upload.table()
-    table.check_size(limits, len(model.schema.columns))
-    rows, forest = model.encode(table), model.forest
-    n_scores = len(rows.values) * forest.n_outputs
-    n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
-    n_parts = _n_contributions(n_scores * min(n_rounds, forest.n_rounds), options, rows)
-    check_answer_size(n_scores + (n_parts or 0), limits)
-    result = _predict(model, options, rows, n_parts is not None, threads)
-    answer = common_fields(loaded, table, rows, result, options.keep, limits)
-    answer["base_value"] = model.base_value
-    if result.intervals is not None:
-        answer["intervals"] = result.intervals
-    answer["contributions"] = result.contributions
-    return json_response(answer, n_scores + (n_parts or 0))
+def is_quick(loaded: LoadedModel, table: Table) -> bool:
+    """Say whether a small table may be scored on the event loop."""
+    return table.n_rows * loaded.row_cost <= _COST_ON_LOOP and table.n_rows <= 1_000
 
 
-def _n_contributions(n_parts: int, options: PredictOptions, rows: Encoded) -> int | None:
+def n_contributions(n_parts: int, asked: str | None, warnings: list[Notice]) -> int | None:
     """Return `n_parts`, or None if a JSON answer leaves the contributions out."""
-    if options.contributions is None and n_parts > _CONTRIBUTIONS_UNASKED:
+    if asked is None and n_parts > _CONTRIBUTIONS_UNASKED:
         message = (
             f"The trees' contributions are {n_parts:,} values, so they are left out. "
             "Ask with contributions=trees, or silence this with contributions=none."
         )
-        rows.warnings.append(Notice("contributions_left_out", None, message))
+        warnings.append(Notice("contributions_left_out", None, message))
         return None
-    return None if options.contributions == "none" else n_parts
-
-
-def _frames(
-    loaded: LoadedModel, upload: Upload[PredictOptions], limits: Limits, threads: int
-) -> Iterator[pl.DataFrame]:
-    model, options, budget = loaded.model, upload.options, text_budget(limits)
-    with_parts = options.contributions == "trees"
-    per_row = max(model.forest.n_outputs, model.forest.n_trees * with_parts)
-    for table in upload.chunks(chunk_rows(per_row, loaded, options)):
-        rows = model.encode(table)
-        result = _predict(model, options, rows, with_parts, threads)
-        yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
-
-
-def _predict(
-    model: Model, options: PredictOptions, rows: Encoded, with_parts: bool, threads: int
-) -> Prediction:
-    return model.predict(
-        rows,
-        contributions=with_parts,
-        n_rounds=options.n_rounds,
-        interval=options.interval,
-        threshold=options.threshold,
-        n_threads=threads,
-    )
+    return None if asked == "none" else n_parts
 
 
 def evaluation(
@@ -139,7 +176,11 @@ def evaluation(
     for each in filter(None, (loaded, other)):
         table.check_size(limits, len(each.model.schema.columns))
     result = evaluate(
-        loaded.model, table, other.model if other else None, drop_missing_target=drops
+        loaded.model,
+        table,
+        other.model if other else None,
+        drop_missing_target=drops,
+        by=upload.options.by,
     )
     if other:
         result["against"] = {"model_id": other.id, **result["against"]}

@@ -19,7 +19,7 @@ from app.scoring.accept import preferred
 from app.scoring.cache import LoadedModel
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import Cells, as_list, json_value, shown, text_of
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits, TextBudget, excess_length
 from gbdt_core.model import Prediction
 
@@ -100,6 +100,11 @@ def table_media_type(request: Request) -> str | None:
     return None if FORMAT_OF_MEDIA_TYPE[best] == "json" else best
 
 
+def warning_header(notice: Notice) -> str:
+    """Return a warning as the value of a header, in which all but printable ASCII is escaped."""
+    return f"{notice.code}: {ascii(notice.message[:500])[1:-1]}"
+
+
 def text_budget(limits: Limits) -> TextBudget:
     """Return the budget for the long names and labels that an answer repeats from row to row."""
     return TextBudget(limits, "Send fewer rows at a time")
@@ -175,6 +180,11 @@ def _series(cells: Cells) -> pl.Series:
     if len(kinds) > 1:
         values = [cell if cell is None or type(cell) is str else text_of(cell) for cell in values]
     return pl.Series(values)
+
+
+def plain_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """Return named columns as one chunk of an answer."""
+    return pl.DataFrame({name: _series(cells) for name, cells in columns.items()})
 
 
 def _row_warnings(rows: Encoded) -> pl.Series:
@@ -256,6 +266,7 @@ def common_fields(
 ) -> dict[str, Any]:
     """Return the fields that the JSON answers of `predict` and `explain` share."""
     answer: dict[str, Any] = {"model_id": loaded.id, **result.fields, "warnings": rows.warnings}
+    answer |= result.objective.table_fields(table, result.raw)
     if loaded.has_long_labels:
         text_budget(limits).spend(_excess_in(answer["predictions"]))
     if rows.offset is not None:
@@ -272,7 +283,12 @@ def common_fields(
 def chunk_rows(n_values: int, loaded: LoadedModel, options: AnswerOptions) -> int:
     """Return how many rows make a chunk, if each has so many values beside its own cells."""
     n_cells = len(loaded.model.schema.columns) + len(options.keep or ())
-    return max(1, _CHUNK_VALUES // max(n_values, n_cells // 4))
+    return rows_per_chunk(max(n_values, n_cells // 4))
+
+
+def rows_per_chunk(n_values: int) -> int:
+    """Return how many rows of so many values each make a chunk."""
+    return max(1, _CHUNK_VALUES // max(n_values, 1))
 
 
 def check_answer_size(n_values: int, limits: Limits) -> None:

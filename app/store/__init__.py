@@ -1,11 +1,14 @@
 """The store: records in a SQL database, and model files in the data folder."""
 
+import time
+
 from app.settings import Settings
 from app.store.aliases import Aliases
 from app.store.database import Database
 from app.store.files import Files
 from app.store.queue import Queue
 from app.store.records import Records
+from app.store.served import Served
 
 
 class Store:
@@ -17,9 +20,14 @@ class Store:
         self.records = Records(self.database, self.files)
         self.aliases = Aliases(self.database)
         self.queue = Queue(self.database, self.files, settings)
+        self.served = Served(self.database, settings)
+        self._next_pruning = 0.0
 
     def clean_up(self, idle_seconds: float) -> None:
-        """Remove old events, and the work folders that killed processes left that long ago."""
+        """Remove what is past its retention, and the work folders abandoned that long ago."""
         for model_id in self.files.idle_work_folders(idle_seconds):
             self.records.remove_leftovers(model_id)
         self.queue.delete_old_events()
+        if time.monotonic() >= self._next_pruning:  # it reads every kept prediction, so it is rarer
+            self._next_pruning = time.monotonic() + 6 * idle_seconds
+            self.served.delete_old()

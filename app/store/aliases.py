@@ -124,9 +124,9 @@ def _check_compatible(name: str, old: dict[str, Any], new: dict[str, Any]) -> No
     if not changes and list(had) != list(needs):
         changes.append(f"its columns are {list(needs)}, not {list(had)}"[:500])
     changes += [
-        f"it has the {key} {new[key]}, not {old[key]}"[:500]
-        for key in ("task", "classes", "quantiles")
-        if repr(old[key]) != repr(new[key])  # to Python, but not to callers, 1 equals true
+        f"it has the {key} {new.get(key)}, not {old.get(key)}"[:500]
+        for key in ("task", "classes", "quantiles", "targets")
+        if repr(old.get(key)) != repr(new.get(key))  # to Python, but not to callers, 1 equals true
     ]
     if changes:
         raise ConflictError(
@@ -137,5 +137,10 @@ def _check_compatible(name: str, old: dict[str, Any], new: dict[str, Any]) -> No
 
 
 def _needed_columns(description: dict[str, Any]) -> dict[str, str]:
-    columns = {feature["name"]: feature["type"] for feature in description["features"]}
+    if forecast := description.get("forecast"):
+        return {forecast["time"]: "time", **dict.fromkeys(forecast["series"], "series")}
+    # A table may lack a text column, so no caller depends on one.
+    columns = {
+        each["name"]: each["type"] for each in description["features"] if each["type"] != "text"
+    }
     return columns | ({description["offset"]: "number"} if description["offset"] else {})

@@ -16,7 +16,7 @@ from app.settings import Settings
 from app.store.database import Database
 from app.store.errors import ConflictError, QueueFullError
 from app.store.files import Files
-from app.store.records import ACTIVE, Record, Submission, add, find, find_retried
+from app.store.records import ACTIVE, Record, Submission, add, described, find, find_retried
 from app.store.tables import events, models
 
 EVENTS_KEPT_SECONDS = 600
@@ -115,8 +115,9 @@ class Queue:
         with self._database.writing() as connection:
             if not _update_held(connection, lease, status="ready", checksum=checksum):
                 return False
-            known = find(connection, lease.model_id).description
-            _update_held(connection, lease, description=known | description, **_NO_LEASE)
+            record = find(connection, lease.model_id)
+            values = described(record.name, record.description | description)
+            _update_held(connection, lease, **values, **_NO_LEASE)
             self._files.publish(lease.draft, lease.model_id)
             return True
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any, Literal, Self, get_args
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Text, cast, delete, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Text, cast, delete, func, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
 from app.monitoring.logs import request_id
@@ -91,7 +91,14 @@ class Records:
             return find(connection, reference)
 
     def search(
-        self, limit: int, cursor: str | None, name: str | None, tag: str | None, status: str | None
+        self,
+        limit: int,
+        cursor: str | None,
+        name: str | None,
+        tag: str | None,
+        status: str | None,
+        text: str | None = None,
+        task: str | None = None,
     ) -> tuple[list[Record], str | None]:
         """Return a page of up to `limit` records, newest first, and the next page's cursor.
 
@@ -109,6 +116,10 @@ class Records:
             query = query.where(models.c.id.in_(select(tags.c.model_id).where(tags.c.tag == tag)))
         if status is not None:
             query = query.where(models.c.status == status)
+        if task is not None:
+            query = query.where(models.c.task == task)
+        for word in (text or "").casefold().split():
+            query = query.where(models.c.search_text.contains(word, autoescape=True))
         with self._database.reading() as connection:
             found = connection.execute(query).all()
             n_fitting = bisect(list(accumulate(size for _, size in found)), _PAGE_BYTES)
@@ -117,6 +128,18 @@ class Records:
                 _RECORDS.where(models.c.position.in_(page)).order_by(newest_first)
             )
             return [Record(*row) for row in rows], str(page[-1]) if len(found) > len(page) else None
+
+    def relabel(self, reference: str, changes: dict[str, Any]) -> Record:
+        """Change a model's `name`, its `tags` or both, and return its record."""
+        with self._database.writing() as connection:
+            record = find(connection, reference)
+            name, description = changes.get("name", record.name), dict(record.description)
+            if "tags" in changes:
+                connection.execute(delete(tags).where(tags.c.model_id == record.id))
+                description["tags"] = _add_tags(connection, record.id, changes["tags"])
+            values = {"name": name, **described(name, description)}
+            connection.execute(update(models).where(models.c.id == record.id).values(values))
+            return find(connection, record.id)
 
     def count_by_status(self) -> dict[str, int]:
         """Return the number of models of each status."""
@@ -234,7 +257,7 @@ def add(
             name=submission.name,
             status=status,
             created_at=timestamp(),
-            description={"tags": labels, **description},
+            **described(submission.name, {"tags": labels, **description}),
             checksum=checksum,
             idempotency_key=submission.idempotency_key,
             request_digest=submission.digest,
@@ -242,9 +265,21 @@ def add(
             attempts=0,
         )
     )
-    if labels:
-        connection.execute(insert(tags), [{"model_id": submission.id, "tag": t} for t in labels])
+    _add_tags(connection, submission.id, labels)
     return find(connection, submission.id)
+
+
+def described(name: str | None, description: dict[str, Any]) -> dict[str, Any]:
+    """Return the values of a record's description, and of the columns that it is searched by."""
+    words = [name or "", *description.get("tags", ()), description.get("target") or ""]
+    text = "\n".join(words).casefold().replace("\0", "")
+    return {"description": description, "task": description.get("task"), "search_text": text}
+
+
+def _add_tags(connection: Connection, model_id: str, given: list[str]) -> list[str]:
+    if labels := list(dict.fromkeys(given)):
+        connection.execute(insert(tags), [{"model_id": model_id, "tag": tag} for tag in labels])
+    return labels
 
 
 def _unaliased_id(connection: Connection, reference: str) -> str:

@@ -1,6 +1,17 @@
 """The SQL schema. A change here needs a migration beside it, in `migrations/versions`."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -29,6 +40,8 @@ models = Table(
     Column("lease_until", Double),
     Column("attempts", Integer, nullable=False),
     Column("progress", JSON),
+    Column("task", Text),
+    Column("search_text", Text),  # its name, tags and target, in one letter case
     sqlite_autoincrement=True,
 )
 
@@ -56,4 +69,26 @@ aliases = Table(
     Column("alias", Text, primary_key=True),
     Column("model_id", ForeignKey("models.id"), nullable=False, index=True),
     Column("history", JSON, nullable=False),
+)
+
+# The histograms of the rows that a model has served on one day, and a summary of their drift.
+served_days = Table(
+    "served_days",
+    metadata,
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("day", Text, primary_key=True, index=True),
+    Column("counts", JSON, nullable=False),
+    Column("summary", JSON, nullable=False),
+)
+
+# The raw scores of the rows that were predicted with `row_id`, and their outcomes once known.
+kept_predictions = Table(
+    "kept_predictions",
+    metadata,
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("row_id", Text, primary_key=True),
+    Column("served_at", Double, nullable=False),
+    Column("raw", JSON, nullable=False),
+    Column("outcome", JSON(none_as_null=True)),
+    Index("ix_kept_predictions_age", "model_id", "served_at"),
 )

@@ -1,4 +1,4 @@
-"""What the estimators of both libraries share: open keywords, classes, and their arguments' forms."""
+"""What the estimators of both libraries share: open keywords, classes and arguments."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from inspect import signature
@@ -31,7 +31,7 @@ class PeerEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, **keywords: Any) -> None:
         self._keywords = list(self._defaults | keywords)
-        vars(self).update(self._defaults | keywords)
+        self.__dict__.update(self._defaults | keywords)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the keywords by name."""
@@ -40,7 +40,7 @@ class PeerEstimator(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **keywords: Any) -> Self:
         """Set keywords, which are checked at the next fit."""
         self._keywords = list(dict.fromkeys([*self._keywords, *keywords]))
-        vars(self).update(keywords)
+        self.__dict__.update(keywords)
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
@@ -116,7 +116,7 @@ class PeerEstimator(BaseEstimator):  # type: ignore[misc]
             raise unsupported("init_score or base_margin", "of several classes")
         self._booster = booster = Booster(self._task, settings, rows, eval_sets)
         self.n_features_in_ = booster.estimator.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(booster.estimator, "feature_names_in_"):
             self.feature_names_in_ = booster.estimator.feature_names_in_
         if hasattr(self, "classes_"):  # so that a saved model answers with the user's own labels
@@ -172,6 +172,13 @@ def column_options(
         "monotone": {name(k): int(v) for k, v in (directions or {}).items() if v} or None,
         "interactions": None if sets is None else [list(map(name, each)) for each in sets],
     }
+
+
+def continuing(earlier: Any) -> dict[str, Any]:
+    """Return the keywords that go on from a fitted estimator, its booster, or a saved file."""
+    earlier = getattr(earlier, "_booster", earlier)
+    source = earlier.with_class_positions() if isinstance(earlier, Booster) else earlier
+    return {"continue_from": source, "types": None}
 
 
 def group_ids(sizes: Data) -> Array | None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,7 +27,7 @@ _ESTIMATORS = {"regression": GBDTRegressor, "classification": GBDTClassifier, "r
 
 
 class _PeerParams(TrainParams):
-    """Our params, and the fields of `BoostingParams` that only the other libraries have words for."""
+    """Our params, and the fields of `BoostingParams` that only the other libraries name."""
 
     colsample_per_tree: float | None = Field(None, gt=0, le=1)
     by_depth: bool | None = None
@@ -58,9 +59,9 @@ class Booster:
         self.best: tuple[int, list[Result]] | None = None  # the round from 0, if it stopped early
         self.results: list[Result] = []  # of the last round
         self.estimator: Any = _ESTIMATORS[task]()
-        own = self.estimator
+        own: Any = self.estimator
         own._params_type, own._absent = _PeerParams, settings.absent
-        vars(own).update(_in_relative_weights(settings, rows.weight))
+        own.__dict__.update(_in_relative_weights(settings, rows.weight))
         has_start = settings.start is not None and rows.offset is None
         if settings.start is not None or rows.offset is not None:
             own.init = "zero"
@@ -105,6 +106,13 @@ class Booster:
             replace(model, schema=replace(model.schema, target=target), objective=objective),
             own._reader.names,
         )
+
+    def with_class_positions(self) -> Any:
+        """Return a copy of the estimator that a later fit can continue from."""
+        twin = deepcopy(self)
+        if classes := twin.estimator._model.schema.target.classes:
+            twin.name_classes(list(range(len(classes))))
+        return twin.estimator
 
     @property
     def n_rounds(self) -> int:
@@ -161,6 +169,7 @@ class Booster:
 def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:
     """Restate penalties that count absolute weights and the library's hessians in our own."""
     params, factor = dict(settings.params), settings.hessian_factor
+    params["max_step"] = params["max_step"] or 1e300  # neither library caps a step unasked
     weights = np.ones(1) if weight is None else np.asarray(weight, float)
     unit = weights[weights > 0].mean() if (weights > 0).any() else 1.0
     for name, divisor in (
@@ -210,7 +219,9 @@ class _Evaluation:
             own = slice(start, start := start + len(rows.y))
             weight = None if rows.weight is None else np.asarray(rows.weight, float)
             targets = Targets(labels[own], weight, group=rows.group)
-            results += [(name, *metric(targets, predictions[own])) for metric in self._metrics]
+            results += [
+                Result(name, *metric(targets, predictions[own])) for metric in self._metrics
+            ]
         for name, metric_name, value, _ in results:
             if not np.isfinite(value):
                 raise GBDTError(

@@ -5,7 +5,20 @@ from typing import Any, NamedTuple
 
 from gbdt_core.errors import GBDTError
 
-Result = tuple[str, str, float, bool]  # the set, the metric, its value, and whether more is better
+
+class Result(NamedTuple):
+    """One metric of one set. LightGBM's own callbacks read these names."""
+
+    dataset_name: str
+    metric_name: str
+    metric_value: float
+    maximize: bool
+
+    metric_std_dev = None  # type: ignore[misc]
+
+    def is_cv_result(self) -> bool:
+        """Say that it is no mean over folds."""
+        return False
 
 
 class Round(NamedTuple):

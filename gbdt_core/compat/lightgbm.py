@@ -175,8 +175,11 @@ class LGBMModel(PeerEstimator):
             sample_weight = by_class if sample_weight is None else by_class * sample_weight
         rows = Rows(X, y, sample_weight, init_score, base.group_ids(group))
         rows, eval_sets = self._encode_classes(rows, eval_sets)
-        rows = _with_positive_weight(rows, given)
+        rows, as_given = _with_positive_weight(rows, given), rows
         settings = self._settings(given, rows, eval_metric)
+        if rows is not as_given and settings.start is None:  # LightGBM starts without those weights
+            share = np.average(as_given.y, weights=as_given.weight)
+            settings.start = math.log(share / (1 - share))
         names = base.column_names(X) if isinstance(feature_name, str) else list(feature_name)
         categories = given.get("categorical_feature", categorical_feature)
         categories = [] if isinstance(categories, str) and categories == "auto" else categories
@@ -185,11 +188,7 @@ class LGBMModel(PeerEstimator):
         settings.params |= base.column_options(X, positions, *constraints)
         settings.callbacks[:0] = callbacks or ()
         if init_model is not None:
-            earlier = getattr(init_model, "booster_", init_model)
-            settings.params |= {
-                "continue_from": getattr(earlier, "estimator", earlier),
-                "types": None,
-            }
+            settings.params, settings.start = settings.params | base.continuing(init_model), None
         self.feature_name_, self._has_own_loss = names, callable(given.get("objective"))
         return self._boost(settings, rows, eval_sets)
 

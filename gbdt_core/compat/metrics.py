@@ -20,7 +20,7 @@ _TINY = 1e-15
 
 def _log_loss(y: Floats, p: Floats, _: float) -> Floats:
     own = np.where(y > 0, p, 1 - p) if p.ndim == y.ndim else p[np.arange(len(y)), y.astype(int)]
-    return -np.log(own.clip(_TINY))
+    return np.asarray(-np.log(own.clip(_TINY)))
 
 
 def _error(y: Floats, p: Floats, _: float) -> Floats:

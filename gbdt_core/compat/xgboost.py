@@ -126,12 +126,7 @@ class XGBModel(PeerEstimator):
         if given.get("early_stopping_rounds"):
             settings.callbacks.append(EarlyStopping(given["early_stopping_rounds"], _last))
         if xgb_model is not None:
-            earlier = getattr(xgb_model, "_booster", xgb_model)
-            settings.params |= {
-                "continue_from": getattr(earlier, "estimator", earlier),
-                "types": None,
-            }
-            settings.start = None
+            settings.params, settings.start = settings.params | base.continuing(xgb_model), None
         return self._boost(settings, rows, eval_sets)
 
     def _rows(self, X: Data, y: Data, weight: Data, margin: Data, sizes: Data, qid: Data) -> Rows:
@@ -170,7 +165,9 @@ class XGBModel(PeerEstimator):
             raise unsupported("objective", objective)
         loss, metric = losses.get(objective) or next(iter(losses.values()))
         depth = given.get("max_depth", 6)
-        params = {ours: given.get(name, usual) for name, (ours, usual) in _OURS.items()} | {
+        params: dict[str, Any] = {
+            ours: given.get(name, usual) for name, (ours, usual) in _OURS.items()
+        } | {
             "loss": loss,
             "max_depth": depth or None,
             "max_leaves": given.get("max_leaves") or min(2 ** (depth or 15), MAX_LEAVES),

@@ -17,7 +17,7 @@ from gbdt_core.data.cells import NEVER_A_LEVEL, Cells, distinct_texts
 # patterns, since Python's own `\w` would break an Indic word at each vowel sign.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = rf"[\w--[{_UNSPACED}]]{{1,40}}|\S"
-_PHRASE = rf"[\p{{L}}\p{{M}}]\W*\s\W*\p{{L}}|[{_UNSPACED}]{{2}}"
+_PHRASE = rf"[\p{{L}}\p{{M}}]\W*\s\W*\p{{L}}|(?:\p{{L}}\w*\W*\s){{2}}\p{{L}}|[{_UNSPACED}]{{2}}"
 _PHRASE_SHARE, _PHRASE_SAMPLE = 1 / 3, 1_000
 
 

@@ -294,7 +294,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         source, earlier = self.continue_from, None
         if source is not None:
             is_fitted = hasattr(source, "_fitted_model")
-            earlier = source._fitted_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr, arg-type]
+            earlier = source._fitted_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr]
         loss, metric = self.loss, self.metric
         return Given(
             earlier, loss if callable(loss) else None, metric if callable(metric) else None

@@ -23,7 +23,7 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @by_partition
     def predict(self, X: Data) -> Floats:
-        """Return the predictions [row], or with several of those [row, quantile] or [row, target]."""
+        """Return the predictions [row], [row, quantile] or [row, target]."""
         return self._predict(X).response
 
     @by_partition

@@ -16,7 +16,7 @@ from scipy.special import gammaln
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Table
 from gbdt_core.data.cells import shown
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError, NoProfileError, Notice
 from gbdt_core.model.model import Model
 from gbdt_core.model.profile import MISSING, UNSEEN, Profile
 
@@ -54,10 +54,6 @@ class Drift:
     prediction: PredictionDrift
 
 
-class NoProfileError(GBDTError):
-    """The model has no profile to compare rows with."""
-
-
 def require_profile(model: Model) -> Profile:
     """Return a model's profile, or raise the error that says why it has none."""
     if model.profile is None:
@@ -67,8 +63,13 @@ def require_profile(model: Model) -> Profile:
 
 def why_no_profile(model: Model) -> str:
     """Say why a model has no profile, and how to get one."""
+    if model.forecaster:
+        return (
+            "A forecast model has no profile, since its series move on. Use /evaluate on new rows."
+        )
     return (
-        "The model has no profile of its training data, since it was imported without one or "
+        "The model has no profile of its training data, since it was imported without one, "
+        "trained on a sparse matrix, or "
         "trained by an earlier release. Train it again on its table, with POST /models or "
         "POST /models/{id}/retrain: the new model has one."
     )

@@ -1,7 +1,9 @@
 """Forecast with a model: choose the steps, score them, and measure the result."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from gbdt_core.features.lags import history_needed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model.forecaster import Examples, Forecaster
 from gbdt_core.model.model import Model
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +44,13 @@ class Forecast:
     def places(self) -> dict[str, list[Any]]:
         """Return the series and the time of each step, by the names of their columns."""
         forecaster, panel = require_forecaster(self.model), self.examples.panel
-        series, columns = panel.series_of(self.examples.origins).tolist(), {}
-        for k, name in enumerate(forecaster.series):
-            texts = [key[k] for key in panel.keys]
-            known = (*texts, *(key[k] for key in forecaster.history.keys))
-            are_whole = all(
-                text.isascii() and text.isdecimal() and text == str(int(text[:18]))
-                for text in known
-            )
-            cells: list[Any] = list(map(int, texts)) if are_whole else texts
-            columns[name] = [cells[each] for each in series]
+        series, names = (
+            panel.series_of(self.examples.origins).tolist(),
+            list(map(self._names, panel.keys)),
+        )
+        columns = {
+            name: [names[each][k] for each in series] for k, name in enumerate(forecaster.series)
+        }
         return columns | {forecaster.time: panel.step.show(self.examples.times)}
 
     def fields(
@@ -82,6 +83,28 @@ class Forecast:
             "contributions": None if parts is None else parts[:, 0] * lags.scales[:, None],
             "warnings": self.warnings,
         }
+
+    def history(self, n_steps: int) -> dict[str, Any]:
+        """Return the last known `values` of the series, with their `series` and `times`."""
+        panel = self.examples.panel
+        rows = panel.recent(n_steps, np.unique(panel.series_of(self.examples.origins))).rows()
+        names = [self._names(key) for key in rows.keys]
+        series = [
+            names[k][0] if len(names[k]) == 1 else names[k] or None for k in rows.series.tolist()
+        ]
+        return {"series": series, "times": panel.step.show(rows.times), "values": rows.values}
+
+    def _names(self, key: Key) -> list[Any]:
+        """Return the cells that name a series. A column of whole numbers gives numbers."""
+        return [
+            int(text) if is_whole else text
+            for text, is_whole in zip(key, self._are_whole, strict=True)
+        ]
+
+    @cached_property
+    def _are_whole(self) -> list[bool]:
+        keys = [*self.examples.panel.keys, *require_forecaster(self.model).history.keys]
+        return [all(map(_WHOLE.fullmatch, texts)) for texts in zip(*keys, strict=True)]
 
     def columns(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Return the result of `fields` as the named columns of a table."""

@@ -193,6 +193,9 @@ class Model:
             "explanations": "shared"
             if any(t.sources[1:] for t in forest.features.transforms)
             else "exact",
+            "parent": parent
+            if isinstance(parent := report.provenance.get("parent"), str)
+            else None,
             "group": target.group,
             "event": target.event,
             "forecast": self.forecaster and self.forecaster.describe(),

@@ -31,7 +31,7 @@ def thresholds(targets: Targets, chances: Floats) -> list[dict[str, Any]]:
 
 
 def calibration(targets: Targets, chances: Floats) -> list[dict[str, Any]]:
-    """Return the mean probability and the observed rate in each tenth of the range that has rows."""
+    """Return the mean probability and the observed rate in each tenth of the range, if used."""
     bins, weight = np.searchsorted(np.arange(1, 10) / 10, chances), targets.weights()
     totals, expected, observed = (
         np.bincount(bins, weight * each, 10).tolist() for each in (1, chances, targets.labels)

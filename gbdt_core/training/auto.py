@@ -21,7 +21,14 @@ from gbdt_core.model.forest import Forest
 from gbdt_core.params import BoostingParams
 from gbdt_core.training import blend
 from gbdt_core.training.derived import one_blas_thread, with_derived
-from gbdt_core.training.kinds import DEFAULT_EFFORT, MAX_ROUNDS, Kind, effort_of, kinds_to_try
+from gbdt_core.training.kinds import (
+    DEFAULT_EFFORT,
+    MAX_ROUNDS,
+    Kind,
+    effort_of,
+    kinds_as_before,
+    kinds_to_try,
+)
 from gbdt_core.training.plain import check_size, chosen_params
 from gbdt_core.training.problem import FittedForest, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
@@ -46,10 +53,47 @@ def fit_auto(problem: Problem, monitor: Monitor) -> FittedForest:
         trials, is_final_rate = _search(problem, plan, monitor)
         weights, raw = _blend(plan, trials)
         kept = {kind: trials[kind] for kind in weights}
-        parts = _final_forests(problem, plan, kept, is_final_rate, monitor)
+        params = [_final_params(plan, trial, is_final_rate, len(kept)) for trial in kept.values()]
+        parts = _refit(problem, plan, kept, params, monitor)
     leading = next(iter(kept.values()))
     centre = leading.held_out_scores(n_rounds=0)
     calibration = blend.calibrate(raw, centre, objective, plan.weighted_targets)
+    return _assembled(plan, leading, weights, parts, calibration, raw)
+
+
+def fit_as_before(problem: Problem, chosen: dict[str, Any], monitor: Monitor) -> FittedForest:
+    """Fit the blend that an earlier model has `chosen`.
+
+    It is validated, but nothing is searched.
+    """
+    plan, kinds = _plan_validation(problem), kinds_as_before(problem, chosen.get("blend"))
+    for params, _ in kinds.values():
+        check_size(params, problem)
+    monitor.begin("cross-validating", until=0.7)
+    with one_blas_thread():
+        variants = plan.bin(partial(_matrices, problem, list(kinds)), params.max_bins)
+        candidates = [Candidate(each, variants[k.is_derived]) for k, (each, _) in kinds.items()]
+        trials = dict(zip(kinds, run_trials(problem, candidates, monitor), strict=True))
+        parts = _refit(problem, plan, trials, [each for each, _ in kinds.values()], monitor)
+    total = sum(weight for _, weight in kinds.values())
+    weights = {kind: weight / total for kind, (_, weight) in kinds.items()}
+    raw = np.sum(
+        [weights[kind] * trial.held_out_scores() for kind, trial in trials.items()], axis=0
+    )
+    calibration = blend.Calibration.of(chosen.get("calibration"), problem.objective.n_outputs)
+    return _assembled(plan, next(iter(trials.values())), weights, parts, calibration, raw)
+
+
+def _assembled(
+    plan: ValidationPlan,
+    leading: Trial,
+    weights: dict[Kind, float],
+    parts: list[tuple[Forest, BoostingParams]],
+    calibration: blend.Calibration,
+    raw: Floats,
+) -> FittedForest:
+    """Join the parts. `raw` holds their blended held-out scores, before the calibration."""
+    problem, centre = plan.problem, leading.held_out_scores(n_rounds=0)
     raw = centre + calibration.shift + calibration.scale * (raw - centre)
     forests = [forest for forest, _ in parts]
     forest = blend.interleave(forests, np.array(list(weights.values())), calibration)
@@ -58,7 +102,7 @@ def fit_auto(problem: Problem, monitor: Monitor) -> FittedForest:
         forest,
         leading.history,
         _choices(problem, weights, parts, calibration),
-        LocalScoredRows(objective, problem.data, train_raw),
+        LocalScoredRows(problem.objective, problem.data, train_raw),
         plan.scored(raw),
         plan.method,
     )
@@ -144,30 +188,36 @@ def _slower(problem: Problem, pilot: Trial) -> BoostingParams:
     return replace(pilot.params, learning_rate=rate, n_estimators=round(distance / rate))
 
 
-def _final_forests(
+def _final_params(
+    plan: ValidationPlan, trial: Trial, is_final_rate: bool, n_parts: int
+) -> BoostingParams:
+    """Return the params with which to refit a kind on all rows, which bear more rounds."""
+    params = replace(trial.params, n_estimators=trial.n_rounds)
+    params = params if is_final_rate else _slower(plan.problem, trial)
+    growth = np.sqrt(len(plan.problem.data) / np.mean([len(fold.train) for fold in plan.folds]))
+    most = min(MAX_ROUNDS * blend.MAX_PARTS // n_parts, 3 * trial.params.n_estimators)
+    return replace(params, n_estimators=min(round(params.n_estimators * growth), most))
+
+
+def _refit(
     problem: Problem,
     plan: ValidationPlan,
     kept: dict[Kind, Trial],
-    is_final_rate: bool,
+    params: list[BoostingParams],
     monitor: Monitor,
 ) -> list[tuple[Forest, BoostingParams]]:
     """Refit on all rows. A fold's forests serve if they saw them all, or if the refit fails."""
     monitor.begin("refitting", until=1)
     fold, trials = 0, list(kept.values())
     if not problem.backend.has_validation and not monitor.out_of_time():
-        # More rows bear more rounds.
-        growth = np.sqrt(len(problem.data) / np.mean([len(fold.train) for fold in plan.folds]))
-        most, pool = MAX_ROUNDS * blend.MAX_PARTS // len(trials), problem.backend.pool
+        pool = problem.backend.pool
         matrices, max_bins = _matrices(problem, list(kept), None), trials[0].params.max_bins
         variants = {kind.is_derived for kind in kept}
         binned = {k: BinnedMatrix.of(matrices[k], None, max_bins, pool) for k in variants}
         del matrices
-        candidates = []
-        for kind, trial in kept.items():
-            params = replace(trial.params, n_estimators=trial.n_rounds)
-            params = params if is_final_rate else _slower(problem, trial)
-            params = replace(params, n_estimators=min(round(params.n_estimators * growth), most))
-            candidates.append(Candidate(params, [binned[kind.is_derived]]))
+        candidates = [
+            Candidate(p, [binned[k.is_derived]]) for p, k in zip(params, kept, strict=True)
+        ]
         refits = run_trials(problem, candidates, monitor)
         if all(refit.history.is_over for refit in refits):
             fold = _best_whole_fold(plan, trials[0])
@@ -206,7 +256,12 @@ def _choices(
         chosen["effort"] = DEFAULT_EFFORT
     chosen["blend"] = []
     for (kind, weight), (forest, params) in zip(weights.items(), parts, strict=True):
-        part = {"kind": kind.shape, "weight": weight, "derived": kind.is_derived, **asdict(params)}
+        part = {
+            "kind": kind.shape,
+            "weight": weight,
+            "derived_inputs": kind.is_derived,
+            **asdict(params),
+        }
         part["shrinkage"] = part.pop("path_smoothing")  # the name under which it was released
         del part["max_step"], part["by_depth"], part["colsample_per_tree"]
         chosen["blend"].append(part | {"n_estimators": forest.n_rounds})

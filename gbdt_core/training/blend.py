@@ -1,11 +1,13 @@
 """Join the candidates into one forest, weighted and calibrated by their held-out scores."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, to_array
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Targets
 from gbdt_core.model.forest import Forest
@@ -47,6 +49,15 @@ class Calibration:
 
     scale: float
     shift: Floats
+
+    @classmethod
+    def of(cls, chosen: Any, n_outputs: int) -> "Calibration":
+        """Return the calibration in a model's `chosen`, or none if that does not fit."""
+        with suppress(TypeError, KeyError, ValueError):
+            scale, shift = float(chosen["scale"]), to_array(chosen["shift"], np.float64)
+            if 0.5 <= scale <= 2 and len(shift) == n_outputs and np.isfinite(shift).all():
+                return cls(scale, shift)
+        return cls(1.0, np.zeros(n_outputs))
 
 
 def calibrate(raw: Floats, centre: Floats, objective: Objective, targets: Targets) -> Calibration:

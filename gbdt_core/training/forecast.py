@@ -247,7 +247,7 @@ def _before_backtest(panel: Panel, horizon: int) -> tuple[Bools, int]:
 def _draw(
     panel: Panel, origins: Bools, targets: Bools, horizon: int, most: int, seed: int
 ) -> tuple[Ints, Ints]:
-    """Return about `most` pairs of an origin and a step at most, among the cells that are marked."""
+    """Return at most about `most` pairs of an origin and a step, among the marked cells."""
     random, is_known = np.random.default_rng(seed), ~np.isnan(panel.values)
     at = np.flatnonzero(origins & is_known)
     if len(at) > min(_MOST_ORIGINS, most):

@@ -1,8 +1,11 @@
 """The kinds of tree that automatic mode tries, since no one kind suits every table."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import Field, TypeAdapter, ValidationError
+
+from gbdt_core.errors import GBDTError
 from gbdt_core.features.target_statistics import MANY_LEVELS
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.training.plain import given_params
@@ -31,7 +34,7 @@ class Effort(NamedTuple):
     validates_again: bool = False  # at the final learning rate
 
 
-_ALL_SHAPES = ("symmetric", "leaf-wise", "shallow", "nearly additive")
+_ALL_SHAPES: tuple[str, ...] = ("symmetric", "leaf-wise", "shallow", "nearly additive")
 _ALL_SHAPES += ("deep symmetric", "random thresholds", "small leaf-wise")
 _EFFORTS = {
     "fast": Effort(("symmetric",), ("shallow",), 1_000, 0),
@@ -56,6 +59,28 @@ def kinds_to_try(problem: Problem) -> dict[Kind, BoostingParams]:
     if effort.rounds_aimed_at and any(MANY_LEVELS < size <= LEVELS_PER_FEATURE for size in sizes):
         kinds.append(Kind("sets of levels", False))
     return {kind: _as_given(shapes[kind.shape], params) for kind in kinds}
+
+
+def kinds_as_before(problem: Problem, blend: object) -> dict[Kind, tuple[BoostingParams, float]]:
+    """Return the params and the weight of each part that a model's `chosen.blend` lists."""
+    shapes, found = _shapes(problem), {}
+    try:
+        for part in TypeAdapter(Annotated[list[_Part], Field(min_length=1)]).validate_python(blend):
+            params = _as_given(replace(shapes[part.kind], **given_params(part)), problem.params)
+            kind = Kind(part.kind, part.is_derived and problem.params.derives_inputs)
+            found[kind] = replace(params, early_stopping_rounds=None), part.weight
+    except (ValidationError, KeyError):
+        message = (
+            "The model's choices cannot be read, so they cannot be repeated. Set search to true."
+        )
+        raise GBDTError("invalid_option", message) from None
+    return found
+
+
+class _Part(Params, extra="ignore"):
+    kind: str
+    weight: float = Field(gt=0, le=1)
+    is_derived: bool = Field(False, alias="derived_inputs")
 
 
 def _shapes(problem: Problem) -> dict[str, BoostingParams]:

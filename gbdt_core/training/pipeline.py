@@ -23,7 +23,7 @@ from gbdt_core.objectives.custom import LossFunction, with_function
 from gbdt_core.objectives.registry import choose_objective, loss_names
 from gbdt_core.objectives.watching import MetricFunction, Watched, as_reported
 from gbdt_core.params import Params, Probability
-from gbdt_core.training.auto import fit_auto
+from gbdt_core.training.auto import fit_as_before, fit_auto
 from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.pilot import after_pilot
@@ -67,6 +67,7 @@ class Given:
     earlier: Model | None = None  # the model that `continue_from` names
     loss: LossFunction | None = None
     metric: MetricFunction | None = None
+    chosen: dict[str, Any] | None = None  # an earlier model's, to repeat in place of a search
 
 
 def train(
@@ -88,23 +89,27 @@ def train(
         monitor.rising = problem.rising
         if options.params.mode == "plain":
             fitted = fit_plain(problem, monitor)
+        elif given.chosen and backend.holds_rows:
+            fitted = fit_as_before(problem, given.chosen, monitor)
         else:
             fitted = (fit_auto if backend.holds_rows else fit_auto_on_sample)(problem, monitor)
         model = _build_model(problem, options, fitted, monitor)
     return _after(given.earlier, model, limits) if given.earlier else model
 
 
-def warm_up() -> None:
-    """Compile the training kernels, or load them from the cache."""
+def warm_up(is_thorough: bool = True) -> None:
+    """Compile the training kernels, or load them from the cache.
+
+    Unless `is_thorough`, those are only the ones that every training needs.
+    """
     x = np.arange(40.0)
-    options = TrainOptions(target="y", params=TrainParams(n_estimators=1, folds=2))
-    for y in (x, x % 2, np.array(["a", "b", "c", "d"] * 10)):
-        train(LocalBackend(as_table({"x": x, "y": y}), n_threads=1), options)
-    robust = TrainParams(n_estimators=1, loss="absolute_error", subsample=0.5)
-    train(
-        LocalBackend(as_table({"x": x, "y": x}), n_threads=1),
-        TrainOptions(target="y", params=robust),
-    )
+    table = as_table({"x": x, "z": x % 7, "y": x % 3, "two": x % 2, "three": list("abc" * 14)[:40]})
+    cases: list[dict[str, Any]] = [{"target": "y"}, {"target": "two"}, {"target": "three"}]
+    cases += [{"target": "y", "task": "ranking", "group": "z"}, {"target": "y", "event": "two"}]
+    cases += [{"target": "y", "params": {"effort": "fast", "loss": "absolute_error", "folds": 2}}]
+    for case in cases if is_thorough else cases[:1]:
+        options = TrainOptions.model_validate({"params": {"n_estimators": 1, "folds": 2}} | case)
+        train(LocalBackend(table, n_threads=1), options)
 
 
 def _build_problem(

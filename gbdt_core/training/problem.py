@@ -42,7 +42,7 @@ class Problem:
 
     @property
     def rising(self) -> tuple[bool, bool]:
-        """Whether more is better: of the figure for training rows, and of that for held-out rows."""
+        """Whether more is better: of the training rows' figure, and of the held-out rows'."""
         own = rises(self.objective.metric)
         return own, self.watched.is_rising if self.watched else own
 

@@ -61,7 +61,7 @@ class ValidationPlan:
     def bin(
         self, fit: Callable[[Ints], list[TrainingMatrix]], max_bins: int
     ) -> list[list[BinnedMatrix]]:
-        """Return the binned matrices [variant][fold] that `fit` makes of each fold's training rows."""
+        """Bin the matrices [variant][fold] that `fit` makes of each fold's training rows."""
         held_out, pool = (
             self.problem.objective.weighted(self.held_out_from),
             self.problem.backend.pool,

@@ -65,7 +65,7 @@ class TreeParams:
     ) -> None:
         self._boosting_params = boosting_params
         self._min_hessian = max(objective.min_hessian, boosting_params.min_child_weight)
-        self._max_step = min(objective.max_step, boosting_params.max_step)
+        self._max_step = boosting_params.max_step or objective.max_step
         n_in_tree = max(round(boosting_params.colsample_per_tree * n_features), min(n_features, 1))
         most_leaves = n_rows // boosting_params.min_samples_leaf
         self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))

@@ -48,3 +48,14 @@ def mixed(n_rows, seed=0, n_levels=30):
         "day": (np.datetime64("2023-01-01") + day).astype(str).tolist(),
     }
     return columns, signal
+
+
+def smooth(n_rows, seed=0):
+    """An oblique trend, a ratio and a category, beside a column of noise."""
+    random = np.random.default_rng(seed)
+    a, b, c, noise = random.normal(size=(4, n_rows))
+    weight, height = random.uniform(45, 100, n_rows), random.uniform(1, 2.2, n_rows)
+    shop = random.integers(4, size=n_rows)
+    y = 3 * np.tanh((a + b - c) / 2) + np.sin(weight / height / 6) + shop / 2
+    columns = {"a": a, "b": b, "c": c, "weight": weight, "height": height, "noise": noise}
+    return columns | {"shop": [f"s{k}" for k in shop]}, y + 0.1 * random.normal(size=n_rows)

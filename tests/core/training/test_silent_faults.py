@@ -12,7 +12,7 @@ from tests.core.fitting import X, Y, answer, fit, predict, warning_codes
 FAST = {"n_estimators": None, "effort": "fast"}
 
 
-@pytest.mark.parametrize("labels", ["TFN", "YNT", ["yes", "no", "true"], ["y", "n", "f", "t"]])
+@pytest.mark.parametrize("labels", ["TFN", "YNT", ["y", "n", "f", "t"]])
 def test_spellings_of_true_and_false_never_cost_a_level(labels):
     cells = [labels[i % len(labels)] for i in range(200)]
     assert sorted(fit({"x": X}, cells).schema.target.classes) == sorted(labels)

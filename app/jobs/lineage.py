@@ -1,0 +1,58 @@
+"""The models that a job builds on: one that it retrains, and one that it continues from.
+
+What the job needs of them is copied into its folder, so they may be deleted while it waits.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.readers.options import RetrainRequest, TrainRequest, validated
+from app.store import Store
+from gbdt_core.limits import Limits
+from gbdt_core.model import Model
+from gbdt_core.model.formats.exchange import read_model, write_model
+from gbdt_core.training import Given
+from gbdt_core.training.retraining import repeated_options
+
+_PARENT, _EARLIER = "parent.json", "earlier-model.json"
+
+
+class _Parent(BaseModel):
+    id: str
+    chosen: dict[str, Any] | None
+
+
+def with_parents_options(
+    options: RetrainRequest, parent_id: str, parent: Model, folder: Path
+) -> RetrainRequest:
+    """Return a retraining's options on top of its parent's, and note that parent in `folder`."""
+    repeats_blend = not options.search and "blend" in parent.report.chosen
+    note = _Parent(id=parent_id, chosen=parent.report.chosen if repeats_blend else None)
+    (folder / _PARENT).write_text(note.model_dump_json())
+    return validated(
+        RetrainRequest,
+        repeated_options(parent, options.model_dump(exclude_unset=True), options.search),
+    )
+
+
+def with_earlier_model(options: TrainRequest, store: Store, folder: Path) -> TrainRequest:
+    """Copy the model that `continue_from` names into `folder`, and have the options give its id."""
+    if options.params.continue_from is None:
+        return options
+    record = store.records.get(options.params.continue_from)
+    earlier = store.files.read_model(record.id, record.require_ready())
+    (folder / _EARLIER).write_bytes(write_model(earlier, "json"))
+    params = options.params.model_copy(update={"continue_from": record.id})
+    return options.model_copy(update={"params": params})
+
+
+def read_lineage(folder: Path, limits: Limits) -> tuple[Given, str | None]:
+    """Return what a job's training is given, and the id of the model that it retrains."""
+    earlier = parent = None
+    if (folder / _EARLIER).exists():
+        earlier = read_model((folder / _EARLIER).read_bytes(), "json", None, limits)
+    if (folder / _PARENT).exists():
+        parent = _Parent.model_validate_json((folder / _PARENT).read_bytes())
+    return Given(earlier, chosen=parent.chosen if parent else None), parent.id if parent else None

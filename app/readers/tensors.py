@@ -1,0 +1,172 @@
+"""An inference request of the Open Inference Protocol, with its binary tensor extension."""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import jiter
+import numpy as np
+from pydantic import BaseModel, Field, SkipValidation, ValidationError
+
+from app.errors import invalid_options
+from app.readers.formats import check_cell_lengths
+from app.readers.json import parse_document
+from gbdt_core.data import Schema, Table, as_table
+from gbdt_core.data.cells import Cells, shown
+from gbdt_core.data.table import from_columns, from_rows
+from gbdt_core.errors import GBDTError, UnreadableError
+from gbdt_core.limits import Limits
+
+LENGTH_HEADER = "Inference-Header-Content-Length"
+NUMBER_TYPES = {
+    "BOOL": "?",
+    **{f"UINT{8 * n}": f"<u{n}" for n in (1, 2, 4, 8)},
+    **{f"INT{8 * n}": f"<i{n}" for n in (1, 2, 4, 8)},
+    **{f"FP{8 * n}": f"<f{n}" for n in (2, 4, 8)},
+}
+Parameters = dict[str, Any] | None
+
+
+class Tensor(BaseModel):
+    """One input: a matrix [row, column], or a column [row] or [row, 1]."""
+
+    name: str
+    shape: Annotated[list[Annotated[int, Field(ge=-1)]], Field(max_length=2)]
+    datatype: str
+    parameters: Parameters = None
+    data: SkipValidation[list[Any] | None] = None
+
+
+class WantedOutput(BaseModel):
+    """An output that the request asks for."""
+
+    name: str
+    parameters: Parameters = None
+
+
+class InferenceRequest(BaseModel):
+    """The JSON of a request."""
+
+    id: str | None = None
+    parameters: Parameters = None
+    inputs: Annotated[list[Tensor], Field(min_length=1, fail_fast=True)]
+    outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
+
+
+def read_inference(
+    body: bytes, json_length: str | None, schema: Schema, limits: Limits
+) -> tuple[InferenceRequest, Table]:
+    """Return a request and its table. The JSON has `json_length` bytes, and binary data follows."""
+    if json_length is not None and not (
+        json_length.isascii()
+        and json_length.isdecimal()
+        and len(json_length) < 16
+        and int(json_length) <= len(body)
+    ):
+        raise UnreadableError(
+            "invalid_tensor", f"{LENGTH_HEADER} is not the length of a part of the body."
+        )
+    end = len(body) if json_length is None else int(json_length)
+    try:
+        request = InferenceRequest.model_validate(parse_document(body[:end], None, limits))
+    except ValidationError as error:
+        raise invalid_options(
+            error.errors(), "Send an inference request of the protocol."
+        ) from None
+    limits.check_shape(0, len(request.inputs))
+    binary = _Binary(memoryview(body)[end:])
+    columns = [_cells(tensor, binary) for tensor in request.inputs]
+    if len(binary.rest):
+        raise UnreadableError("invalid_tensor", "The body has binary data that no input claims.")
+    table = _table(request.inputs, columns, schema, limits)
+    if not table.n_rows:
+        raise GBDTError("empty_table", "The inputs have no rows. Send at least one.")
+    table.check_size(limits)
+    if len(body) > limits.max_cell_length:
+        check_cell_lengths(table, limits)
+    return request, table
+
+
+@dataclass
+class _Binary:
+    rest: memoryview
+
+    def take(self, size: Any, tensor: Tensor) -> memoryview:
+        if type(size) is not int or not 0 <= size <= len(self.rest):
+            raise _bad(tensor, "its binary data is cut short")
+        taken, self.rest = self.rest[:size], self.rest[size:]
+        return taken
+
+
+def _cells(tensor: Tensor, binary: _Binary) -> Any:
+    """Return a tensor's elements in one flat list or array."""
+    parameters, cells = tensor.parameters or {}, tensor.data
+    if tensor.datatype != "BYTES" and tensor.datatype not in NUMBER_TYPES:
+        raise _bad(
+            tensor,
+            f"the datatype {shown(tensor.datatype)} is not one of BYTES, {', '.join(NUMBER_TYPES)}",
+        )
+    try:
+        if "binary_data_size" in parameters:
+            cells = _decoded(tensor, binary.take(parameters["binary_data_size"], tensor))
+        elif type(cells) is not list:
+            raise _bad(tensor, "it has neither a list as data, nor binary_data_size")
+        elif cells and all(type(row) is list for row in cells):
+            if len(set(map(len, cells))) > 1:
+                raise _bad(tensor, "its rows differ in length")
+            cells = [cell for row in cells for cell in row]
+        if parameters.get("content_type") == "pd_json":  # MLServer's way to send text with gaps
+            cells = [
+                jiter.from_json(cell.encode()) if isinstance(cell, str) else cell for cell in cells
+            ]
+    except GBDTError:
+        raise
+    except ValueError as error:
+        raise _bad(tensor, f"its data cannot be read ({str(error)[:100]})") from None
+    n_known = math.prod(size for size in tensor.shape if size >= 0)
+    if len(cells) != n_known and not (
+        tensor.shape.count(-1) == 1 and n_known and len(cells) % n_known == 0
+    ):
+        raise _bad(
+            tensor, f"it has {len(cells):,} elements, which do not fill the shape {tensor.shape}"
+        )
+    return cells
+
+
+def _decoded(tensor: Tensor, data: memoryview) -> Any:
+    if tensor.datatype != "BYTES":
+        numbers = np.frombuffer(data, NUMBER_TYPES[tensor.datatype])
+        return numbers.astype(np.float64) if numbers.dtype.kind == "f" else numbers.copy()
+    texts, binary = [], _Binary(data)
+    while len(binary.rest):
+        [size] = struct.unpack("<I", binary.take(4, tensor))
+        texts.append(str(binary.take(size, tensor), "utf-8"))
+    return texts
+
+
+def _table(tensors: list[Tensor], columns: list[Cells], schema: Schema, limits: Limits) -> Table:
+    """A lone tensor is a matrix, unless it is named for a column of the model."""
+    widths = [tensor.shape[1] if len(tensor.shape) == 2 else 1 for tensor in tensors]
+    names, [first, *_] = [tensor.name for tensor in tensors], columns
+    if len(tensors) == 1 and (widths != [1] or names[0] not in schema.names):
+        width = len(first) // max(tensors[0].shape[0], 1) if widths == [-1] else widths[0]
+        width = max(
+            len(first) if len(tensors[0].shape) < 2 and len(schema.columns) > 1 else width, 1
+        )
+        limits.check_shape(len(first) // width, width)
+        if isinstance(first, np.ndarray):
+            return as_table(first.reshape(-1, width))
+        return from_rows(
+            [first[start : start + width] for start in range(0, len(first), width)], None, limits
+        )
+    for tensor, width in zip(tensors, widths, strict=True):
+        if width != 1:
+            raise _bad(
+                tensor, "it has several columns. Send one matrix, or one tensor for each column"
+            )
+    return from_columns(names, columns)
+
+
+def _bad(tensor: Tensor, fault: str) -> GBDTError:
+    return UnreadableError("invalid_tensor", f"The input {shown(tensor.name)} is wrong: {fault}.")

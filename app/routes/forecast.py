@@ -1,0 +1,49 @@
+"""Continue the series of a forecast model."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from app.readers.request import read_upload
+from app.routes.dependencies import CurrentModel, CurrentService
+from app.routes.openapi import TABLE_ANSWER, table_request
+from app.scoring.forecast import ForecastOptions, forecast_response
+from app.scoring.writers import table_media_type
+from gbdt_core.errors import Notice
+from gbdt_core.model.forecasts import require_forecaster
+
+router = APIRouter(tags=["Predictions"])
+
+
+class Forecasts(BaseModel):
+    """A forecast for each step, ordered by series and then by time."""
+
+    model_id: str
+    series: list[Any] = Field(description="A series that several columns name is a list.")
+    times: list[str | float]
+    predictions: list[float]
+    intervals: list[list[float]] | None
+    base_value: float
+    offsets: list[float] = Field(description="With the contributions, they add up to the forecast.")
+    contributions: list[list[float]] | None
+    history: dict[str, list[Any]] | None = Field(None, description="If `history` asks for it.")
+    warnings: list[Notice]
+
+
+@router.post(
+    "/models/{model_id}/forecast",
+    response_model=Forecasts,
+    responses=TABLE_ANSWER,
+    openapi_extra=table_request(ForecastOptions, {"horizon": 1}, needs_table=False),
+)
+async def forecast(loaded: CurrentModel, request: Request, service: CurrentService) -> Response:
+    """Forecast every series, or those of a table.
+
+    In a table, rows with a target are newer history, and rows without one are the steps to
+    forecast.
+    """
+    schema, limits = require_forecaster(loaded.model).schema, service.limits
+    upload = await read_upload(request, ForecastOptions, limits, schema, needs_table=False)
+    media_type = table_media_type(request)
+    return await upload.run(forecast_response, loaded, upload, media_type, limits, service.threads)

@@ -1,0 +1,151 @@
+"""Look after a live model: drift, what it has served, outcomes, and a report for a reviewer."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import HTMLResponse
+
+from app.errors import Problem
+from app.readers.request import read_upload
+from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
+from app.routes.openapi import table_request
+from app.scoring.monitor import OutcomeOptions, id_column, join_outcomes, monitor_answer
+from app.scoring.recorder import read_row_ids
+from app.scoring.report import POLICY, write_report
+from app.scoring.writers import rows_per_chunk
+from gbdt_core.data.dataset import require_rows
+from gbdt_core.errors import Notice
+from gbdt_core.model.drift import ColumnDrift, PredictionDrift, table_drift
+
+router = APIRouter(tags=["Monitoring"])
+
+
+class DriftOptions(BaseModel):
+    """A comparison has no options but those of its file."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Drift(BaseModel):
+    model_id: str
+    n_rows: int
+    drifted: list[str] = Field(description="The columns that have drifted, the furthest first.")
+    columns: list[ColumnDrift]
+    prediction: PredictionDrift
+
+
+class TableDrift(_Drift):
+    """A table beside the training data."""
+
+    warnings: list[Notice]
+
+
+class Day(BaseModel):
+    """The rows that were served on one day, in UTC."""
+
+    day: str
+    n_rows: int
+    drifted: list[str]
+    max_psi: float | None
+    prediction: PredictionDrift
+
+
+class LiveMetrics(BaseModel):
+    """The metrics of the served rows that have an outcome, beside those of validation."""
+
+    n_rows: int
+    live: dict[str, Any]
+    validation: dict[str, Any] | None
+
+
+class ServedDrift(_Drift):
+    """The rows that were served, beside the training data."""
+
+    days: list[Day]
+    metrics: LiveMetrics | None
+
+
+class Outcomes(BaseModel):
+    """What became of a table of outcomes. The three counts add up to `n_rows`."""
+
+    n_rows: int
+    matched: int
+    repeated: int = Field(description="Ids that had an outcome already. The last one counts.")
+    unknown: int = Field(description="Ids that were never predicted, or are no longer kept.")
+    models: dict[str, int] = Field(description="How many rows went to each model, by its id.")
+
+
+@router.post(
+    "/models/{model_id}/drift", openapi_extra=table_request(DriftOptions, {"X": [[6], [70]]})
+)
+async def drift(loaded: CurrentModel, request: Request, service: CurrentService) -> TableDrift:
+    """Compare a table with the data that the model was trained on."""
+    model = loaded.model
+    upload = await read_upload(request, DriftOptions, service.limits, model.schema)
+    chunks = upload.chunks(rows_per_chunk(model.forest.n_outputs + len(model.schema.columns)))
+    return TableDrift(
+        model_id=loaded.id, **await upload.run(table_drift, model, chunks, service.threads)
+    )
+
+
+@router.get("/models/{model_id}/monitor")
+def monitor(
+    loaded: CurrentModel,
+    service: CurrentService,
+    since: Annotated[date, Query(description="The first day, in UTC.")] = date.min,
+    until: Annotated[date, Query(description="The last day, which is included.")] = date.max,
+) -> ServedDrift:
+    """Compare the rows that were served with the training data, by day. Outcomes add metrics."""
+    _flush(service)
+    return ServedDrift(
+        model_id=loaded.id, **monitor_answer(loaded, service.store.served, since, until)
+    )
+
+
+@router.post(
+    "/models/{model_id}/outcomes",
+    openapi_extra=table_request(OutcomeOptions, {"data": [{"id": "a7", "y": 7.1}]}),
+)
+async def outcomes(
+    model_id: ModelId, loaded: CurrentModel, request: Request, service: CurrentService
+) -> Outcomes:
+    """Join true targets to the rows that were predicted with `row_id`.
+
+    On an alias, each row goes to the model that served it.
+    """
+    upload, store = await read_upload(request, OutcomeOptions, service.limits), service.store
+    table = await upload.run(lambda: require_rows(upload.table()).numbered())
+    name = id_column(table, upload.options, loaded.model)
+
+    def look_up() -> Any:
+        _flush(service)
+        moves = [] if model_id == loaded.id else store.aliases.get(model_id).history
+        ids = list(set(read_row_ids(table, name)))
+        return store.served.find([loaded.id, *(move.model_id for move in moves)], ids)
+
+    found = await run_in_threadpool(look_up)
+    models = {
+        key: (await service.cache.get(key)).model
+        for key in {each.model_id for each in found.values()}
+    }
+    return Outcomes(
+        **await run_in_threadpool(join_outcomes, table, name, found, models, store.served)
+    )
+
+
+@router.get("/models/{model_id}/report", response_class=HTMLResponse)
+def report(loaded: CurrentModel, service: CurrentService) -> Response:
+    """Give one HTML file for a reviewer, which opens offline and prints well."""
+    page = write_report(loaded.model, service.store.records.get(loaded.id), service.threads)
+    return HTMLResponse(page, headers={"Content-Security-Policy": POLICY})
+
+
+def _flush(service: Service) -> None:
+    if not service.recorder.is_on:
+        raise Problem(
+            409, "monitoring_off", "This service records nothing. Set GBDT_MONITORING to true."
+        )
+    service.recorder.flush()

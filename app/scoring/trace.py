@@ -1,0 +1,44 @@
+"""The rounds of a traced fit: those of a stored model, or of a fit that is made for one answer."""
+
+from typing import Any
+
+from app.readers.request import Upload
+from app.scoring.explain import tree_rules
+from gbdt_core.backends.local import LocalBackend
+from gbdt_core.errors import GBDTError, LimitError
+from gbdt_core.limits import Limits, excess_length
+from gbdt_core.model import Model
+from gbdt_core.training import TrainOptions, train
+
+_MAX_CELLS, _MAX_ROUNDS = 20_000, 200  # it runs in the serving process, so it must be small
+
+
+def traced_rounds(model: Model, limits: Limits) -> list[dict[str, Any]]:
+    """Return each round of a model's trace, with its tree."""
+    rules, trace = tree_rules(model, limits), model.report.trace or []
+    names = (each.get("feature") for steps in trace for each in steps["candidates"])
+    rules.budget.spend(sum(map(excess_length, names)))
+    return [{**steps, "tree": rules.tree(k)} for k, steps in enumerate(trace)]
+
+
+def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]:
+    """Fit a model to an upload, and return its trace."""
+    table, options = upload.training_table(), upload.options.model_copy(update={"trace": True})
+    if options.params.continue_from or options.params.folds:
+        raise GBDTError(
+            "invalid_option", "/trace follows one new fit. Leave continue_from and folds out."
+        )
+    if (
+        table.n_rows * len(table.names) > _MAX_CELLS
+        or (options.params.n_estimators or 0) > _MAX_ROUNDS
+    ):
+        message = f"/trace is limited to {_MAX_CELLS:,} cells and {_MAX_ROUNDS} rounds. Use fewer."
+        raise LimitError("trace_too_large", message)
+    model = train(LocalBackend(table, n_threads=1), options, limits=limits)
+    about = {"base_value": model.base_value, "classes": model.schema.target.classes}
+    return {
+        "model_id": None,
+        **about,
+        "rounds": traced_rounds(model, limits),
+        "warnings": model.report.warnings,
+    }
