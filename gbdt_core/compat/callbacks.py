@@ -14,7 +14,9 @@ class Result(NamedTuple):
     metric_value: float
     maximize: bool
 
-    metric_std_dev = None  # type: ignore[misc]
+    @property
+    def metric_std_dev(self) -> None:
+        """Only a mean over folds would have one."""
 
     def is_cv_result(self) -> bool:
         """Say that it is no mean over folds."""

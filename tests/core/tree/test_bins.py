@@ -11,7 +11,7 @@ def test_bins_equal_searchsorted(order):
     values = np.array(random.normal(size=(3000, 3)).round(2) * [1, 1e-300, 1e300], order=order)
     values[:3] = np.array([[np.nan], [np.inf], [-np.inf]])
     bins, data = binned(values)
-    for x, feature, found in zip(values.T, bins.features, data.columns, strict=True):
+    for x, feature, found in zip(values.T, bins.features, data.columns.dense, strict=True):
         assert 200 < len(feature.edges) <= 254
         assert (found == np.where(np.isnan(x), 0, 1 + feature.edges.searchsorted(x, "right"))).all()
 

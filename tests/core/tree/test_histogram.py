@@ -20,7 +20,7 @@ def test_histograms_equal_add_at(n_dense, n_sparse):
         parts, twins, np.split(rows.astype(np.uint32), [4500]), strict=True
     ):
         total = build_histogram(layout, pairs, some, part)
-        for first, column in zip(data.features["first_bin"], data.columns, strict=True):
+        for first, column in zip(data.features["first_bin"], data.columns.dense, strict=True):
             np.add.at(twin, first + column[some].astype(int), pairs[some])
         assert list(total) == pairs[some].sum(axis=0).tolist()
     assert (parts == twins).all()
