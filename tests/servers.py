@@ -40,11 +40,12 @@ class Server:
         self._log = folder / "log"
         self.process = self.client = self.url = None
 
-    def start(self, *, until="/ready"):
+    def start(self, *, until="/ready", same_port=False):
+        port = self.url.rpartition(":")[2] if same_port else "0"
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GBDT_")}
         environment |= {f"GBDT_{k.upper()}": str(v) for k, v in self.settings.items()}
         with self._log.open("wb") as log:
-            command = [sys.executable, "-m", "app.cli", "serve", "--port", "0"]
+            command = [sys.executable, "-m", "app.cli", "serve", "--port", port]
             self.process = subprocess.Popen(command, env=environment, stderr=log)
         port = wait_until(lambda: self._alive() and self.logged("port"))[0]["port"]
         self.url = f"http://127.0.0.1:{port}"

@@ -105,8 +105,13 @@ GENERIC_MEDIA_TYPES = {
 }
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[\[{]")
 _ONE_OBJECT_A_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
-
-_ARFF = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
+# Files that people send by mistake, with how each of them starts.
+_UNSUPPORTED = {
+    "An .xls workbook, or one with a password,": re.compile(rb"\xd0\xcf\x11\xe0"),
+    "An image": re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL),
+    "A PDF document": re.compile(rb"%PDF-"),
+    "ARFF": re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|%[^\r\n]*+)*+@relation\s", re.IGNORECASE),
+}
 
 
 def identify(file: IO[bytes], media_type: str, filename: str = "") -> str:
@@ -121,10 +126,9 @@ def identify(file: IO[bytes], media_type: str, filename: str = "") -> str:
     for name, each in FORMATS.items():
         if each.signature and head.startswith(each.signature):
             return name
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise unsupported_error("An .xls workbook, or one with a password,")
-    if _ARFF.match(head):
-        raise unsupported_error("ARFF")
+    for what, start in _UNSUPPORTED.items():
+        if start.match(head):
+            raise unsupported_error(what)
     suffix = PurePosixPath(filename.lower().removesuffix(".gz")).suffix
     found = FORMAT_OF_MEDIA_TYPE.get(media_type) or _FORMAT_OF_SUFFIX.get(suffix)
     if found is None:

@@ -75,6 +75,7 @@ class ModelDocument(BaseModel):
     targets: list[dict[str, Any]] | None = Field(description="If several: name and classes.")
     group: str | None = Field(description="A ranking's column of queries.")
     event: str | None = Field(description="A survival model's column of events.")
+    durations: list[float] | None = Field(description="Its earliest and latest event in training.")
     forecast: dict[str, Any] | None = Field(description="A forecast's columns and horizon.")
     parent: str | None = Field(description="The model that it was retrained or copied from.")
     metrics: dict[str, Any] | None = Field(description="`train`, and `validation` on unseen rows.")

@@ -1,6 +1,6 @@
 """A model's trees, and the trace of how they were grown."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -104,6 +104,12 @@ class Trace(BaseModel):
     rounds: list[Round]
 
 
+class RoundWithLeaves(Round):
+    """One round of a fit that was not stored."""
+
+    leaves: list[int] = Field(description="For each row, the `id` of the node that it ends in.")
+
+
 class UnstoredTrace(BaseModel):
     """Every round of a fit that was not stored."""
 
@@ -112,7 +118,9 @@ class UnstoredTrace(BaseModel):
     classes: list[ClassLabel] | None = Field(
         description="If there are two, they stand for 0 and 1."
     )
-    rounds: list[Round]
+    features: list[dict[str, Any]] = Field(description="As a model's, with the rows' `cells`.")
+    actual: list[float] = Field(description="The target of each row.")
+    rounds: list[RoundWithLeaves]
     warnings: list[Notice]
 
 

@@ -8,6 +8,7 @@ from gbdt_core.backends.local import LocalBackend
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits, excess_length
 from gbdt_core.model import Model
+from gbdt_core.model.explain.rules import decode
 from gbdt_core.training import TrainOptions, train
 
 _MAX_CELLS, _MAX_ROUNDS = 20_000, 200  # it runs in the serving process, so it must be small
@@ -34,11 +35,20 @@ def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]
     ):
         message = f"/trace is limited to {_MAX_CELLS:,} cells and {_MAX_ROUNDS} rounds. Use fewer."
         raise LimitError("trace_too_large", message)
-    model = train(LocalBackend(table, n_threads=1), options, limits=limits)
-    about = {"base_value": model.base_value, "classes": model.schema.target.classes}
+    backend = LocalBackend(table, n_threads=1)
+    model = train(backend, options, limits=limits)
+    data, schema = backend.examples(model.objective), model.schema
+    values = model.forest.features.with_word_scores(data.values, data.texts)
+    by_round = zip(traced_rounds(model, limits), model.predictor.leaves(values).T, strict=True)
     return {
         "model_id": None,
-        **about,
-        "rounds": traced_rounds(model, limits),
+        "base_value": model.base_value,
+        "classes": schema.target.classes,
+        "features": [
+            column.describe() | {"cells": [decode(column, cell) for cell in values[:, j]]}
+            for j, column in enumerate(schema.columns)
+        ],
+        "actual": data.targets.labels,
+        "rounds": [steps | {"leaves": leaves} for steps, leaves in by_round],
         "warnings": model.report.warnings,
     }

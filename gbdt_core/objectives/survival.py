@@ -88,6 +88,10 @@ class Cox(Regression):
             self, hazard_times=durations.times[steps].tolist(), hazards=hazards[steps].tolist()
         )
 
+    def describe(self) -> dict[str, Any]:
+        times = self.hazard_times
+        return super().describe() | {"durations": [times[0], times[-1]] if times else None}
+
     def with_times(self, times: Sequence[float]) -> Self:
         if not self.hazards:
             message = "times needs a baseline hazard, which an imported model lacks. Leave it out."

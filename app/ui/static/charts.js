@@ -1,7 +1,9 @@
 // The page's charts, on Chart.js. It draws on a canvas, where a label can only be text.
 
-import { h } from "./dom.js";
-import { number, shorten } from "./format.js";
+import { fill, folded, h, numberTable } from "./dom.js";
+import { apart, exact, shorten } from "./format.js";
+
+const DAY = 86_400_000; // milliseconds
 
 /** Looked up at each drawing, so that a chart follows a change between light and dark. */
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
@@ -25,30 +27,49 @@ new MutationObserver(() => {
   }
 }).observe(document.body, { childList: true, subtree: true });
 
-function frame(description, config) {
+/** A chart, and below it the table that `toTable()` makes of its numbers. */
+function frame(description, config, toTable) {
   const canvas = h("canvas", { role: "img", ariaLabel: description });
-  const element = h("div.chart", canvas);
-  element.chart = new Chart(canvas, config);
-  return element;
+  const [picture, numbers] = [h("div.chart", canvas), h("div.short")];
+  const details = folded("Show as a table", numbers);
+  details.ontoggle = () => fill(numbers, details.open && toTable());
+  return h("figure", { picture, chart: new Chart(canvas, config) }, picture, details);
 }
 
 const axis = (title, { ticks, ...rest } = {}) => ({
   title: { display: Boolean(title), text: shorten(title, 50), color: colour("faint") },
   grid: { color: colour("line") },
   border: { display: false },
-  ticks: { color: colour("faint"), maxTicksLimit: 8, maxRotation: 0, ...ticks },
+  ticks: {
+    color: colour("faint"),
+    maxTicksLimit: 8,
+    maxRotation: 0,
+    format: { useGrouping: "min2" },
+    ...ticks,
+  },
   ...rest,
 });
 
-/** Options for an axis of whole numbers, of dates in milliseconds, or of positions in `labels`. */
+/** Options for an axis of whole numbers, or of positions in `labels`. `text` writes a value. */
 export const wholeNumbers = { bounds: "data", ticks: { precision: 0 } };
-export const dates = {
-  bounds: "data",
-  ticks: { maxTicksLimit: 5, callback: (time) => new Date(time).toISOString().slice(0, 10) },
-};
 export const levels = (labels) => ({
+  text: (i) => labels[i],
   ticks: { precision: 0, callback: (i) => shorten(labels[i] ?? "", 14) },
 });
+
+/** The place of an ISO date on an axis. One that names no zone is in UTC. */
+export const timeOf = (text) => Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+
+/** Options for an axis of these times, whose ticks are some of the times themselves. */
+export function dates(times) {
+  const sorted = [...new Set(times)].sort((a, b) => a - b);
+  const length = sorted.every((time) => time % DAY === 0) ? 10 : 16;
+  const text = (time) => new Date(time).toISOString().slice(0, length).replace("T", " ");
+  const at = (share) => sorted.find((t) => t - sorted[0] >= share * (sorted.at(-1) - sorted[0]));
+  const ticks = [...new Set([0, 0.25, 0.5, 0.75, 1].map(at))].filter(Number.isFinite);
+  const afterBuildTicks = (scale) => (scale.ticks = ticks.map((value) => ({ value })));
+  return { bounds: "data", text, afterBuildTicks, ticks: { callback: text } };
+}
 
 const paint = (name) => ({ borderColor: colour(name), backgroundColor: colour(name) });
 
@@ -71,14 +92,38 @@ export const line = (label, data, tint, more) => ({
   ...more,
 });
 
-export const byRound = (values) => values.map((y, x) => ({ x, y }));
+/** Two series, between which the area is shaded. */
+export function band(label, low, high) {
+  const edge = { borderWidth: 0, order: 1, pointRadius: low.length === 1 ? 3 : 0 };
+  const shade = { fill: "-1", backgroundColor: colour("tint") };
+  return [
+    line(`${label}, low`, low, "grey", { ...edge, isUnlisted: true }),
+    line(`${label}, high`, high, "grey", { ...edge, ...shade, isUnlisted: true }),
+  ];
+}
 
-export function plot(description, datasets, { x, y, xAxis, yAxis }) {
-  const xText = xAxis?.ticks?.callback ?? number;
+export const dashed = { borderDash: [5, 4] };
+
+export const byRound = (values) => values.map((y, i) => ({ x: i + 1, y }));
+
+export function plot(
+  description,
+  datasets,
+  { x, y, xAxis: { text = exact, ...xAxis } = {}, yAxis },
+) {
+  const yText = () => apart(datasets.flatMap(({ data }) => data.map((point) => point.y)));
   const label = ({ dataset, parsed }) =>
-    `${dataset.label}: ${number(parsed.y)} at ${xText(parsed.x)}`;
-  const labels = { usePointStyle: true, boxHeight: 7 };
-  return frame(description, {
+    `${dataset.label}: ${yText()(parsed.y)} at ${text(parsed.x)}`;
+  const filter = ({ datasetIndex }) => !datasets[datasetIndex].isUnlisted;
+  const labels = { usePointStyle: true, boxHeight: 7, filter };
+  function toTable() {
+    const write = yText();
+    const rows = datasets.flatMap(({ label, data }) =>
+      data.map((p) => [label, text(p.x), write(p.y)]),
+    );
+    return numberTable(["Series", x, y], rows);
+  }
+  const config = {
     type: "scatter",
     data: { datasets },
     options: {
@@ -89,10 +134,9 @@ export function plot(description, datasets, { x, y, xAxis, yAxis }) {
         tooltip: { callbacks: { label } },
       },
     },
-  });
+  };
+  return frame(description, config, toTable);
 }
-
-const NOTE_WIDTH = 72;
 
 const caption = ({ label, detail }) => (detail ? `${label} ${detail}` : label);
 
@@ -113,10 +157,11 @@ const notes = (items) => ({
 /** Horizontal bars. Each item is {label, from, to, note}, and may have a tint and a detail. */
 export function bars(description, items, x, onPick) {
   const data = items.map((item) => [item.from, item.to]);
+  const noteWidth = 12 + 7 * Math.max(...items.map(({ note }) => note.length));
   const backgroundColor = ({ dataIndex }) => colour(items[dataIndex]?.tint ?? "blue")();
   // Chart.js gives the labels half the width at most, and cuts off what does not fit.
   function callback(i) {
-    const room = Math.min(44, Math.floor((this.chart.width - NOTE_WIDTH) / 15));
+    const room = Math.min(44, Math.floor((this.chart.width - noteWidth) / 15));
     const { label, detail } = items[i];
     const whole = caption(items[i]);
     return whole.length <= room
@@ -142,7 +187,7 @@ export function bars(description, items, x, onPick) {
       },
       options: {
         indexAxis: "y",
-        layout: { padding: { right: NOTE_WIDTH } },
+        layout: { padding: { right: noteWidth } },
         interaction: { mode: "index", axis: "y", intersect: false },
         onClick: (_, [bar]) => bar && onPick?.(bar.index),
         scales: {
@@ -156,7 +201,12 @@ export function bars(description, items, x, onPick) {
       },
       plugins: [notes(items)],
     },
+    () =>
+      numberTable(
+        ["Bar", x],
+        items.map((item) => [caption(item), item.note]),
+      ),
   );
-  element.style.height = `${56 + 29 * items.length}px`;
+  element.picture.style.height = `${56 + 29 * items.length}px`;
   return element;
 }

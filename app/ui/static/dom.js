@@ -1,5 +1,8 @@
 // The page's building blocks. Strings only ever become text nodes, never markup.
 
+import { askForKey, currentKey } from "./key.js";
+import { reword } from "./wording.js";
+
 /** An element such as h("p.faint", {onclick}, "text"). Children that are null or false vanish. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -13,71 +16,77 @@ export function h(selector, ...children) {
 
 const present = (children) => children.flat(Infinity).filter((c) => c != null && c !== false);
 
-export const fill = (element, ...children) => element.replaceChildren(...present(children));
+/** Replace an element's content. The keyboard stays on its control, or on its link's new copy. */
+export function fill(element, ...children) {
+  const focused = document.activeElement;
+  element.replaceChildren(...present(children));
+  if (focused === document.activeElement) return;
+  const copy = () => [...element.querySelectorAll("a")].find(({ href }) => href === focused.href);
+  (focused.isConnected ? focused : copy())?.focus({ preventScroll: true });
+}
 
 export const card = (title, note, ...children) =>
   h("section.card", h("div", h("h2", title), note && h("p.faint", note)), children);
 
-export const field = (label, control) => h("label.field", h("span", label), control);
+export const folded = (summary, ...children) => h("details", h("summary", summary), children);
 
-/** `options` are [value, label] pairs. */
-export function select(options, properties = {}) {
-  const element = h(
-    "select",
-    options.map(([value, label]) => h("option", { value }, label)),
-  );
-  return Object.assign(element, properties);
-}
+/** A user's text in a table's cell, which must not make its column too wide. */
+export const wraps = (...children) => h("span.wraps", children);
 
 /** Warnings as paragraphs. Many columns with one fault make one, which unfolds to them all. */
 export const warnings = (notices) =>
-  [...Map.groupBy(notices, (notice) => notice.code).values()].flatMap(([first, ...others]) => {
-    if (others.length < 3) return [first, ...others].map(({ message }) => h("p.warning", message));
-    const summary = `${first.message} The same holds for ${others.length} more columns.`;
-    return h("details.warning", h("summary", summary), others.map(({ column }) => column).join(", "));
+  [...Map.groupBy(notices, (notice) => notice.code).values()].flatMap((alike) => {
+    const [first, ...others] = alike;
+    if (others.length < 3) return alike.map(({ message }) => h("p.warning", reword(message)));
+    const summary = `${reword(first.message)} The same holds for ${others.length} more columns.`;
+    const names = others.map(({ column }) => column).join(", ");
+    return h("details.warning", h("summary", summary), names);
   });
 
-export const failure = (message) => h("p.error", { role: "alert" }, message);
+export const done = (...children) => h("p.done", { role: "status" }, children);
+
+/** An error, or a problem that the service has described. */
+export function failure({ message, code }) {
+  const alert = h("p.error", { role: "alert" }, reword(message));
+  if (code !== "needs_key") return alert;
+  const onclick = () => askForKey().then(() => currentKey() && showAgain());
+  return [alert, h("button.primary", { onclick }, "Enter a key")];
+}
+
+/** Build the present screen afresh. */
+export const showAgain = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
 /** Each row's first cell is its header. */
 export function table(head, rows, { numbers = false, marked = -1 } = {}) {
   const line = ([first, ...rest], i) =>
     h(
       i === marked ? "tr.winner" : "tr",
-      h("th", { scope: "row" }, first),
-      rest.map((c) => h("td", c)),
+      h("th", { scope: "row" }, wraps(first)),
+      rest.map((cell) => h("td", cell)),
     );
-  return h(
-    "div.scroll",
-    { tabIndex: 0 },
-    h(
-      numbers ? "table.numbers" : "table",
-      h(
-        "thead",
-        h(
-          "tr",
-          head.map((title) => h("th", { scope: "col" }, title)),
-        ),
-      ),
-      h("tbody", rows.map(line)),
-    ),
-  );
+  const titles = head.map((title) => h("th", { scope: "col" }, wraps(title)));
+  const parts = [h("thead", h("tr", titles)), h("tbody", rows.map(line))];
+  return h("div.scroll", { tabIndex: 0 }, h(numbers ? "table.numbers" : "table", parts));
 }
+
+export const numberTable = (head, rows, marked) => table(head, rows, { numbers: true, marked });
 
 const running = new WeakMap();
 
 /**
  * Fill `target` with what `make(signal)` resolves to, or with its error. Meanwhile the old content
- * is dimmed. A later call for the same target aborts this one.
+ * is dimmed. A later call for the same target aborts this one, and so does leaving the screen.
  */
 export async function load(target, make, waiting = "Loading…") {
   running.get(target)?.abort();
   const controller = new AbortController();
   running.set(target, controller);
+  const { signal } = controller;
+  addEventListener("hashchange", () => controller.abort(), { signal });
   target.ariaBusy = "true";
   if (!target.childElementCount) fill(target, h("p.loading", { role: "status" }, waiting));
-  const content = await make(controller.signal).catch((error) => failure(error.message));
-  if (controller.signal.aborted) return;
+  const content = await make(signal).catch(failure);
+  if (signal.aborted) return;
   target.ariaBusy = "false";
   fill(target, content);
 }
@@ -91,57 +100,23 @@ export function later(make, waiting) {
 
 /** A form whose submission runs `act`, once at a time, and shows the outcome in `target`. */
 export function action(target, act, waiting, ...children) {
-  const onsubmit = (event) => {
+  async function onsubmit(event) {
     event.preventDefault();
-    if (target.ariaBusy !== "true") load(target, act, waiting);
-  };
+    if (target.ariaBusy === "true") return;
+    await load(target, act, waiting);
+    target.firstElementChild?.scrollIntoView({ block: "nearest" });
+  }
   return h("form.stack", { onsubmit }, children);
 }
 
-export function dropZone(prompt, onFile) {
-  const title = h("strong", prompt);
-  const take = (file) => {
-    if (!file) return;
-    title.textContent = file.name;
-    onFile(file);
-  };
-  const onchange = ({ target }) => {
-    take(target.files[0]);
-    target.value = ""; // so that the same file can be chosen again, once it is mended
-  };
-  const hover = (over) => (event) => {
-    event.preventDefault();
-    zone.classList.toggle("over", over);
-    if (event.type === "drop") take(event.dataTransfer.files[0]);
-  };
-  const zone = h(
-    "label.drop",
-    { ondragover: hover(true), ondragleave: hover(false), ondrop: hover(false) },
-    title,
-    h("span.faint", "Drop a file here, or click to choose. CSV, TSV, JSON Lines, Parquet or xlsx."),
-    h("input", { type: "file", onchange }),
-  );
-  return zone;
+/** A form of some controls in a row, with the outcome of `act` below it. */
+export function task(act, waiting, ...controls) {
+  const outcome = h("div.stack");
+  return [action(outcome, act, waiting, h("div.row", controls)), outcome];
 }
 
-/** Previous, a slider and Next, over 0..last. */
-export function stepper(label, last, onStep) {
-  const slider = h("input", { type: "range", min: 0, max: last, value: 0, ariaLabel: label });
-  const position = h("strong", { role: "status" });
-  const step = (by) => () => {
-    slider.valueAsNumber += by;
-    show();
-  };
-  const previous = h("button", { onclick: step(-1) }, "Previous");
-  const next = h("button", { onclick: step(1) }, "Next");
-  function show() {
-    const at = slider.valueAsNumber;
-    position.textContent = `${label} ${at} / ${last}`;
-    previous.ariaDisabled = String(at === 0);
-    next.ariaDisabled = String(at === last);
-    onStep(at);
-  }
-  slider.oninput = show;
-  show();
-  return h("div.row.spread", position, slider, h("div.row", previous, next));
-}
+/** A value that outlasts a reload, for as long as the tab is open. */
+export const remembered = (key) => ({
+  get: () => JSON.parse(sessionStorage.getItem(key)),
+  set: (value) => sessionStorage.setItem(key, JSON.stringify(value)),
+});

@@ -1,50 +1,106 @@
 // Numbers and names as people read them.
 
-const fourDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const MOST_DIGITS = 15;
+const magnitude = (x) => Math.floor(Math.log10(Math.abs(x)));
 
+/** Writes a number with so many decimals. Years such as 2021 get no comma. */
+const withDecimals = (decimals, { padded = false } = {}) => {
+  const digits = Math.min(Math.max(decimals, 0), 20);
+  const options = { maximumFractionDigits: digits, minimumFractionDigits: padded ? digits : 0 };
+  return new Intl.NumberFormat("en", { ...options, useGrouping: "min2", signDisplay: "negative" });
+};
+
+const isExtreme = (x) => Math.abs(x) >= 1e15 || (x !== 0 && Math.abs(x) < 1e-4);
+const formats = Array.from({ length: 8 }, (_, decimals) => withDecimals(decimals));
+
+/** Four digits, or all the whole ones. */
 export function number(x) {
   if (x == null) return "–";
-  const size = Math.abs(x);
-  if (size >= 1e15 || (size > 0 && size < 1e-4)) return x.toExponential(2);
-  return (size >= 1000 ? whole : fourDigits).format(x);
+  return isExtreme(x) ? x.toExponential(2) : formats[Math.max(3 - magnitude(x || 1), 0)].format(x);
 }
 
-export const signed = (x) => (x > 0 ? "+" : "") + number(x);
+/** A value that the user gave, or a threshold between two of those. */
+export const exact = (x) => String(Number(x.toPrecision(12)));
 
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+/** A function that writes numbers with enough decimals to show how far these values lie apart. */
+export function apart(values) {
+  const sorted = [...new Set(values.filter(Number.isFinite))].sort((a, b) => a - b);
+  const size = Math.max(Math.abs(sorted[0]), Math.abs(sorted.at(-1))) || 1;
+  // Of a few values, every two must differ. Of many, it is enough to see their spread.
+  const gaps = sorted.length > 5 ? [] : sorted.slice(1).map((x, i) => x - sorted[i]);
+  const steps = [size / 100, (sorted.at(-1) - sorted[0]) / 10, ...gaps];
+  const decimals = 1 - magnitude(Math.min(...steps.filter((step) => step > size * 1e-12)));
+  const digits = Math.min(decimals + magnitude(size), MOST_DIGITS);
+  const { format } = withDecimals(decimals, { padded: true });
+  return (x) => (x == null ? "–" : isExtreme(size) ? x.toExponential(digits) : format(x));
+}
 
-export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const signed = (x, text = number) => (x > 0 ? "+" : "") + text(x);
 
-export const cell = (value) => (typeof value === "number" ? number(value) : (value ?? "missing"));
+/** A share that is near 0 or 1, but not quite there, gets the digits to show it. */
+export function percent(share) {
+  if (share == null) return "–";
+  const room = 100 * Math.min(Math.abs(share), Math.abs(1 - share));
+  return `${(100 * share).toFixed(room > 1e-6 && room < 0.1 ? -magnitude(room) : 1)}%`;
+}
+
+export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+
+export const cell = (value) => (typeof value === "number" ? exact(value) : (value ?? "missing"));
 
 export const shorten = (text, length) =>
   text.length > length ? `${text.slice(0, length - 1)}…` : text;
 
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
 const METRICS = {
   rmse: "RMSE",
   mae: "Mean absolute error",
+  mase: "MASE",
   r2: "R²",
   auc: "AUC",
+  ks: "KS",
+  f1: "F1",
+  map: "Mean average precision",
+  mrr: "Mean reciprocal rank",
   brier: "Brier score",
 };
 
 export const metric = (key) =>
-  METRICS[key] ?? key[0].toUpperCase() + key.slice(1).replaceAll("_", " ");
+  METRICS[key] ??
+  key
+    .replace("ndcg", "NDCG")
+    .replaceAll("_", " ")
+    .replace(/^./, (c) => c.toUpperCase());
 
-export const title = (model) => model.name ?? model.target ?? `Model ${model.id.slice(0, 8)}`;
+/** The keys of a set of metrics that are single numbers. */
+export const metricKeys = (metrics) =>
+  Object.keys(metrics).filter((key) => key !== "n_rows" && typeof metrics[key] === "number");
+
+export const title = (model) =>
+  model.name?.trim() || model.target || `Model ${model.id.slice(0, 8)}`;
 
 /** The names of a model's outputs, or null if it has just one. */
 export function outputs(model) {
   if (!Array.isArray(model.base_value)) return null;
-  return model.classes?.map(String) ?? model.quantiles.map((q) => `quantile ${q}`);
+  const targets = model.targets?.map(({ name }) => name);
+  return targets ?? model.classes?.map(String) ?? model.quantiles.map((q) => `quantile ${q}`);
 }
 
 /** What a model's raw score measures. */
 export function scale(model) {
-  const positive = model.classes?.at(-1);
-  if (model.link === "logit") return `log-odds of ${positive}`;
+  if (model.forecast) return "change from the series' level, in units of its usual change";
+  if (model.link === "logit") return `log-odds of ${model.classes?.at(-1) ?? "the positive class"}`;
   if (model.link === "softmax") return "score of the class";
   if (model.link === "log") return `log of ${model.target}`;
-  return model.classes ? `probability of ${positive}` : model.target;
+  return measure(model, -1);
+}
+
+/** What the answer of one of a model's outputs measures. */
+export function measure({ task, target, targets, classes }, output) {
+  const part = targets?.at(output);
+  if (part) return part.classes ? `probability that ${part.name} is ${part.classes[1]}` : part.name;
+  if (classes) return `probability of ${classes.at(output)}`;
+  return { ranking: "ranking score", survival: "risk" }[task] ?? target;
 }

@@ -19,6 +19,7 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits, TextBudget
 from gbdt_core.model.forest import Forest
 
 MAX_LISTED_LEVELS = 8
+_NEXT_TO_ZERO = 0.999999e-35, 1.000001e-35  # LightGBM's threshold between zero and the rest
 _LARGEST_FLOAT = float(np.finfo(np.float64).max)
 
 
@@ -128,6 +129,9 @@ class Rules:
         else:
             shown = transform.show(threshold) or _number_text(threshold)
         yes, no = f"{name} < {shown}", f"{name} ≥ {shown}"
+        if _NEXT_TO_ZERO[0] <= abs(threshold) <= _NEXT_TO_ZERO[1]:
+            below, above = ("≤", ">") if threshold > 0 else ("<", "≥")
+            yes, no = f"{name} {below} 0", f"{name} {above} 0"
         return Condition(sources, name, yes, no, missing_left, transform.part, exact)
 
     def _category_condition(self, node: np.void) -> Condition:

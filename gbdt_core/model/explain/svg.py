@@ -8,7 +8,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.model.explain.rules import Rules
 
-BOX_WIDTH, BOX_HEIGHT, X_STEP, Y_STEP, MARGIN = 182, 54, 220, 64, 8
+BOX_WIDTH, X_STEP, Y_GAP, MARGIN, LINE_HEIGHT = 182, 220, 10, 8, 14
+MAX_LINES = 12  # a longer rule is whole only in its tooltip
 LINE_LENGTH = 24  # the characters that fit in a box, at the font size below
 
 STYLE = """
@@ -30,18 +31,20 @@ text { fill: var(--ink) }
 def draw(rules: Rules, index: int) -> str:
     """Return the SVG document of tree `index`. At a split, "yes" leads right and "no" down."""
     tree = rules.forest.tree(index)
-    x, y = _layout(tree)
+    labels = [
+        f"{node['value']:+.6g}" if node["input"] < 0 else rules.branches(node)[0] for node in tree
+    ]
+    box_height = 26 + LINE_HEIGHT * max(2, *(len(_lines(label)) for label in labels))
+    x, y = _layout(tree, box_height + Y_GAP)
     shapes = []
     for n, node in enumerate(tree):
-        cover = f"cover {node['cover']:g}"
-        if node["input"] < 0:
-            css_class = "up" if node["value"] >= 0 else "down"
-            shapes.append(_box(x[n], y[n], f"{node['value']:+.6g}", cover, css_class))
-            continue
-        note = f"{cover}, gain {node['gain']:.3g}"
-        shapes.append(_box(x[n], y[n], rules.branches(node)[0], note, "split"))
-        shapes.append(_edges(x[n], y[n], y[node["right"]]))
-    width, height = x.max() + BOX_WIDTH + MARGIN, y.max() + BOX_HEIGHT + MARGIN
+        note, css_class = f"cover {node['cover']:g}", "up" if node["value"] >= 0 else "down"
+        if node["input"] >= 0:
+            note, css_class = f"{note}, gain {node['gain']:.3g}", "split"
+        shapes.append(_box(x[n], y[n], box_height, labels[n], note, css_class))
+        if node["input"] >= 0:
+            shapes.append(_edges(x[n], y[n], y[node["right"]], box_height))
+    width, height = x.max() + BOX_WIDTH + MARGIN, y.max() + box_height + MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}"><title>Tree {index}</title><style>{STYLE}</style>\n'
@@ -50,7 +53,7 @@ def draw(rules: Rules, index: int) -> str:
     )
 
 
-def _layout(tree: Records) -> tuple[Ints, Ints]:
+def _layout(tree: Records, y_step: int) -> tuple[Ints, Ints]:
     """Return the x [node] and y [node] of each box's top left corner, in pixels."""
     splits = np.flatnonzero(tree["input"] >= 0)
     n_leaves = np.ones(len(tree), np.int64)
@@ -60,28 +63,34 @@ def _layout(tree: Records) -> tuple[Ints, Ints]:
     for n in splits:
         left, right = tree[n]["left"], tree[n]["right"]
         x[left] = x[right] = x[n] + X_STEP
-        y[left], y[right] = y[n], y[n] + n_leaves[left] * Y_STEP
+        y[left], y[right] = y[n], y[n] + n_leaves[left] * y_step
     return x, y
 
 
-def _box(x: int, y: int, label: str, note: str, css_class: str) -> str:
-    """Draw a node: its label in up to two lines, and a note below it."""
-    lines = textwrap.wrap(label, LINE_LENGTH, max_lines=2, placeholder=" …")
-    top = 30 - 7 * len(lines)
+def _lines(label: str) -> list[str]:
+    return textwrap.wrap(label, LINE_LENGTH, max_lines=MAX_LINES, placeholder=" …")
+
+
+def _box(x: int, y: int, height: int, label: str, note: str, css_class: str) -> str:
+    """Draw a node: its label, and a note below it."""
+    lines = _lines(label)
+    top = (height - LINE_HEIGHT * len(lines)) // 2 + 3
+    *starts, end = (top + LINE_HEIGHT * k for k in range(len(lines) + 1))
+    texts = zip(starts, map(escape, lines), strict=True)
     return (
         f'<g transform="translate({x} {y})"><title>{escape(label)}</title>'
-        f'<rect class="{css_class}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="6"/>'
-        + "".join(f'<text x="7" y="{top + 14 * k}">{escape(t)}</text>' for k, t in enumerate(lines))
-        + f'<text class="faint" x="7" y="{top + 14 * len(lines) + 1}">{note}</text></g>'
+        f'<rect class="{css_class}" width="{BOX_WIDTH}" height="{height}" rx="6"/>'
+        + "".join(f'<text x="7" y="{start}">{text}</text>' for start, text in texts)
+        + f'<text class="faint" x="7" y="{end + 1}">{note}</text></g>'
     )
 
 
-def _edges(x: int, y: int, y_right: int) -> str:
+def _edges(x: int, y: int, y_right: int, box_height: int) -> str:
     """Draw the labelled lines from the split at (x, y) to its two children."""
-    end, middle = x + BOX_WIDTH, BOX_HEIGHT // 2
+    end, middle = x + BOX_WIDTH, box_height // 2
     return (
         f'<path d="M{end} {y + middle}H{x + X_STEP}'
-        f'M{end - 24} {y + BOX_HEIGHT}V{y_right + middle}H{x + X_STEP}"/>'
+        f'M{end - 24} {y + box_height}V{y_right + middle}H{x + X_STEP}"/>'
         f'<text class="faint" x="{end + 10}" y="{y + middle - 5}">yes</text>'
         f'<text class="faint" x="{end + 10}" y="{y_right + middle - 5}">no</text>'
     )

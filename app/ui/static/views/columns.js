@@ -1,27 +1,31 @@
 // Which columns matter to a model, and in what way.
 
 import { ask } from "../api.js";
-import { bars, dates, line, plot } from "../charts.js";
-import { card, field, h, load, select } from "../dom.js";
-import { cell, number, outputs, percent, scale } from "../format.js";
+import { bars, dates, line, plot, timeOf } from "../charts.js";
+import { asOptions, byPosition, field, select } from "../controls.js";
+import { card, h, load } from "../dom.js";
+import { apart, cell, measure, number, outputs, percent, scale } from "../format.js";
 
 const MOST_BARS = 25;
+const DIRECTIONS = { 1: "never falls", "-1": "never rises" };
 
 export async function columns(model, signal) {
   const { importance } = await ask(`models/${model.id}/importance`, { signal });
   if (!importance.length)
     return card("Columns", "The model uses no column: it predicts a constant.");
-  const column = select(importance.map(({ feature }) => [feature, feature]));
-  const output = select((outputs(model) ?? []).map((name, i) => [i, name]));
+  const column = select(asOptions(importance.map(({ feature }) => feature)));
+  const output = select(byPosition(outputs(model) ?? []));
   const curve = h("div.stack");
   const show = () =>
     load(curve, async (signal) => {
-      const query = new URLSearchParams({ feature: column.value });
-      return dependence(
-        model,
-        await ask(`models/${model.id}/dependence?${query}`, { signal }),
-        output,
-      );
+      const feature = model.features.find(({ name }) => name === column.value);
+      if (feature.type === "text") {
+        return h("p", "Text has no curve. “Try a row” shows the words that count in a cell.");
+      }
+      const query = new URLSearchParams({ feature: feature.name });
+      const curve = await ask(`models/${model.id}/dependence?${query}`, { signal });
+      const remark = (text) => h("p.faint", text);
+      return [dependence(model, curve, output), remarks(model, feature, curve).map(remark)];
     });
   column.onchange = output.onchange = show;
   show();
@@ -52,46 +56,56 @@ function ranking(model, importance, onPick) {
     },
     { key: "gain_share", name: "Gain", axis: "Share of the gain of all splits", text: percent },
   ].filter(({ key }) => importance[0][key] !== null);
-  const measure = select(measures.map(({ name }, i) => [i, name]));
+  const chosen = select(byPosition(measures.map(({ name }) => name)));
   const chart = h("div");
-  measure.onchange = () => {
-    const { key, axis, text } = measures[measure.value];
+  chosen.onchange = () => {
+    const { key, axis, text } = measures[chosen.value];
     const top = importance.toSorted((a, b) => b[key] - a[key]).slice(0, MOST_BARS);
     const items = top.map((c) => ({ label: c.feature, from: 0, to: c[key], note: text(c[key]) }));
     chart.replaceChildren(
       bars("Importance", items, axis, (i) => onPick(importance.indexOf(top[i]))),
     );
   };
-  measure.onchange();
+  chosen.onchange();
   const shown =
     importance.length > MOST_BARS ? ` The first ${MOST_BARS} of ${importance.length}.` : "";
   const note = `How much each column moves the raw score: ${scale(model)}.${shown}`;
-  return card("Importance", note, h("div.row", field("Measure", measure)), chart);
+  return card("Importance", note, h("div.row", field("Measure", chosen)), chart);
+}
+
+/** What a curve leaves out, and what it was made to obey. */
+function remarks({ params }, { name, levels = [] }, { grid }) {
+  const nShown = grid.filter((value) => value !== null).length;
+  const direction = new Map(Object.entries(params?.monotone ?? {})).get(name);
+  return [
+    nShown < levels.length && `These are the ${nShown} commonest of its ${levels.length} levels.`,
+    direction && `By a constraint, the answer ${DIRECTIONS[direction]} as this column rises.`,
+  ].filter(Boolean);
 }
 
 function dependence(model, { feature, type, grid, predictions }, output) {
   const at = outputs(model) ? Number(output.value) : -1;
   const answers = predictions.map((p) => (Array.isArray(p) ? p.at(at) : p));
-  const y = model.classes ? `Probability of ${model.classes.at(at)}` : model.target;
-  const description = `Dependence on ${feature}`;
+  const y = model.forecast ? scale(model) : measure(model, at);
+  const [description, text] = [`Dependence on ${feature}`, apart(answers)];
   if (type === "category") {
-    const items = grid.map((v, i) => ({
-      label: cell(v),
+    const item = (level, i) => ({
+      label: cell(level),
       from: 0,
       to: answers[i],
-      note: number(answers[i]),
-    }));
+      note: text(answers[i]),
+    });
     return bars(
       description,
-      items.sort((a, b) => b.to - a.to),
+      grid.map(item).sort((a, b) => b.to - a.to),
       y,
     );
   }
-  const place = type === "datetime" ? Date.parse : Number;
+  const place = type === "datetime" ? timeOf : Number;
   const points = grid.flatMap((v, i) => (v === null ? [] : { x: place(v), y: answers[i] }));
-  const series = [line(y, points, "blue", { pointRadius: 2 })];
+  const xAxis = type === "datetime" ? dates(points.map(({ x }) => x)) : {};
   return [
-    plot(description, series, { x: feature, y, xAxis: type === "datetime" ? dates : {} }),
-    grid.at(-1) === null && h("p.faint", `Where it is missing: ${number(answers.at(-1))}`),
+    plot(description, [line(y, points, "blue", { pointRadius: 2 })], { x: feature, y, xAxis }),
+    grid.at(-1) === null && h("p.faint", `Where it is missing: ${text(answers.at(-1))}`),
   ];
 }

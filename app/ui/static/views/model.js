@@ -1,30 +1,66 @@
 // A model's page: its heading, and the open tab or the state of its training.
 
-import { ask, call, events } from "../api.js";
-import { byRound, line, plot, wholeNumbers } from "../charts.js";
-import { action, failure, fill, h, later } from "../dom.js";
+import { ask, call } from "../api.js";
+import { field, listed } from "../controls.js";
+import { action, failure, fill, folded, h, later, showAgain, task } from "../dom.js";
 import { count, title } from "../format.js";
+import { offerAdvice } from "../wording.js";
 import { columns } from "./columns.js";
+import { evaluate } from "./evaluate.js";
+import { forecast } from "./forecast.js";
+import { backToList } from "./models.js";
+import { monitor } from "./monitor.js";
 import { overview } from "./overview.js";
 import { predict } from "./predict.js";
+import { progress } from "./progress.js";
+import { release } from "./release.js";
+import { retrain } from "./retrain.js";
 import { score } from "./score.js";
 import { trees } from "./trees.js";
 
+const forecasts = (model) => Boolean(model.forecast);
+const predicts = (model) => !model.forecast;
+
+/** Each tab as [its address, its label, its view, whether a model has it]. */
 const TABS = [
   ["overview", "Overview", overview],
+  ["forecast", "Forecast", forecast, forecasts],
   ["columns", "Columns", columns],
   ["trees", "Trees", trees],
-  ["try", "Try a row", predict],
-  ["score", "Score a file", score],
+  ["try", "Try a row", predict, predicts],
+  ["score", "Score a file", score, predicts],
+  ["evaluate", "Evaluate", evaluate],
+  ["monitor", "Monitor", monitor, predicts],
+  ["retrain", "Retrain", retrain],
+  ["release", "Release", release],
 ];
-const REDRAW_MILLISECONDS = 200;
 
 export async function model(id, tab, signal) {
   const page = h("div.stack");
-  const show = (model) => fill(page, heading(model), body(model, tab, show, signal));
-  show(await ask(`models/${encodeURIComponent(id)}`, { signal }));
+  async function show() {
+    const model = await ask(`models/${encodeURIComponent(id)}`, { signal });
+    fill(page, heading(model), body(model, tab, showAfterTraining, signal));
+  }
+  const showAfterTraining = () =>
+    show().catch((error) => {
+      if (signal.aborted) return;
+      fill(
+        page,
+        error.code === "model_not_found" ? gone("This model was deleted.") : failure(error),
+      );
+    });
+  await show().catch((error) => {
+    if (error.code !== "model_not_found") throw error;
+    fill(page, gone("It may have been deleted."));
+  });
   return page;
 }
+
+const gone = (why) => [
+  h("h1", "No such model"),
+  h("p", why),
+  h("a.button", { href: "#/" }, "See all models"),
+];
 
 function heading(model) {
   const facts = model.status === "ready" && [
@@ -38,91 +74,55 @@ function heading(model) {
   async function remove() {
     if (!confirm(`Delete "${title(model)}" for good?`)) return;
     await call(`models/${model.id}`, { method: "DELETE" });
-    location.hash = "#/";
+    backToList(`"${title(model)}" was deleted.`);
   }
-  return [
-    h(
-      "div.row.spread",
-      h(
-        "div",
-        h("h1", title(model)),
-        h("p.faint", [...(facts || []), model.id].filter(Boolean).join(" · ")),
-      ),
-      action(outcome, remove, "Deleting…", h("button.danger", "Delete")),
-    ),
-    outcome,
+  const parent = model.parent && [
+    " · ",
+    h("a", { href: `#/models/${model.parent}` }, "its parent"),
   ];
+  const about = h(
+    "div",
+    h("h1", title(model)),
+    h("p.faint", [...(facts || []), model.id].filter(Boolean).join(" · "), parent),
+    h(
+      "p.tags",
+      model.tags.map((tag) => h("span.badge", tag)),
+    ),
+  );
+  const deletion = action(outcome, remove, "Deleting…", h("button.danger", "Delete"));
+  return [h("div.row.spread", about, deletion), outcome, renaming(model)];
 }
 
-function body(model, tab, show, signal) {
-  const again = h("a.button", { href: "#/train" }, "Train again");
-  if (model.status === "failed")
-    return [failure(`The training failed. ${model.error.detail}`), again];
+function renaming(model) {
+  const name = h("input", { value: model.name ?? "", maxLength: 200 });
+  const tags = h("input", { value: model.tags.join(", "), placeholder: "with commas between" });
+  async function send() {
+    const json = { name: name.value.trim() || null };
+    // A tag may hold a comma, so the list is sent only if it was changed.
+    if (tags.value !== model.tags.join(", ")) json.tags = listed(tags.value);
+    await call(`models/${model.id}`, { method: "PATCH", json });
+    showAgain();
+  }
+  const controls = [field("Name", name), field("Tags", tags), h("button", "Save")];
+  return folded("Rename or tag", h("div.stack", task(send, "Saving…", controls)));
+}
+
+function body(model, tab, onTrained, signal) {
+  const again = h("a.button", { href: "#/train/again" }, "Train again");
+  if (model.status === "failed") {
+    const back = "press “Train again” and change that in the form";
+    offerAdvice({ types: back, ignore: back, task: back, drop_missing_target: back, loss: back });
+    return [failure({ message: `The training failed. ${model.error.detail}` }), again];
+  }
   if (model.status === "cancelled") return [h("p.warning", "This training was cancelled."), again];
-  if (model.status !== "ready") return training(model, show, signal);
-  const [open, , view] = TABS.find(([key]) => key === tab) ?? TABS[0];
+  if (model.status !== "ready") return progress(model, onTrained, signal);
+  const tabs = TABS.filter(([, , , has]) => has?.(model) ?? true);
+  const [open, , view] = tabs.find(([key]) => key === tab) ?? tabs[0];
   const link = ([key, label]) =>
     h(
       "a",
       { href: `#/models/${model.id}/${key}`, ariaCurrent: key === open ? "page" : null },
       label,
     );
-  return [h("nav", { ariaLabel: "Model" }, TABS.map(link)), later(() => view(model, signal))];
+  return [h("nav", { ariaLabel: "Model" }, tabs.map(link)), later(() => view(model, signal))];
 }
-
-/** Live progress. It calls `onDone` with the model once the training ends, however it ends. */
-function training(model, onDone, signal) {
-  const bar = h("progress", { max: 1, ariaLabel: "Training progress" });
-  const stage = h("strong", "Waiting for a worker…");
-  const series = [line("Training rows", [], "grey"), line("Held-out rows", [], "blue")];
-  const curve = plot("Loss by round", series, {
-    x: "Round",
-    y: "Lowest loss so far",
-    xAxis: wholeNumbers,
-  });
-  const outcome = h("div.stack");
-  const cancel = async () => void (await call(`models/${model.id}/cancel`, { method: "POST" }));
-  let lowest = null;
-  let last = null;
-  let redraw = null;
-
-  // Automatic mode runs many fits, some at once. The curve is their lowest loss at each round.
-  function record(progress) {
-    if (progress.round === null) return;
-    if (progress.stage !== last?.stage) lowest = [[], []];
-    [progress.train_loss, progress.validation_loss].forEach((loss, i) => {
-      if (loss !== null)
-        lowest[i][progress.round] = Math.min(loss, lowest[i][progress.round] ?? loss);
-    });
-    last = progress;
-    redraw ??= setTimeout(draw, REDRAW_MILLISECONDS);
-  }
-
-  function draw() {
-    redraw = null;
-    if (!curve.isConnected) return;
-    const left = last.seconds_left === null ? "" : `, about ${duration(last.seconds_left)} left`;
-    stage.textContent = `${Math.floor(100 * last.fraction)}%: ${last.stage}${left}`;
-    bar.value = last.fraction;
-    series.forEach((each, i) => (each.data = byRound(lowest[i]).filter(Boolean)));
-    curve.chart.update();
-  }
-
-  async function follow() {
-    for (;;) {
-      for await (const { event, data } of events(`models/${model.id}/events`, signal)) {
-        if (event === "done") return onDone(data);
-        record(data);
-      }
-      // A server that shuts down ends the stream early; another may carry on.
-      await new Promise((resolve) => setTimeout(resolve, 1000));
-    }
-  }
-  follow().catch((error) => signal.aborted || fill(outcome, failure(error.message)));
-
-  const stop = action(outcome, cancel, "Cancelling…", h("button", "Cancel"));
-  return h("section.card", h("div.row.spread", stage, stop), bar, outcome, curve);
-}
-
-const duration = (seconds) =>
-  seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;

@@ -1,76 +1,131 @@
 // The list of models.
 
-import { ask } from "../api.js";
-import { action, fill, h, table } from "../dom.js";
-import { metric, number, title } from "../format.js";
+import { ask, pause } from "../api.js";
+import { asOptions, field, select } from "../controls.js";
+import { done, failure, fill, folded, h, table, task, wraps } from "../dom.js";
+import { metric, moment, number, title } from "../format.js";
+import { stem } from "./upload.js";
 
 const REFRESH_MILLISECONDS = 2000;
+const PAGE = 50;
+const TASKS = "regression binary multiclass multioutput multilabel ranking survival forecast";
+const MAIN_METRICS = ["ndcg_at_10", "concordance", "mase", "log_loss", "rmse"];
+const FORMATS = [
+  ["json", "This service's JSON"],
+  ["lightgbm", "LightGBM"],
+  ["xgboost", "XGBoost"],
+];
+
+// What the list shows outlasts a visit to a model.
+const place = { q: "", task: "", limit: PAGE };
+let news = null;
+
+/** Go to the list, and say there what has just happened. */
+export function backToList(message) {
+  news = message;
+  location.hash = "#/";
+}
 
 export async function models(signal) {
-  const page = h("div.stack");
-  let limit = 50;
+  const list = h("div.stack");
+  const search = h("input", { type: "search", value: place.q, maxLength: 200 });
+  const kind = select([["", "Any"], ...asOptions(TASKS.split(" "))], { value: place.task });
+  const filters = h("div.row", { oninput: filter }, field("Search", search), field("Task", kind));
   let shown = null;
+
   async function refresh() {
-    const { items, next_cursor: more } = await newest(limit, signal);
-    // Drawing again would take the keyboard's focus away, so only when a row has changed.
-    const state = JSON.stringify([items.map(({ id, status }) => [id, status]), Boolean(more)]);
-    if (state !== shown) fill(page, listing(items, more && showMore));
+    const wanted = JSON.stringify(place);
+    const page = await newest(place, signal);
+    const rows = page.items.map(({ id, status, name, tags }) => [id, status, name, tags]);
+    const state = JSON.stringify([wanted, rows, Boolean(page.next_cursor)]);
+    if (wanted !== JSON.stringify(place) || state === shown) return;
     shown = state;
+    filters.hidden = !rows.length && !place.q && !place.task;
+    fill(list, filters.hidden ? welcome() : listing(page, showMore, searchFor));
   }
-  async function showMore() {
-    limit += 50;
-    await refresh();
+  const showFailure = (error) => signal.aborted || fill(list, failure(error));
+  function filter() {
+    Object.assign(place, { q: search.value.trim(), task: kind.value, limit: PAGE });
+    refresh().catch(showFailure);
+  }
+  function searchFor(tag) {
+    search.value = tag;
+    filter();
+  }
+  function showMore() {
+    place.limit += PAGE;
+    refresh().catch(showFailure);
   }
   async function keepFresh() {
-    if (signal.aborted) return;
-    // The list stays as it is while the service is away.
-    if (!document.hidden) await refresh().catch(() => {});
-    setTimeout(keepFresh, REFRESH_MILLISECONDS);
+    for (await pause(REFRESH_MILLISECONDS); !signal.aborted; await pause(REFRESH_MILLISECONDS)) {
+      if (!document.hidden) await refresh();
+    }
   }
+
   await refresh();
-  setTimeout(keepFresh, REFRESH_MILLISECONDS);
-  return page;
+  keepFresh().catch(showFailure);
+  const notice = news && done(news);
+  news = null;
+  return [h("div.row.spread", h("h1", "Models"), trainLink()), notice, filters, list, importer()];
 }
 
-async function newest(limit, signal) {
-  let page = await ask("models?limit=50", { signal });
-  const items = [...page.items];
-  while (items.length < limit && page.next_cursor) {
-    page = await ask(`models?limit=50&cursor=${page.next_cursor}`, { signal });
+async function newest({ limit, ...filters }, signal) {
+  const query = new URLSearchParams(Object.entries(filters).filter(([, value]) => value));
+  query.set("limit", PAGE);
+  const items = [];
+  for (;;) {
+    const page = await ask(`models?${query}`, { signal });
     items.push(...page.items);
+    if (items.length >= limit || !page.next_cursor) return { ...page, items };
+    query.set("cursor", page.next_cursor);
   }
-  return { ...page, items };
-}
-
-function listing(items, showMore) {
-  if (!items.length) {
-    return h(
-      "section.card.empty",
-      h("h1", "No models yet"),
-      h("p.faint", "Bring a table and say which column to predict. The rest is chosen for you."),
-      h("div.row", trainLink(), h("a.button", { href: "#/learn" }, "See how boosting works")),
-    );
-  }
-  const head = ["Model", "Status", "Task", "Rows", "Validation", "Created"];
-  const outcome = h("div.stack");
-  return [
-    h("div.row.spread", h("h1", "Models"), trainLink()),
-    h("section.card", table(head, items.map(row))),
-    showMore && [action(outcome, showMore, "Loading…", h("button", "Show more")), outcome],
-  ];
 }
 
 const trainLink = () => h("a.button.primary", { href: "#/train" }, "Train a model");
 
-function row(model) {
+const welcome = () =>
+  h(
+    "section.card.empty",
+    h("h2", "No models yet"),
+    h("p.faint", "Bring a table and say which column to predict. The rest is chosen for you."),
+    h("div.row", h("a.button", { href: "#/learn" }, "See how boosting works")),
+  );
+
+function listing({ items, next_cursor: more }, showMore, searchFor) {
+  if (!items.length) return h("p.faint", { role: "status" }, "No model matches.");
+  const head = ["Model", "Status", "Predicts", "Task", "Tags", "Rows", "Validation", "Created"];
+  const rows = items.map((model) => row(model, searchFor));
+  return [
+    h("section.card.tall", table(head, rows)),
+    more && h("button", { onclick: showMore }, "Show more"),
+  ];
+}
+
+function row(model, searchFor) {
   const figures = model.metrics?.validation;
-  const key = ["log_loss", "rmse"].find((name) => figures?.[name] != null);
+  const key = MAIN_METRICS.find((name) => figures?.[name] != null);
+  const tags = model.tags.map((tag) => h("button.badge", { onclick: () => searchFor(tag) }, tag));
   return [
     h("a", { href: `#/models/${model.id}` }, title(model)),
     h(`span.badge.${model.status}`, model.status),
+    wraps(model.target ?? "–"),
     model.task ?? "–",
+    wraps(h("span.tags", tags)),
     number(model.n_rows),
     key ? `${metric(key)} ${number(figures[key])}` : "–",
-    new Date(model.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+    moment(model.created_at),
   ];
+}
+
+function importer() {
+  const picker = h("input", { type: "file", required: true });
+  const format = select(FORMATS);
+  async function send() {
+    const [file] = picker.files;
+    const name = stem(file).trim().slice(0, 200) || "imported";
+    const query = new URLSearchParams({ format: format.value, name });
+    location.hash = `#/models/${(await ask(`models/import?${query}`, { file })).id}`;
+  }
+  const controls = [field("Saved model", picker), field("Format", format), h("button", "Import")];
+  return folded("Import a model", h("div.stack", task(send, "Importing…", controls)));
 }

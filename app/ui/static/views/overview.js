@@ -1,104 +1,128 @@
-// How good a model is.
+// How good a model is, and how it was made.
 
 import { ask } from "../api.js";
-import { byRound, dots, line, plot, wholeNumbers } from "../charts.js";
-import { card, h, table, warnings } from "../dom.js";
-import { count, metric, number } from "../format.js";
+import { byRound, dashed, dots, line, plot, wholeNumbers } from "../charts.js";
+import { card, h, numberTable, table, warnings, wraps } from "../dom.js";
+import { count, metric, number, percent } from "../format.js";
+import { calibration, confusion, metricsTable, threshold } from "./metrics.js";
 
-const MOST_CLASSES = 40;
+const BASELINES = {
+  ranking: ["Random order", "puts the rows of a query in a random order"],
+  forecast: ["Last season", "repeats the last season"],
+};
 
 export async function overview(model, signal) {
   const history = await ask(`models/${model.id}/history`, { signal });
-  return [
-    warnings(model.warnings),
-    h("div.pair", figures(model.metrics), confusion(model), fit(model, history.held_out)),
-    h("div.pair", losses(history), settings(model)),
+  const { validation } = model.metrics;
+  const cards = [
+    figures(model),
+    validation?.thresholds ? threshold(model) : confusion(model),
+    calibration(validation),
+    byTarget(validation),
+    byStep(validation),
+    fit(model, history.held_out),
+    losses(model, history),
+    settings(model),
+    derived(model),
   ];
+  return [warnings(model.warnings), h("div.pair", cards)];
 }
 
-function figures({ train, validation }) {
+function figures({ task, metrics: { train, validation } }) {
   if (!train && !validation) return card("Figures", "An imported model comes with none.");
+  const [baseline, does] = BASELINES[task] ?? [
+    "Constant baseline",
+    "gives every row the same answer",
+  ];
+  const note = validation
+    ? `Validation is on ${count(validation.n_rows, "unseen row")} (${validation.method}). The baseline ${does}.`
+    : "No rows were held out, so these figures flatter the model.";
   const sets = [
     ["Validation", validation],
-    ["Constant baseline", validation?.baseline],
+    [baseline, validation?.baseline],
     ["Training", train],
-  ].filter(([, set]) => set);
-  const keys = Object.keys(sets[0][1]).filter(
-    (k) => k !== "n_rows" && typeof sets[0][1][k] === "number",
-  );
-  const note = validation
-    ? `Validation is on ${count(validation.n_rows, "unseen row")} (${validation.method}). The baseline gives every row the same answer.`
-    : "No rows were held out, so these figures flatter the model.";
-  const rows = keys.map((key) => [metric(key), ...sets.map(([, set]) => number(set[key]))]);
-  return card(
-    "Figures",
-    note,
-    table(["Metric", ...sets.map(([name]) => name)], rows, { numbers: true }),
-  );
+  ];
+  return card("Figures", note, metricsTable(sets));
 }
 
-function confusion({ classes, metrics }) {
-  const matrix = (metrics.validation ?? metrics.train)?.confusion_matrix;
-  if (!matrix) return null;
-  if (matrix.length > MOST_CLASSES) {
-    return card("Confusion matrix", "Too many classes to draw. It is in the API's metrics.");
-  }
-  const rows = matrix.map((counts, i) => {
-    const total = counts.reduce((a, b) => a + b) || 1;
-    return [String(classes[i]), ...counts.map((n) => shaded(n, n / total))];
-  });
-  const note = `On ${metrics.validation ? "unseen" : "training"} rows. Each column is a predicted class.`;
-  return card(
-    "Confusion matrix",
-    note,
-    table(["Actual", ...classes.map(String)], rows, { numbers: true }),
-  );
-}
+const byTarget = (validation) =>
+  validation?.by_target &&
+  card("By target", "On unseen rows.", metricsTable(Object.entries(validation.by_target)));
 
-function shaded(n, share) {
-  const element = h("span.count", number(n));
-  element.style.setProperty("--share", share);
-  return element;
+function byStep(validation) {
+  if (!validation?.by_step) return null;
+  const points = (steps) => steps.map(({ step, mae }) => ({ x: step, y: mae }));
+  const series = [
+    line("This model", points(validation.by_step), "blue", { pointRadius: 3 }),
+    line("Last season", points(validation.baseline.by_step), "grey", dashed),
+  ];
+  const axes = { x: "Steps ahead", y: metric("mae"), xAxis: wholeNumbers };
+  return card("Error by step ahead", "In the backtest.", plot("Error by step ahead", series, axes));
 }
 
 function fit(model, heldOut) {
   if (!heldOut) return null;
   const { actual, predicted } = heldOut;
   const ends = [Math.min(...actual), Math.max(...actual)].map((x) => ({ x, y: x }));
-  const series = [
-    dots(
-      "Rows",
-      actual.map((x, i) => ({ x, y: predicted[i] })),
-      "blue",
-    ),
-    line("A perfect fit", ends, "grey", { borderDash: [5, 4] }),
-  ];
+  const rows = actual.map((x, i) => ({ x, y: predicted[i] }));
+  const series = [dots("Rows", rows, "blue"), line("A perfect fit", ends, "grey", dashed)];
   const title = "Predicted against actual";
   const chart = plot(title, series, { x: `Actual ${model.target}`, y: "Predicted" });
   return card(title, `${count(actual.length, "unseen row")}.`, chart);
 }
 
-function losses({ metric: name, train, validation }) {
+function losses({ chosen }, { metric: name, train, validation }) {
   if (!train?.length) return null;
   const series = [line("Training rows", byRound(train), "grey")];
   if (validation) series.push(line("Held-out rows", byRound(validation), "blue"));
+  const parts = chosen?.blend ?? [];
+  const whose =
+    parts.length > 1
+      ? `part 1 of ${parts.length}, which has ${percent(parts[0].weight)} of the blend,`
+      : "the model";
+  const note =
+    parts.length > 0 &&
+    `This is ${whose} as it was validated. It was then fitted again on all rows.`;
   const axes = { x: "Round", y: metric(name), xAxis: wholeNumbers };
-  return card("Loss by round", null, plot("Loss by round", series, axes));
+  return card("Loss by round", note, plot("Loss by round", series, axes));
 }
 
+const text = (value) =>
+  typeof value === "number"
+    ? number(value)
+    : typeof value === "object"
+      ? JSON.stringify(value)
+      : String(value);
+
+/** A blend has no one learning rate or depth, so those are given for each of its parts. */
 function settings({ params, chosen }) {
-  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
-  const rows = (values, origin) =>
-    Object.entries(values ?? {})
+  const { blend = [], derived: _, ...whole } = chosen ?? {};
+  const ofParts = Object.keys(blend[0] ?? {}).filter((key) => blend.some((part) => part[key]));
+  const rows = (entries, origin) =>
+    entries
       .filter(([, value]) => value !== null)
-      .map(([key, value]) => [
-        key,
-        typeof value === "number" ? number(value) : text(value),
-        origin,
-      ]);
-  const all = [...rows(params, "given"), ...rows(chosen, "chosen")];
-  return (
+      .map(([key, value]) => [key, wraps(text(value)), origin]);
+  const shared = Object.entries(whole).filter(([key]) => !Object.hasOwn(blend[0] ?? {}, key));
+  const all = [...rows(Object.entries(params ?? {}), "given"), ...rows(shared, "chosen")];
+  const byPart = ofParts.map((key) => [key, ...blend.map((part) => text(part[key] ?? "–"))]);
+  const head = ["Setting", ...blend.map((_, i) => `Part ${i + 1}`)];
+  return [
     all.length > 0 &&
-    card("Settings", null, h("div.short", table(["Setting", "Value", "Origin"], all)))
-  );
+      card("Settings", null, h("div.short", table(["Setting", "Value", "Origin"], all))),
+    blend.length > 0 &&
+      card(
+        "The parts of the blend",
+        "The model is their weighted sum.",
+        h("div.short", numberTable(head, byPart)),
+      ),
+  ];
+}
+
+function derived({ chosen, explanations }) {
+  if (!chosen?.derived?.length) return null;
+  const rows = chosen.derived.map(({ input, kind }) => [input, kind]);
+  const shared =
+    explanations === "shared" ? " Explanations divide each one's effect among its columns." : "";
+  const note = `The trees also split on these, which were learnt from your columns.${shared}`;
+  return card("Derived inputs", note, h("div.short", table(["Input", "Kind"], rows)));
 }

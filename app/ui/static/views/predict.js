@@ -1,114 +1,107 @@
 // Try one row, and see why it gets its answer.
 
-import { ask, hasKey } from "../api.js";
-import { bars, line, plot, wholeNumbers } from "../charts.js";
-import { card, field, fill, h, load, select, warnings } from "../dom.js";
-import { cell, count, number, outputs, percent, scale, signed } from "../format.js";
+import { ask } from "../api.js";
+import { line, plot } from "../charts.js";
+import { byPosition, field, levelInput, numberInput, select } from "../controls.js";
+import { card, fill, h, load, remembered, table, warnings } from "../dom.js";
+import { apart, cell, measure, outputs, percent } from "../format.js";
+import { currentKey } from "../key.js";
+import { runningSum, waterfall } from "./reasons.js";
 
 const COVERAGE = 0.9;
 const FEWEST_HELD_OUT = 10; // fewer rows cannot vouch for that coverage
-const MOST_BARS = 10;
-const MOST_OPTIONS = 50;
-const MOST_SUGGESTIONS = 5000;
+const TYPING_MILLISECONDS = 250;
+const CURVE_POINTS = 50;
 
 export async function predict(model, signal) {
   const { importance } = await ask(`models/${model.id}/importance`, { signal });
   const byName = new Map(model.features.map((feature) => [feature.name, feature]));
   const features = importance.map(({ feature, typical }) => ({ ...byName.get(feature), typical }));
   if (model.offset) features.push({ name: model.offset, type: "number", typical: 0 });
-  const controls = features.map(control);
-  const result = h("div.stack");
-  const read = ({ name, type }, i) => {
-    const { value } = controls[i];
-    return [name, value === "" ? null : type === "number" ? Number(value) : value];
-  };
-  const run = (event) => {
-    event?.preventDefault();
-    load(result, (signal) => explained(model, Object.fromEntries(features.map(read)), signal));
-  };
-  const fields = features.map(({ name, levels }, i) => [
-    field(name, controls[i]),
-    controls[i].hasAttribute("list") && suggestions(levels, i),
-  ]);
-  const form = h(
-    "form.stack",
-    { onsubmit: run },
-    h("div.scroll.record", fields),
-    h("button.primary", "Predict"),
+  const typed = remembered(`row of ${model.id}`);
+  const earlier = typed.get();
+  const controls = features.map((each, i) =>
+    control(each, earlier?.[i] ?? String(each.typical ?? "")),
   );
+  const result = h("div.stack");
+  const run = () =>
+    load(result, async (signal) => {
+      typed.set(controls.map((each) => each.value ?? each.read()));
+      const cells = controls.map((each) => (each.read ? each.read() : each.value));
+      const row = features.map(({ name }, i) => [name, cells[i] === "" ? null : cells[i]]);
+      return explained(model, Object.fromEntries(row), signal);
+    });
+  let timer = null;
+  function oninput() {
+    result.ariaBusy = "true";
+    clearTimeout(timer);
+    timer = setTimeout(run, TYPING_MILLISECONDS);
+  }
+  const fields = features.map(({ name }, i) => field(name, controls[i]));
   run();
   const note = "The most important column is first. An empty field is a missing value.";
-  return h("div.beside", card("A row", note, form), result);
+  return h("div.beside", card("A row", note, h("div.scroll.record", { oninput }, fields)), result);
 }
 
-function control({ type, levels, range, typical }, i) {
-  const value = typical ?? "";
-  if (type === "category" && levels.length <= MOST_OPTIONS) {
-    return select([...levels.map((level) => [level, level]), ["", "(missing)"]], { value });
-  }
+function control({ name, type, levels, range }, value) {
+  if (type === "category") return levelInput(name, levels, value);
+  if (type === "text") return h("textarea", { value, rows: 3 });
   const title = range ? `In training: ${range.map(cell).join(" to ")}` : "";
-  const input = h(
-    "input",
-    type === "number" ? { type, step: "any", value, title } : { value, title },
-  );
-  if (type === "category") input.setAttribute("list", `levels-${i}`);
-  return input;
+  return type === "number" ? numberInput(name, { value, title }) : h("input", { value, title });
 }
-
-const suggestions = (levels, i) =>
-  h(
-    "datalist",
-    { id: `levels-${i}` },
-    levels.slice(0, MOST_SUGGESTIONS).map((value) => h("option", { value })),
-  );
 
 async function explained(model, row, signal) {
   const request = { data: [row], contributions: "trees" };
   if (model.has_intervals && model.metrics.validation?.n_rows >= FEWEST_HELD_OUT)
     request.interval = COVERAGE;
+  const times = model.durations && evenly(...model.durations);
+  const top = model.features.some(({ type }) => type === "text") ? model.features.length : null;
   const [prediction, shap] = await Promise.all([
-    ask(`models/${model.id}/predict`, { json: request, signal }),
-    ask(`models/${model.id}/explain`, { json: { data: [row] }, signal }),
+    ask(`models/${model.id}/predict`, { json: { ...request, times }, signal }),
+    ask(`models/${model.id}/explain`, { json: { data: [row], top }, signal }),
   ]);
   const names = outputs(model);
-  const output = select((names ?? [""]).map((name, i) => [i, name]));
+  const output = select(byPosition(names ?? [""]));
   if (names && model.classes)
     output.selectedIndex = model.classes.indexOf(prediction.predictions[0]);
+  const isNumber = model.link === "identity" && !model.classes;
+  const shown = [
+    prediction.predictions[0],
+    prediction.intervals?.[0],
+    isNumber && shap.expected_value,
+  ];
   const charts = h("div.stack");
+  const text = apart(shown.flat());
   output.onchange = () => {
-    const own = (values) => (names ? values[output.selectedIndex] : values);
-    const offset = prediction.offsets?.[0] ?? 0;
-    const effects = own(shap.values[0]).map((effect, j) => {
-      const name = shap.features[j];
-      return { label: name, detail: `= ${cell(row[name])}`, effect };
-    });
-    if (model.offset) effects.push({ label: `offset ${model.offset}`, effect: offset });
-    fill(
-      charts,
-      waterfall(own(shap.expected_value), effects, scale(model)),
-      runningSum(
-        own(prediction.base_value) + offset,
-        own(prediction.contributions[0]),
-        scale(model),
-      ),
-    );
+    const about = { model, output: output.selectedIndex, text };
+    fill(charts, waterfall(about, row, shap), runningSum(about, prediction));
   };
   output.onchange();
+  const summary = h(
+    "div.row.spread",
+    answer(model, prediction, text),
+    names && field("Explain", output),
+  );
   return [
     warnings(prediction.warnings),
-    h(
-      "section.card",
-      h("div.row.spread", answer(model, prediction), names && field("Explain", output)),
-    ),
+    h("section.card", summary),
+    times && survival(model, times, prediction.survival[0]),
+    words(shap.reasons?.[0] ?? []),
     charts,
     command(model, request),
   ];
 }
 
-function answer(model, { predictions: [value], probabilities, intervals }) {
-  const text = model.classes ? String(value) : [value].flat().map(number).join(" · ");
-  let note = intervals && `${100 * COVERAGE}% interval: ${intervals[0].map(number).join(" to ")}`;
+function answer(
+  model,
+  { predictions: [value], probabilities, target_probabilities: byTarget, intervals },
+  text,
+) {
+  const isLabel = model.classes || byTarget;
+  const values = [value].flat().map((each) => (isLabel ? String(each) : text(each)));
+  let note = intervals && `${100 * COVERAGE}% interval: ${intervals[0].map(text).join(" to ")}`;
   if (model.quantiles) note = `Quantiles ${model.quantiles.join(" · ")}`;
+  if (byTarget) note = byTarget[0].map((p, k) => `${measure(model, k)}: ${percent(p)}`).join(" · ");
   if (probabilities) {
     const ranked = probabilities[0].map((p, i) => [p, model.classes[i]]).sort(([a], [b]) => b - a);
     note = ranked
@@ -116,50 +109,35 @@ function answer(model, { predictions: [value], probabilities, intervals }) {
       .map(([p, label]) => `${label}: ${percent(p)}`)
       .join(" · ");
   }
+  note ??= { ranking: "A higher score ranks first.", survival: "A higher risk ends sooner." }[
+    model.task
+  ];
   return h(
     "div",
     { role: "status" },
-    h("p.faint", `Predicted ${model.target}`),
-    h("p.answer", text),
+    h("p.faint", `Predicted ${isLabel || model.targets ? model.target : measure(model, 0)}`),
+    h("p.answer", values.join(" · ")),
     note && h("p", note),
   );
 }
 
-function waterfall(expected, effects, unit) {
-  const steps = effects.toSorted((a, b) => Math.abs(b.effect) - Math.abs(a.effect));
-  if (steps.length > MOST_BARS + 1) {
-    const rest = steps.splice(MOST_BARS);
-    steps.push({
-      label: count(rest.length, "other column"),
-      effect: rest.reduce((sum, s) => sum + s.effect, 0),
-    });
-  }
-  let sum = expected;
-  const mark = (label) => ({ label, from: sum, to: sum, note: number(sum), tint: "ink" });
-  const step = ({ effect, ...labels }) => {
-    const from = sum;
-    sum += effect;
-    return { ...labels, from, to: sum, note: signed(effect), tint: effect > 0 ? "orange" : "blue" };
-  };
-  const items = [mark("An average row"), ...steps.map(step), mark("This row")];
-  const note = "Each column's SHAP value, from an average row to this one.";
-  return card("Why, by column", note, bars("Waterfall", items, unit));
+const evenly = (_, last) =>
+  Array.from({ length: CURVE_POINTS + 1 }, (_, i) => (last * i) / CURVE_POINTS);
+
+function survival(model, times, chances) {
+  const points = times.map((x, i) => ({ x, y: chances[i] }));
+  const y = "Chance of lasting";
+  const axes = { x: model.target, y, xAxis: { bounds: "data" }, yAxis: { min: 0, max: 1 } };
+  const chart = plot("Survival curve", [line(y, points, "blue")], axes);
+  return card("Survival curve", "The chance that this row lasts past each time.", chart);
 }
 
-function runningSum(base, contributions, unit) {
-  let sum = base;
-  const points = [0, ...contributions].map((part, x) => ({ x, y: (sum += part) }));
-  const series = [line("Running sum", points, "blue", { stepped: true })];
-  const chart = plot("Running sum by tree", series, {
-    x: "Trees added",
-    y: unit,
-    xAxis: wholeNumbers,
-  });
-  return card(
-    "Why, by tree",
-    `The base value, ${number(base)}, plus one leaf of each tree.`,
-    chart,
-  );
+function words(reasons) {
+  const rows = reasons
+    .filter(({ words }) => words?.length)
+    .map(({ feature, effect, words }) => [feature, effect > 0 ? "up" : "down", words.join(", ")]);
+  const head = ["Column", "Pushes the score", "Words"];
+  return rows.length > 0 && card("Words", "Those that count most in each text.", table(head, rows));
 }
 
 /** In a POSIX shell nothing is special between single quotes, except a single quote. */
@@ -168,7 +146,7 @@ const quoted = (text) => `'${text.replaceAll("'", String.raw`'\''`)}'`;
 function command(model, request) {
   const parts = [
     `curl ${quoted(new URL(`models/${model.id}/predict`, location.href).href)}`,
-    hasKey() && '-H "Authorization: Bearer $GBDT_API_KEY"',
+    currentKey() && '-H "Authorization: Bearer $GBDT_API_KEY"',
     "-H 'Content-Type: application/json'",
     `-d ${quoted(JSON.stringify(request))}`,
   ];
@@ -182,5 +160,5 @@ function command(model, request) {
       target.textContent = "Selected: now copy it"; // there is no clipboard over plain HTTP
     }
   }
-  return card("The same call with curl", null, text, h("button", { onclick }, "Copy"));
+  return card("The same call from a program", null, text, h("button", { onclick }, "Copy"));
 }

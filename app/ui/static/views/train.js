@@ -1,109 +1,150 @@
 // Drop a file, see how it is read, and start a training.
 
 import { ask } from "../api.js";
-import { action, card, failure, field, fill, h, select, table, warnings } from "../dom.js";
-import { count, number, shorten } from "../format.js";
+import { select } from "../controls.js";
+import { action, card, failure, h, load, table, warnings, wraps } from "../dom.js";
+import { cell, count, number, shorten } from "../format.js";
+import { offerAdvice } from "../wording.js";
+import { trainingOptions } from "./options.js";
 import { stem, upload } from "./upload.js";
 
 const USES = [
   ["number", "number"],
   ["category", "category"],
   ["datetime", "date"],
+  ["text", "text"],
   ["ignore", "leave out"],
 ];
-const TASKS = [
-  ["", "Tell from the target"],
-  ["regression", "A number"],
-  ["binary", "One of two classes"],
-  ["multiclass", "One of many classes"],
+const DIRECTIONS = [
+  ["", "any way"],
+  ["1", "only up"],
+  ["-1", "only down"],
 ];
-const EFFORTS = [
-  ["fast", "Fast"],
-  ["balanced", "Balanced"],
-  ["best", "Best"],
-];
+const ADVICE = {
+  types: "change “Read as” for that column",
+  ignore: "choose “leave out” for that column",
+  target: "choose the “Column to predict”",
+  task: "change the “Kind of answer”",
+  drop_missing_target: "tick “Drop the rows that have no target”",
+  time: "choose it for “Validate on the latest” under “More options”",
+  group: "choose a column for “Hold out together” under “More options”",
+  offset: "choose the logarithm of that column for “Offset” under “More options”",
+  loss: "change the “Loss” under “More options”",
+};
 
-export async function train() {
+// The last file and all that was chosen for it, which outlast a reading option and a failure.
+let draft = null;
+
+export async function train({ again }) {
+  if (draft?.isSent && !again) draft = null;
   async function inspect(form, signal) {
-    const inspection = await ask("tables/inspect", { form, signal });
-    const uses = inspection.columns.map((column) =>
-      select(USES, { value: usual(column), ariaLabel: `Read ${column.name} as` }),
-    );
-    return [request(form, inspection.columns, uses), reading(inspection, uses)];
+    if (form.file.name !== draft?.form.file.name) {
+      const choices = { name: stem(form.file).trim().slice(0, 200) };
+      draft = { choices, uses: new Map(), directions: new Map() };
+    }
+    Object.assign(draft, { form, isSent: false });
+    return request(draft, await ask("tables/inspect", { form, signal }));
   }
-  return [h("h1", "Train a model"), upload("Choose a table", "Reading the file…", inspect)];
+  offerAdvice(ADVICE);
+  const chooser = upload("Choose a table", "Reading the file…", inspect, draft?.form);
+  return [h("h1", "Train a model"), chooser];
 }
 
 /** What the service does with a column unless it is told otherwise. */
 const usual = ({ role, type, error }) =>
   role === "unused" && !error ? "ignore" : (type ?? "category");
 
-function request(form, columns, uses) {
-  const target = select([["", "Choose a column"], ...columns.map(({ name }) => [name, name])], {
-    required: true,
-  });
-  const task = select(TASKS);
-  const effort = select(EFFORTS, { value: "balanced" });
-  const dated = columns.filter(({ type }) => type === "datetime");
-  const time = select([
-    ["", "Random rows"],
-    ...dated.map(({ name }) => [name, `The latest ${name}`]),
-  ]);
-  const name = h("input", { value: stem(form.file).slice(0, 200), maxLength: 200 });
-  const outcome = h("div.stack");
+/** The form, and below it a preview that follows it. `unguided` is the file read with no choice. */
+function request(draft, unguided) {
+  const { columns } = unguided;
+  const options = trainingOptions(columns, draft.choices, showPreview);
+  const controls = new Map(columns.map((c) => [c.name, columnControls(c, draft, showPreview)]));
+  const [outcome, preview] = [h("div.stack"), h("div.stack")];
+  const ofColumns = (read) => columns.flatMap(({ name }) => read(name) ?? []);
 
-  target.onchange = () => {
-    const chosen = target.selectedIndex - 1;
-    uses.forEach((use, i) => (use.disabled = i === chosen));
-    const gaps = columns[chosen]?.n_missing;
-    const message = `${target.value} is missing in ${count(gaps, "row")}. Training needs it in every row.`;
-    fill(outcome, gaps > 0 && warnings([{ message }]));
-  };
+  function ofTable() {
+    const uses = columns.flatMap((column) => {
+      const use = draft.uses.get(column.name) ?? usual(column);
+      return use === usual(column) ? [] : [[column.name, use]];
+    });
+    const isLeftOut = ([, use]) => use === "ignore";
+    return {
+      ignore: uses.filter(isLeftOut).map(([name]) => name),
+      types: Object.fromEntries(uses.filter((use) => !isLeftOut(use))),
+    };
+  }
+
+  function showPreview() {
+    const given = { ...ofTable(), ...options.forPreview() };
+    const form = { ...given, ...draft.form };
+    const isGuided = Object.values(given).some((value) => value && Object.keys(value).length);
+    const inspection = (signal) => (isGuided ? ask("tables/inspect", { form, signal }) : unguided);
+    load(preview, async (signal) => {
+      try {
+        return reading(await inspection(signal), controls);
+      } catch (error) {
+        return [failure(error), reading({ ...unguided, warnings: [] }, controls)];
+      }
+    });
+  }
 
   async function start() {
-    const changed = columns
-      .map((column, i) => ({ ...column, use: uses[i].value }))
-      .filter((column) => column.use !== usual(column) && column.name !== target.value);
-    const options = {
-      target: target.value,
-      task: task.value,
-      effort: effort.value,
-      time: time.value,
-      name: name.value,
-      ignore: changed.filter(({ use }) => use === "ignore").map((c) => c.name),
-      types: changed.filter(({ use }) => use !== "ignore").map((c) => `${c.name}:${c.use}`),
-    };
-    const model = await ask("models", { form: { ...options, wait: false, ...form } });
+    const direction = (name) => controls.get(name).direction;
+    const monotone = ofColumns((name) =>
+      direction(name).value && !direction(name).hidden
+        ? [[name, Number(direction(name).value)]]
+        : null,
+    );
+    const given = { ...ofTable(), ...options.read(), monotone: Object.fromEntries(monotone) };
+    const model = await ask("models", { form: { ...given, wait: false, ...draft.form } });
+    draft.isSent = true;
     location.hash = `#/models/${model.id}`;
   }
 
-  const controls = h(
-    "div.row",
-    field("Column to predict", target),
-    field("Kind of answer", task),
-    field("Effort", effort),
-    dated.length > 0 && field("Validate on", time),
-    field("Name", name),
-    h("button.primary", "Train"),
-  );
-  return card("What to learn", null, action(outcome, start, "Uploading…", controls), outcome);
+  showPreview();
+  const form = action(outcome, start, "Uploading…", options.element);
+  return [card("What to learn", null, form, outcome), preview];
 }
 
-function reading({ columns, n_rows: nRows, warnings: notices }, uses) {
-  const samples = (column) =>
-    h("span.faint", column.samples.map((value) => shorten(String(value), 24)).join(" · "));
-  const rows = columns.map((c, i) => [
-    c.name,
-    uses[i],
-    number(c.n_missing),
-    number(c.n_distinct),
-    samples(c),
-  ]);
+function columnControls(column, { uses, directions }, onChange) {
+  const { name } = column;
+  const use = select(USES, {
+    value: uses.get(name) ?? usual(column),
+    ariaLabel: `Read ${name} as`,
+  });
+  const ariaLabel = `As ${name} rises, the answer moves`;
+  const direction = select(DIRECTIONS, { value: directions.get(name) ?? "", ariaLabel });
+  use.onchange = () => {
+    uses.set(name, use.value);
+    onChange();
+  };
+  direction.onchange = () => directions.set(name, direction.value);
+  return { use, direction };
+}
+
+function reading({ columns, target, n_rows: nRows, warnings: notices }, controls) {
+  const rows = columns.map((column) => {
+    const { use, direction } = controls.get(column.name);
+    direction.hidden = column.role !== "feature" || !["number", "datetime"].includes(column.type);
+    const samples = column.samples.map((value) => shorten(cell(value), 24)).join(" · ");
+    return [
+      column.name,
+      use,
+      column.role === "feature" ? "input" : column.role,
+      number(column.n_missing),
+      number(column.n_distinct),
+      wraps(h("span.faint", samples)),
+      direction,
+    ];
+  });
+  const classes = target?.classes && ` (${shorten(target.classes.join(", "), 80)})`;
+  const task = target ? `. The task is ${target.task}${classes ?? ""}.` : "";
+  const head = ["Column", "Read as", "Role", "Missing", "Distinct", "First values"];
   return card(
     "How the columns are read",
-    `${count(nRows, "row")}, ${count(columns.length, "column")}`,
-    columns.map(({ error }) => error && failure(error.message)),
+    `${count(nRows, "row")}, ${count(columns.length, "column")}${task}`,
+    columns.map(({ error }) => error && failure(error)),
     warnings(notices),
-    table(["Column", "Read as", "Missing", "Distinct", "First values"], rows),
+    table([...head, "As it rises, the answer moves"], rows),
   );
 }

@@ -1,31 +1,40 @@
 // A browser for a model's trees.
 
-import { call } from "../api.js";
-import { card, field, h, load, select, stepper } from "../dom.js";
-import { outputs, scale } from "../format.js";
+import { ask, call } from "../api.js";
+import { byPosition, field, select, stepper } from "../controls.js";
+import { card, h, load } from "../dom.js";
+import { count, number, outputs, scale, signed } from "../format.js";
+
+const OPEN_LEVELS = 6;
+const FORMATS = [
+  ["rules", "Rules"],
+  ["svg", "Diagram"],
+];
 
 export async function trees(model) {
   if (!model.n_trees) return card("Trees", "The model has no trees: it predicts a constant.");
   const names = outputs(model);
-  const output = select((names ?? [""]).map((name, i) => [i, name]));
-  const format = select([
-    ["svg", "Diagram"],
-    ["text", "Rules"],
-  ]);
+  const output = select(byPosition(names ?? [""]));
+  const format = select(FORMATS);
+  const zoom = h("input", { type: "range", min: 0.1, max: 2, step: 0.05, value: 1 });
+  const zoomField = field("Zoom", zoom);
   const view = h("div.scroll", { tabIndex: 0, role: "region", ariaLabel: "Tree" });
+  const sized = (image) =>
+    image && Object.assign(image, { width: image.naturalWidth * zoom.value });
   let round = 0;
 
   function show() {
-    const index = round * output.length + output.selectedIndex;
-    const path = `models/${model.id}/trees/${index}?format=${format.value}`;
+    const path = `models/${model.id}/trees/${round * output.length + output.selectedIndex}`;
+    zoomField.hidden = format.value !== "svg";
     load(view, async (signal) => {
-      const response = await call(path, { signal });
-      return format.value === "svg"
-        ? picture(await response.blob(), index)
-        : h("pre", await response.text());
+      if (format.value === "rules")
+        return rules((await ask(path, { signal })).nodes, model.features);
+      const response = await call(`${path}?format=svg`, { signal });
+      return sized(await picture(await response.blob(), round));
     });
   }
   output.onchange = format.onchange = show;
+  zoom.oninput = () => sized(view.querySelector("img"));
   const step = (at) => {
     round = at;
     show();
@@ -33,15 +42,60 @@ export async function trees(model) {
   return card(
     "Trees",
     `A row ends in one leaf of each tree. The leaves add up to its raw score: ${scale(model)}.`,
-    h("div.row", field("Show as", format), names && field("Output", output)),
-    stepper("Round", model.n_rounds - 1, step),
+    h("div.row", field("Show as", format), names && field("Output", output), zoomField),
+    stepper("Round", model.n_rounds, step),
     view,
   );
 }
 
 /** As an image, an SVG can neither run scripts nor load anything. */
-async function picture(svg, index) {
-  const image = h("img", { src: URL.createObjectURL(svg), alt: `Diagram of tree ${index}` });
+async function picture(svg, round) {
+  const image = h("img", {
+    src: URL.createObjectURL(svg),
+    alt: `Diagram of the tree of round ${round + 1}`,
+  });
   await image.decode().finally(() => URL.revokeObjectURL(image.src));
   return image;
 }
+
+/** A tree as an outline of whole rules, whose branches fold. Each is built when it is unfolded. */
+export function rules(nodes, features) {
+  const withGaps = new Set(features.filter((each) => each.has_missing).map(({ name }) => name));
+  function item(answer, id, depth) {
+    const node = nodes[id];
+    if (!node.rule) {
+      const rows = Number.isInteger(node.cover)
+        ? count(node.cover, "row")
+        : `cover ${number(node.cover)}`;
+      return h("li", answer, h("strong", signed(node.value)), ` (${rows})`);
+    }
+    const hasGaps = withGaps.has(node.feature) && !node.rule.endsWith(" missing");
+    const side = (name, word) =>
+      `${word}${hasGaps && node.missing === name ? ", or missing" : ""}: `;
+    const branches = h("ul");
+    const build = () =>
+      branches.childElementCount ||
+      branches.append(
+        item(side("left", "yes"), node.left, depth + 1),
+        item(side("right", "no"), node.right, depth + 1),
+      );
+    const open = depth < OPEN_LEVELS;
+    if (open) build();
+    return h(
+      "li",
+      h(
+        "details",
+        { open, ontoggle: build },
+        h("summary", `${answer}${wholeRule(node)}?`),
+        branches,
+      ),
+    );
+  }
+  return h("ul.rules", item("", 0, 0));
+}
+
+/** The service shortens a long list of levels. */
+const wholeRule = ({ rule, feature, categories }) =>
+  categories && / more}$/.test(rule)
+    ? `${feature} in {${categories.map((level) => `"${level}"`).join(", ")}}`
+    : rule;
