@@ -26,7 +26,8 @@ def table_body(tables: Mapping[str, Table], options: Mapping[str, Any]) -> Itera
     given = {field: table for field, table in tables.items() if table is not None}
     if given.keys() <= {"file"} and all(map(_is_plain, given.values())):
         document = _as_document(given["file"]) if given else {}
-        content = _to_json(document | _without_none(options))
+        flat = {**options, "params": None, **(options.get("params") or {})}
+        content = _to_json(document | _without_none(flat))
         yield {"content": content, "headers": {"Content-Type": "application/json"}}
         return
     with ExitStack() as opened:

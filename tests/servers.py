@@ -49,6 +49,7 @@ class Server:
             self.process = subprocess.Popen(command, env=environment, stderr=log)
         port = wait_until(lambda: self._alive() and self.logged("port"))[0]["port"]
         self.url = f"http://127.0.0.1:{port}"
+        self._disconnect()
         self.client = self.connect()
         wait_until(
             lambda: self._alive() and self.client.get(until).is_success, FIRST_START_SECONDS, 0.05
@@ -76,6 +77,9 @@ class Server:
 
     def close(self):
         self.kill()
+        self._disconnect()
+
+    def _disconnect(self):
         if self.client:
             self.client.close()
 

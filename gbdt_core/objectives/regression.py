@@ -24,6 +24,7 @@ from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
 from gbdt_core.objectives.sums import LabelSums, MetricSums, finite_or_none
+from gbdt_core.objectives.tasks import read_flags
 from gbdt_core.params import Params
 
 _MAX_LABEL = 1e100  # its square, summed, must stay finite
@@ -46,7 +47,8 @@ class Regression(Objective):
         by_output.mean(axis=0, out=losses)
 
     def read_labels(self, column: RawColumn) -> Floats:
-        return parse_complete(column, "target")
+        flags = read_flags(column)
+        return parse_complete(column, "target") if flags is None else flags
 
     def check_targets(self, data: Dataset) -> None:
         is_huge = np.abs(data.targets.labels) > _MAX_LABEL

@@ -133,6 +133,8 @@ def _infer_one(
             message = f"positive_class applies to classes, but task is {task}. Leave one out."
             raise GBDTError("invalid_option", message)
         target = number_target(name, task, group=options.group, event=options.event)
+        if (flags := read_flags(raw)) is not None:
+            return target, flags, []
         raw.unit = infer_column(raw, "number").raw.unit
         return target, parse_complete(raw, "target"), []
     column = _infer_type(raw, wants_classes=bool(task or is_category))
@@ -170,6 +172,18 @@ def _infer_one(
     if options.positive_class is not None:
         target, labels = _put_last(target, labels, options.positive_class)
     return target, labels, column.warnings
+
+
+def read_flags(raw: RawColumn) -> Floats | None:
+    """Return a column of booleans, such as clicks, as 1 and 0. Return None for any other column."""
+    cells = raw.cells
+    if isinstance(cells, pl.Series):
+        is_boolean = cells.dtype == pl.Boolean and not cells.null_count()
+    elif isinstance(cells, np.ndarray) and cells.dtype != object:
+        is_boolean = cells.dtype == bool
+    else:
+        is_boolean = all(isinstance(cell, bool) for cell in cells)
+    return np.array(cells, np.float64) if is_boolean else None
 
 
 def _infer_type(raw: RawColumn, wants_classes: bool) -> InferredColumn:

@@ -2,12 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import duckdb
 import numpy as np
 import psycopg
 import pytest
 
+from gbdt_core.model.forest import Forest
 from gbdt_core.model.formats.exchange import write_model
 from tests.core.fitting import answer, fit, mixed, smooth
 
@@ -95,8 +97,10 @@ def test_at_the_thresholds(check):
 
 @pytest.fixture(scope="module")
 def large():
-    model = fit(*smooth(900), n_estimators=None, learning_rate=0.004)
-    assert model.forest.n_trees >= 2_900
+    model = fit(*smooth(900), n_estimators=None, learning_rate=0.03)
+    while model.forest.n_trees < 2_900:
+        model = replace(model, forest=Forest.join([model.forest] * 2, model.forest.base))
+    assert model.forest.features.describe_derived([c.name for c in model.schema.columns])
     return model
 
 

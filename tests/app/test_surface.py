@@ -23,7 +23,7 @@ def answer_fields(document):
     "remove",
     [
         lambda document: document["paths"]["/aliases/{alias}"].pop("delete"),
-        lambda document: document["paths"]["/models"]["get"]["parameters"].pop(),
+        lambda document: document["paths"]["/models"]["get"]["parameters"].pop(0),
         lambda document: answer_fields(document).pop("offsets"),
         lambda document: answer_fields(document)["link"]["enum"].remove("logit"),
         lambda document: answer_fields(document)["model_id"].update(type="integer"),

@@ -32,6 +32,8 @@ LINKS: dict[str, Link] = {
 # that a split lists become levels, as far as the size of the file allows.
 SPARE_CODES = 256
 _UBJSON = re.compile(rb"\{[LliIU#$]")
+# A key's empty list, past which the library reads a byte too far where it has no C extension.
+_EMPTY_LIST = re.compile(rb"(?<=[a-z_]{3})\[#L\0{8}(?=L\0{7}|})")
 _EMPTY_TYPE = re.compile(rb"[\[{]\$[ZTFN]#[LliIU]")
 
 # The classes below are the parts of the file that are read. Each list stops at its first fault.
@@ -169,7 +171,7 @@ def _from_ubjson(data: bytes) -> Any:
     if _EMPTY_TYPE.search(data):  # an array of these takes no bytes, whatever length it claims
         raise malformed("its UBJSON has an array of a type that XGBoost never writes")
     try:
-        return ubjson.loadb(data, no_bytes=True)
+        return ubjson.loadb(_EMPTY_LIST.sub(b"[]", data), no_bytes=True)
     except (ubjson.DecoderException, RecursionError, MemoryError, OverflowError, ValueError):
         raise malformed("its UBJSON is damaged") from None
 

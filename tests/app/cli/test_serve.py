@@ -59,6 +59,13 @@ def test_every_route_needs_a_key(guarded, model_id):
         "/ready": "anyone",
         "/models/{model_id}/predict": "predict key",
         "/models/{model_id}/explain": "predict key",
+        "/models/{model_id}/forecast": "predict key",
+        "/v2/health/live": "anyone",
+        "/v2/health/ready": "anyone",
+        "/v2": "predict key",
+        "/v2/models/{model_id}": "predict key",
+        "/v2/models/{model_id}/ready": "predict key",
+        "/v2/models/{model_id}/infer": "predict key",
     }
     wrong = client.get("/metrics", headers=bearer(FULL + "x"))
     assert refusal(wrong, 401)["code"] == "unauthorized"

@@ -70,7 +70,7 @@ def test_a_csv_upload_is_read_as_on_one_machine(service):
         ({"engine": "local"}, "conflicting_option"),
         ({"data": {"price": [1, 2]}}, "conflicting_option"),
         ({"folds": 3}, "unsupported_on_cluster"),
-        ({"n_estimators": None}, "unsupported_on_cluster"),
+        ({"loss": "huber"}, "unsupported_on_cluster"),
         ({"early_stopping_rounds": 2}, "needs_held_out_rows"),
         ({"target": "cost"}, "missing_column"),
     ],

@@ -137,7 +137,7 @@ def test_the_manuals_backup_restores_models_aliases_and_trainings(own, start_ser
     assert rmse == pytest.approx(min(losses))
     assert wait_until(lambda: restored.logged("pid"))[0]["model_id"] == running
     policies = {os.sched_getscheduler(thread.id) for thread in last_trainer(restored).threads()}
-    assert policies == {os.SCHED_IDLE}
+    assert policies == {os.SCHED_BATCH}
 
 
 def test_sigterm_keeps_a_long_training_for_the_next_start(own):

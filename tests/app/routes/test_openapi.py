@@ -20,8 +20,10 @@ def test_the_examples_run(client, document):
         for path, operations in document["paths"].items()
         if path.startswith("/models/{") and (body := example(operations.get("post", {})))
     }
-    assert len(statuses) >= 2
-    assert set(statuses.values()) == {200}, statuses
+    # Only a model of another task has a threshold, or a forecast.
+    refused = {path.rpartition("/")[2] for path, status in statuses.items() if status > 201}
+    assert len(statuses) >= 7
+    assert refused == {"copy", "forecast"}, statuses
 
 
 def test_every_reference_resolves(document):

@@ -153,6 +153,41 @@ def use_model(checked, model, data):
     checked("POST /tables/inspect", json={"data": data, "target": "y"})
 
 
+def look_after(checked, model, data):
+    at, rows = {"model_id": model["id"]}, {"data": data | {"id": list(range(len(X)))}}
+    checked("PATCH /models/{model_id}", path=at, json={"tags": ["live"]})
+    checked("POST /models/{model_id}/copy", 201, path=at, json={})
+    checked("POST /models/{model_id}/retrain", 201, path=at, json={"data": data})
+    checked("POST /models/{model_id}/retrain", 202, path=at, json={"data": data, "wait": False})
+    checked("POST /models/{model_id}/predict", path=at, json=rows | {"row_id": "id"})
+    for route in ("outcomes", "drift"):
+        checked(f"POST /models/{{model_id}}/{route}", path=at, json=rows)
+    for route in ("monitor", "report"):
+        checked(f"GET /models/{{model_id}}/{route}", path=at)
+    checked("GET /models/{model_id}/export", path=at, params={"format": "sql", "dialect": "sqlite"})
+
+
+def use_protocol(checked):
+    model_id = make_model(checked, "imported")[0]["id"]
+    for route in ("", "/health/live", "/health/ready"):
+        checked(f"GET /v2{route}")
+    for route in ("", "/ready"):
+        checked(f"GET /v2/models/{{model_id}}{route}", path={"model_id": model_id})
+    body = {"inputs": [{"name": "x", "shape": [1, 1], "datatype": "FP64", "data": [6]}]}
+    checked("POST /v2/models/{model_id}/infer", path={"model_id": model_id}, json=body)
+
+
+def use_forecast(checked):
+    body = {"data": {"t": X.tolist(), "y": NUMBERS}, "target": "y"}
+    checked("POST /trace", json=body | {"n_estimators": 2})
+    options = {"task": "forecast", "time": "t", "horizon": 2, "n_estimators": 3}
+    at = {"model_id": checked("POST /models", 201, json=body | options).json()["id"]}
+    for media_type in ("application/json", *TABLE_TYPES):
+        request = {"json": {"interval": 0.8, "history": 2}, "headers": {"accept": media_type}}
+        checked("POST /models/{model_id}/forecast", path=at, **request)
+    checked("POST /models/{model_id}/explain", path=at, json={"top": 1})
+
+
 def use_unready_models(checked):
     """A running, a queued, a cancelled and a failed training."""
     running = submit(checked.client, ENDLESS)
@@ -180,6 +215,9 @@ def test_every_documented_success_is_reached_and_conforms(checked):
     for route in ("/aliases", "/health", "/ready", "/metrics"):
         checked(f"GET {route}")
     checked("DELETE /aliases/{alias}", 204, path=alias)
+    look_after(checked, *make_model(checked, "binary"))
+    use_protocol(checked)
+    use_forecast(checked)
     use_unready_models(checked)
     assert {seen for seen in checked.seen if seen[1] < "300"} == checked.successes()
 

@@ -76,5 +76,3 @@ def houses(tmp_path_factory):
 @pytest.fixture(scope="session")
 def regressor(client, houses):
     return trained(client, houses, target="price", ignore="grade")
-
-

@@ -14,6 +14,7 @@ from tests.app.ui.pages import MARKUP, chart, choose, download, drawn, settled, 
 
 PENGUINS = Path("examples/penguins.csv")
 
+
 def test_drop_a_file_train_and_delete(visit, client, houses):
     page = visit("train")
     dropped = page.evaluate_handle(
@@ -73,7 +74,6 @@ def test_the_list_follows_models_that_come_and_go(visit, client, houses):
     expect(page.get_by_role("link", name="came later")).to_have_count(0)
 
 
-
 def train_quickly(page, target):
     page.get_by_label("Column to predict").first.select_option(target)
     if not page.get_by_label("Effort").is_visible():
@@ -112,7 +112,7 @@ def test_reading_options_start_afresh_with_each_file(visit):
     page.get_by_label("Decimal mark").select_option(",")
     expect(page.get_by_text("Reading options: Decimal mark")).to_be_visible()
     choose(page, "b,y\n5.881,1\n2.5,2\n", "other.csv")
-    expect(page.get_by_role("row", name="b ")).to_contain_text("5.881")
+    expect(page.get_by_role("row", name="b number")).to_contain_text("5.881")
     expect(page.get_by_label("Decimal mark")).to_have_value("")
 
 
@@ -181,7 +181,9 @@ def test_the_page_reconnects_after_a_restart(visit, start_server):
     own = start_server(drain_seconds=0)
     x = np.random.default_rng(0).normal(size=(20_000, 4))
     endless = {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False}
-    model = own.client.post("/models", json={"X": x.tolist(), "y": x.sum(1).tolist(), **endless}).json()
+    model = own.client.post(
+        "/models", json={"X": x.tolist(), "y": x.sum(1).tolist(), **endless}
+    ).json()
     page = visit(f"models/{model['id']}", own.url, refusals=["net::ERR_", 404, 503])
     expect(page.get_by_text(re.compile(r"^\d+%"))).to_be_visible()
     own.kill()
@@ -221,7 +223,11 @@ def test_sixty_models_can_be_searched_and_renamed_and_the_place_is_kept(visit, s
 
 def test_a_forecast_is_trained_and_drawn_after_its_history(visit, client):
     days = np.datetime64("2024-01-01") + np.arange(90)
-    lines = [f"{shop},{day},{base + k % 7 + k * 37 % 5 / 4}" for shop, base in (("Oslo", 9), ("Rome", 50)) for k, day in enumerate(days)]
+    lines = [
+        f"{shop},{day},{base + k % 7 + k * 37 % 5 / 4}"
+        for shop, base in (("Oslo", 9), ("Rome", 50))
+        for k, day in enumerate(days)
+    ]
     page = visit("train")
     choose(page, "\n".join(["shop,day,sales", *lines]))
     page.get_by_label("Kind of answer").select_option("forecast")

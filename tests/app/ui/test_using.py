@@ -36,7 +36,9 @@ def test_importance_dependence_and_trees(visit, regressor):
         expect(chart(page, f"Dependence on {column}")).to_be_visible()
 
     page.get_by_text("Show as a table").last.click()
-    expect(section(page, "Dependence").locator("tbody td").first).to_have_text(re.compile(r"^2023-01-\d\d$"))
+    expect(section(page, "Dependence").locator("tbody td").first).to_have_text(
+        re.compile(r"^2023-01-\d\d$")
+    )
     page.get_by_role("combobox", name="Column").select_option("street")
     expect(page.get_by_text("the 30 commonest of its 60 levels")).to_be_visible()
 
@@ -95,7 +97,7 @@ def test_a_row_is_read_as_it_was_meant_and_is_kept(visit, regressor):
     size.fill("120,5")
     page.get_by_role("combobox", name="city").select_option(label="Another level…")
     page.get_by_label("Another level of city").fill("Paris")
-    expect(page.locator(".warning")).to_contain_text("Paris")
+    expect(page.locator("main .warning")).to_contain_text("Paris")
     page.get_by_role("link", name="Trees").click()
     page.get_by_role("link", name="Try a row").click()
     expect(page.locator("pre")).to_contain_text(":120.5")
@@ -236,13 +238,18 @@ def test_a_blend_is_shown_by_its_parts(visit, train, mixed):
     expect(section(page, "Loss by round")).to_contain_text(f"part 1 of {len(parts)}")
 
 
-def test_a_scored_file_downloads_at_the_first_click_and_its_warnings_are_counted(visit, client, houses, regressor):
+def test_a_scored_file_downloads_at_the_first_click_and_its_warnings_are_counted(
+    visit, client, houses, regressor
+):
     table = pl.read_csv(houses).with_columns(city=pl.col("city").replace("Oslo", "Bergen"))
     page = visit(f"{regressor}/score")
     page.get_by_label("Answer with").select_option("explain")
     choose(page, table.write_csv(), "houses.csv")
     expect(section(page, "Warnings")).to_contain_text("A level that training never saw")
-    assert cells(section(page, "Warnings"))[0][::2] == ["city", str((table["city"] == "Bergen").sum())]
+    assert cells(section(page, "Warnings"))[0][::2] == [
+        "city",
+        str((table["city"] == "Bergen").sum()),
+    ]
     page.get_by_label("Column to copy through").fill("street")
     rows = list(csv.DictReader(download(page, "Download houses-scored.csv").decode().splitlines()))
     answer = client.post(f"/{regressor}/predict", files={"file": table.write_csv()}).json()
@@ -250,7 +257,9 @@ def test_a_scored_file_downloads_at_the_first_click_and_its_warnings_are_counted
     assert {"street", f"effect_{MARKUP}"} <= set(rows[0])
 
 
-@pytest.mark.parametrize(("width", "scheme", "target"), [(360, "dark", "late"), (1280, "light", "count")])
+@pytest.mark.parametrize(
+    ("width", "scheme", "target"), [(360, "dark", "late"), (1280, "light", "count")]
+)
 def test_every_screen_fits_and_is_accessible(visit, train, mixed, houses, width, scheme, target):
     path = on_mixed(train, mixed, "binary" if target == "late" else target)
     page = visit(path, viewport={"width": width, "height": 740}, color_scheme=scheme)

@@ -36,7 +36,8 @@ from tests.core.estimators.conftest import N_ROWS
     ids=["plain", "auto"],
 )
 def test_scikit_learns_own_checks(kind, params):
-    relative = {"check_sample_weight_equivalence_on_dense_data": "Weights are relative."}
+    checks = (f"check_sample_weight_equivalence_on_{data}_data" for data in ("dense", "sparse"))
+    relative = dict.fromkeys(checks, "Weights are relative.")
     results = check_estimator(
         kind(**params), expected_failed_checks=relative, on_skip=None, on_fail=None
     )

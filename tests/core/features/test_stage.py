@@ -19,12 +19,12 @@ HEAVY = (COLUMNS["weight"] / COLUMNS["height"] > 1.1) * 1.0
 
 
 class Ratio(Transform):
-    kinds = ("ratio",)
+    kinds, label = ("quotient",), "quotient"
 
     def __init__(self, *sources):
         self.sources = sources
 
-    def transform(self, *columns):
+    def transform(self, columns):
         return columns[0] / columns[1]
 
     def fits(self, *columns):
@@ -34,7 +34,7 @@ class Ratio(Transform):
         return " / ".join(names)
 
     def to_stored(self):
-        return {"kind": "ratio", "sources": list(self.sources)}
+        return {"kind": "quotient", "sources": list(self.sources)}
 
     @classmethod
     def from_stored(cls, stored):
@@ -66,7 +66,7 @@ def test_it_is_explained_in_the_users_columns(model):
     assert shares == {"weight": (0.5, 1), "height": (0.5, 1), "noise": (0, 0)}
     root = Rules(model.forest, model.schema.columns).tree(0)["nodes"][0]
     assert root["rule"].startswith("weight / height < 1.")
-    assert root["feature"] == "weight / height"
+    assert (root["feature"], root["input"]) == (None, "weight / height")
 
 
 def test_it_is_exported(model, monkeypatch):
@@ -84,7 +84,7 @@ def test_it_is_exported(model, monkeypatch):
 
 def test_a_stored_transform_is_checked_against_the_columns(model):
     text = write_model(model, "json")
-    for good, bad in ((b'"sources":[0,2]', b'"sources":[0,3]'), (b'"ratio"', b'"product"')):
+    for good, bad in ((b'"sources":[0,2]', b'"sources":[0,3]'), (b'"quotient"', b'"power"')):
         assert good in text
         with pytest.raises(GBDTError, match="malformed"):
             read_model(text.replace(good, bad), "json")

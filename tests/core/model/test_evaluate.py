@@ -47,6 +47,13 @@ def test_class_figures_equal_scikit_learns(cuts):
     assert np.array(figures.pop("confusion_matrix")) == pytest.approx(
         metrics.confusion_matrix(y, decided, sample_weight=WEIGHT / WEIGHT.mean())
     )
+    if task == "binary":
+        precision = metrics.average_precision_score(y, scores, sample_weight=WEIGHT)
+        false, true, _ = metrics.roc_curve(y, scores, sample_weight=WEIGHT)
+        assert figures.pop("average_precision") == pytest.approx(precision)
+        assert figures.pop("ks") == pytest.approx(np.abs(true - false).max())
+        assert figures.pop("lift")[-1]["captured"] == pytest.approx(1)
+        assert sum(row["n_rows"] for row in figures.pop("calibration")) == len(y)
     assert figures == pytest.approx(
         {
             "log_loss": metrics.log_loss(y, p, sample_weight=WEIGHT),

@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from gbdt_core.data import Target, Targets
 from gbdt_core.objectives import regression
 from gbdt_core.objectives.classification import BinaryLogLoss, BinarySquaredError, MulticlassLogLoss
-from gbdt_core.objectives.registry import OBJECTIVES
+from gbdt_core.objectives.registry import CLUSTER_TASKS, OBJECTIVES
 from tests.core.fitting import X, Y, answer, fit, mixed, predict, warning_codes
 
 RANDOM = np.random.default_rng(0)
@@ -35,7 +35,8 @@ def derive(loss, y, scores):
 
 
 def test_every_objective_in_the_registry_is_checked_here():
-    registered = {kind for kinds in OBJECTIVES.values() for kind in kinds}
+    """The other tasks have test files of their own."""
+    registered = {kind for task in CLUSTER_TASKS for kind in OBJECTIVES[task]}
     assert {type(loss) for loss, _, _ in LOSSES.values()} == registered
 
 
@@ -143,7 +144,7 @@ def test_monotone_against_the_data_is_warned_of():
 
 
 def test_class_weights_equal_row_weights():
-    columns, y = mixed(500)
+    columns, y = mixed(250)  # each value has its own bin, whose edges row weights would move
     labels = np.where(y > 1.5, "rare", "usual")
     by_row = fit({**columns, "w": np.where(y > 1.5, 4.0, 1.0)}, labels, weight="w")
     by_class = fit(columns, labels, class_weight={"rare": 4})

@@ -15,8 +15,7 @@ from gbdt_core.tree.params import GradientSums
 
 def binned(values, n_levels=None):
     bins = Bins.fit(values, n_levels or [0] * values.shape[1], 255, ThreadPool(1))
-    features = describe_features(bins, [0] * values.shape[1])
-    return bins, BinnedRows(features, bins.apply(values, ThreadPool(1)))
+    return bins, BinnedRows(describe_features(bins), bins.apply(values, ThreadPool(1)))
 
 
 def grow(data, gradients, hessians, **params):

@@ -47,7 +47,9 @@ def test_the_quick_screen_drops_hopeless_thresholds_and_never_one_that_would_win
             right = int(np.clip(left / hessian * rest * (1 + sizes[5]), -(2**60), 2**60))
         l2 = random.choice([0, sizes[4] * 2**46, 1e40 if is_extreme else 0])
         bound = random.choice([np.inf, sizes[5] * 2**20])
-        parent = Parent(float(left + right), float(hessian + rest), l2, 0.0, -bound, bound)
+        parent = Parent(
+            float(left + right), float(hessian + rest), 0.0, l2, 0.0, 0.0, -bound, bound
+        )
         pair = np.array([left, hessian << 14 | 9999])
         found = split_gain(float(left), float(hessian), 0.0, parent)
         assert not found or may_beat(pair, np.nextafter(found, 0), params, parent)

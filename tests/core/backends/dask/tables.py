@@ -11,7 +11,7 @@ from gbdt_core.data import as_table
 from gbdt_core.model.formats.stored import to_stored
 from gbdt_core.training import TrainOptions, train
 
-TARGETS = ("price", "kind", "sold")
+TARGETS = ("price", "kind", "sold", "visits")
 
 
 def frame(n_rows, seed=0):
@@ -30,14 +30,15 @@ def frame(n_rows, seed=0):
             "price": 1e6 + signal,
             "kind": np.array(["low", "mid", "high"])[np.digitize(signal, [-0.5, 0.7])],
             "sold": signal > 0.3,
+            "visits": random.poisson(np.exp(np.tanh(signal))),
         }
     )
 
 
-def options_for(target, weight=None, **params):
+def options_for(target, weight=None, offset=None, **params):
     ignore = [name for name in TARGETS if name != target] + ([] if weight else ["w"])
     params = {"n_estimators": 6} | params
-    return TrainOptions(target=target, weight=weight, ignore=ignore, params=params)
+    return TrainOptions(target=target, weight=weight, offset=offset, ignore=ignore, params=params)
 
 
 def in_pieces(data, *cuts):
@@ -66,7 +67,8 @@ def _assert_close(ours, theirs, tolerance):
     if isinstance(theirs, dict):
         assert list(ours) == list(theirs)
         for key in theirs:
-            _assert_close(ours[key], theirs[key], 1e-4 if key == "auc" else 1e-8)
+            is_from_curve = key in ("auc", "average_precision", "ks")  # which workers send binned
+            _assert_close(ours[key], theirs[key], 5e-4 if is_from_curve else 1e-8)
     elif isinstance(theirs, list):
         np.testing.assert_allclose(ours, theirs, rtol=1e-12)
     else:

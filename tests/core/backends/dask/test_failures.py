@@ -22,16 +22,14 @@ PIECES, OPTIONS = in_pieces(frame(200)), options_for("price")
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("offset", "a"),
         ("group", "a"),
         ("time", "a"),
         ("trace", True),
-        ("monotone", {"a": 1}),
-        ("class_weight", "balanced"),
+        ("task", "ranking"),
+        ("derived", "auto"),
         ("quantiles", [0.5]),
         ("folds", 3),
         ("effort", "fast"),
-        ("time_limit", 5),
         ("loss", "huber"),
     ],
 )

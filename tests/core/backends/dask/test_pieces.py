@@ -64,8 +64,8 @@ def test_a_regressor_takes_dask_arrays_and_either_kind_of_validation(parts, conv
 
 def test_what_a_cluster_cannot_fit_is_refused(parts):
     X, plain = parts[FEATURES], GBDTRegressor(n_estimators=1)
-    with pytest.raises(GBDTError, match="Give n_estimators"):
-        GBDTRegressor().fit(X, parts.price)
+    with pytest.raises(GBDTError, match="does not train with effort"):
+        GBDTRegressor(effort="best").fit(X, parts.price)
     with pytest.raises(GBDTError, match="some are Dask collections and some not"):
         plain.fit(X, PANDAS.price)
     with pytest.raises(GBDTError, match="different numbers of partitions"):

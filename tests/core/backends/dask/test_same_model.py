@@ -4,6 +4,7 @@ import pytest
 
 from gbdt_core.backends.dask.cluster import connect
 from gbdt_core.data import as_table
+from gbdt_core.model.evaluate import evaluate
 from tests.core.backends.dask.tables import (
     assert_same,
     frame,
@@ -19,6 +20,9 @@ CASES = {
     "weighted and sampled": options_for("price", "w", subsample=0.6, colsample=0.5, init="zero"),
     "multiclass": options_for("kind", "w", max_depth=4, subsample=0.8, l2_regularization=2),
     "binary": options_for("sold", min_samples_leaf=3000, max_bins=20),
+    "counts with an offset": options_for("visits", offset="c", loss="poisson", monotone={"a": 1}),
+    "class weights": options_for("sold", offset="c", class_weight="balanced", interactions="none"),
+    "tweedie": options_for("visits", "w", loss="tweedie", l1_regularization=5),
     "stopped early": options_for(
         "price", "w", n_estimators=60, learning_rate=1.6, early_stopping_rounds=2
     ),
@@ -84,3 +88,23 @@ def test_bin_edges_come_from_the_same_sample_of_a_long_table(connected):
     table, options = frame(140_000).drop("shop"), options_for("price", "w", n_estimators=2)
     model = train_on_cluster(connected, in_pieces(table, 50_000, 99_999), options)
     assert_same(model, train_locally(as_table(table), options))
+
+
+def test_with_no_params_it_searches_on_a_sample_and_then_fits_all_rows(cluster):
+    options = options_for("price", n_estimators=None)
+    with connect(cluster.resize(1, 1).address, timeout=30) as connected:
+        model = train_on_cluster(connected, in_pieces(TABLE, 20_000), options)
+    validation = model.report.metrics["validation"]
+    assert (model.report.mode, model.report.n_rows) == ("auto", len(TABLE))
+    assert "of a sample" in validation["method"]
+    measured = evaluate(model, as_table(VALIDATION))["metrics"]["rmse"]
+    assert measured < 0.55 * validation["baseline"]["rmse"]
+    assert validation["rmse"] == pytest.approx(measured, rel=0.1)
+
+
+def test_a_time_limit_ends_the_training(cluster):
+    options = options_for("price", n_estimators=20_000, learning_rate=0.001, time_limit=3)
+    with connect(cluster.resize(1, 1).address, timeout=30) as connected:
+        model = train_on_cluster(connected, in_pieces(TABLE, 20_000), options)
+    assert 0 < model.forest.n_rounds < 20_000
+    assert "time_limit" in " ".join(notice.message for notice in model.report.warnings)

@@ -164,7 +164,8 @@ def test_a_fault_is_named(format, pattern, replacement, fault):
     broken = re.sub(pattern, replacement, sound_file(format).decode(), count=1)
     with pytest.raises(GBDTError, match=fault) as refusal:
         read_model(broken.encode(), format)
-    assert refusal.value.code == ("limit_exceeded" if "00000" in replacement else "invalid_model")
+    is_too_large = fault.endswith(("classes", "features"))
+    assert refusal.value.code == ("limit_exceeded" if is_too_large else "invalid_model")
 
 
 @pytest.mark.parametrize("format", FORMATS)

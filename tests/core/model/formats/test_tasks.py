@@ -3,6 +3,7 @@
 import lightgbm
 import numpy as np
 import pytest
+import ubjson
 import xgboost
 
 from gbdt_core.data import as_table
@@ -19,7 +20,9 @@ def saved(peer, format="ubj"):
     return bytes(peer.get_booster().save_raw(format))
 
 
-def test_ubjson_gives_the_model_of_json():
+@pytest.mark.parametrize("decoder", [ubjson.loadb, ubjson.decoder.loadb], ids=["usual", "Python"])
+def test_ubjson_gives_the_model_of_json(decoder, monkeypatch):
+    monkeypatch.setattr(ubjson, "loadb", decoder)
     peer = xgboost.XGBRegressor(n_estimators=5).fit(X, np.column_stack([DURATION, X[:, 1]]))
     binary, text = (read_model(saved(peer, format), "xgboost") for format in ("ubj", "json"))
     np.testing.assert_array_equal(predict(binary, X), predict(text, X))

@@ -134,7 +134,6 @@ def test_early_stopping_means_what_it_meant_to_whoever_saved_the_file(tmp_path):
     [
         ({"booster": "gblinear"}, "gblinear"),
         ({"objective": "binary:hinge"}, "binary:hinge"),
-        ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "several targets"),
         (
             {"objective": "multi:softprob", "num_class": 2, "multi_strategy": "multi_output_tree"},
             "multi_output_tree",
@@ -148,9 +147,13 @@ def test_what_we_cannot_represent_is_refused_by_name(params, name):
     assert refusal.value.code == "unsupported_model"
 
 
-def test_garbled_category_names_and_the_binary_format_are_refused():
+def test_garbled_category_names_are_refused():
     frame, signal = named_table(("Oslo", "Bodø", "Bergen", "Alta"))
     with pytest.raises(GBDTError, match="outside ASCII"):
         imported(fit(table=frame, signal=signal))
-    with pytest.raises(GBDTError, match=r"ending in \.json"):
-        read_model(bytes(fit().save_raw("ubj")), "xgboost")
+
+
+def test_several_quantiles_are_imported_as_several_targets():
+    params = {"nthread": 1, "objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}
+    booster = xgboost.train(params, xgboost.DMatrix(X, SIGNAL), 2)
+    assert_allclose(answers(imported(booster), X), booster.predict(xgboost.DMatrix(X)), 0, 1e-5)
