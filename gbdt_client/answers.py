@@ -55,6 +55,7 @@ class ModelInfo(TypedDict):
     targets: list[dict[str, Any]] | None
     group: str | None
     event: str | None
+    durations: list[float] | None
     forecast: dict[str, Any] | None
     parent: str | None
     metrics: dict[str, Any] | None

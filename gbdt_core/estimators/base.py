@@ -141,6 +141,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     features, labels, roles, held_out, self._absent, self._n_threads()
                 )
                 model = train(backend, options, progress=listener, given=given)
+        if features.n_unnamed and given.earlier:  # it was read by position, under those names
+            names = list(model.schema.offered or (each.name for each in model.schema.columns))
         self._set_fitted_attributes(model, list(names), labels)
         if features.n_unnamed:
             del self.feature_names_in_

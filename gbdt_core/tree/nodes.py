@@ -62,7 +62,7 @@ def refit_leaves(
     rule: LeafRule,
     is_cautious: bool = False,
 ) -> None:
-    """Set a tree's values in place from residuals, for the losses that take no Newton step.
+    """Set a tree's leaves in place from residuals, for the losses that take no Newton step.
 
     `leaves`, `residuals` and the sample `weight` are all [row]. A leaf gets `rule` of its rows. The
     monotone constraints of `features` [feature] are kept.

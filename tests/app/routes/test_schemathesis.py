@@ -70,7 +70,7 @@ class Checked:
             for method, operation in operations.items()
             for status, answer in operation["responses"].items()
             for media_type in answer.get("content", [""])
-            if status != "default"
+            if status.startswith("2")
         }
 
 

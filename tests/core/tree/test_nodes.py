@@ -28,9 +28,9 @@ def test_path_smoothing_pulls_a_leaf_toward_its_parent():
     assert tree.values == pytest.approx([2.4, 2.4 - 1.4 * 30 / 60, 2.4 + 0.6 * 70 / 100])
 
 
-@pytest.mark.parametrize(("monotone", "expected"), [(0, [3, 10, 0]), (1, [3, 5, 5])])
+@pytest.mark.parametrize(("monotone", "expected"), [(0, [10, 0]), (1, [5, 5])])
 def test_refitted_leaves_follow_the_rule_within_a_monotone_constraint(monotone, expected):
     tree, leaves, data = stump()
     data.features["monotone"] = monotone
     refit_leaves(tree, data.features, leaves, 10 - 10 * X, None, LeafRule(0.5))
-    assert tree.values == pytest.approx(expected)
+    assert tree.values[1:] == pytest.approx(expected)

@@ -42,8 +42,7 @@ function shaded(n, share) {
 
 /** What a binary model would decide at each threshold, and a way to keep one of them. */
 export function threshold(model) {
-  const { thresholds, confusion_matrix: matrix } = model.metrics.validation;
-  const total = matrix.flat().reduce((a, b) => a + b);
+  const { thresholds, n_rows: total } = model.metrics.validation;
   const distances = thresholds.map((row) => Math.abs(row.threshold - model.threshold));
   const value = distances.indexOf(Math.min(...distances));
   const slider = h("input", {

@@ -60,7 +60,7 @@ function entries(columns) {
     ["name", "Name", h("input", { maxLength: 200 })],
   ];
   const more = [
-    ["effort", "Effort", select(EFFORTS)],
+    ["effort", "Effort", select(EFFORTS), except("forecast")],
     ["time_limit", "Time limit in seconds", numberInput("Time limit in seconds")],
     ["time", "Validate on the latest", optional(), except("forecast")],
     ["group", "Hold out together", optional(), except("ranking", "forecast")],
