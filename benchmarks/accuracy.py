@@ -1,51 +1,69 @@
-"""Every library at its defaults on real tables: writes the tables of docs/accuracy.md."""
+"""Every library at its defaults on real tables: test loss, training time and prediction time.
+
+python -m benchmarks.accuracy [measured] [mixed] [text] [best_effort] [later_dates]
+"""
 
 import sys
-import time
-import warnings
 from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from statistics import geometric_mean, mean
 from typing import Any
 
-import chimeraboost
 import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from benchmarks import peers, real
-from benchmarks.peers import OURS, THREADS
-from benchmarks.report import machine, publish, race, table
+from benchmarks.peers import OURS
+from benchmarks.report import publish, race, run_parts, table, timed
 from benchmarks.synthetic import Task
 from gbdt_core import training
 
 PAGE = "accuracy.md"
-SEEDS = (0, 1, 2)
-FAST, PLAIN = "Ours, `effort=fast`", "Ours, `n_estimators=100`"
-MIN_ROWS_FOR_COVERAGE = 500
+PEERS = ("catboost", "lightgbm", "xgboost-cpu")
+SMALL_TABLE_ROWS, SMALL_TABLE_SPLITS = 10_000, 5  # a larger table is split once
+BATCH_ROWS = 50_000
+PROSE = {"review", "title", "medium"}
 
+Entrants = dict[str, tuple[Any, real.Split]]
 # For each entrant or figure, and each table, one number per split.
 Figures = defaultdict[str, defaultdict[str, list[float]]]
 
 
-def entrants(split: real.Split, task: Task) -> dict[str, tuple[Any, real.Split]]:
-    """Each library with the table in the form it needs."""
-    text, typed = real.text_columns(split.x), real.with_categories(split)
-    blanks = dict.fromkeys(text, "(missing)")
-    filled = split._replace(x=split.x.fillna(blanks), test_x=split.test_x.fillna(blanks))
-    is_number = task == "regression"
-    chimera = (
-        chimeraboost.ChimeraBoostRegressor if is_number else chimeraboost.ChimeraBoostClassifier
-    )
-    positions = [split.x.columns.get_loc(name) for name in text]
+def at_defaults(split: real.Split, task: Task) -> Entrants:
+    """Return each library with the table in the form that it needs."""
+    catboost = peers.catboost_model(task, cat_features=real.text_columns(split.x))
     return {
         OURS: (peers.ours(task), split),
-        FAST: (peers.ours(task, effort="fast"), split),
-        PLAIN: (peers.ours(task, n_estimators=100), split),
-        "CatBoost": (peers.catboost_model(task, cat_features=text), filled),
-        "ChimeraBoost": (
-            chimera(thread_count=THREADS, cat_features=positions, random_state=0),
-            filled,
-        ),
-        "LightGBM": (peers.lightgbm_model(task), typed),
-        "XGBoost": (peers.xgboost_model(task), typed),
+        "Ours, `effort=fast`": (peers.ours(task, effort="fast"), split),
+        "CatBoost": (catboost, real.with_blanks_filled(split)),
+        "LightGBM": (peers.lightgbm_model(task), real.with_categories(split)),
+        "XGBoost": (peers.xgboost_model(task), real.with_categories(split)),
+    }
+
+
+def for_text(split: real.Split, task: Task) -> Entrants:
+    """Return the models that read words. The linear one has its penalty cross-validated."""
+    prose, filled = [name for name in split.x if name in PROSE], real.with_blanks_filled(split)
+    levels = [name for name in split.x if name not in PROSE]
+    words = partial(TfidfVectorizer, ngram_range=(1, 2), sublinear_tf=True)
+    letters = partial(TfidfVectorizer, analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+    terms = [(words(), name) for name in split.x] + [(letters(min_df=2), name) for name in prose]
+    if task == "regression":
+        linear = GridSearchCV(Ridge(), {"alpha": [0.3, 1, 3, 10]}, cv=3)
+    else:
+        linear = GridSearchCV(
+            LogisticRegression(solver="liblinear"), {"C": [1, 3, 10]}, cv=3, scoring="neg_log_loss"
+        )
+    return {
+        OURS: (peers.ours(task), split),
+        "CatBoost": (peers.catboost_model(task, cat_features=levels, text_features=prose), filled),
+        "Linear on tf-idf": (make_pipeline(make_column_transformer(*terms), linear), filled),
     }
 
 
@@ -54,80 +72,114 @@ def coverage(estimator: Any, split: real.Split) -> float:
     return float(np.mean((low <= split.test_y) & (split.test_y <= high)))
 
 
-def one_row_seconds(model: Any, split: real.Split) -> float:
-    """From a frame of one row, raw text included."""
-    rows = [split.test_x[i : i + 1] for i in range(50)]
-    return min(race({"": lambda: [model.predict(row) for row in rows]}, repeats=3)[""]) / len(rows)
+def prediction_lead(models: Entrants, n_rows: int, repeats: int) -> float:
+    """Return how many times as fast as CatBoost we predict a frame, raw text included."""
+    calls = {}
+    for name in (OURS, "CatBoost"):
+        model, split = models[name]
+        frame = pd.DataFrame(split.test_x.take(np.arange(n_rows) % len(split.test_x)))
+        calls[name] = partial(_repeat, partial(model.predict, frame), repeats)
+    mine, theirs = map(min, race(calls, 3).values())
+    return theirs / mine
 
 
-def measure() -> tuple[Figures, Figures, Figures]:
+def _repeat(call: Callable[[], object], times: int) -> None:
+    for _ in range(times):
+        call()
+
+
+def measure(
+    names: Iterable[str], entrants: Callable[[real.Split, Task], Entrants], n_splits: int
+) -> tuple[Figures, Figures, Figures]:
+    """Return the test losses, the seconds of training, and further figures of our default model."""
     losses: Figures = defaultdict(lambda: defaultdict(list))
     seconds: Figures = defaultdict(lambda: defaultdict(list))
     checks: Figures = defaultdict(lambda: defaultdict(list))
-    for name, source in real.TABLES.items():
-        for seed in SEEDS:
+    for name in names:
+        task = real.TABLES[name].task
+        for seed in range(n_splits if len(real.load(name).y) < SMALL_TABLE_ROWS else 1):
             split = real.load(name, seed)
-            models = entrants(split, source.task)
+            models = entrants(split, task)
             for entrant, (model, data) in models.items():
-                started = time.perf_counter()
-                model.fit(data.x, data.y)
-                seconds[entrant][name].append(time.perf_counter() - started)
-                losses[entrant][name].append(real.held_out_loss(model, data, source.task))
+                seconds[entrant][name].append(timed(partial(model.fit, data.x, data.y)))
+                losses[entrant][name].append(real.held_out_loss(model, data, task))
             model = models[OURS][0]
-            claimed = model.metrics_["validation"][
-                "rmse" if source.task == "regression" else "log_loss"
-            ]
+            claimed = model.metrics_["validation"]["rmse" if task == "regression" else "log_loss"]
             checks["claimed"][name].append(claimed / losses[OURS][name][-1])
-            theirs, mine = (one_row_seconds(*models[entrant]) for entrant in ("CatBoost", OURS))
-            checks["one row"][name].append(theirs / mine)
-            if source.task == "regression" and len(split.test_y) >= MIN_ROWS_FOR_COVERAGE:
+            if task == "regression":
                 checks["coverage"][name].append(coverage(model, split))
-        print(name, {e: (losses[e][name], sum(seconds[e][name])) for e in losses}, file=sys.stderr)
+            if seed == 0 and entrants is at_defaults:
+                checks["one row"][name].append(prediction_lead(models, 1, 30))
+                checks["batch"][name].append(prediction_lead(models, BATCH_ROWS, 1))
+        print(name, {e: (losses[e][name], mean(seconds[e][name])) for e in losses}, file=sys.stderr)
     return losses, seconds, checks
 
 
-def publish_losses(losses: Figures, seconds: Figures) -> None:
+def loss_table(losses: Figures, seconds: Figures, reference: str) -> str:
+    """Return each entrant's loss as a share of the reference's, and its time."""
+    names = list(losses[reference])
     shares = {
-        entrant: [
-            geometric_mean(by_table[name]) / geometric_mean(losses["CatBoost"][name])
-            for name in real.TABLES
-        ]
-        for entrant, by_table in losses.items()
+        entrant: [geometric_mean(own[n]) / geometric_mean(losses[reference][n]) for n in names]
+        for entrant, own in losses.items()
     }
-    rows = [[name, *(f"{s[i]:.3f}" for s in shares.values())] for i, name in enumerate(real.TABLES)]
+    rows = [[name, *(f"{s[i]:.3f}" for s in shares.values())] for i, name in enumerate(names)]
     totals = [sum(map(mean, seconds[entrant].values())) for entrant in shares]
     rows += [
         ["**Geometric mean**", *(f"**{geometric_mean(s):.3f}**" for s in shares.values())],
-        ["Tables ahead of CatBoost", *(str(sum(x < 1 for x in s)) for s in shares.values())],
-        ["Seconds for all tables", *(f"{total:.0f}" for total in totals)],
+        ["Seconds to train on all tables", *(f"{total:.1f}" for total in totals)],
     ]
-    publish(PAGE, "losses", table(["Table", *shares], rows))
+    return table(["Table", *shares], rows)
 
 
-def publish_checks(checks: Figures) -> None:
-    rows = [
-        [
-            name,
-            f"{geometric_mean(checks['claimed'][name]):.3f}",
-            ", ".join(f"{share:.1%}" for share in checks["coverage"][name]),
-            f"{geometric_mean(checks['one row'][name]):.1f}×",
-        ]
-        for name in real.TABLES
-    ]
-    claimed, speed = (
-        geometric_mean(map(geometric_mean, checks[k].values())) for k in ("claimed", "one row")
-    )
-    rows.append(["**Geometric mean**", f"**{claimed:.3f}**", "", f"**{speed:.1f}×**"])
-    header = [
-        "Table",
-        "Reported ÷ test loss",
-        "Coverage of 90% intervals",
-        "One row, against CatBoost",
-    ]
-    publish(PAGE, "checks", table(header, rows))
+def check_table(seconds: Figures, checks: Figures) -> str:
+    """Return how honest our default model's own figures are, and its speed beside CatBoost's."""
+    for name, own in seconds[OURS].items():
+        checks["training"][name].append(mean(seconds["CatBoost"][name]) / mean(own))
+
+    def row(label: str, names: Collection[str]) -> list[str]:
+        claimed, *leads = (
+            geometric_mean(geometric_mean(checks[figure][name]) for name in names)
+            for figure in ("claimed", "training", "one row", "batch")
+        )
+        covered = [mean(checks["coverage"][name]) for name in names if checks["coverage"][name]]
+        shown = f"{mean(covered):.1%}" if covered else ""
+        return [label, f"{claimed:.3f}", shown, *(f"{lead:.1f}×" for lead in leads)]
+
+    header = ["Table", "Reported ÷ test loss", "Coverage", "Training", "One row", "A batch"]
+    rows = [row(name, [name]) for name in seconds[OURS]]
+    return table(header, [*rows, row("**Mean**", seconds[OURS])])
 
 
-def publish_later_dates() -> None:
+def _suite(section: str, names: Iterable[str]) -> None:
+    losses, seconds, checks = measure(names, at_defaults, SMALL_TABLE_SPLITS)
+    tables = loss_table(losses, seconds, "CatBoost"), check_table(seconds, checks)
+    publish(PAGE, section, "\n\n".join(tables), *PEERS)
+
+
+def measured() -> None:
+    _suite("measured", real.MEASURED)
+
+
+def mixed() -> None:
+    _suite("mixed", real.MIXED)
+
+
+def text() -> None:
+    losses, seconds, _ = measure(real.TEXT, for_text, n_splits=1)
+    publish(PAGE, "text", loss_table(losses, seconds, "CatBoost"), "catboost", "scikit-learn")
+
+
+def best_effort() -> None:
+    def efforts(split: real.Split, task: Task) -> Entrants:
+        best = peers.ours(task, effort="best")
+        return {OURS: (peers.ours(task), split), "Ours, `effort=best`": (best, split)}
+
+    names = [n for n in (*real.MEASURED, *real.MIXED) if len(real.load(n).y) < SMALL_TABLE_ROWS]
+    losses, seconds, _ = measure(names, efforts, n_splits=1)
+    publish(PAGE, "best", loss_table(losses, seconds, OURS))
+
+
+def later_dates() -> None:
     """Train on the first three quarters of the arrival dates, and predict the last."""
     split = real.load("hotel_rates")
     later = (split.x["arrival_date"].rank(pct=True) > 0.75).to_numpy()
@@ -139,23 +191,10 @@ def publish_later_dates() -> None:
             real.held_out_loss(model, split, "regression"),
         )
         rows.append([label, *(f"{error:.1f}" for error in errors), f"{coverage(model, split):.1%}"])
-    publish(
-        PAGE, "later", table(["Folds", "Reported RMSE", "RMSE on later dates", "Coverage"], rows)
-    )
-
-
-def main() -> None:
-    warnings.simplefilter("ignore")
-    training.warm_up()
-    for name in ("concrete", "hpc_data", "mlc_churn"):  # ChimeraBoost compiles its kernels too
-        model, data = entrants(real.load(name), real.TABLES[name].task)["ChimeraBoost"]
-        model.fit(data.x, data.y)
-    publish(PAGE, "machine", machine(["catboost", "chimeraboost", "lightgbm", "xgboost-cpu"]))
-    losses, seconds, checks = measure()
-    publish_losses(losses, seconds)
-    publish_checks(checks)
-    publish_later_dates()
+    header = ["Folds", "Reported RMSE", "RMSE on later dates", "Coverage"]
+    publish(PAGE, "later", table(header, rows))
 
 
 if __name__ == "__main__":
-    main()
+    training.warm_up()
+    run_parts(measured, mixed, text, best_effort, later_dates)

@@ -6,11 +6,9 @@ Every time runs from Parquet files to a finished model.
 import argparse
 import multiprocessing
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,8 @@ import polars as pl
 import psutil
 
 from benchmarks import servers
-from benchmarks.report import machine, publish, table
+from benchmarks.memory import Cost, watch
+from benchmarks.report import publish, table
 from benchmarks.synthetic import dense
 from gbdt_core.backends.dask.backend import DaskBackend
 from gbdt_core.backends.dask.cluster import Cluster
@@ -39,31 +38,12 @@ OPTIONS = TrainOptions(target="y", params=PARAMS)
 WHOLE, FIFTH = "part-*.parquet", "part-[01].parquet"
 
 
-@dataclass(frozen=True)
-class Result:
-    seconds: float
-    megabytes: list[float]  # by which each watched process grew, at its peak
-    answer: Any
-
-
 def write_files(folder: Path, n_rows: int) -> None:
     for part in range(FILES + 1):
         x, y = dense(n_rows // FILES if part < FILES else 20_000, COLUMNS, "regression", part)
         frame = pl.DataFrame(x.astype(np.float32)).with_columns(y=y.astype(np.float32))
         name = f"part-{part}" if part < FILES else "warm-up"
         frame.write_parquet(folder / f"{name}.parquet", compression="snappy")
-
-
-def watch(work: Callable[[], Any], groups: Sequence[Sequence[psutil.Process]]) -> Result:
-    def resident() -> list[int]:
-        return [sum(process.memory_info().rss for process in group) for group in groups]
-
-    peak = before = np.array(resident())
-    with ThreadPoolExecutor(1) as pool:
-        started, future = time.perf_counter(), pool.submit(work)
-        while wait([future], 0.05).not_done:
-            peak = np.maximum(peak, resident())
-        return Result(time.perf_counter() - started, list((peak - before) / 1e6), future.result())
 
 
 @contextmanager
@@ -83,7 +63,7 @@ def two_workers() -> Iterator[tuple[Any, list[list[psutil.Process]]]]:
         yield client, [[psutil.Process(nanny.pid)] for nanny in cluster.workers.values()]
 
 
-def through_the_service(folder: Path, source: str) -> Result:
+def through_the_service(folder: Path, source: str) -> Cost:
     with two_workers() as (client, workers):
         settings = {"dask_scheduler": client.scheduler.address, "source_root": folder}
         with servers.ours(folder, **settings) as service:
@@ -95,10 +75,10 @@ def through_the_service(folder: Path, source: str) -> Result:
             post("warm-up.parquet", n_estimators=2)
             server, params = psutil.Process(service.pid), PARAMS.model_dump(exclude_unset=True)
             processes = [server, *server.children(recursive=True)]
-            return watch(lambda: post(source, **params), [processes, *workers])
+            return watch(lambda: post(source, **params), processes, *workers)
 
 
-def on_one_machine(folder: Path) -> Result:
+def on_one_machine(folder: Path) -> Cost:
     def work() -> dict[str, Any]:
         report = train(
             LocalBackend(as_table(pl.read_parquet(folder / WHOLE)), None, 2), OPTIONS
@@ -106,10 +86,10 @@ def on_one_machine(folder: Path) -> Result:
         return {"provenance": report.provenance, "metrics": report.metrics}
 
     warm_up()
-    return watch(work, [[psutil.Process()]])
+    return watch(work, [psutil.Process()])
 
 
-def with_xgboost(folder: Path) -> Result:
+def with_xgboost(folder: Path) -> Cost:
     import xgboost.collective
     import xgboost.dask
 
@@ -126,7 +106,7 @@ def with_xgboost(folder: Path) -> Result:
             return xgboost.dask.train(client, params, rows, n_rounds, coll_cfg=tracker)
 
         work("warm-up.parquet", 1)
-        return watch(lambda: work(WHOLE, PARAMS.n_estimators or 0), workers)
+        return watch(lambda: work(WHOLE, PARAMS.n_estimators or 0), *workers)
 
 
 def traffic_per_tree(folder: Path) -> list[float]:
@@ -157,9 +137,7 @@ def main() -> None:
         peer = with_xgboost(folder)
     assert ours.answer["provenance"] == local.answer["provenance"], "The models differ."
 
-    def row(
-        name: str, n_rows: int, result: Result, service: str, workers: list[float]
-    ) -> list[str]:
+    def row(name: str, n_rows: int, result: Cost, service: str, workers: list[float]) -> list[str]:
         ratio = "" if result is fifth else f"{result.seconds / ours.seconds:.2f}"
         memory = " and ".join(f"{each:,.0f}" for each in workers)
         return [name, f"{n_rows:,}", f"{result.seconds:.1f}", ratio, service, memory]
@@ -181,8 +159,8 @@ def main() -> None:
         f"A tree takes {trips:.1f} round trips. Each worker is sent {sent / 1e3:.0f} kB, "
         f"and sends {received / 1e6:.1f} MB (measured on {n_rows // FILES:,} rows)."
     )
-    hardware = machine(["distributed", "xgboost-cpu"])
-    publish("cluster.md", "cluster", "\n\n".join([table(header, rows), traffic, hardware]))
+    text = f"{table(header, rows)}\n\n{traffic}"
+    publish("speed.md", "cluster", text, "distributed", "xgboost-cpu")
 
 
 if __name__ == "__main__":

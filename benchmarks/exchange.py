@@ -12,7 +12,7 @@ import lightgbm
 import numpy as np
 from scipy.special import ndtr
 
-from benchmarks.report import machine, publish, race, table
+from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
 from gbdt_core import GBDTRegressor
 from gbdt_core.compute.arrays import Floats
@@ -54,7 +54,7 @@ def compare(n_categories: int) -> Iterator[list[str]]:
 def main() -> None:
     header = ["Category columns", "Rows", "LightGBM", "Ours", "Ratio", "Largest difference"]
     results = table(header, [*compare(n_categories=0), *compare(n_categories=4)])
-    publish("exchange.md", "figures", f"{results}\n\n{machine(['lightgbm', 'numba'])}")
+    publish("speed.md", "imported", results, "lightgbm")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks.report import publish
 from benchmarks.servers import ours
 
 CACHED_MODELS = 20
@@ -40,6 +41,15 @@ def table(seed: int, n_rows: int) -> dict[str, list[Any]]:
 
 
 ROW, BATCH = {"data": table(0, 1)}, {"data": table(1, 1000)}
+NAMED_ROW = {"data": table(0, 1) | {"id": ["first"]}, "row_id": "id"}
+OUTCOME = {"data": {"id": ["first"], "y": [1.0]}, "row_id": "id"}
+TENSORS = {
+    "inputs": [
+        {"name": name, "shape": [1], "datatype": kind, "data": ROW["data"][name]}
+        for name, kind in (("a", "FP64"), ("b", "FP64"), ("shop", "BYTES"))
+    ]
+}
+SERIES = {"day": np.datetime_as_string(np.arange(120).astype("M8[D]")).tolist()} | table(2, 120)
 
 
 class Load:
@@ -51,6 +61,9 @@ class Load:
             self.ids = list(pool.map(self.train, range(n_models)))
         self.expected = {model_id: self.predict(model_id)[1] for model_id in self.ids}
         self.move_alias(self.ids[0])
+        options = {"task": "forecast", "time": "day", "horizon": 7, "columns": ["day"]}
+        trained = self.client.post("/models", json={"data": SERIES, "target": "y"} | options)
+        self.forecaster = trained.raise_for_status().headers["location"]
 
     @property
     def client(self) -> httpx.Client:
@@ -73,6 +86,10 @@ class Load:
         if prediction != self.expected[model_id]:
             raise ValueError(f"model {model_id} changed its answer")
 
+    def retrain(self, model_id: str) -> httpx.Response:
+        child = self.client.post(f"/models/{model_id}/retrain", json=BATCH).raise_for_status()
+        return self.client.delete(child.headers["location"])
+
     def move_alias(self, model_id: str) -> None:
         self.client.put("/aliases/live", json={"model_id": model_id}).raise_for_status()
 
@@ -85,6 +102,16 @@ class Load:
             "batch": (4, lambda m: client.post(f"/models/{m}/predict", json=BATCH, headers=as_csv)),
             "explain": (5, lambda m: client.post(f"/models/{m}/explain", json=ROW)),
             "evaluate": (2, lambda m: client.post(f"/models/{m}/evaluate", json=BATCH)),
+            "infer": (10, lambda m: client.post(f"/v2/models/{m}/infer", json=TENSORS)),
+            "forecast": (3, lambda _: client.post(f"{self.forecaster}/forecast")),
+            "kept row": (3, lambda m: client.post(f"/models/{m}/predict", json=NAMED_ROW)),
+            "outcome": (2, lambda m: client.post(f"/models/{m}/outcomes", json=OUTCOME)),
+            "drift": (2, lambda m: client.post(f"/models/{m}/drift", json=BATCH)),
+            "monitor": (2, lambda m: client.get(f"/models/{m}/monitor")),
+            "report": (1, lambda m: client.get(f"/models/{m}/report")),
+            "sql": (1, lambda m: client.get(f"/models/{m}/export?format=sql&dialect=duckdb")),
+            "rename": (1, lambda m: client.patch(f"/models/{m}", json={"name": "renamed"})),
+            "retrain, delete": (1, self.retrain),
             "list": (3, lambda _: client.get("/models")),
             "metrics": (1, lambda _: client.get("/metrics")),
             "bad input": (3, lambda m: client.post(f"/models/{m}/predict", json={"X": [["?"]]})),
@@ -112,24 +139,25 @@ def main() -> None:
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        # The load leaves no CPU idle, which is all that a trainer of low priority would get.
-        ours(Path(folder), cache_models=CACHED_MODELS, training_priority="normal") as service,
+        ours(Path(folder), cache_models=CACHED_MODELS) as service,
         ThreadPoolExecutor(CALLERS) as pool,
     ):
         load, server = Load(service.url, arguments.models), psutil.Process(service.pid)
         callers = [pool.submit(load.call, seed) for seed in range(CALLERS)]
-        print("seconds  server MB  other processes MB  open files")
+        sizes = []
         try:
-            for tenth in range(1, 11):
+            for _ in range(10):
                 time.sleep(arguments.seconds / 10)
-                own = server.memory_info().rss / 2**20
-                rest = sum(child.memory_info().rss for child in server.children()) / 2**20
-                elapsed = tenth * arguments.seconds / 10
-                print(f"{elapsed:7.0f}  {own:9.0f}  {rest:18.0f}  {server.num_fds():10}")
+                sizes.append(f"{server.memory_info().rss / 1e6:.0f}")
         finally:
             load.stop.set()
         done = sum((caller.result() for caller in callers), Counter[str]())
-    print(f"{done.total():,} calls, {done['FAILED']} failed: {dict(done.most_common())}")
+    text = (
+        f"Of {done.total():,} calls on {arguments.models} models in {arguments.seconds:.0f} "
+        f"seconds, {done['FAILED']} failed. At each tenth of that time, the server held "
+        f"{', '.join(sizes)} MB."
+    )
+    publish("service.md", "load", text)
     sys.exit(done["FAILED"] > 0)
 
 

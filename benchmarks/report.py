@@ -2,7 +2,9 @@
 
 import platform
 import re
+import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +13,7 @@ from llvmlite.binding import get_host_cpu_name
 
 from gbdt_core.compute.threads import available_threads
 
-DOCS = Path(__file__).parent.parent / "docs"
+FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 
 
 def race(entrants: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, list[float]]:
@@ -26,21 +28,35 @@ def race(entrants: Mapping[str, Callable[[], object]], repeats: int) -> dict[str
     return seconds
 
 
-def machine(packages: Iterable[str]) -> str:
+def timed(call: Callable[[], object]) -> float:
+    """Return the seconds that one call takes."""
+    return race({"": call}, repeats=1)[""][0]
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts of a benchmark that the command line names, or else all of them."""
+    warnings.simplefilter("ignore")
+    by_name = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
+
+
+def _machine(packages: Iterable[str]) -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     cpu = f"{named[1] if named else platform.processor()} ({get_host_cpu_name()})"
-    versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    return f"{available_threads()} cores of {cpu}; Python {platform.python_version()}, {versions}."
+    versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in packages)]
+    return f"Measured on {available_threads()} cores of {cpu}, with {', '.join(versions)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def publish(page: str, section: str, text: str) -> None:
-    """Replace what stands between the section's two markers, and print it."""
+def publish(page: str, section: str, text: str, *packages: str) -> None:
+    """Print the text, and put it between a section's markers with the processor and versions."""
+    text += f"\n\n{_machine(packages)}"
     print(text, flush=True)
-    opening, closing = f"<!-- {section} -->\n", f"\n<!-- end {section} -->"
-    before, rest = (DOCS / page).read_text().split(opening)
-    (DOCS / page).write_text(before + opening + text + rest[rest.index(closing) :])
+    opening, closing = f"<!-- {section} -->\n", f"<!-- end {section} -->"
+    before, rest = (FIGURES / page).read_text().split(opening)
+    (FIGURES / page).write_text(f"{before}{opening}{text}\n{rest[rest.index(closing) :]}")

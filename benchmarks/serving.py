@@ -23,11 +23,12 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-import psutil
 
+from benchmarks.report import publish, table
 from benchmarks.servers import Running, free_port, launch, ours
 
 NAMES = [f"x{i}" for i in range(20)]
+UNITS = {"per_second": "Requests a second", "median_us": "Median, µs", "p99_us": "p99, µs"}
 _REPORT = """
 function done(summary, latency)
   local e = summary.errors
@@ -69,8 +70,8 @@ class Wrk:
             sys.exit(f"{call.url} failed {errors:.0f} times")
         return Figures(*figures)
 
-    def compare(self, title: str, calls: Mapping[str, Call], connections: int, figure: str) -> None:
-        """Prints each call's median over the rounds, its range, and its median ratio to the first.
+    def compare(self, title: str, calls: Mapping[str, Call], connections: int, figure: str) -> str:
+        """Return a table of each call's median over the rounds, its range, and its median ratio.
 
         A ratio is taken within a round, so that a slow spell of the machine hits both sides.
         """
@@ -78,12 +79,13 @@ class Wrk:
             {name: getattr(self.run(call, connections), figure) for name, call in calls.items()}
             for _ in range(self.repeats)
         ]
-        print(f"\n{title}")
+        rows = []
         for name in calls:
             median = statistics.median(each[name] for each in rounds)
             low, *_, high = sorted(each[name] for each in rounds * 2)
             ratio = statistics.median(each[name] / next(iter(each.values())) for each in rounds)
-            print(f"  {name:<40}{median:>10,.0f}  ({low:,.0f} to {high:,.0f})  {ratio:.3f}x")
+            rows.append([name, f"{median:,.0f} ({low:,.0f} to {high:,.0f})", f"{ratio:.2f}"])
+        return table([title, UNITS[figure], "÷ the first row"], rows)
 
 
 def plain_route(folder: Path) -> AbstractContextManager[Running]:
@@ -113,17 +115,31 @@ def records(rows: list[list[float]]) -> dict[str, Any]:
     return {"data": [dict(zip(NAMES, row, strict=True)) for row in rows]}
 
 
-def while_training(service: Running, table: dict[str, Any], measure: Callable[[], object]) -> None:
-    endless = {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False}
-    job = service.client.post("/models", json=table | endless).headers["location"]
+def trained(service: Running, body: dict[str, Any]) -> str:
+    """Train a model, and return its path."""
+    return service.client.post("/models", json=body).raise_for_status().headers["location"]
+
+
+def while_training(service: Running, data: dict[str, Any], wrk: Wrk, call: Call) -> str:
+    """Measure one row's latency beside a training, and that training's pace under full load."""
+    job = trained(service, data | {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False})
+
+    def pace(meanwhile: Callable[[], object]) -> float:
+        began, first = time.perf_counter(), service.client.get(job).json()["progress"]["round"]
+        meanwhile()
+        last = service.client.get(job).json()["progress"]["round"]
+        return float(last - first) / (time.perf_counter() - began)
+
     while not service.client.get(job).json()["progress"]:
         time.sleep(0.1)
-    measure()
-    trainer = max(psutil.Process(service.pid).children(), key=lambda p: p.memory_info().rss)
-    asked = time.perf_counter()
+    latency = wrk.compare("One row", {"While a model trains": call}, 1, "p99_us")
+    alone = pace(lambda: time.sleep(5))
+    loaded = pace(lambda: wrk.compare("", {"": call}, 32, "per_second"))
     service.client.post(f"{job}/cancel").raise_for_status()  # a 409 if it had ended too soon
-    trainer.wait()
-    print(f"\nThe trainer stopped {time.perf_counter() - asked:.2f} s after a cancel")
+    return (
+        f"{latency}\n\nThat training does {alone:.0f} rounds a second on an idle machine, "
+        f"and {loaded:.0f} while 32 connections ask for predictions."
+    )
 
 
 def main() -> None:
@@ -135,7 +151,7 @@ def main() -> None:
     random = np.random.default_rng(0)
     x = random.normal(size=(50_000, len(NAMES))).round(4)
     y = np.sin(x[:, :10]).sum(axis=1) + x[:, 10] * x[:, 11] + random.normal(size=len(x))
-    table, one, many = {"X": x.tolist(), "y": y.tolist()}, x[:1].tolist(), x[:10_000].tolist()
+    data, one, many = {"X": x.tolist(), "y": y.tolist()}, x[:1].tolist(), x[:10_000].tolist()
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -144,44 +160,58 @@ def main() -> None:
         lightgbm.train({"verbose": -1}, dataset, 100).save_model(folder / "model.bst")
         plain = stack.enter_context(plain_route(folder)).url
         service = stack.enter_context(ours(folder))
-        model = service.client.post("/models", json=table | {"n_estimators": 100})
-        url = f"{service.url}{model.headers['location']}/predict"
+        path = trained(service, data | {"n_estimators": 100})
+        url = f"{service.url}{path}/predict"
         row, record = Call(url, {"X": one}), Call(url, records(one))
 
-        calls = {"our /health": Call(f"{service.url}/health"), "matrix": row, "record": record}
-        wrk.compare("One row with contributions, median microseconds", calls, 1, "median_us")
+        def replica(name: str, **settings: object) -> Call:
+            (folder / name).mkdir()
+            other = ours(folder / name, data_dir=folder / "data", trainers=0, **settings)
+            return Call(f"{stack.enter_context(other).url}{path}/predict", row.body)
 
         calls = {
-            "ours": row,
-            "plain route": Call(f"{plain}/matrix", row.body),
-            "plain route, not async": Call(f"{plain}/matrix-in-thread", row.body),
+            "Ours": row,
+            "Ours, with monitoring off": replica("unwatched", monitoring=False),
+            "Ours, with two workers": replica("two", workers=2),
+            "Ours, as a record": record,
+            "Plain route": Call(f"{plain}/matrix", row.body),
+            "Plain route, not async": Call(f"{plain}/matrix-in-thread", row.body),
+            "Plain route, as a record": Call(f"{plain}/records", records(one)),
         }
-        (folder / "two").mkdir()
-        two = stack.enter_context(
-            ours(folder / "two", data_dir=folder / "data", workers=2, trainers=0)
-        )
-        calls["ours, two workers"] = Call(url.replace(service.url, two.url), row.body)
+        tables = [wrk.compare("One row, 32 connections", calls, 32, "per_second")]
+
         if arguments.mlserver:
             peer = stack.enter_context(mlserver(folder, arguments.mlserver)).url
             tensor = {"name": "x", "shape": [1, len(NAMES)], "datatype": "FP64", "data": one[0]}
-            calls["MLServer"] = Call(f"{peer}/v2/models/trees/infer", {"inputs": [tensor]})
-        wrk.compare("One row as a matrix, requests a second", calls, 32, "per_second")
-        calls = {"ours": record, "plain route": Call(f"{plain}/records", records(one))}
-        wrk.compare("One row as a record, requests a second", calls, 32, "per_second")
-
-        for form, body in (("matrix", {"X": many}), ("records", records(many))):
             calls = {
-                "plain route": Call(f"{plain}/{form}", body),
-                "ours": Call(f"{url}?contributions=none", body),
-                "ours, with a million contributions": Call(url, body),
+                "MLServer": Call(f"{peer}/v2/models/trees/infer", {"inputs": [tensor]}),
+                "Ours": Call(f"{service.url}/v2{path}/infer", {"inputs": [tensor]}),
             }
-            wrk.compare(f"10,000 rows as {form}, median microseconds", calls, 1, "median_us")
+            tables.append(
+                wrk.compare("One row, by the inference protocol", calls, 32, "per_second")
+            )
 
-        def p99(state: str) -> None:
-            wrk.compare("One row, p99 microseconds", {state: record}, 1, "p99_us")
+        sample = {"X": x[:5_000].tolist(), "y": y[:5_000].tolist()}
+        calls = {
+            f"Automatic mode, `derived={derived}`": Call(
+                f"{service.url}{trained(service, sample | {'derived': derived})}/predict", row.body
+            )
+            for derived in ("none", "auto")
+        }
+        calls |= {"100 trees": row, "`GET /health`": Call(f"{service.url}/health")}
+        tables.append(wrk.compare("One row, one connection", calls, 1, "median_us"))
 
-        p99("idle")
-        while_training(service, table, lambda: p99("while a model trains"))
+        for form, body in (("a matrix", {"X": many}), ("records", records(many))):
+            calls = {
+                "Ours, `contributions=none`": Call(f"{url}?contributions=none", body),
+                "Ours, with a million contributions": Call(url, body),
+                "Plain route": Call(f"{plain}/{form.split()[-1]}", body),
+            }
+            tables.append(wrk.compare(f"10,000 rows as {form}", calls, 1, "median_us"))
+
+        tables.append(wrk.compare("One row", {"Idle": record}, 1, "p99_us"))
+        tables.append(while_training(service, data, wrk, record))
+    publish("service.md", "serving", "\n\n".join(tables), "fastapi", "lightgbm")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from benchmarks.report import machine, publish, race, table
+from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
@@ -55,7 +55,7 @@ def main() -> None:
         ),
     ]
     header = ["Peer", "Its time", "Ours", "Ratio", "Largest difference"]
-    publish("explain.md", "figures", f"{table(header, results)}\n\n{machine(['numba'])}")
+    publish("speed.md", "shap", table(header, results))
 
 
 if __name__ == "__main__":

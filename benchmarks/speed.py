@@ -1,27 +1,29 @@
-"""Training and prediction beside the peers: writes the tables and chart of docs/performance.md.
+"""Training and prediction beside the peers, at equal settings.
 
-With names of parts as arguments, it runs only those.
+python -m benchmarks.speed [training] [prediction] [memory] [robust_losses] [stages]
 """
 
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks import real, stages
-from benchmarks.memory import peak_megabytes
+from benchmarks.memory import Work, in_new_process
 from benchmarks.peers import OURS, at_equal_settings, catboost_model, ours
-from benchmarks.report import DOCS, machine, publish, race, table
-from benchmarks.synthetic import Array, Task, dense, mostly_zeros
+from benchmarks.report import FIGURES, publish, race, run_parts, table
+from benchmarks.synthetic import Array, Task, dense, mostly_zeros, sparse
 from gbdt_core.model import predict
 from gbdt_core.training import warm_up
 
-PAGE = "performance.md"
+PAGE = "speed.md"
+PEERS = ("numba", "lightgbm", "xgboost-cpu")
 TEST_ROWS = 50_000
 SHAPES = (("10k × 20", 10_000, 20, 31), ("100k × 50", 100_000, 50, 31), ("1M × 28", 10**6, 28, 63))
 
@@ -86,7 +88,7 @@ def training() -> None:
         rows.append([work, str(leaves), *map(result.cell, models), *ratios])
         print(rows[-1], file=sys.stderr)
     header = ["Table", "Leaves", *models, "Against the faster", "Test loss ÷ LightGBM's"]
-    publish(PAGE, "training", table(header, rows))
+    publish(PAGE, "training", table(header, rows), *PEERS)
     _chart(results)
 
 
@@ -101,7 +103,7 @@ def _chart(results: list[Result]) -> None:
     axes.invert_yaxis()
     axes.set_xlabel("Training speed against the faster of LightGBM and XGBoost")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "performance.png", dpi=110)
+    figure.savefig(FIGURES / "training.png", dpi=110)
 
 
 def prediction() -> None:
@@ -110,7 +112,15 @@ def prediction() -> None:
     models["CatBoost"] = catboost_model("regression", iterations=100, depth=6, learning_rate=0.1)
     for model in models.values():
         model.fit(x, y)
-    batch = Result("200k rows, ms", race({n: partial(m.predict, x) for n, m in models.items()}, 7))
+    by_column = np.asfortranarray(x)
+    layouts = {"row-major": x, "column-major": by_column, "pandas": pd.DataFrame(by_column)}
+    batches = [
+        Result(
+            f"200k rows, {layout}, ms",
+            race({name: partial(model.predict, rows) for name, model in models.items()}, 7),
+        )
+        for layout, rows in layouts.items()
+    ]
 
     def one_by_one(call: Any) -> None:
         for row in range(1_000):
@@ -126,36 +136,41 @@ def prediction() -> None:
             result.cell(OURS, 1e-3),
             *(f"{result.cell(n, 1e-3)} (**{result.speed_up(n):.1f}×**)" for n in list(models)[1:]),
         ]
-        for result in (batch, single)
+        for result in (*batches, single)
     ]
-    publish(PAGE, "prediction", table(["Work", *models], rows))
+    publish(PAGE, "prediction", table(["Work", *models], rows), *PEERS, "catboost")
+
+
+def _warmed_fit(library: str, is_sparse: bool) -> Work:
+    model = at_equal_settings("regression", 31 if is_sparse else 63)[library]
+    model.fit(*(sparse(5_000, 1_000) if is_sparse else dense(1_000, 28, "regression")))
+    x, y = sparse(200_000, 20_000) if is_sparse else dense(10**6, 28, "regression")
+    return partial(model.fit, x, y)
 
 
 def memory() -> None:
-    names = [OURS, "LightGBM", "XGBoost"]
-    row = ["1M × 28", *(f"{peak_megabytes(name):.0f} MB" for name in names)]
-    publish(PAGE, "memory", table(["Table", *names], [row]))
+    names, rows = [OURS, "LightGBM", "XGBoost"], []
+    for label, is_sparse in (("Dense, 1M × 28", False), ("Sparse, 200k × 20k", True)):
+        costs = [in_new_process(_warmed_fit, name, is_sparse) for name in names]
+        rows.append([label, *(f"{size:,.0f} MB, {seconds:.1f} s" for seconds, size in costs)])
+    publish(PAGE, "memory", table(["Table", *names], rows), *PEERS)
 
 
-def scaling() -> None:
-    x, y = dense(10**7, 28, "regression")
-    model, rows = ours("regression", n_estimators=100, max_leaves=63), []
-    for millions in (1, 3, 10):
-        fit = partial(model.fit, x[: millions * 10**6], y[: millions * 10**6])
-        [seconds] = race({OURS: fit}, repeats=1)[OURS]
-        rows.append([f"{millions}M", f"{seconds:.1f}", f"{seconds / millions:.2f}"])
-    publish(PAGE, "scaling", table(["Rows", "Seconds", "Seconds per million rows"], rows))
-
-
-def main() -> None:
-    warnings.simplefilter("ignore")
-    warm_up()
-    predict.warm_up()
-    publish(PAGE, "machine", machine(["numba", "lightgbm", "xgboost-cpu", "catboost"]))
-    for part in (training, prediction, memory, scaling, stages.stages):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+def robust_losses() -> None:
+    x, y = dense(2_000, 15, "regression")
+    losses: dict[str, dict[str, Any]] = {
+        "`squared_error`": {},
+        "`huber`": {"loss": "huber"},
+        "`absolute_error`": {"loss": "absolute_error"},
+        "Two quantiles": {"loss": "quantile", "quantiles": [0.1, 0.9]},
+    }
+    fits = {name: partial(ours("regression", **p).fit, x[:, :8], y) for name, p in losses.items()}
+    seconds = [median(times) for times in race(fits, 3).values()]
+    rows = [[n, f"{s:.2f}", f"{s / seconds[0]:.1f}"] for n, s in zip(losses, seconds, strict=True)]
+    publish(PAGE, "losses", table(["Loss", "Seconds", "÷ squared error's"], rows))
 
 
 if __name__ == "__main__":
-    main()
+    warm_up()
+    predict.warm_up()
+    run_parts(training, prediction, memory, robust_losses, stages.stages)

@@ -77,4 +77,4 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
         call()
         seconds = race({name: lambda: [call() for _ in range(10)]}, repeats=3)[name]  # noqa: B023
         lines.append([name, f"{median(seconds) / 10 / count * 1e9:.2f} ns per {unit}"])
-    publish("performance.md", "stages", table(["Stage", "Time"], lines))
+    publish("speed.md", "stages", table(["Stage", "Time"], lines))

@@ -1,30 +1,73 @@
-"""Seconds from `gbdt serve` to ready and to a first model, without and with compiled kernels.
+"""How long the first start and later ones take, beside an earlier release and beside LightGBM.
 
-python -m benchmarks.startup
+    python -m benchmarks.startup [--earlier CHECKOUT]
+
+The earlier release runs from its own checkout, with this environment's libraries.
 """
 
+import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
+from statistics import median
 
+from benchmarks.report import publish, race, table
 from benchmarks.servers import ours
 
-TABLE = Path(__file__).parents[1] / "examples" / "penguins.csv"
+ROOT = Path(__file__).parents[1]
+TABLE = (ROOT / "examples" / "penguins.csv").read_bytes()
+SMALL_FIT = """
+import numpy
+from {} as Regressor
+x = numpy.random.default_rng(0).normal(size=(1000, 10))
+Regressor(n_estimators=100).fit(x, x.sum(axis=1)).predict(x)
+"""
+
+
+def start(folder: Path) -> tuple[float, float]:
+    """Return the seconds until the service is ready, and until a new model has predicted."""
+    began = time.perf_counter()
+    with ours(folder) as service:
+        ready = time.perf_counter() - began
+        model = service.client.post("/models?target=species", content=TABLE).raise_for_status()
+        service.client.post(
+            f"{model.headers['location']}/predict", content=TABLE
+        ).raise_for_status()
+        return ready, time.perf_counter() - began
+
+
+def starts(label: str, checkout: Path) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder, chdir(checkout):
+        os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
+        first, *later = (start(Path(folder)) for _ in range(4))
+        del os.environ["NUMBA_CACHE_DIR"]
+    return [label, *(f"{s:.1f} s" for s in (*first, *map(median, zip(*later, strict=True))))]
+
+
+def small_fits() -> str:
+    run = partial(subprocess.run, check=True, capture_output=True)
+    names = "gbdt_core import GBDTRegressor", "lightgbm import LGBMRegressor"
+    calls = {name: partial(run, [sys.executable, "-c", SMALL_FIT.format(name)]) for name in names}
+    own, peer = map(median, race(calls, 5).values())
+    return (
+        f"With the kernels cached, a new Python process imports the estimator, fits 1,000 rows and "
+        f"predicts them in {own:.1f} s. With LightGBM that takes {peer:.1f} s."
+    )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
-        for start in ("first start", "second start", "third start"):
-            began = time.perf_counter()
-            with ours(Path(folder)) as service:
-                ready = time.perf_counter() - began
-                model = service.client.post("/models?target=species", content=TABLE.read_bytes())
-                path = f"{model.raise_for_status().headers['location']}/predict"
-                service.client.post(path, content=TABLE.read_bytes()).raise_for_status()
-                predicted = time.perf_counter() - began
-            print(f"{start}: ready in {ready:.1f} s, trained and predicted in {predicted:.1f} s")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--earlier", type=Path)
+    rows = [starts("This release", ROOT)]
+    if earlier := parser.parse_args().earlier:
+        rows.append(starts("The release before", earlier))
+    header = ["", "First start: ready", "First prediction", "Later: ready", "First prediction"]
+    publish("service.md", "start", f"{table(header, rows)}\n\n{small_fits()}", "numba", "lightgbm")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
+import scipy.sparse
 
 Array = np.ndarray[Any, Any]
 Task = Literal["regression", "binary", "multiclass"]
@@ -24,3 +25,11 @@ def mostly_zeros(n_rows: int, n_columns: int, seed: int = 0) -> tuple[Array, Arr
     random = np.random.default_rng(seed)
     x = random.exponential(size=(n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.05)
     return x, x[:, :100] @ np.linspace(1, -1, 100) + random.standard_normal(n_rows)
+
+
+def sparse(n_rows: int, n_columns: int, seed: int = 0) -> tuple[Any, Array]:
+    """A CSR matrix in which one cell in a thousand is stored."""
+    random = np.random.default_rng(seed)
+    x = scipy.sparse.random(n_rows, n_columns, density=0.001, format="csr", random_state=random)
+    slopes = random.standard_normal(n_columns) / np.sqrt(np.arange(1, n_columns + 1))
+    return x, 20 * (x @ slopes) + random.standard_normal(n_rows)

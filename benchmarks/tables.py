@@ -6,11 +6,9 @@ Each reading runs in a new process. Memory is the resident peak above the loaded
 """
 
 import argparse
-import multiprocessing
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,8 @@ import psutil
 
 from app.readers.formats import TableFile
 from app.readers.options import FileOptions
-from benchmarks.report import machine, publish, table
+from benchmarks.memory import Work, in_new_process, watch
+from benchmarks.report import publish, table
 from benchmarks.servers import ours
 from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import TableOptions, prepare
@@ -74,30 +73,13 @@ def read_type_and_bin(path: Path) -> None:
         Bins.fit(data.values, n_levels, 255, pool).apply(data.values, pool)
 
 
-def watch(work: Callable[[], object], process: psutil.Process) -> tuple[float, float]:
-    """The seconds that the work takes, and the megabytes that it adds to the process."""
-    peak = before = process.memory_info().rss
-
-    def timed() -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(timed)
-        while wait([job], 0.01).not_done:
-            peak = max(peak, process.memory_info().rss)
-    return job.result(), (peak - before) / 1e6
-
-
-def _warm_and_watch(read: Callable[[Path], object], small: Path, path: Path) -> tuple[float, float]:
+def _warmed(read: Callable[[Path], object], small: Path, path: Path) -> Work:
     read(small)
-    return watch(lambda: read(path), psutil.Process())
+    return partial(read, path)
 
 
 def measure(read: Callable[[Path], object], small: Path, path: Path) -> tuple[float, float]:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_warm_and_watch, (read, small, path))
+    return in_new_process(_warmed, read, small, path)
 
 
 def pandas_read(path: Path) -> None:
@@ -135,7 +117,7 @@ def scoring(folder: Path, small: Path, large: Path) -> str:
                     pass
 
         score(small)
-        seconds, memory = watch(lambda: score(large), psutil.Process(service.pid))
+        seconds, [memory], _ = watch(lambda: score(large), [psutil.Process(service.pid)])
     size = large.stat().st_size / 1e6
     return (
         f"Scoring the {size:,.0f} MB mixed file over HTTP with 100 trees, CSV in and CSV out, "
@@ -160,11 +142,7 @@ def main() -> None:
         scored = scoring(folder, small, large)
     header = [f"Columns of a {size} MB file", "Read, typed and binned", "`pandas.read_csv`"]
     header += ["Ratio", "Memory", "At ten times the size"]
-    publish(
-        "tables.md",
-        "figures",
-        "\n\n".join([table(header, rows), scored, machine(["polars", "pandas"])]),
-    )
+    publish("service.md", "tables", f"{table(header, rows)}\n\n{scored}", "polars", "pandas")
 
 
 if __name__ == "__main__":
