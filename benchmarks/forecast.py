@@ -2,7 +2,7 @@
 
     python -m benchmarks.forecast
 
-Those libraries pin an older pandas, so run it in an environment that has the extra `forecast-bench`.
+Those libraries pin an older pandas, so give it an environment with the extra `forecast-bench`.
 """
 
 import time

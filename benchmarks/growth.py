@@ -102,6 +102,8 @@ def _store_costs(service: Running, n_more: int) -> Iterator[tuple[str, str]]:
     tiny: dict[str, Any] = {"X": [1, 2], "y": [5.5, 7.5], "n_estimators": 1}
     path = service.client.post("/models", json=tiny).headers["location"]
     file = service.client.get(f"{path}/export").content
+    for _ in range(n_more - 1):
+        service.client.post("/models/import?format=json", content=file).raise_for_status()
     for work, route in (("List", "/models"), ("Search", "/models?q=none"), ("Metrics", "/metrics")):
         yield work, _cost(service, partial(service.client.get, route))
 

@@ -70,19 +70,19 @@ TEXT = {
     "tate": RTable("modeldata", "year", "regression", "id artist", item="tate_text"),
 }
 MIXED = {
-    "diamonds": RealTable("ggplot2", "price", "regression"),
-    "hotel_rates": RealTable("modeldata", "avg_price_per_room", "regression", "arrival_date_num"),
-    "ames": RealTable("modeldata", "Sale_Price", "regression"),
-    "concrete": RealTable("modeldata", "compressive_strength", "regression"),
-    "InstEval": RealTable("lme4", "y", "regression", ids="s d dept"),
+    "diamonds": RTable("ggplot2", "price", "regression"),
+    "hotel_rates": RTable("modeldata", "avg_price_per_room", "regression", "arrival_date_num"),
+    "ames": RTable("modeldata", "Sale_Price", "regression"),
+    "concrete": RTable("modeldata", "compressive_strength", "regression"),
+    "InstEval": RTable("lme4", "y", "regression", ids="s d dept"),
     "flights": RTable(
         "nycflights13", "late", "binary", "dep_time dep_delay arr_time arr_delay air_time"
     ),
-    "credit_data": RealTable("modeldata", "Status", "binary"),
-    "wa_churn": RealTable("modeldata", "churn", "binary"),
-    "mlc_churn": RealTable("modeldata", "churn", "binary"),
-    "Caravan": RealTable("ISLR", "Purchase", "binary"),
-    "hpc_data": RealTable("modeldata", "class", "multiclass"),
+    "credit_data": RTable("modeldata", "Status", "binary"),
+    "wa_churn": RTable("modeldata", "churn", "binary"),
+    "mlc_churn": RTable("modeldata", "churn", "binary"),
+    "Caravan": RTable("ISLR", "Purchase", "binary"),
+    "hpc_data": RTable("modeldata", "class", "multiclass"),
 }
 TABLES: dict[str, RTable | Measurements] = {**MEASURED, **MIXED, **TEXT}
 
