@@ -19,6 +19,7 @@ def main(words: Sequence[str] | None = None) -> None:
         return
     try:
         with Client(given.pop("url", None)) as client, warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always", UserWarning)
             run(client, **given)
         for warning in said:
             print(f"Warning: {commands.printable(warning.message)}", file=sys.stderr)

@@ -333,12 +333,13 @@ def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAUL
             return from_records([dict(x)], limits)
         return from_columns([str(name) for name in x], list(x.values()))
     if is_frame(x) and hasattr(x, "iloc"):
-        columns = _pandas_columns(x)
-        if names is None and list(x.columns) == list(range(len(columns))):
-            table = from_columns(_default_names(len(columns)), columns)
-            table.n_unnamed = len(columns)
-            return table
-        return from_columns(names or [str(name) for name in x.columns], columns)
+        if names is None and list(x.columns) != list(range(x.shape[1])):
+            names = [str(name) for name in x.columns]
+        if len(x) > 1 and set(x.dtypes) == {np.dtype(np.float64)}:  # usually one array, uncopied
+            return _from_array(x.to_numpy(), names)
+        table = from_columns(names or _default_names(x.shape[1]), _pandas_columns(x))
+        table.n_unnamed = 0 if names else x.shape[1]
+        return table
     if is_frame(x) and hasattr(x, "__arrow_c_stream__"):
         return as_table(pl.DataFrame(x))
     return _from_array(np.asarray(x), names)

@@ -14,8 +14,9 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.matrix import flatten
+from gbdt_core.compute.matrix import flatten, gather
 from gbdt_core.data import Column, Encoded, Table
 from gbdt_core.errors import Notice
 
@@ -200,10 +201,14 @@ def _count(
 def _any_outside(
     flat: Floats, row_step: int, column_step: int, n_rows: int, low: Floats, high: Floats
 ) -> bool:
+    numbers = on_stack(_BLOCK_ROWS, np.float64)
     for first in range(0, n_rows, _BLOCK_ROWS):
+        size = min(_BLOCK_ROWS, n_rows - first)
         for j in range(len(low)):
-            for i in range(first, min(first + _BLOCK_ROWS, n_rows)):
-                value = flat[i * row_step + j * column_step]
-                if value < low[j] or value > high[j]:
-                    return True
+            gather(flat, first * row_step + j * column_step, row_step, numbers[:size])
+            n_outside = 0
+            for i in range(size):
+                n_outside += (numbers[i] < low[j]) | (numbers[i] > high[j])
+            if n_outside:
+                return True
     return False

@@ -199,7 +199,9 @@ def test_the_report_needs_nothing_else_and_keeps_text_as_text(client, path):
 def test_a_trace_that_stores_nothing(client, train):
     stored = client.get(f"/models/{train(**QUICK, trace=True)['id']}/trace").json()
     before = client.get("/models").json()
-    assert client.post("/trace", json=QUICK).json()["rounds"] == stored["rounds"]
+    rounds = client.post("/trace", json=QUICK).json()["rounds"]
+    assert {len(each.pop("leaves")) for each in rounds} == {200}
+    assert rounds == stored["rounds"]
     assert client.get("/models").json() == before
     refusal(client.post("/trace", json=QUICK | {"n_estimators": 201}), 413)
 

@@ -203,7 +203,7 @@ def test_words_threshold_comparison_aliases_drift_and_retraining(visit, client, 
     page.get_by_label("Compare with").select_option(path.split("/")[1])
     page.get_by_label("Segment by").select_option("kind")
     choose(page, table.write_csv())
-    expect(section(page, "Comparison").get_by_role("row", name="Recall")).to_contain_text("higher")
+    expect(section(page, "Comparison").get_by_role("row", name="Accuracy")).to_contain_text("lower")
     assert sorted(row[0] for row in cells(section(page, "By segment"))) == ["a", "b"]
 
     page.get_by_role("link", name="Release").click()
