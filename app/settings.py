@@ -34,7 +34,7 @@ Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(BaseSettings):
-    """The service's settings, which docs/operations.md describes one by one."""
+    """The service's settings, which docs/reference/settings.md describes one by one."""
 
     model_config = SettingsConfigDict(
         env_prefix="GBDT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True

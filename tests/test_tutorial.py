@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-PAGE = (Path(__file__).parent.parent / "docs/tutorial.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs/guides/tutorial.md").read_text()
 
 
 def blocks(language):

@@ -29,7 +29,8 @@ def test_the_environment_sets_what_no_flag_does(monkeypatch):
 
 def test_the_manual_has_every_setting():
     names = {*Settings.model_fields, *(field.name for field in fields(Limits))} - {"limits"}
-    rows = re.findall(r"^\| `GBDT_(\w+)`", Path("docs/operations.md").read_text(), re.MULTILINE)
+    page = Path("docs/reference/settings.md").read_text()
+    rows = re.findall(r"^\| `GBDT_(\w+)`", page, re.MULTILINE)
     assert set(rows) == {name.upper() for name in names}
 
 

@@ -122,9 +122,9 @@ def test_the_manuals_backup_restores_models_aliases_and_trainings(own, start_ser
     running = submit(own.client, ENDLESS)
     under_way(own.client, running)
 
-    section = Path("docs/operations.md").read_text().partition("### Backup")[2]
+    section = Path("docs/guides/deploying.md").read_text().partition("### Backup")[2]
     (tmp_path / "gbdt-data").symlink_to(own.data_dir)
-    subprocess.run(["sh", "-ec", section.split("```")[1][2:]], cwd=tmp_path, check=True)
+    subprocess.run(["sh", "-ec", section.split("```")[1][4:]], cwd=tmp_path, check=True)
     own.client.delete(f"/models/{running}")
     restored = start_server(data_dir=tmp_path / "backup", training_priority="low")
 

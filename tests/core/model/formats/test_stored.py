@@ -32,7 +32,7 @@ def test_it_comes_back_bit_for_bit(kind):
 
 
 def test_the_documented_walk_gives_the_prediction():
-    """A reader of the format that shares no code with ours, as docs/exchange.md describes it."""
+    """A reader that follows docs/reference/model-file.md, and shares no code with ours."""
     model = trained("regression")
     forest = strict(write_model(model, "json"))["forest"]
     nodes = forest["nodes"]
