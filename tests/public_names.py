@@ -10,8 +10,9 @@ from typing import is_typeddict
 
 import gbdt_client
 import gbdt_core
+from gbdt_core import compat
 
-PACKAGES = (gbdt_client, gbdt_core)
+PACKAGES = (gbdt_client, gbdt_core, compat)
 MADE_BY_SKLEARN = re.compile(r"set_\w+_request")
 
 
@@ -30,6 +31,16 @@ def _instances() -> Iterator[object]:
     X, y = {"x": [1, 2, 3, 4]}, [0, 0, 1, 1]
     yield gbdt_core.GBDTClassifier(n_estimators=1, n_jobs=1).fit(X, y)
     yield gbdt_core.GBDTRegressor(n_estimators=1, n_jobs=1).fit(X, y)
+    yield gbdt_core.GBDTRanker(n_estimators=1, n_jobs=1).fit(X, y, qid=[0] * 4)
+    yield gbdt_core.GBDTSurvival(n_estimators=1, n_jobs=1).fit(X, X["x"], event=y)
+    forecaster = gbdt_core.GBDTForecaster(target="y", time="t", horizon=1, n_estimators=1, n_jobs=1)
+    yield forecaster.fit({"t": list(range(20)), "y": [t * t for t in range(20)]})
+    for name in compat.__all__:
+        if name.endswith(("Regressor", "Classifier", "Ranker")):
+            queries = {"group": [4]} if name.endswith("Ranker") else {}
+            yield getattr(compat, name)(n_estimators=1, n_jobs=1).fit(
+                [[1], [2], [3], [4]], y, **queries
+            )
     yield gbdt_core.GBDTError("code", "message")
     yield gbdt_client.ServiceError({"code": "code", "detail": "detail"})
     with gbdt_client.Client("http://127.0.0.1") as client:  # it sends nothing
@@ -38,6 +49,9 @@ def _instances() -> Iterator[object]:
 
 def _of_class(path: str, kind: type, instances: dict[type, object]) -> Iterator[str]:
     yield path
+    if inspect.isfunction(kind):
+        yield from _arguments(path, kind)
+        return
     if is_typeddict(kind):
         yield from (f'{path}["{key}"]' for key in kind.__annotations__)
         return

@@ -138,11 +138,12 @@ def squeezed(raw: Floats) -> Floats:
 
 def column_names(X: Data) -> list[str]:
     """Return the names that our estimators give the columns of `X`."""
-    return (
-        list(map(str, X.columns))
-        if hasattr(X, "columns")
-        else [f"x{j}" for j in range(np.shape(X)[1])]
-    )
+    if hasattr(X, "columns"):
+        return list(map(str, X.columns))
+    if len(shape := np.shape(X)) != 2:
+        message = f"X has the shape {shape}. Give a data frame, or a matrix of rows and columns."
+        raise GBDTError("invalid_table", message)
+    return [f"x{j}" for j in range(shape[1])]
 
 
 def column_options(

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert('x')>"
 LEVEL = "it's <b>$(exit 1)</b>"
-PATIENCE = 40_000  # milliseconds; it only keeps a broken test from hanging
+PATIENCE = 120_000  # milliseconds; it only keeps a broken test from hanging
 
 
 def trained(client, houses, **options):

@@ -283,3 +283,9 @@ def test_a_saved_model_imports_with_its_labels(tmp_path):
 def test_a_keyword_that_cannot_be_honoured_is_named(name, keyword, value):
     with pytest.raises(GBDTError, match=keyword):
         getattr(compat, name)(**{keyword: value}).fit(X, Y)
+
+
+@pytest.mark.parametrize("name", ["LGBMRegressor", "XGBRegressor"])
+def test_a_flat_x_is_refused_with_its_shape(name):
+    with pytest.raises(GBDTError, match=r"shape \(4,\)"):
+        getattr(compat, name)().fit(np.arange(4.0), np.arange(4.0))

@@ -10,7 +10,14 @@ from pathlib import Path
 
 import joblib
 
-from gbdt_core import GBDTClassifier, GBDTRegressor
+from gbdt_core import (
+    GBDTClassifier,
+    GBDTForecaster,
+    GBDTRanker,
+    GBDTRegressor,
+    GBDTSurvival,
+    compat,
+)
 
 FROZEN = Path(__file__).with_name("frozen")
 
@@ -21,7 +28,14 @@ X = {
 }
 MATRIX = [[i * 37 % 50 / 4, i % 12] for i in range(60)]
 AMOUNT = [i * 37 % 50 / 8 + i * 7 % 5 + i % 12 / 3 + 0.5 for i in range(60)]
+SERIES = {"week": list(range(60)), "amount": AMOUNT}
 METHODS = ("predict", "predict_proba", "predict_interval", "shap_values")
+
+
+def answer_of(estimator, method, rows):
+    if method == "forecast":
+        return estimator.forecast(rows)["prediction"].to_numpy()
+    return getattr(estimator, method)(rows)
 
 
 def fitted_estimators():
@@ -35,6 +49,18 @@ def fitted_estimators():
     multiclass = GBDTClassifier(n_estimators=2, max_leaves=4)
     yield "classifier.joblib", multiclass.fit(MATRIX, [y // 5 for y in AMOUNT]), MATRIX
 
+    small = {"n_estimators": 3, "max_leaves": 4}
+    grades, queries = [int(y // 5) for y in AMOUNT], [i // 10 for i in range(60)]
+    yield "ranker.pkl", GBDTRanker(**small).fit(X, grades, qid=queries), X
+    ended = [i % 4 > 0 for i in range(60)]
+    yield "survival.pkl", GBDTSurvival(**small).fit(X, AMOUNT, event=ended), X
+    forecaster = GBDTForecaster(target="amount", time="week", horizon=2, season=5, **small)
+    yield "forecaster.pkl", forecaster.fit(SERIES), None
+    like_lightgbm = compat.LGBMClassifier(n_estimators=2, min_child_samples=5)
+    yield "lightgbm.pkl", like_lightgbm.fit(MATRIX, grades), MATRIX
+    like_xgboost = compat.XGBRegressor(n_estimators=3, max_depth=2, missing=-1)
+    yield "xgboost.pkl", like_xgboost.fit(MATRIX, AMOUNT), MATRIX
+
 
 def freeze(folder):
     folder.mkdir(parents=True)
@@ -44,8 +70,9 @@ def freeze(folder):
             joblib.dump(estimator, folder / name)
         else:
             (folder / name).write_bytes(pickle.dumps(estimator))
-        few = {key: cells[:6] for key, cells in rows.items()} if rows is X else rows[:6]
-        answers = {m: getattr(estimator, m)(few).tolist() for m in METHODS if hasattr(estimator, m)}
+        few = {key: cells[:6] for key, cells in rows.items()} if rows is X else rows and rows[:6]
+        methods = [m for m in METHODS if hasattr(estimator, m)] if rows else ["forecast"]
+        answers = {method: answer_of(estimator, method, few).tolist() for method in methods}
         cases[name] = {"X": few, "params": estimator.get_params(), "answers": answers}
     (folder / "answers.json").write_text(json.dumps(cases) + "\n")
 

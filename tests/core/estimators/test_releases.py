@@ -5,13 +5,14 @@ import joblib
 import numpy as np
 import pytest
 
-from tests.core.estimators.releases import FROZEN
+from tests.core.estimators.releases import FROZEN, answer_of
 
 PICKLES = sorted([*FROZEN.glob("*/*.pkl"), *FROZEN.glob("*/*.joblib")])
 
 
-def test_both_estimators_are_frozen():
-    assert {path.stem for path in PICKLES} >= {"classifier", "regressor"}
+def test_every_estimator_is_frozen():
+    kinds = {"classifier", "regressor", "ranker", "survival", "forecaster", "lightgbm", "xgboost"}
+    assert {path.stem for path in PICKLES} >= kinds
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -21,7 +22,7 @@ def test_an_earlier_releases_pickle_predicts_the_same(path):
     estimator = joblib.load(path) if path.suffix == ".joblib" else pickle.loads(path.read_bytes())
     assert estimator.get_params().items() >= case["params"].items()
     for method, expected in case["answers"].items():
-        answer = getattr(estimator, method)(case["X"])
+        answer = answer_of(estimator, method, case["X"])
         if answer.dtype.kind == "f":  # exp may differ in its last bit between CPUs
             np.testing.assert_allclose(answer, expected, rtol=1e-12, atol=1e-14)
         else:

@@ -1,3 +1,4 @@
+import distributed
 import pytest
 
 from gbdt_core.backends.dask.cluster import connect
@@ -62,6 +63,16 @@ def test_a_worker_that_is_restarted_gets_rows_again(cluster, connected, monkeypa
     model = train_on_cluster(connected, in_pieces(table), OPTIONS, progress=restart)
     assert connected.n_workers == 2
     assert_same(model, train_locally(as_table(table), OPTIONS))
+
+
+def test_an_adaptive_cluster_with_no_workers_starts_one():
+    with distributed.LocalCluster(
+        n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="100ms")
+        with connect(adaptive.scheduler_address, 120) as connected:
+            model = train_on_cluster(connected, PIECES, OPTIONS)
+    assert_same(model, train_locally(as_table(frame(200)), OPTIONS))
 
 
 def test_workers_of_another_version_are_refused(connected, monkeypatch):
