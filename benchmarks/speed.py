@@ -149,11 +149,11 @@ def _warmed_fit(library: str, is_sparse: bool) -> Work:
 
 
 def memory() -> None:
-    names, rows = [OURS, "LightGBM", "XGBoost"], []
+    names, rows = [OURS, "LightGBM"], []
     for label, is_sparse in (("Dense, 1M × 28", False), ("Sparse, 200k × 20k", True)):
         costs = [in_new_process(_warmed_fit, name, is_sparse) for name in names]
         rows.append([label, *(f"{size:,.0f} MB, {seconds:.1f} s" for seconds, size in costs)])
-    publish(PAGE, "memory", table(["Table", *names], rows), *PEERS)
+    publish(PAGE, "memory", table(["Table", *names], rows), "numba", "lightgbm")
 
 
 def robust_losses() -> None:

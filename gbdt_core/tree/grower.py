@@ -192,8 +192,8 @@ def _grow_tree(shared: _SharedState, local: _ThreadState) -> int:
 def _grow_leafwise(shared: _SharedState, local: _ThreadState) -> int:
     """Split the leaf that gains most, until there are enough leaves or none gains."""
     params, nodes = shared.params[0], local.nodes
-    one: Any = np.int64(1)  # typed, as in `_grow_tree`
-    n_nodes, n_new, turn = one, one, one - 1
+    n_nodes: int = np.int64(1)  # type: ignore[assignment]  # typed, as in `_grow_tree`
+    n_new, turn = n_nodes, n_nodes - 1
     while True:
         if n_new:
             _find_splits(shared, local, n_nodes - n_new, n_nodes, turn)
@@ -213,7 +213,7 @@ def _grow_symmetric(shared: _SharedState, local: _ThreadState) -> int:
     """Split all leaves at one threshold, `max_depth` times."""
     params, nodes, candidates = shared.params[0], local.nodes, shared.candidates
     features, first, stop = shared.features, local.first_feature, local.stop_feature
-    n_nodes: Any = np.int64(1)  # typed, as in `_grow_tree`
+    n_nodes: int = np.int64(1)  # type: ignore[assignment]  # typed, as in `_grow_tree`
     for level in range(1, params["max_depth"] + 1):
         candidate = candidates[local.thread, 0]
         find_symmetric_split(
