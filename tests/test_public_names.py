@@ -1,11 +1,12 @@
 """What a release made public stays. Anything may be added."""
 
 from pathlib import Path
+from typing import TypedDict
 
 import pytest
 
 import gbdt_client
-from gbdt_client import Client, Predictions
+from gbdt_client import Client
 from gbdt_core.estimators.base import Estimator
 from tests.public_names import public_names
 
@@ -27,7 +28,7 @@ def _set_but_forget(self, *arguments, original=Estimator._set_fitted_attributes)
     ("owner", "name", "replacement", "lost"),
     [
         (gbdt_client, "__all__", ["Client"], "ServiceError"),
-        (Predictions, "__annotations__", {}, 'Predictions["link"]'),
+        (gbdt_client, "Predictions", TypedDict("Predictions", {}), 'Predictions["link"]'),
         (Estimator, "_set_fitted_attributes", _set_but_forget, "GBDTRegressor.n_rounds_"),
         (Client, "get", lambda self, id: None, "Client.get(model)"),
         (Client, "get", lambda self, *, model: None, "Client.get(model) at 0"),

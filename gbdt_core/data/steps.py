@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.dates import iso_date
 
+_Dates = NDArray[np.datetime64]
 _DAY = 86_400
 _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600, "minute": 60, "second": 1}
 
@@ -60,12 +62,9 @@ class Step:
         else:
             months, day, _ = _calendar(origins)
             first = (months + steps * int(self.size)).astype("datetime64[M]")
-            last = (first + 1).astype("datetime64[D]") - 1
-            days = (
-                last
-                if self.unit == "month end"
-                else np.minimum(first.astype("datetime64[D]") + day, last)
-            )
+            days = _last_days(first)
+            if self.unit == "month":
+                days = np.minimum(first + day.astype("timedelta64[D]"), days)
         return np.asarray(days.astype(np.int64) * _DAY + origins % _DAY)
 
     @property
@@ -114,16 +113,17 @@ def _commonest(gaps: Floats) -> float:
     return float(distinct[np.argmax(counts >= counts.max() / 4)])
 
 
-def _days(seconds: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.datetime64]]:
+def _days(seconds: Floats) -> _Dates:
     return (seconds // _DAY).astype(np.int64).astype("datetime64[D]")
+
+
+def _last_days(months: _Dates) -> _Dates:
+    return (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
 
 
 def _calendar(seconds: Floats) -> tuple[Ints, Ints, Ints]:
     """Return the months since 1970, the days since each month's first, and those until its last."""
     days = _days(seconds)
     months = days.astype("datetime64[M]")
-    since, until = (
-        days - months.astype("datetime64[D]"),
-        (months + 1).astype("datetime64[D]") - days,
-    )
-    return months.astype(np.int64), since.astype(np.int64), until.astype(np.int64) - 1
+    since, until = days - months.astype("datetime64[D]"), _last_days(months) - days
+    return months.astype(np.int64), since.astype(np.int64), until.astype(np.int64)

@@ -71,5 +71,5 @@ def new_rows():
     rows["city"][::7] = "Bodø"
     rows["shop"][::9], rows["shop"][1::9] = "new", ""
     rows["when"][::5] = rng.integers(-9e9, 9e9, N_ROWS // 5).astype("datetime64[s]")
-    rows["when"][1::11] = np.datetime64("NaT")
+    rows["when"][1::11] = np.datetime64("NaT", "s")
     return rows
