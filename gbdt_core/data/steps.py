@@ -118,7 +118,8 @@ def _days(seconds: Floats) -> _Dates:
 
 
 def _last_days(months: _Dates) -> _Dates:
-    return (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
+    next_firsts = (months + np.timedelta64(1, "M")).astype("datetime64[D]")
+    return np.asarray(next_firsts - np.timedelta64(1, "D"))
 
 
 def _calendar(seconds: Floats) -> tuple[Ints, Ints, Ints]:

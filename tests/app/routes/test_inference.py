@@ -118,18 +118,24 @@ PROGRAMS = {
     "mlserver": """
 from mlserver.codecs import PandasCodec
 from mlserver.types import InferenceResponse
+frame["shop"] = frame.shop.fillna("").astype(object)  # the only text that its codec takes
 request = PandasCodec.encode_request(frame, use_bytes=False)
 text = httpx.post(f"{url}/v2/models/tensors/infer", content=request.model_dump_json()).text
-outputs = {each.name: list(each.data) for each in
-InferenceResponse.model_validate_json(text).outputs} """,
-    "kserve": """ import asyncio from kserve
-import InferenceRESTClient, InferInput, InferRequest, RESTConfig async def call(): client =
-InferenceRESTClient(RESTConfig(protocol="v2")) assert await client.is_server_ready(url) and await
-client.is_model_ready(url, "tensors") x, shop = InferInput("x", [3], "FP64"), InferInput("shop",
-[3], "BYTES") x.set_data_from_numpy(frame.x.to_numpy())
-shop.set_data_from_numpy(frame.shop.fillna("").to_numpy(object)) return await client.infer(url,
-InferRequest("tensors", [x, shop]), "tensors") outputs = {each.name:
-each.as_numpy().ravel().tolist() for each in asyncio.run(call()).outputs} """,
+answer = InferenceResponse.model_validate_json(text)
+outputs = {each.name: list(each.data) for each in answer.outputs}
+""",
+    "kserve": """
+import asyncio
+from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
+async def call():
+    client = InferenceRESTClient(RESTConfig(protocol="v2"))
+    assert await client.is_server_ready(url) and await client.is_model_ready(url, "tensors")
+    x, shop = InferInput("x", [3], "FP64"), InferInput("shop", [3], "BYTES")
+    x.set_data_from_numpy(frame.x.to_numpy())
+    shop.set_data_from_numpy(frame.shop.fillna("").to_numpy(object))
+    return await client.infer(url, InferRequest("tensors", [x, shop]), "tensors")
+outputs = {each.name: each.as_numpy().ravel().tolist() for each in asyncio.run(call()).outputs}
+""",
 }
 
 
