@@ -89,9 +89,11 @@ def test_the_same_keywords_give_the_same_loss(name, keywords):
 
 
 def test_absolute_error_is_no_worse_than_xgboosts():
-    """XGBoost smooths this loss from its version 3.4 on, so the two need not be level."""
+    """XGBoost smooths this loss from its version 3.4 on, and ours may then be the lower one."""
     ours, theirs = weighted_losses("XGBRegressor", objective="reg:absoluteerror", n_estimators=10)
     assert ours < 1.02 * theirs
+    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4):
+        assert ours == pytest.approx(theirs, rel=0.02)
 
 
 @pytest.mark.parametrize("name", ["LGBMClassifier", "XGBClassifier"])
