@@ -31,7 +31,7 @@ from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.params import Probability
 
 FORMAT_NAME = "gbdt-service"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _NODE_FIELDS = NODE.names or ()
 _SCHEMA = TypeAdapter(Schema)
 

@@ -190,7 +190,7 @@ def test_words_threshold_comparison_aliases_drift_and_retraining(visit, client, 
 
     page.get_by_role("link", name="Release").click()
     assert b"<html" in download(page, "Download the report")
-    assert json.loads(download(page, "Export"))["format_version"] == 2
+    assert json.loads(download(page, "Export"))["format_version"] == 3
     client.put("/aliases/on-page", json={"model_id": path.split("/")[1]}).raise_for_status()
     page.get_by_role("link", name="Overview").click()
     page.get_by_role("slider", name="Threshold").fill("5")
