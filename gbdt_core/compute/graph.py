@@ -10,8 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.errors import GBDTError
+
 ML = "ai.onnx.ml"  # the domain of the operators for trees and labels
-INT64, DOUBLE = 7, 11  # ONNX's codes for the types that the Cast operator converts to
+INT64, STRING, DOUBLE = 7, 8, 11  # ONNX's codes for these types
+
+
+def no_onnx(reason: str, remedy: str = "Export it as json.") -> GBDTError:
+    """Return the refusal of a model that an ONNX graph cannot express."""
+    return GBDTError("unsupported_model", f"{reason}, so it cannot be exported as ONNX. {remedy}")
 
 
 class Graph:
@@ -31,6 +38,11 @@ class Graph:
         names = [each if isinstance(each, str) else self._constant(each) for each in operands]
         self.nodes.append((operator, names, results, attributes))
         return result
+
+    def look_up(self, positions: str, values: np.ndarray[Any, Any]) -> str:
+        """Return the name of the `values` at some positions, which are doubles. NaN is the last."""
+        known = self.add("Where", self.add("IsNaN", positions), len(values) - 1.0, positions)
+        return self.add("Gather", values, self.add("Cast", known, to=INT64))
 
     def output(self, name: str, source: str, dtype: Any, width: int | None = None) -> None:
         """Make `source` an output of the graph, shaped [row], or [row, width]."""

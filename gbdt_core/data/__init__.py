@@ -1,11 +1,12 @@
 """Turn raw columns into numbers. A schema is inferred at training, and encodes every later table.
 
 `table` and `cells` hold the data as it arrived. `parsing`, `numbers`, `dates` and `levels` read one
-column. `inference` makes a `schema`, `encoding` applies it, and `dataset` adds the targets.
+column. `inference` makes a `schema`, and `encoding` applies it through each column's `reading`.
+`dataset` adds the targets.
 """
 
 from gbdt_core.data.dataset import Dataset, Targets, labelled, prepare
-from gbdt_core.data.encoding import Encoded
+from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Column, Schema, Target
 from gbdt_core.data.table import Table, as_table

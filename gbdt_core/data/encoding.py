@@ -1,55 +1,30 @@
 """Encode a table by a schema into the matrix that a model scores, with warnings about new values.
 
-`Encoder._encode_columns` is the general way. The others are shortcuts to the same values.
+The encoder finds the columns, and each column's `Reading` gives its values. `_encode_columns` is
+the general way. The others are shortcuts to the same values.
 """
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import TRUTH, as_list, distinct_texts, listed, map_texts, shown, take
-from gbdt_core.data.dates import iso_date
-from gbdt_core.data.levels import UNSEEN
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.data.cells import as_list, listed
+from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.missing import blank_missing_values
-from gbdt_core.data.parsing import ParsedColumn, parse, parse_complete, resolve
+from gbdt_core.data.parsing import ParsedColumn, parse_complete, resolve
+from gbdt_core.data.reading import Findings, readings_of
 from gbdt_core.data.schema import Column, Schema
-from gbdt_core.data.table import RawColumn, Table
-from gbdt_core.data.text import Corpus, Texts
-from gbdt_core.data.zones import Zone
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.data.table import Table
+from gbdt_core.errors import GBDTError
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
 _FLOAT64 = np.dtype(np.float64)
-
-
-@dataclass
-class Encoded:
-    """Rows ready to score. A value is a number, a level's position, seconds since 1970 or NaN.
-
-    A model that reads words puts their scores in further columns, after those of its schema.
-    """
-
-    values: Floats  # [row, column]
-    offset: Floats | None = None  # [row]
-    warnings: list[Notice] = field(default_factory=list)
-    flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # the rows of each warning
-    # By column: the cells of a text column, and those of a category that are not its levels.
-    texts: dict[int, Texts] = field(default_factory=dict)
-
-    def flag(self, table: Table, code: str, column: str, rows: Ints, message: str) -> None:
-        """Add a warning about these rows of a column, if there are any."""
-        if len(rows):
-            where = f"row {table.row_number(rows[0])}"
-            where += f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-            notice = Notice(code, column, f"Column {shown(column)}, {where}: {message}")
-            self.warnings.append(notice)
-            self.flagged.append((notice, rows))
 
 
 class Encoder:
@@ -61,10 +36,11 @@ class Encoder:
         self._all_names = list(schema.offered or self._names)  # with those that training left out
         self._in_order: list[int | None] = list(range(len(columns)))
         self._categories = [(j, c) for j, c in enumerate(columns) if c.type == "category"]
-        self._all_numbers = all(column.type == "number" for column in columns)
+        self._readings = readings_of(schema)
+        all_are_plain = all(reading.is_plain for reading in self._readings)
+        self._all_numbers = all_are_plain and not self._categories
         self._required = [column.name for column in columns if column.type != "text"]
-        has_dates_or_text = any(column.type in ("datetime", "text") for column in columns)
-        self._needs_parsing = bool(has_dates_or_text or schema.offset or schema.missing_values)
+        self._needs_parsing = bool(not all_are_plain or schema.offset or schema.missing_values)
         self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
     def encode(self, table: Table) -> Encoded:
@@ -207,95 +183,28 @@ class Encoder:
         Most JSON columns hold only real numbers or only known levels. `struct` packs those into the
         array, and fails on anything else. That is four times as fast for 10,000 rows.
         """
-        columns, values = self._schema.columns, np.empty((len(positions), table.n_rows))
-        encoded, parsed = Encoded(values.T), {}
-        pack, stride = struct.Struct(f"{table.n_rows}d").pack_into, 8 * table.n_rows
-        for j, (column, position) in enumerate(zip(columns, positions, strict=True)):
+        values = np.empty((len(positions), table.n_rows))
+        encoded = Encoded(values.T)
+        parsed = {}
+        pack = struct.Struct(f"{table.n_rows}d").pack_into
+        stride = 8 * table.n_rows
+        for j, (reading, position) in enumerate(zip(self._readings, positions, strict=True)):
             if position is None:
                 values[j] = np.nan
                 continue
             cells = table.column(position)
-            is_typed = isinstance(cells, list | tuple) and not table.is_text
-            if is_typed and column.type in ("number", "category"):
+            if reading.is_plain and isinstance(cells, list | tuple) and not table.is_text:
                 try:
-                    is_number = column.type == "number"
-                    numbers = cells if is_number else map(column.matcher.by_text.get, cells)
-                    pack(values.data, j * stride, *numbers)
+                    pack(values.data, j * stride, *reading.plain_values(cells))
                     continue
                 except (struct.error, TypeError):
                     pass
-            raw = self._schema.raw_column(table, position, column.name)
-            if column.type == "category":
-                values[j] = _match_levels(table, raw, column, j, encoded)
-            elif column.type == "text":
-                raw.check_scalars()
-                encoded.texts[j] = Texts.of_cells(raw.cells)
-                values[j] = encoded.texts[j].values()
-            else:
-                parsed[j] = parse(raw, column.type)
-        resolve(list(parsed.values()))
+            parsed[j] = reading.parse(self._schema.raw_column(table, position, self._names[j]))
+        resolve([each for each in parsed.values() if isinstance(each, ParsedColumn)])
         for j, each in parsed.items():
-            values[j] = each.values
-            self._check_values(table, columns[j], each, values[j], encoded)
+            findings = Findings(table, encoded, self._names[j], j)
+            values[j] = self._readings[j].values(each, findings)
         return encoded
-
-    def _check_values(
-        self, table: Table, column: Column, parsed: ParsedColumn, values: Floats, encoded: Encoded
-    ) -> None:
-        """Refuse invalid cells, and compare the `values` [row] with those of training.
-
-        Booleans among numbers are not invalid: they are written into `values` as 0 and 1.
-        """
-        raw, invalid = parsed.raw, parsed.invalid
-        low = -np.inf if column.low is None else column.low
-        high = np.inf if column.high is None else column.high
-        if len(invalid) and column.type == "number":
-            is_flag = {column.low, column.high} <= {0, 1, None}
-            truth = TRUTH if is_flag else {"true": True, "false": False}
-            cells = take(raw.cells, invalid)
-            values[invalid] = map_texts(cells, lambda text: truth.get(text.lower(), np.nan))
-            parsed.invalid = invalid[np.isnan(values[invalid])]
-        if len(parsed.invalid):
-            raise parsed.invalid_error()
-        had_percent = column.name in self._schema.percent_columns
-        if parsed.has_percent and not had_percent and 2 < high < np.inf:
-            row = int(map_texts(raw.cells, lambda text: "%" in text).argmax())
-            problem = (
-                f"{{}} would be read as a fraction, but in training this column ran up to {high:g} "
-                "with no percent signs. Write the number as it was written then."
-            )
-            raise raw.error("ambiguous_number", row, problem)
-        if had_percent and not parsed.has_percent and high <= 2:
-            message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
-            rows = np.flatnonzero(values > 2)
-            encoded.flag(table, "percent_expected", column.name, rows, message)
-        if column.type != "datetime":
-            return
-        self._flag_other_zone(table, column.name, parsed, encoded)
-        if len(rows := np.flatnonzero((values < low) | (values > high))):
-            message = (
-                f"{iso_date(values[rows[0]])} is outside the training dates, {iso_date(low)} to "
-                f"{iso_date(high)}. Trees do not carry a trend beyond them."
-            )
-            encoded.flag(table, "date_out_of_range", column.name, rows, message)
-
-    def _flag_other_zone(
-        self, table: Table, name: str, parsed: ParsedColumn, encoded: Encoded
-    ) -> None:
-        """Warn where only one of training and this table has named a zone, so hours may be off."""
-        form = self._schema.date_forms.get(name)
-        if form == "offset" and not parsed.raw.setting("timezone"):
-            message = (
-                "the time has no zone and is taken as UTC, but those in training had one. Add its "
-                'offset, or set timezone, for example to "Asia/Tokyo".'
-            )
-            encoded.flag(table, "timezone_assumed", name, parsed.rows_in(Zone.NONE), message)
-        elif form == "local":
-            message = (
-                "the time has an offset, but those in training had none and were taken as UTC. "
-                "If they were local times, leave the offset out, or train again with timezone."
-            )
-            encoded.flag(table, "timezone_assumed", name, parsed.rows_in(Zone.OTHER), message)
 
     def _flag_missing(
         self, table: Table, positions: Sequence[int | None], encoded: Encoded
@@ -328,23 +237,6 @@ class Encoder:
                     "At each split the row follows most of the training rows."
                 )
                 encoded.flag(table, "unexpected_missing", name, rows, message)
-
-
-def _match_levels(table: Table, raw: RawColumn, column: Column, j: int, encoded: Encoded) -> Floats:
-    """Return the position of each row's level, in the model's `j`-th column.
-
-    An unseen level is flagged and counts as missing, though a word score may still read its text.
-    """
-    raw.check_scalars()
-    values = column.matcher.positions(raw.cells, raw.is_text)
-    if len(rows := np.flatnonzero(values == UNSEEN)):
-        values[rows] = np.nan
-        positions = np.full(len(values), -1)
-        texts, positions[rows] = distinct_texts(take(raw.cells, rows))
-        encoded.texts[j] = Texts(Corpus(texts), positions)
-        message = f"{listed(texts)} did not occur in training, and counts as missing."
-        encoded.flag(table, "unseen_category", column.name, rows, message)
-    return values
 
 
 def _foreign_record(row: int, names: Sequence[str]) -> GBDTError:

@@ -39,6 +39,13 @@ class Column:
     has_missing: bool = False
     is_ordered: bool = False  # whether a category's levels rise
     other_codes: int | None = None  # as in `Levels`, for a category that came as integer codes
+    # Whether a number runs from 0 to 1, so that "yes" and "no" stand for those. If it is not given,
+    # as in a model of format version 2, it follows from the range.
+    is_flag: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "number" and self.is_flag is None:
+            object.__setattr__(self, "is_flag", {self.low, self.high} <= {0, 1, None})
 
     @cached_property
     def matcher(self) -> Levels:

@@ -9,11 +9,11 @@ import numpy as np
 import orjson
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.graph import DOUBLE, ML, Graph
-from gbdt_core.data import Column
+from gbdt_core.compute.graph import ML, Graph, no_onnx
+from gbdt_core.data.cells import shown
+from gbdt_core.data.reading import AnyReading, offset_reading, readings_of
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.features import Transform
-from gbdt_core.features.columns import Identity
+from gbdt_core.features import Features
 from gbdt_core.model import Model
 from gbdt_core.model.forest import Forest
 
@@ -27,23 +27,25 @@ def write_onnx(model: Model) -> bytes:
     if find_spec("onnx") is None:
         message = 'ONNX export needs an extra. Install it with: pip install ".[onnx]"'
         raise GBDTError("missing_extra", message)
-    schema, forest = model.schema, model.forest
-    columns = [column for column in schema.columns if column.type != "text"]
-    if not columns:
-        raise _unsupported("The model uses no column but text to tell the number of rows by")
-    columns += [Column(schema.offset, "number")] if schema.offset else []
-    graph = Graph(column.name for column in columns)
-    inputs = _inputs(graph, schema.columns, forest.features.transforms or [Identity(0)])
-    raw = graph.add("TreeEnsemble", inputs, domain=ML, **_ensemble(forest))
+    schema, forest = model.schema, model.forest.without_unused_inputs()
+    readings = readings_of(schema)
+    offset = offset_reading(schema)
+    taken = [reading for reading in readings if reading.column.type != "text"]
+    input_types = {each.column.name: each.onnx_type for each in filter(None, [*taken, offset])}
+    graph = Graph(input_types)
+    inputs = _inputs(graph, readings, forest.features)
+    if not (inputs or taken):
+        raise no_onnx("The model uses no column but text to tell the number of rows by")
+    # A forest with no splits still needs a matrix, for its number of rows.
+    matrix = graph.add("Concat", *inputs, axis=1) if inputs else taken[0].to_onnx(graph)
+    raw = graph.add("TreeEnsemble", matrix, domain=ML, **_ensemble(forest))
     raw = graph.add("Add", raw, forest.base)
-    if schema.offset:
-        raw = graph.add("Add", raw, schema.offset)
+    if offset:
+        raw = graph.add("Add", raw, offset.to_onnx(graph))
     model.objective.to_onnx(graph, raw)
     about = {"classes": schema.target.classes, "quantiles": model.objective.describe()["quantiles"]}
     metadata = {key: orjson.dumps(value).decode() for key, value in about.items() if value}
-    for notice in warnings_of(model):
-        metadata["warning"] = notice.message
-    return _serialize(graph, columns, metadata)
+    return _serialize(graph, input_types, metadata)
 
 
 def warnings_of(model: Model) -> list[Notice]:
@@ -57,20 +59,19 @@ def warnings_of(model: Model) -> list[Notice]:
     return [Notice("words_not_exported", None, message)]
 
 
-def _serialize(graph: Graph, columns: Sequence[Column], metadata: dict[str, str]) -> bytes:
-    """Return the file of a graph that reads `columns`. Array attributes become tensors."""
-    from onnx import TensorProto, helper, numpy_helper  # an optional dependency
+def _serialize(graph: Graph, input_types: dict[str, int], metadata: dict[str, str]) -> bytes:
+    """Return the file of a graph with these inputs. Array attributes become tensors."""
+    from onnx import helper, numpy_helper  # an optional dependency
 
     def node(operator: str, inputs: list[str], outputs: list[str], given: dict[str, Any]) -> Any:
         tensors = {k: numpy_helper.from_array(v) for k, v in given.items() if type(v) is np.ndarray}
         return helper.make_node(operator, inputs, outputs, **(given | tensors))
 
     describe, type_of = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype
-    types = {c.name: TensorProto.STRING if c.type == "category" else DOUBLE for c in columns}
     proto = helper.make_graph(
         [node(*each) for each in graph.nodes],
         "gbdt",
-        [describe(name, kind, ["N", 1]) for name, kind in types.items()],
+        [describe(name, kind, ["N", 1]) for name, kind in input_types.items()],
         [describe(name, type_of(t), ["N", n] if n else ["N"]) for name, t, n in graph.outputs],
         [numpy_helper.from_array(value, name) for name, value in graph.constants.items()],
     )
@@ -80,36 +81,23 @@ def _serialize(graph: Graph, columns: Sequence[Column], metadata: dict[str, str]
     return bytes(file.SerializeToString())
 
 
-def _inputs(graph: Graph, columns: Sequence[Column], transforms: Sequence[Transform]) -> str:
-    """Add the feature stage to the graph, and return the name of its matrix [row, input]."""
-    positions = cache(lambda j: _level_positions(graph, columns[j]))
-
-    def add(transform: Transform) -> str:
+def _inputs(graph: Graph, readings: Sequence[AnyReading], features: Features) -> list[str]:
+    """Add the feature stage to the graph, and return the name of each input [row, 1]."""
+    encoded = cache(lambda j: readings[j].to_onnx(graph))
+    for score in features.word_scores:
+        [j] = score.sources
+        encoded(j)  # a text column refuses in its own words
+        name = readings[j].column.name
+        raise no_onnx(f"The model reads the words of {shown(name)}", "Train it with derived=none.")
+    names = []
+    for transform in features.transforms:
         [j, *others] = transform.sources
-        if columns[j].type == "category" and not others:
-            return graph.add("Gather", transform.by_level(len(columns[j].levels)), positions(j))
-        return transform.to_onnx(graph, *map(encoded, transform.sources))
-
-    def encoded(j: int) -> str:
-        if columns[j].type == "text":  # as in a table that lacks it
-            other = next(k for k, column in enumerate(columns) if column.type != "text")
-            return graph.add("Mul", encoded(other), np.nan)
-        return add(Identity(j)) if columns[j].type == "category" else columns[j].name
-
-    return graph.add("Concat", *map(add, transforms), axis=1)
-
-
-def _level_positions(graph: Graph, column: Column) -> str:
-    """Add each cell's position among a column's levels. Other text gets the one after the last."""
-    levels = column.levels or ("",)  # the operator needs a key
-    return graph.add(
-        "LabelEncoder",
-        column.name,
-        domain=ML,
-        keys_strings=levels,
-        values_int64s=range(len(levels)),
-        default_int64=len(column.levels),
-    )
+        column = readings[j].column
+        if column.type == "category" and not (others or transform.is_identity):
+            names.append(graph.look_up(encoded(j), transform.by_level(len(column.levels))))
+        else:
+            names.append(transform.to_onnx(graph, *map(encoded, transform.sources)))
+    return names
 
 
 def _ensemble(forest: Forest) -> dict[str, Any]:
@@ -163,9 +151,5 @@ def _membership_sets(forest: Forest, splits: Records, by_category: Ints) -> list
         sets.append(np.append(levels, np.nan))
         n_members += len(levels) + 1
         if n_members > MAX_MEMBERS:
-            raise _unsupported(f"The model's splits list over {MAX_MEMBERS:,} levels in all")
+            raise no_onnx(f"The model's splits list over {MAX_MEMBERS:,} levels in all")
     return sets
-
-
-def _unsupported(reason: str) -> GBDTError:
-    return GBDTError("unsupported_model", f"{reason}, so it has no ONNX graph. Export it as json.")

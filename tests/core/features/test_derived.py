@@ -11,7 +11,7 @@ from gbdt_core.features.pairs import Pair
 from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.model.explain import dependence, explain_rows, importance
 from gbdt_core.model.explain.rules import Rules
-from gbdt_core.model.formats.exchange import read_model, warnings_of, write_model
+from gbdt_core.model.formats.exchange import read_model, write_model
 from tests.core.fitting import answer, fit, predict, smooth, warning_codes
 
 AUTO = {"n_estimators": None}
@@ -188,14 +188,12 @@ def test_prose_is_text_only_where_it_would_be_left_out():
     assert fit(columns, y, types={"review": "text"}).report.metrics["train"]["accuracy"] > 0.9
 
 
-def test_a_table_and_a_graph_may_lack_the_text(reader):
+def test_a_table_may_lack_the_text_but_only_json_exports_it(reader):
     without = {"price": np.array([0.5, -1.0])}
     assert [each.code for each in reader.encode(as_table(without)).warnings] == ["absent_column"]
-    (_, probabilities), metadata = through_onnx(reader, without)
-    np.testing.assert_allclose(probabilities, answer(reader, without).response, atol=1e-12)
-    assert "derived=none" in metadata["warning"] == warnings_of(reader, "onnx")[0].message
-    with pytest.raises(GBDTError, match='text column "review"'):
-        write_model(reader, "sql")
+    for format in ("sql", "onnx"):
+        with pytest.raises(GBDTError, match='text column "review"'):
+            write_model(reader, format)
     columns, _ = reviews(20, seed=2)
     again = read_model(write_model(reader, "json"), "json")
     np.testing.assert_array_equal(answer(again, columns).raw, answer(reader, columns).raw)
@@ -206,3 +204,6 @@ def test_a_category_of_phrases_keeps_its_type_and_reads_new_levels():
     model = fit({"title": columns["review"] * 2}, np.tile(y, 2), group=None, effort="fast", **AUTO)
     assert model.schema.columns[0].type == "category"
     assert list(predict(model, {"title": ["a tasty new one", "a stale new one"]})) == [1, 0]
+    for format in ("sql", "onnx"):
+        with pytest.raises(GBDTError, match='words of "title"'):
+            write_model(model, format)

@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from gbdt_core.compute.sql import DIALECTS, DialectName, Query, no_sql
 from gbdt_core.data import Schema
 from gbdt_core.data.cells import shown
+from gbdt_core.data.reading import offset_reading, readings_of
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model
-from gbdt_core.model.formats.sql.columns import encode_column, read_offset
 from gbdt_core.model.formats.sql.trees import tree_expressions
 
 _Identifier = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
@@ -34,7 +34,7 @@ def write_sql(model: Model, options: SqlOptions) -> bytes:
     """Return a SELECT whose result has the kept columns, and then those of a table of scores."""
     query, forest = DIALECTS[options.dialect](), model.forest.without_unused_inputs()
     trees = tree_expressions(query, forest, _inputs(query, model.schema, forest.features))
-    offset = [read_offset(query, model.schema)] if model.schema.offset else []
+    offset = [reading.to_sql(query)] if (reading := offset_reading(model.schema)) else []
     raw = [  # in the predictor's order, so that the sums round alike
         query.sum([*trees[output :: forest.n_outputs], query.number(base), *offset])
         for output, base in enumerate(forest.base.tolist())
@@ -49,12 +49,12 @@ def write_sql(model: Model, options: SqlOptions) -> bytes:
 
 def _inputs(query: Query, schema: Schema, features: Features) -> list[str]:
     """Add the feature stage to the query, and return the name of each input."""
-    encoded = cache(lambda j: encode_column(query, schema, schema.columns[j]))
-    if texts := [column.name for column in schema.columns if column.type == "text"]:
-        remedy = "Train it with derived=none, or with that column in ignore."
-        raise no_sql(f"The model reads the text column {shown(texts[0])}", remedy)
-    if features.word_scores:
-        name = schema.columns[features.word_scores[0].sources[0]].name
+    readings = readings_of(schema)
+    encoded = cache(lambda j: readings[j].to_sql(query))
+    for score in features.word_scores:
+        [j] = score.sources
+        encoded(j)  # a text column refuses in its own words
+        name = schema.columns[j].name
         raise no_sql(f"The model reads the words of {shown(name)}", "Train it with derived=none.")
     names = []
     for transform in features.transforms:

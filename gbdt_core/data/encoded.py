@@ -1,0 +1,33 @@
+"""Encoded rows, and the warnings that arose while they were read."""
+
+from dataclasses import dataclass, field
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data.cells import shown
+from gbdt_core.data.table import Table
+from gbdt_core.data.text import Texts
+from gbdt_core.errors import Notice
+
+
+@dataclass
+class Encoded:
+    """Rows ready to score. A value is a number, a level's position, seconds since 1970 or NaN.
+
+    A model that reads words puts their scores in further columns, after those of its schema.
+    """
+
+    values: Floats  # [row, column]
+    offset: Floats | None = None  # [row]
+    warnings: list[Notice] = field(default_factory=list)
+    flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # the rows of each warning
+    # By column: the cells of a text column, and those of a category that are not its levels.
+    texts: dict[int, Texts] = field(default_factory=dict)
+
+    def flag(self, table: Table, code: str, column: str, rows: Ints, message: str) -> None:
+        """Add a warning about these rows of a column, if there are any."""
+        if len(rows):
+            where = f"row {table.row_number(rows[0])}"
+            where += f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            notice = Notice(code, column, f"Column {shown(column)}, {where}: {message}")
+            self.warnings.append(notice)
+            self.flagged.append((notice, rows))
