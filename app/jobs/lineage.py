@@ -43,7 +43,7 @@ def with_earlier_model(options: TrainRequest, store: Store, folder: Path) -> Tra
         return options
     record = store.records.get(options.params.continue_from)
     earlier = store.files.read_model(record.id, record.require_ready())
-    (folder / _EARLIER).write_bytes(write_model(earlier, "json"))
+    (folder / _EARLIER).write_bytes(write_model(earlier, "json", with_rows=True))
     params = options.params.model_copy(update={"continue_from": record.id})
     return options.model_copy(update={"params": params})
 

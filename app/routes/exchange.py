@@ -21,6 +21,7 @@ from gbdt_core.model.formats.exchange import (
 )
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.sql import SqlOptions
+from gbdt_core.model.formats.stored import JsonOptions
 
 router = APIRouter(tags=["Exchange"])
 
@@ -62,7 +63,7 @@ class ImportOptions(NameAndTags):
         return given
 
 
-class ExportOptions(SqlOptions, extra="ignore"):
+class ExportOptions(SqlOptions, JsonOptions, extra="ignore"):
     """The options of an export."""
 
     format: ExportFormat = "json"
@@ -75,8 +76,9 @@ class ExportOptions(SqlOptions, extra="ignore"):
 def export_model(
     loaded: CurrentModel, options: Annotated[ExportOptions, Query()], request: Request
 ) -> Response:
-    """Export our own JSON, which imports back to the same bits, an ONNX graph, or one SELECT."""
-    format, given = options.format, SqlOptions.model_fields.keys() & request.query_params.keys()
+    """Export our own JSON, which predicts the same when imported, an ONNX graph, or one SELECT."""
+    format = options.format
+    given = request.query_params.keys() - {"format"}
     content = write_model(loaded.model, format, **options.model_dump(include=given))
     headers = {"Content-Disposition": f'attachment; filename="{loaded.id}.{format}"'}
     for notice in warnings_of(loaded.model, format):

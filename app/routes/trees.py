@@ -176,7 +176,10 @@ def tree(
 def trace(loaded: CurrentModel, service: CurrentService) -> Response:
     """Show every step of a training that was started with `trace=true`."""
     if loaded.model.report.trace is None:
-        detail = "This model has no trace. Train it again with trace=true and n_estimators."
+        detail = (
+            "This model has no trace. Train it again with trace=true and n_estimators. "
+            "An export keeps the trace only with with_rows=true."
+        )
         raise Problem(404, "no_trace", detail)
     return JsonResponse(
         {"model_id": loaded.id, "rounds": traced_rounds(loaded.model, service.limits)}

@@ -212,8 +212,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Write the model to a file in `format`, or else in the format that its suffix names.
 
-        The default is our own JSON, which `load` and the service read. `options` are those of a
-        SQL export, such as `dialect`.
+        The default is our own JSON, which `load` and the service read. It holds no training rows
+        unless `with_rows=True` is among the `options`. Those of a SQL export are `dialect` and the
+        like.
         """
         suffix = Path(path).suffix.lower().removeprefix(".")
         format = format or (suffix if suffix in exchange.WRITERS else "json")

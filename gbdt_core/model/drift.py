@@ -68,10 +68,9 @@ def why_no_profile(model: Model) -> str:
             "A forecast model has no profile, since its series move on. Use /evaluate on new rows."
         )
     return (
-        "The model has no profile of its training data, since it was imported without one, "
-        "trained on a sparse matrix, or "
-        "trained by an earlier release. Train it again on its table, with POST /models or "
-        "POST /models/{id}/retrain: the new model has one."
+        "The model has no profile of its training data. If it came from our JSON, export and "
+        "import it again with with_rows=true. If it came from another library, a sparse matrix or "
+        "an earlier release, retrain it on its table: the new model has one."
     )
 
 

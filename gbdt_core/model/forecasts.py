@@ -144,6 +144,12 @@ def plan_forecast(
         raise GBDTError("invalid_option", f"{message} Ask for fewer, or train with more.")
     horizon, warnings = horizon or forecaster.horizon, list[Notice]()
     panel, never_negative = forecaster.history, forecaster.never_negative
+    if table is None and not panel.keys:
+        message = (
+            "The model holds no history, since it was exported without with_rows=true. Send each "
+            "series' earlier rows as a table, or export and import it again with that option."
+        )
+        raise GBDTError("needs_rows", message)
     if table is None:
         asked = panel.recent(1).rows().take(np.zeros(0, np.int64))
     else:

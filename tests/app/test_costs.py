@@ -167,6 +167,7 @@ def test_http_is_spoken_as_its_specification_says(service):
 
 
 def test_an_import_with_a_doubled_trace_is_refused(service):
-    file = service.client.get(f"{trained(service, **QUICK, trace=True)}/export").json()
+    path = trained(service, **QUICK, trace=True)
+    file = service.client.get(f"{path}/export?with_rows=true").json()
     file["report"]["trace"] *= 2
     assert "trace" in refusal(service.client.post("/models/import", json=file), 422)["detail"]

@@ -191,7 +191,7 @@ def test_the_views_of_a_model(case):
 
 def test_our_json_imports_back(case):
     again = (
-        case.client.post("/models/import", content=case.get("export").content)
+        case.client.post("/models/import", content=case.get("export", with_rows=True).content)
         .raise_for_status()
         .json()
     )

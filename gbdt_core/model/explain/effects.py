@@ -137,6 +137,12 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
     if column.type == "text":
         message = f"{shown(column.name)} is text, which has no curve. Its reasons show its words."
         raise GBDTError("invalid_option", message, column.name)
+    if needs_background(model, position):
+        message = (
+            f"The dependence on {shown(column.name)} is a mean over training rows, and the model "
+            "holds none. Export and import it again with with_rows=true."
+        )
+        raise GBDTError("needs_rows", message, column.name)
     cells = _grid(model, position, n_points)
     # Rows times outputs may be large, so each point is averaged before the next is scored.
     points = [
@@ -153,6 +159,21 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
         "predictions": predictions,
         "raw": means if model.forest.n_outputs > 1 else means[:, 0],
     }
+
+
+def needs_background(model: Model, position: int) -> bool:
+    """Say whether a model lacks the rows that the dependence on the column at `position` takes.
+
+    The nodes' covers can stand in for rows, unless an input mixes this column with others.
+    """
+    if model.background is not None:
+        return False
+    features = model.forest.features
+    is_mixed = any(
+        position in each.sources and len(each.sources) > 1 for each in features.transforms
+    )
+    has_words = any(position in each.sources for each in features.word_scores)
+    return is_mixed or has_words
 
 
 def _scores_along(model: Model, position: int, cells: Floats) -> Iterator[Floats]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
@@ -28,7 +28,7 @@ WRITERS: dict[str, Callable[..., bytes]] = {
     "sql": sql.write_sql,
 }
 # A writer that is listed here takes its options after the model.
-_WRITER_OPTIONS = {"sql": sql.SqlOptions}
+_WRITER_OPTIONS: dict[str, type[BaseModel]] = {"json": stored.JsonOptions, "sql": sql.SqlOptions}
 
 if TYPE_CHECKING:  # a type checker cannot follow a computed Literal, but pydantic can
     ImportFormat = str
@@ -42,17 +42,16 @@ _LARGEST_SUM = 1e300  # leaves room for the differences of sums that SHAP takes
 def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
     """Return a model as the bytes of a file. `options` are those that the format takes."""
     _check_format(format, WRITERS)
-    if format in _WRITER_OPTIONS:
-        try:
-            checked = _WRITER_OPTIONS[format].model_validate(options)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise GBDTError("invalid_option", f"{fault['loc'][0]}: {fault['msg']}.") from None
-        return WRITERS[format](model, checked)
-    if options:
-        message = f"{min(options)} does not apply to {format}. Set format to sql, or leave it out."
-        raise GBDTError("invalid_option", message)
-    return WRITERS[format](model)
+    for name in options:
+        _check_option(name, format)
+    if format not in _WRITER_OPTIONS:
+        return WRITERS[format](model)
+    try:
+        checked = _WRITER_OPTIONS[format].model_validate(options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise GBDTError("invalid_option", f"{fault['loc'][0]}: {fault['msg']}.") from None
+    return WRITERS[format](model, checked)
 
 
 def warnings_of(model: Model, format: ExportFormat) -> list[Notice]:
@@ -81,6 +80,14 @@ def read_model(
 def _check_format(format: str, known: Collection[str]) -> None:
     if format not in known:
         raise GBDTError("invalid_option", f'format is "{format}". Use one of {", ".join(known)}.')
+
+
+def _check_option(name: str, format: str) -> None:
+    """Refuse an option of an export that this format does not take."""
+    formats = [each for each, options in _WRITER_OPTIONS.items() if name in options.model_fields]
+    if format not in formats:
+        remedy = f"Set format to {formats[0]}, or leave it out." if formats else "Leave it out."
+        raise GBDTError("invalid_option", f"{name} does not apply to {format}. {remedy}")
 
 
 def _check_limits(model: Model, limits: Limits) -> None:

@@ -25,6 +25,7 @@ from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed
 from gbdt_core.model.formats.stored_forecaster import StoredForecaster, store_forecaster
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.profile import MAX_EDGES, Profile
+from gbdt_core.model.sharing import without_rows
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective
@@ -76,9 +77,19 @@ def from_stored(stored: object) -> Model:
         raise malformed_field(error) from None
 
 
-def write_json(model: Model) -> bytes:
+class JsonOptions(BaseModel, extra="forbid"):
+    """What a JSON file holds beside that which it takes to predict."""
+
+    with_rows: bool = Field(
+        False,
+        description="For JSON: keep the training rows, targets, extremes and series' history.",
+    )
+
+
+def write_json(model: Model, options: JsonOptions) -> bytes:
     """Return the stored form of a model as a JSON file."""
-    return orjson.dumps({"format": FORMAT_NAME, **to_stored(model)}, default=_to_list)
+    written = model if options.with_rows else without_rows(model)
+    return orjson.dumps({"format": FORMAT_NAME, **to_stored(written)}, default=_to_list)
 
 
 def read_json(data: bytes, names: Names, limits: Limits) -> Model:

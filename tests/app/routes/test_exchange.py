@@ -24,7 +24,7 @@ def test_export_then_import_gives_the_same_model(client, train):
     model = train(
         data=HOMES | {"price": PRICES}, target="price", n_estimators=5, folds=3, trace=True
     )
-    exported = client.get(f"/models/{model['id']}/export")
+    exported = client.get(f"/models/{model['id']}/export?with_rows=true")
     assert exported.headers["content-disposition"].endswith(f'{model["id"]}.json"')
     copy = post(client, "/models/import?name=copy&tags=a&tags=b", 201, content=exported.content)
     assert (copy["name"], copy["tags"]) == ("copy", ["a", "b"])
@@ -35,7 +35,8 @@ def test_export_then_import_gives_the_same_model(client, train):
         for each in (model, copy)
     )
     assert first | {"model_id": None} == second | {"model_id": None}
-    assert client.get(f"/models/{copy['id']}/export?format=json").content == exported.content
+    again = client.get(f"/models/{copy['id']}/export?format=json&with_rows=true")
+    assert again.content == exported.content
 
 
 def test_onnxruntime_agrees_with_the_service(client, train):

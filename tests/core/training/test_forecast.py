@@ -157,7 +157,8 @@ def test_newer_history_and_new_series_need_no_training(fitted):
 
 
 def test_it_is_stored_whole_and_its_contributions_add_up(fitted):
-    table, file = as_table(FUTURE.drop(columns="sales")), write_model(fitted._model, "json")
+    table = as_table(FUTURE.drop(columns="sales"))
+    file = write_model(fitted._model, "json", with_rows=True)
     fields = plan_forecast(read_model(file, "json"), table).fields(0.8, contributions=True)
     np.testing.assert_allclose(
         fields["offsets"] + fields["contributions"].sum(axis=1), fields["predictions"]

@@ -8,6 +8,7 @@ import { moment, title } from "../format.js";
 /** Each export as [its label, its query, its file's suffix]. */
 const EXPORTS = [
   ["JSON, for this service", "format=json", "json"],
+  ["JSON with training rows, to keep monitoring or forecasting", "format=json&with_rows=true", "json"],
   ["ONNX", "format=onnx", "onnx"],
   ["SQL for DuckDB", "format=sql&dialect=duckdb", "sql"],
   ["SQL for PostgreSQL", "format=sql&dialect=postgresql", "sql"],
@@ -32,7 +33,7 @@ export async function release(model) {
   );
   const exports = card(
     "Export",
-    "The JSON holds some training rows, so share it as you would the data.",
+    "A file holds the trees and the names of the levels. It holds no rows unless you ask for them.",
     task(exported, "Exporting…", field("Format", format), h("button", "Export")),
   );
   return [aliases(model), h("div.pair", report, exports)];

@@ -75,9 +75,8 @@ def sound_file(format):
         data = xgboost.DMatrix(frame, y, enable_categorical=True)
         return bytes(xgboost.train(params, data, 1).save_raw("json"))
     options = TrainOptions(target="y", params={"n_estimators": 3, "max_leaves": 4, "folds": 2})
-    return write_model(
-        train(LocalBackend(as_table(frame.assign(y=signal)[:40]), None, 1), options), "json"
-    )
+    model = train(LocalBackend(as_table(frame.assign(y=signal)[:40]), None, 1), options)
+    return write_model(model, "json", with_rows=True)
 
 
 def refused_or_working(data, format):

@@ -25,10 +25,10 @@ def strict(text):
 @pytest.mark.parametrize("kind", RECIPES)
 def test_it_comes_back_bit_for_bit(kind):
     model = trained(kind)
-    text = write_model(model, "json")
+    text = write_model(model, "json", with_rows=True)
     copy = read_model(json.dumps(strict(text), indent=1).encode(), "json")
     assert bits(to_stored(copy)) == bits(to_stored(model))
-    assert write_model(copy, "json") == text
+    assert write_model(copy, "json", with_rows=True) == text
 
 
 def test_the_documented_walk_gives_the_prediction():
@@ -70,7 +70,7 @@ def test_the_documented_walk_gives_the_prediction():
 
 
 def test_an_edited_file_gets_a_new_fingerprint():
-    document = strict(write_model(trained("regression"), "json"))
+    document = strict(write_model(trained("regression"), "json", with_rows=True))
     document["forest"]["base"][0] += 1
     edited = read_model(json.dumps(document).encode(), "json").report.provenance["fingerprint"]
     assert edited != document["report"]["provenance"]["fingerprint"]
@@ -93,7 +93,7 @@ def test_a_newer_format_is_refused_by_name():
     ],
 )
 def test_a_damaged_schema_is_refused(damage, fault):
-    document = strict(write_model(trained("regression"), "json"))
+    document = strict(write_model(trained("regression"), "json", with_rows=True))
     document["schema"] |= {"offered": []} | damage
     with pytest.raises(GBDTError, match=fault):
         read_model(json.dumps(document).encode(), "json")
