@@ -113,8 +113,7 @@ def _cells(tensor: Tensor, binary: _Binary) -> Any:
         elif type(cells) is not list:
             raise _bad(tensor, "it has neither a list as data, nor binary_data_size")
         elif cells and all(type(row) is list for row in cells):
-            if len(set(map(len, cells))) > 1:
-                raise _bad(tensor, "its rows differ in length")
+            _check_nesting(tensor, cells)
             cells = [cell for row in cells for cell in row]
         if parameters.get("content_type") == "pd_json":  # MLServer's way to send text with gaps
             cells = [
@@ -132,6 +131,20 @@ def _cells(tensor: Tensor, binary: _Binary) -> Any:
             tensor, f"it has {len(cells):,} elements, which do not fill the shape {tensor.shape}"
         )
     return cells
+
+
+def _check_nesting(tensor: Tensor, rows: list[list[Any]]) -> None:
+    """Refuse nested data that contradicts the shape, by which it would be cut into other rows."""
+    if len(set(map(len, rows))) > 1:
+        raise _bad(tensor, "its rows differ in length")
+    n_rows, width = len(rows), len(rows[0])
+    if len(tensor.shape) == 2:
+        fits = tensor.shape[0] in (n_rows, -1) and tensor.shape[1] in (width, -1)
+    else:
+        fits = n_rows == 1 or width == 1
+    if not fits:
+        fault = f"its data is nested as [{n_rows}, {width}], but its shape is {tensor.shape}"
+        raise _bad(tensor, fault)
 
 
 def _decoded(tensor: Tensor, data: memoryview) -> Any:
