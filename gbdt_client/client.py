@@ -206,6 +206,9 @@ class Client:
         if (suffix := _suffix(output)) in _OTHER_FORMATS:
             detail = f"Scores are not written as {suffix}. Use {', '.join(_TABLE_TYPES)}."
             raise ServiceError({"code": "invalid_output", "detail": detail})
+        if _are_one_file(data, output):
+            detail = "The scores would overwrite the table that is scored. Name another file."
+            raise ServiceError({"code": "invalid_output", "detail": detail})
         path = f"{_at(model)}/{'explain' if explain else 'forecast' if forecast else 'predict'}"
         with table_body({"file": data}, options) as body:
             accept = {"Accept": _TABLE_TYPES.get(suffix, "text/csv")}
@@ -336,6 +339,13 @@ def _problem(response: httpx.Response) -> Any:
 
 def _suffix(output: File | IO[bytes]) -> str:
     return Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+
+
+def _are_one_file(data: Table, output: File | IO[bytes]) -> bool:
+    """Return whether both are paths that lead to one file, perhaps through links."""
+    if not isinstance(data, str | os.PathLike) or not isinstance(output, str | os.PathLike):
+        return False
+    return Path(output).is_file() and Path(output).samefile(data)
 
 
 def _opened(output: File | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
