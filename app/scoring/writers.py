@@ -29,9 +29,11 @@ _OFFERED = tuple(
     for format in ("json", "csv", "jsonl", "parquet")
     for media_type in FORMATS[format].media_types
 )
-# A spreadsheet runs a cell that starts so, unless it is just a signed number.
+# A spreadsheet runs a cell that starts so, unless the sign is followed by nothing to work out.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
-_SIGNED_NUMBER = r"^\s*[-+][0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*$"
+_SIGNED_NUMBER = r"[0-9., \u00A0\u202F]*(?:[0-9][eE][-+]?[0-9]+|[0-9] ?[%\p{Sc}])?"
+_PHONE_NUMBER = r"[-0-9(). ]*[0-9)] +[0-9(][-0-9(). ]*"  # No formula has numbers side by side.
+_NO_FORMULA = rf"^\s*[-+](?:{_SIGNED_NUMBER}|{_PHONE_NUMBER})\s*$"
 _CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
 _PIECE_VALUES = 2**20  # in each piece of a streamed JSON answer
 
@@ -223,7 +225,7 @@ def _escape_formulas(cells: pl.Series) -> tuple[pl.Series, int]:
     if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
         return cells, 0
     cells = cells.cast(pl.String)
-    runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)).fill_null(False)
+    runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_NO_FORMULA)).fill_null(False)
     escaped = ("'" + cells).zip_with(runs, cells).alias(cells.name) if runs.any() else cells
     return escaped, int(runs.sum())
 
