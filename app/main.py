@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,10 +22,11 @@ from app.jobs.runner import Trainings
 from app.kernels import warm_serving
 from app.middleware import RequestMiddleware
 from app.monitoring.logs import log, log_exception
-from app.routes import ROUTERS, inference
+from app.routes import ROUTERS, inference, operations
 from app.routes.dependencies import Service
 from app.routes.openapi import ANY_ERROR, describe_keys
 from app.routes.predict import first_router
+from app.routes.query import refuse_unknown_parameters
 from app.settings import Settings
 from app.store import Store
 from gbdt_core.errors import GBDTError
@@ -64,7 +65,10 @@ def create_api() -> FastAPI:
     for kind in (GBDTError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle_error)
     for router in ROUTERS:
-        app.include_router(router)
+        # Probes and gateways add query parameters of their own, which are no mistake.
+        is_lenient = router in (operations.router, inference.router)
+        checks = [] if is_lenient else [Depends(refuse_unknown_parameters)]
+        app.include_router(router, dependencies=checks)
     ui.mount(app)
     describe_keys(app)
     return app

@@ -18,7 +18,7 @@ from app.routes.dependencies import (
 )
 from app.routes.openapi import MODEL_ID_PARAMETER
 from app.scoring.cache import LoadedModel
-from app.scoring.inference import inference_response, metadata
+from app.scoring.inference import inference_response, metadata, refuse_options_in_query
 from app.scoring.predict import is_quick
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
@@ -96,6 +96,8 @@ async def infer(request: Request) -> Response:
     loaded = await _versioned_model(await get_loaded_model(name, request, service), request)
     if request.headers.get("content-encoding", "identity") != "identity":
         raise unsupported_error("A compressed inference request")
+    if request.scope["query_string"]:
+        refuse_options_in_query(request.query_params)
     body = await request.body()
     arguments = body, request.headers.get(LENGTH_HEADER), loaded.model.schema, service.limits
     is_small = len(body) <= _SMALL_BYTES

@@ -1,6 +1,8 @@
 """The answers of the Open Inference Protocol: a model's metadata, and its outputs as tensors."""
 
+import difflib
 import struct
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +29,7 @@ _OUTPUTS = (
 )
 _ON_REQUEST = ("contributions", "base_value", "offsets")
 _OPTIONS = ("n_rounds", "interval", "threshold", "times", "row_id")
+_OF_THE_PROTOCOL = ("binary_data_output", "content_type", "headers", "priority", "timeout")
 _DATATYPES = {np.dtype(code): name for name, code in NUMBER_TYPES.items()}
 
 
@@ -61,6 +64,7 @@ def inference_response(
 ) -> Response:
     """Score a request's table, and answer with the outputs that it asks for."""
     parameters, wanted = request.parameters or {}, request.outputs
+    _refuse_misspelt_options(parameters)
     given = {key: parameters[key] for key in _OPTIONS if key in parameters}
     asked = "trees" if any(output.name == "contributions" for output in wanted or ()) else "none"
     options = _options(asked, given) if given else _usual_options(asked)
@@ -105,6 +109,24 @@ def inference_response(
     return Response(
         b"".join([head, *binary]), 200, {LENGTH_HEADER: str(len(head))}, "application/octet-stream"
     )
+
+
+def refuse_options_in_query(keys: Iterable[str]) -> None:
+    """Refuse an option among the keys of a request's query. Any other key may be a gateway's."""
+    for key in keys:
+        if key in _OPTIONS:
+            message = f"{shown(key)} does not go in the query. Put it in the request's parameters."
+            raise GBDTError("unknown_option", message)
+
+
+def _refuse_misspelt_options(keys: Iterable[str]) -> None:
+    """Refuse a parameter that is nearly an option. Clients add others, which mean nothing here."""
+    for key in keys:
+        if key in _OPTIONS or key in _OF_THE_PROTOCOL:
+            continue
+        if close := difflib.get_close_matches(key[:100].lower(), _OPTIONS, 1, cutoff=0.85):
+            message = f"{shown(key)} is not a parameter. Did you mean {shown(close[0])}?"
+            raise GBDTError("unknown_option", message)
 
 
 def _scorable(model: Model) -> Model:
