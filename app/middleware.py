@@ -2,13 +2,13 @@
 
 import asyncio
 import hashlib
-import ipaddress
 import itertools
 import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from typing import Literal
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,8 +16,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.errors import Problem, handle_error
 from app.monitoring.logs import log, request_id
 from app.monitoring.metrics import Metrics
-from app.routes.dependencies import MODEL_ID_KEY
+from app.routes.dependencies import MAY_ONLY_PREDICT, MODEL_ID_KEY
 from app.settings import Settings
+
+Rights = Literal["public", "predict", "all"]
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _CLIENT_LEFT = 499  # the status that nginx logs for a client that hung up
@@ -71,7 +73,8 @@ class RequestMiddleware:
             await send(message)
 
         try:
-            self._access.check(scope["method"], path, headers)
+            rights = self._access.check(scope["method"], path, headers)
+            scope[MAY_ONLY_PREDICT] = rights != "all"
             await self._app(scope, self._limited(receive, headers), send_with_headers)
         except ClientDisconnect:
             status = _CLIENT_LEFT
@@ -133,14 +136,6 @@ def _under(root: str, headers: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[
         yield name, root.encode() + value if name == b"location" and value[:1] == b"/" else value
 
 
-def is_loopback(host: str) -> bool:
-    """Return whether an address to listen on can be reached from this machine only."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class AccessControl:
     """Decides who may call what: by key if any is set, and otherwise by the calling site."""
 
@@ -149,23 +144,22 @@ class AccessControl:
         self._full = {_digest(key.encode()) for key in settings.api_keys}
         self._predict = {_digest(key.encode()) for key in settings.predict_keys}
         self._hosts = {host.lower() for host in settings.allowed_hosts}
-        self._checks_host = bool(self._hosts) or is_loopback(settings.host)
         self._accepts_host = lru_cache(maxsize=64)(self._is_our_name)
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
-        """Raise a Problem with status 401 or 403 unless the request is allowed."""
+    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Rights:
+        """Return the caller's rights, or raise a 401 or 403 if they do not cover the request."""
         if method in ("GET", "HEAD") and _OPEN_PATH.fullmatch(path):
-            return
+            return "public"
         if self._full or self._predict:
-            self._check_key(method, path, headers.get(b"authorization", b""))
-        else:
-            self._check_site(headers)
+            return self._check_key(method, path, headers.get(b"authorization", b""))
+        self._check_site(headers)
+        return "all"
 
-    def _check_key(self, method: str, path: str, authorization: bytes) -> None:
+    def _check_key(self, method: str, path: str, authorization: bytes) -> Rights:
         scheme, _, key = authorization.partition(b" ")
         digest = _digest(key.strip()) if scheme.lower() == b"bearer" else None
         if digest in self._full:
-            return
+            return "all"
         if digest not in self._predict:
             raise Problem(
                 401,
@@ -179,6 +173,7 @@ class AccessControl:
                 "forbidden",
                 "This key may only predict, forecast and explain. Use one of GBDT_API_KEYS.",
             )
+        return "predict"
 
     def _check_site(self, headers: Mapping[bytes, bytes]) -> None:
         """Refuse other sites, since with no keys any page in a browser could call the service."""
@@ -195,7 +190,7 @@ class AccessControl:
                 "A page of another site may not call this service. Call it from a program, "
                 "or from its own page.",
             )
-        if self._checks_host and not self._accepts_host(host):
+        if not self._accepts_host(host):
             raise Problem(
                 403,
                 "unknown_host",

@@ -1,5 +1,6 @@
 """Run the service under uvicorn: in this process, or in several that share one port."""
 
+import ipaddress
 import math
 import os
 import signal
@@ -18,7 +19,6 @@ from uvicorn.supervisors import Multiprocess
 
 from app.jobs.trainer import end_with_parent
 from app.main import create_app
-from app.middleware import is_loopback
 from app.monitoring.logs import LIBRARY_LOGGING, log
 from app.monitoring.metrics import SHARED_FOLDER_VARIABLE
 from app.settings import Settings
@@ -27,6 +27,7 @@ from app.store import Store
 
 def serve(settings: Settings) -> None:
     """Run the service, and return when it has been told to stop and has drained."""
+    os.umask(0o077)  # tables, models and the database are for this user alone
     _check_store(settings)
     with _listen(settings) as listener:
         announce(settings, listener.getsockname()[1])
@@ -41,9 +42,10 @@ def serve(settings: Settings) -> None:
 
 def _check_store(settings: Settings) -> None:
     try:
-        database = Store(settings).database
-        database.migrate()
-        database.close()
+        store = Store(settings)
+        store.files.make_private()
+        store.database.migrate()
+        store.database.close()
     except ModuleNotFoundError:
         sys.exit('gbdt: PostgreSQL needs an extra. Install it with: pip install ".[postgres]"')
     except OSError as error:
@@ -67,12 +69,20 @@ def announce(settings: Settings, port: int) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"http://{host}:{port}"
     log(f"Listening on {url}, with the API's reference at {url}/docs", port=port)
-    if not (is_loopback(settings.host) or settings.api_keys or settings.predict_keys):
+    if not (_is_loopback(settings.host) or settings.api_keys or settings.predict_keys):
         log(
             f"NO KEYS ARE SET, and {settings.host} is not loopback: ANYONE who reaches this port "
             "can read, train and delete models. Set GBDT_API_KEYS.",
             "warning",
         )
+
+
+def _is_loopback(host: str) -> bool:
+    """Return whether an address to listen on can be reached from this machine only."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _configure(settings: Settings, shared_folder: Path | None) -> uvicorn.Config:

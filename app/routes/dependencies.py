@@ -30,6 +30,8 @@ IdempotencyKey = Annotated[
 
 # The key of a request's scope that names the model that answers, for a header and the log.
 MODEL_ID_KEY = "gbdt.model_id"
+# The key of a request's scope that says whether its caller may not see the training data.
+MAY_ONLY_PREDICT = "gbdt.may_only_predict"
 _PROBE_SECONDS = 3
 
 
@@ -85,6 +87,16 @@ async def get_loaded_model(
     loaded = await service.cache.get(model_id)
     request.scope[MODEL_ID_KEY] = loaded.id
     return loaded
+
+
+def require_full_key(request: Request, option: str) -> None:
+    """Refuse an option that shows training data to a caller who may only predict."""
+    if request.scope[MAY_ONLY_PREDICT]:
+        detail = (
+            f"{option} shows the model's training data, and this key may only predict. "
+            "Leave it out, or use one of GBDT_API_KEYS."
+        )
+        raise Problem(403, "forbidden", detail)
 
 
 def _get_record(model_id: ModelId, service: CurrentService) -> Record:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.readers.request import read_upload
-from app.routes.dependencies import CurrentModel, CurrentService
+from app.routes.dependencies import CurrentModel, CurrentService, require_full_key
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.routes.schemas import ClassLabel, Scored
 from app.scoring.explain import ExplainOptions, explanation, explanation_frames
@@ -102,8 +102,12 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
         steps = await read_upload(
             request, ForecastExplainOptions, limits, forecaster.schema, needs_table=False
         )
+        if steps.options.top:  # the reasons for a forecast are its series' past values
+            require_full_key(request, "top")
         return await steps.run(forecast_explanation, loaded, steps, wanted, limits, service.threads)
     upload = await read_upload(request, ExplainOptions, service.limits, loaded.model.schema)
+    if upload.options.paths:
+        require_full_key(request, "paths")
     if media_type := table_media_type(request):
         frames = explanation_frames(loaded, upload, service.limits, service.threads)
         escape = upload.options.escape

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from app.readers.request import read_upload
-from app.routes.dependencies import CurrentModel, CurrentService
+from app.routes.dependencies import CurrentModel, CurrentService, require_full_key
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.scoring.forecast import ForecastOptions, forecast_response
 from app.scoring.writers import table_media_type
@@ -45,5 +45,7 @@ async def forecast(loaded: CurrentModel, request: Request, service: CurrentServi
     """
     schema, limits = require_forecaster(loaded.model).schema, service.limits
     upload = await read_upload(request, ForecastOptions, limits, schema, needs_table=False)
+    if upload.options.history:
+        require_full_key(request, "history")
     media_type = table_media_type(request)
     return await upload.run(forecast_response, loaded, upload, media_type, limits, service.threads)

@@ -19,17 +19,36 @@ from gbdt_core.model import Model
 from gbdt_core.model.formats.stored import from_stored, to_stored
 
 _LOCK = ".lock"
+_DATABASE = "gbdt.sqlite3"
+# All that the service keeps in its data folder. `kernels` is the Docker image's cache.
+_ENTRIES = ("models", "work", "kernels", _DATABASE, f"{_DATABASE}-wal", f"{_DATABASE}-shm")
 
 
 class Files:
-    """The files under `data_dir`. Its two folders are created if they are missing."""
+    """The files under `data_dir`. Its folders are created if they are missing."""
 
     def __init__(self, data_dir: Path) -> None:
         root = data_dir.resolve()
         self._models, self._work = root / "models", root / "work"
-        self.sqlite_url = URL.create("sqlite", database=str(root / "gbdt.sqlite3"))
+        self.sqlite_url = URL.create("sqlite", database=str(root / _DATABASE))
         for folder in (self._models, self._work):
             folder.mkdir(parents=True, exist_ok=True)
+        self._root = root
+
+    def make_private(self) -> None:
+        """Take from other users what they may do with our files, as earlier releases let them.
+
+        The data folder itself is left as it is if it holds anything that is not ours.
+        """
+        entries = list(self._root.iterdir())
+        ours = [path for path in entries if path.name in _ENTRIES]
+        paths = [*ours, *self._models.iterdir()]
+        if len(ours) == len(entries):
+            paths.append(self._root)
+        for path in paths:
+            # A volume may belong to another user, and another replica may delete a model.
+            with suppress(PermissionError, FileNotFoundError):
+                path.chmod(0o700 if path.is_dir() else 0o600)
 
     def model_path(self, model_id: str) -> Path:
         """Return the path of a finished model's file."""

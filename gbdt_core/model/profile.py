@@ -17,6 +17,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.matrix import flatten, gather
+from gbdt_core.compute.rounding import rounded_outwards
 from gbdt_core.data import Column, Encoded, Table
 from gbdt_core.errors import Notice
 
@@ -95,17 +96,33 @@ class Profile:
                 counts[positions[str(name)], UNSEEN] += n_rows
         return counts
 
+    def level_counts(self, position: int) -> dict[int, int]:
+        """Return the training rows of the commonest levels of a category, by level.
+
+        A level with one row counts as having none.
+        """
+        edges = self.edges[position]
+        levels = edges[~np.isnan(edges)][::2]
+        counts = self.counts[position, 1::2]
+        return {int(level): int(count) for level, count in zip(levels, counts, strict=False)}
+
 
 class RangeCheck:
-    """Warns of numbers that lie outside their training range by more than that range is wide."""
+    """Warns of numbers that lie outside their training range by more than that range is wide.
+
+    Whoever may predict reads the warning. So it quotes no figure, and its bounds are rounded, since
+    exact ones could be found by trial.
+    """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
         self._low, self._high = np.full(len(columns), -np.inf), np.full(len(columns), np.inf)
         for j, column in enumerate(columns):
             if column.type == "number" and column.low is not None and column.high is not None:
-                margin = (column.high - column.low) or abs(column.high)
-                self._low[j], self._high[j] = column.low - margin, column.high + margin
+                low, high = rounded_outwards(column.low, column.high)
+                margin = (high - low) or abs(high)
+                self._low[j] = low - margin
+                self._high[j] = high + margin
 
     def flag(self, table: Table, rows: Encoded) -> None:
         """Add the warning `out_of_range` to the encoded `rows` of a table, where it applies."""
@@ -113,13 +130,13 @@ class RangeCheck:
             return
         values = rows.values[:, : len(self._columns)]
         is_far = (values < self._low) | (values > self._high)
+        message = (
+            "the number is far outside the training range, and counts as the nearer end of it. "
+            "Check the unit."
+        )
         for j in np.flatnonzero(is_far.any(axis=0)).tolist():
-            column, at = self._columns[j], np.flatnonzero(is_far[:, j])
-            message = (
-                f"{values[at[0], j]:g} is far outside the training range, {column.low:g} to "
-                f"{column.high:g}, and counts as the nearer end of it. Check the unit."
-            )
-            rows.flag(table, "out_of_range", column.name, at, message)
+            far_rows = np.flatnonzero(is_far[:, j])
+            rows.flag(table, "out_of_range", self._columns[j].name, far_rows, message)
 
 
 def warm_up() -> None:

@@ -33,6 +33,13 @@ def test_allowed_hosts():
         access.check("GET", "/models", {b"host": b"other.example"})
 
 
+def test_without_keys_the_host_is_checked_on_any_address():
+    access = AccessControl(Settings(host="0.0.0.0"))
+    assert access.check("GET", "/models", {b"host": b"localhost:8000"}) == "all"
+    with pytest.raises(Problem, match="GBDT_ALLOWED_HOSTS"):
+        access.check("GET", "/models", {b"host": b"rebound.example"})
+
+
 def test_predict_keys_alone_close_everything_else():
     access = AccessControl(Settings(predict_keys="p"))
     with pytest.raises(Problem, match="needs a key"):
