@@ -127,9 +127,10 @@ def list_models(
     ] = None,
     task: Task | None = None,
 ) -> ModelList:
-    """List the models, newest first."""
+    """List the models, newest first. Levels, ranges and messages are in a model's own document."""
     page, next_cursor = service.store.records.search(limit, cursor, name, tag, status, q, task)
-    return ModelList(items=list(map(ModelDocument.of, page)), next_cursor=next_cursor)
+    items = [ModelDocument.of(record).without_cells() for record in page]
+    return ModelList(items=items, next_cursor=next_cursor)
 
 
 @router.get("/models/{model_id}")

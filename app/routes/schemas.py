@@ -7,9 +7,11 @@ from pydantic import BaseModel, Field
 from app.store.records import Record, Status
 from gbdt_core.data.schema import Task
 from gbdt_core.errors import Notice
+from gbdt_core.model.sharing import without_cells
 from gbdt_core.objectives.links import LinkName
 
 ClassLabel = bool | int | float | str
+_LISTED_OF_A_FEATURE = ("name", "type", "ordered", "has_missing", "unit")
 
 
 def _is_none(value: object) -> bool:
@@ -91,6 +93,19 @@ class ModelDocument(BaseModel):
         if record.status == "ready":  # the first release did not describe these
             blank |= {"has_profile": False, "explanations": "exact"}
         return cls.model_validate(blank | record.description | vars(record))
+
+    def without_cells(self) -> Self:
+        """Return the document as a list of models shows it: with no cell of the model's table."""
+        changes: dict[str, Any] = {"warnings": [without_cells(each) for each in self.warnings]}
+        if self.features is not None:
+            changes["features"] = [
+                {key: value for key, value in feature.items() if key in _LISTED_OF_A_FEATURE}
+                for feature in self.features
+            ]
+        if self.error is not None:
+            detail = f"The training failed. GET /models/{self.id} says why."
+            changes["error"] = self.error.model_copy(update={"detail": detail})
+        return self.model_copy(update=changes)
 
 
 class Scored(BaseModel):

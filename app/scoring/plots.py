@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.compute.rounding import rounded_outwards
+
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM = 420, 240, 60, 36
 _COLOURS = ("#2b62b0", "#c2571a")
 
@@ -37,7 +39,8 @@ def lines(title: str, curves: Mapping[str, tuple[Any, Any]], as_points: bool = F
     ]
     if not (every := np.hstack(arrays)).size:
         return ""
-    low, high = every.min(axis=1), every.max(axis=1)
+    ranges = [rounded_outwards(axis.min(), axis.max()) for axis in every]
+    low, high = np.transpose(ranges)
     size, floor = np.array([_WIDTH - _LEFT - 30, _BOTTOM + 10 - _HEIGHT]), _HEIGHT - _BOTTOM
     shapes = [f'<path d="M{_LEFT} 10V{floor}H{_WIDTH - 30}" fill="none" stroke="#889"/>']
     for share in (0.0, 0.5, 1.0):

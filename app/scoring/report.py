@@ -11,9 +11,13 @@ import numpy as np
 
 from app.scoring.plots import as_html, bars, lines
 from app.store.records import Record
+from gbdt_core.compute.rounding import rounded_outwards
+from gbdt_core.data import Column
+from gbdt_core.data.dates import iso_date
 from gbdt_core.errors import summarise
 from gbdt_core.model import Model
 from gbdt_core.model.explain import effects
+from gbdt_core.model.sharing import nameable_levels, without_cells
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MOST_ROWS, _MOST_BARS, _MOST_CURVES = 200, 20, 6
@@ -90,17 +94,28 @@ def _summary(model: Model, record: Record) -> Iterator[str]:
 
 
 def _data(model: Model) -> Iterator[str]:
-    columns = (model.forecaster.schema if model.forecaster else model.schema).describe()
-    values = (f"{len(c['levels']):,} levels" if "levels" in c else c["range"] for c in columns)
-    rows = (
-        (c["name"], c["type"], each, c["has_missing"])
-        for c, each in zip(columns, values, strict=True)
-    )
+    schema = model.forecaster.schema if model.forecaster else model.schema
+    rows = [(each.name, each.type, _values(each), each.has_missing) for each in schema.columns]
     yield _table(("Column", "Type", "Values", "Has gaps"), rows)
-    warnings = "".join(
-        f"<li>{as_html(each)}</li>" for each in summarise(model.report.warnings)[:_MOST_ROWS]
-    )
+    notices = [without_cells(notice) for notice in model.report.warnings]
+    warnings = "".join(f"<li>{as_html(each)}</li>" for each in summarise(notices)[:_MOST_ROWS])
     yield f"<h3>Warnings</h3><ul>{warnings or '<li>There were none.</li>'}</ul>"
+
+
+def _values(column: Column) -> str | None:
+    """Say what a column held in training, without giving any row's value."""
+    if column.type == "category":
+        return f"{len(column.levels):,} levels"
+    if column.low is None or column.high is None:
+        return None
+    if column.type == "datetime":
+        return f"{_month(column.low)} to {_month(column.high)}"
+    low, high = rounded_outwards(column.low, column.high)
+    return f"within {low:.15g} to {high:.15g}"
+
+
+def _month(seconds: float) -> str:
+    return iso_date(seconds)[: len("2024-01")]
 
 
 def _validation(model: Model) -> Iterator[str]:
@@ -176,21 +191,37 @@ def _importance(importance: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _dependence(model: Model, importance: list[dict[str, Any]]) -> Iterator[str]:
-    types = {column.name: column.type for column in model.schema.columns}
-    for name in [row["feature"] for row in importance if types[row["feature"]] != "text"][
-        :_MOST_CURVES
-    ]:
-        curve = effects.dependence(model, name, _MOST_BARS)
-        means, title = np.asarray(curve["predictions"]), f"Mean prediction by {name}"
-        if means.ndim > 1:
-            means, title = means[:, -1], f"{title}, for {model.objective.output_names[-1]}"
-        points = dict(zip(curve["grid"], means.tolist(), strict=True))
-        known = {x: y for x, y in points.items() if x is not None}
-        yield (
-            lines(title, {"": (list(known), list(known.values()))})
-            if types[name] == "number"
-            else bars(title, points)
-        )
+    columns = model.schema.columns
+    position_of = {column.name: position for position, column in enumerate(columns)}
+    ranked = [position_of[row["feature"]] for row in importance]
+    with_curves = [
+        position
+        for position in ranked
+        if columns[position].type != "text" and not effects.needs_background(model, position)
+    ]
+    for position in with_curves[:_MOST_CURVES]:
+        yield _dependence_figure(model, position)
+
+
+def _dependence_figure(model: Model, position: int) -> str:
+    column = model.schema.columns[position]
+    curve = effects.dependence(model, column.name, _MOST_BARS)
+    means = np.asarray(curve["predictions"])
+    title = f"Mean prediction by {column.name}"
+    if means.ndim > 1:
+        means = means[:, -1]
+        title = f"{title}, for {model.objective.output_names[-1]}"
+    points = dict(zip(curve["grid"], means.tolist(), strict=True))
+    if column.type == "number":
+        points.pop(None, None)
+        return lines(title, {"": (list(points), list(points.values()))})
+    if column.type == "datetime":  # the day is shown without its time
+        return bars(title, {date and date[:10]: mean for date, mean in points.items()})
+    nameable = nameable_levels(model, position)
+    shown = {level: mean for level, mean in points.items() if level is None or level in nameable}
+    if len(shown) < len(points):
+        title += ", without rare levels and identifiers"
+    return bars(title, shown)
 
 
 def _settings(model: Model) -> Iterator[str]:

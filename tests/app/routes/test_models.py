@@ -103,7 +103,9 @@ def test_retries_with_one_key_make_one_model(server, client):
 
     with ThreadPoolExecutor(4) as pool:
         [model_id] = {response.json()["id"] for response in pool.map(post, [3] * 4)}
-    assert listed(client, name="retried")["items"] == [show(client, model_id)]
+    [item] = listed(client, name="retried")["items"]
+    quoting_cells = dict.fromkeys(("features", "warnings"))
+    assert item | quoting_cells == show(client, model_id) | quoting_cells
     assert refusal(post(4), 422)["code"] == "idempotency_key_reused"
 
 
