@@ -1,7 +1,7 @@
 """The params of a training: as a user may give them, and as one boosting run takes them."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
@@ -92,6 +92,9 @@ class Params(BaseModel):
         None, gt=0, description="Seconds after which the best model so far is returned."
     )
     loss: str | None = None  # one of those in `objectives/registry.py`
+
+    # Whether to refuse a table that other libraries train on, although it is all but surely amiss.
+    is_strict: ClassVar[bool] = True
 
     @property
     def mode(self) -> Literal["plain", "auto"]:

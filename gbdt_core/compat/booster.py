@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -32,6 +32,8 @@ class _PeerParams(TrainParams):
     colsample_per_tree: float | None = Field(None, gt=0, le=1)
     by_depth: bool | None = None
     max_step: float | None = Field(None, gt=0)
+
+    is_strict: ClassVar[bool] = False
 
 
 @dataclass

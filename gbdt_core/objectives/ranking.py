@@ -1,7 +1,7 @@
 """Ranking: LambdaMART, which raises the NDCG of each query (Burges 2010)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,12 +9,14 @@ from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Targets
+from gbdt_core.data.cells import shown
 from gbdt_core.data.dataset import read_groups
 from gbdt_core.data.folds import Folds, make_folds
-from gbdt_core.errors import Notice
+from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import GRADIENTS
 from gbdt_core.objectives.queries import Queries, query_metrics, sort_by_score, tied_gain
 from gbdt_core.objectives.regression import Regression, refuse_labels
+from gbdt_core.params import Params
 
 _LEADING_ROWS = 30  # a pair counts only if one of its rows ranks this high, so cost stays linear
 _CUTOFF = 10  # of the NDCG that is reported for each round
@@ -37,11 +39,14 @@ class LambdaRank(Regression):
     def check_targets(self, data: Dataset) -> None:
         refuse_labels(data, data.targets.labels < 0, "is a negative relevance. Count it from 0")
 
-    def warnings(self, data: Dataset) -> list[Notice]:
-        if Queries.of(data.targets).n_orderable:
-            return []
-        message = "No query has rows of different relevance, so there is no order to learn."
-        return [Notice("nothing_to_rank", self.target.group, message)]
+    def configured(self, params: Params, targets: Targets) -> Self:
+        if params.is_strict and not Queries.of(targets).n_orderable:
+            message = (
+                f"No query in {shown(self.target.group)} has rows of different relevance, so there "
+                "is no order to learn. Set group to a column that a query's rows have in common."
+            )
+            raise GBDTError("nothing_to_rank", message, self.target.group)
+        return super().configured(params, targets)
 
     def folds(self, targets: Targets, n_folds: int, seed: int) -> Folds:
         """Keep queries whole. With times, a query belongs to the time of its first row."""

@@ -16,10 +16,9 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.cells import shown
 from gbdt_core.data.parsing import parse_complete
 from gbdt_core.data.table import RawColumn
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
@@ -268,19 +267,27 @@ class Deviance(AveragedObjective, Regression):
         fault = f"does not fit the {self.loss} loss, which needs values {needs}. Fix it or the loss"
         refuse_labels(data, bad, fault)
 
-    def warnings(self, data: Dataset) -> list[Notice]:
-        """Warn of an offset whose logarithm suits the labels better, as an exposure's does."""
-        targets, name = data.targets, str(data.schema.offset)
-        if targets.offset is None or targets.offset.min() <= 0:
-            return []
-        logged = replace(targets, offset=np.log(targets.offset))
-        if self._least_loss(targets) <= 1.01 * self._least_loss(logged):
-            return []
-        message = (
-            f"The offset {shown(name)} is added to the logarithm of the mean, but looks like an "
-            "exposure itself. If it is, set offset to a column that holds its natural logarithm."
-        )
-        return [Notice("offset_not_log", name, message)]
+    def configured(self, params: Params, targets: Targets) -> Self:
+        if params.is_strict and not params.continue_from and self._has_exposures(targets):
+            raise GBDTError(
+                "offset_not_log",
+                f"Under the {self.loss} loss, the offset is added to the logarithm of the mean, "
+                "but this one looks like an exposure itself. Set offset to a column that holds "
+                "its natural logarithm. If it does already, subtract its mean from it.",
+            )
+        return super().configured(params, targets)
+
+    def _has_exposures(self, targets: Targets) -> bool:
+        """Say whether the offset's logarithm suits the labels clearly better than it does."""
+        if targets.offset is None or targets.offset.min() < 0 or not targets.offset.any():
+            return False
+        if targets.labels.min() < 0:  # which `check_targets` refuses
+            return False
+        exposed = targets.take(np.flatnonzero(targets.offset))
+        logged = replace(exposed, offset=np.log(np.asarray(exposed.offset)))
+        # The gain must be a hundredth at least, and more than chance would give so many rows.
+        margin = max(0.01, 10 / len(exposed))
+        return self._least_loss(exposed) > (1 + margin) * self._least_loss(logged)
 
     def _least_loss(self, targets: Targets) -> float:
         with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ from gbdt_core import GBDTRanker
 from gbdt_core.data import Target, Targets
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.ranking import LambdaRank
-from tests.core.fitting import fit, warning_codes
+from tests.core.fitting import fit
 
 OBJECTIVE = LambdaRank(Target("y", "ranking", group="q"))
 
@@ -95,9 +95,8 @@ def test_odd_queries_are_harmless():
     q[:100], q[100:300], y[100:300], y[-1] = np.arange(1, 101), 200, 0, 5_000
     model = fit({"x": x[:, 0], "q": q}, y, task="ranking", group="q", n_estimators=3)
     assert np.isfinite(model.forest.nodes["value"]).all()
-    assert "nothing_to_rank" in warning_codes(
+    with pytest.raises(GBDTError, match='No query in "q" has rows of different relevance'):
         fit({"x": x[:300, 0], "q": q[:300]}, y[:300], task="ranking", group="q")
-    )
 
 
 def test_bad_input_is_refused_with_its_row():

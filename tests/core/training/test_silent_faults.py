@@ -89,13 +89,20 @@ def test_copies_are_noticed_beside_a_running_number(ids):
 
 
 def test_doubtful_requests_get_a_warning():
-    rare, days = np.arange(200) % 20 == 0, np.random.default_rng(0).integers(1, 366, 200)
+    rare = np.arange(200) % 20 == 0
     assert "inflated_probabilities" in warning_codes(fit({"x": X}, rare, class_weight="balanced"))
-    counts = np.random.default_rng(1).poisson(days / 30)
-    for offset, is_doubtful in ((days, True), (np.log(days), False)):
-        model = fit({"x": X, "days": offset}, counts, loss="poisson", offset="days")
-        assert ("offset_not_log" in warning_codes(model)) == is_doubtful
     assert "no_columns" in warning_codes(fit({"x": X}, Y, ignore=["x"]))
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_an_exposure_is_refused_as_an_offset_and_its_logarithm_is_not(loss):
+    days = np.random.default_rng(0).integers(1, 366, 200)
+    counts = np.random.default_rng(1).poisson(days / 30)
+    with pytest.raises(GBDTError, match="natural logarithm"):
+        fit({"x": X, "days": days}, counts, loss=loss, offset="days")
+    model = fit({"x": X, "days": np.log(days)}, counts, loss=loss, offset="days")
+    rates = predict(model, {"x": X, "days": np.zeros(200)})
+    assert np.mean(rates) == pytest.approx(1 / 30, rel=0.1)
 
 
 def test_an_evaluation_without_the_weights_says_so():
