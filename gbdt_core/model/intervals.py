@@ -21,6 +21,7 @@ class Intervals:
     spread: Forest
     ratios: Floats  # the held-out errors divided by their predicted sizes, in ascending order
     never_negative: bool
+    has_whole_ends: bool = False  # as those of counts do
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -43,6 +44,11 @@ class Intervals:
         errors = expected_errors(self._predictor, np.column_stack([values, predictions]), n_threads)
         margin = errors * self.ratios[self._rank(coverage) - 1]
         ends = np.column_stack([predictions - margin, predictions + margin])
+        if self.has_whole_ends:
+            # Rounding loses no whole number that lay within, so the coverage can only grow.
+            ends = np.rint(ends) + 0.0
+            ends[:, 0] = np.minimum(ends[:, 0], np.floor(predictions))
+            ends[:, 1] = np.maximum(ends[:, 1], np.ceil(predictions))
         return ends.clip(0) if self.never_negative else ends
 
     def _rank(self, coverage: float) -> int:

@@ -192,6 +192,10 @@ class Objective(ABC):
         """Whether it predicts one number for a row, around which an interval can be put."""
         return False
 
+    def are_counts(self, labels: Floats) -> bool:
+        """Say whether these labels [row] are counts, whose intervals should have whole ends."""
+        return False
+
     def response(self, raw: Floats) -> Floats:
         """Return numbers [row], quantiles [row, quantile] or probabilities [row, class]."""
         return self.link.inverse(raw)

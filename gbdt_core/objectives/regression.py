@@ -28,6 +28,7 @@ from gbdt_core.params import Params
 
 _MAX_LABEL = 1e100  # its square, summed, must stay finite
 _MAX_EXPONENT = 300.0
+_SMALL_COUNT = 20  # under any loss, whole numbers that are mostly below this are counts
 
 
 class Regression(Objective):
@@ -67,6 +68,9 @@ class Regression(Objective):
     def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
         names = self.answer_columns(np.zeros((1, self.n_outputs)))
         return dict(zip(names, self.link.to_sql(query, raw), strict=True))
+
+    def are_counts(self, labels: Floats) -> bool:
+        return _are_whole(labels) and bool(np.median(labels) < _SMALL_COUNT)
 
     def point_prediction(self, raw: Floats) -> Floats:
         """Return the one number [row] whose errors are measured."""
@@ -333,11 +337,19 @@ class Poisson(Deviance):
 
     loss, power = "poisson", 1.0
 
+    def are_counts(self, labels: Floats) -> bool:
+        return _are_whole(labels)
+
 
 class Gamma(Deviance):
     """For positive amounts, whose spread grows as their mean."""
 
     loss, power = "gamma", 2.0
+
+
+def _are_whole(labels: Floats) -> bool:
+    """Say whether all the labels are among 0, 1, 2 and so on."""
+    return bool(((labels >= 0) & (labels == np.floor(labels))).all())
 
 
 def _residual_sums(targets: Targets) -> LabelSums:

@@ -53,7 +53,8 @@ def fit_intervals(
     ratios: Floats = np.empty(len(held_out))
     for half, other in zip(halves, halves[::-1], strict=True):
         ratios[half] = errors[half] / expected_errors(Predictor(fit(other)), values[half])
-    return Intervals(fit(everything), np.sort(ratios), never_negative)
+    are_counts = objective.are_counts(held_out.targets.labels)
+    return Intervals(fit(everything), np.sort(ratios), never_negative, are_counts)
 
 
 def held_out_examples(held_out: Dataset, predictions: Floats) -> dict[str, list[float]]:

@@ -45,6 +45,7 @@ def to_stored(model: Model) -> dict[str, Any]:
         "spread": _stored_forest(model.intervals.spread),
         "ratios": model.intervals.ratios,
         "never_negative": model.intervals.never_negative,
+        "has_whole_ends": model.intervals.has_whole_ends,
     }
     profile = model.profile and {
         name: getattr(model.profile, name) for name in _StoredProfile.model_fields
@@ -190,6 +191,7 @@ class _StoredIntervals(BaseModel):
     spread: _StoredForest
     ratios: arrays.StoredFloats
     never_negative: bool
+    has_whole_ends: bool = False
 
     def build(self, columns: Sequence[Column]) -> Intervals:
         spread = self.spread.build([*columns, Column("prediction", "number")])
@@ -199,7 +201,7 @@ class _StoredIntervals(BaseModel):
             or not np.isfinite(self.ratios).all()
         ):
             raise malformed("its intervals are not numbers")
-        return Intervals(spread, self.ratios, self.never_negative)
+        return Intervals(spread, self.ratios, self.never_negative, self.has_whole_ends)
 
 
 class _StoredProfile(BaseModel):
