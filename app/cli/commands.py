@@ -214,6 +214,9 @@ def _announce(model: ModelInfo) -> None:
         if metrics:
             known = [name for name in _METRICS if metrics.get(name) is not None]
             _remark(f"  {rows:<10}  " + "  ".join(f"{k} {metrics[k]:.4g}" for k in known))
+    positive = ((model["metrics"] or {}).get("train") or {}).get("positive_class")
+    if positive is not None:
+        _remark(f'  The positive class is "{positive}".')
     _warn(model["warnings"])
     print(model["id"])
 

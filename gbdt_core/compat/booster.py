@@ -100,7 +100,8 @@ class Booster:
     def name_classes(self, classes: list[Any]) -> None:
         """Give the model these classes in place of their positions."""
         own, model = self.estimator, self.estimator._model
-        target = replace(model.schema.target, classes=tuple(classes))
+        # In both libraries, the last class is the positive one.
+        target = replace(model.schema.target, classes=tuple(classes), positive_class=None)
         objective = restore_objective(
             target, store_objective(model.objective), model.forest.n_outputs
         )

@@ -80,11 +80,12 @@ class TargetPart:
     name: str
     task: Task
     classes: tuple[Label, ...] | None = None
+    positive_class: Label | None = None  # as in `Target`
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a model predicts. Of two classes, the last is the positive one."""
+    """What a model predicts. Of two classes, the raw score and the threshold speak of the last."""
 
     name: str
     task: Task
@@ -92,6 +93,8 @@ class Target:
     group: str | None = None  # the column of queries, if labels are compared only within one
     event: str | None = None  # the column that says whether a duration has ended
     parts: tuple[TargetPart, ...] = ()  # if there are several targets; `name` then lists them
+    # Of two classes, the one that precision and recall speak of. None stands for the last.
+    positive_class: Label | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from gbdt_core.errors import GBDTError, LimitError, Notice
 from gbdt_core.model.forecasts import forecast_metrics, plan_evaluation
 from gbdt_core.model.model import Model
 from gbdt_core.objectives.chunks import RawScores
+from gbdt_core.objectives.positive import POSITIVE_CLASS
 
 MAX_SEGMENTS = 1_000
 _Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
@@ -53,6 +54,8 @@ def evaluate(
     if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
         metrics |= objective.review_tables(ours.targets, ours.scores.whole)
         thresholds = metrics.pop("thresholds", None)
+    if against is not None:
+        against = _speaking_as(against, model)
     return {
         "n_rows": len(ours.targets),
         "metrics": metrics,
@@ -61,6 +64,16 @@ def evaluate(
         **({} if by is None else {"by": _by_segment(ours, by)}),
         "warnings": [asdict(notice) for notice in ours.warnings],
     }
+
+
+def _speaking_as(other: Model, model: Model) -> Model:
+    """Return the other model with this one's positive classes, so that their metrics compare."""
+    ours, theirs = model.objective.target, other.objective.target
+    parts = list(theirs.parts)
+    for k, part in enumerate(ours.parts[: len(parts)]):
+        parts[k] = replace(parts[k], positive_class=part.positive_class)
+    target = replace(theirs, positive_class=ours.positive_class, parts=tuple(parts))
+    return replace(other, objective=replace(other.objective, target=target))
 
 
 def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> _Scored:
@@ -156,7 +169,7 @@ def _compare(
     names = [
         k
         for k, v in metrics.items()
-        if isinstance(v, float) and isinstance(other_metrics.get(k), float)
+        if k != POSITIVE_CLASS and isinstance(v, float) and isinstance(other_metrics.get(k), float)
     ]
     margins = _jackknife(ours, theirs, names, model.forest.n_outputs)
     every = {k: _difference(metrics[k], other_metrics[k], margins[k]) for k in names}

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats, Ints, Records
+from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
 from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
@@ -24,6 +24,7 @@ from gbdt_core.objectives import review
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.chunks import OneAgainstRestAuc, RawScores
 from gbdt_core.objectives.links import Logit, Softmax
+from gbdt_core.objectives.positive import POSITIVE_CLASS, with_positive_class
 from gbdt_core.objectives.regression import SquaredLoss
 from gbdt_core.objectives.sums import LabelSums, MetricSums, RocCurve, finite_or_none
 from gbdt_core.params import Params
@@ -38,9 +39,13 @@ _LOG_SERIES = tuple(2 / n for n in range(23, 0, -2))
 
 @dataclass(frozen=True, eq=False)
 class Classification(Objective):
-    """What all classifiers share. Of two classes, the second is the positive one."""
+    """What all classifiers share.
 
-    threshold: float = 0.5  # of two classes, the positive one is predicted above this probability
+    Of two classes, the raw score and the threshold speak of the last, and the metrics of the
+    target's `positive_class`.
+    """
+
+    threshold: float = 0.5  # of two classes, the last is predicted above this probability
     # These matter only while training, so they are no params and are not stored.
     _given_weights: Floats | None = field(default=None, kw_only=True)  # None if they are balanced
     _class_weights: Floats | None = field(default=None, kw_only=True)
@@ -52,6 +57,15 @@ class Classification(Objective):
     @cached_property
     def _classes(self) -> np.ndarray[Any, Any]:
         return np.array(self.target.classes, dtype=object)
+
+    @property
+    def _positive_position(self) -> int:
+        """Of two classes, the position of the one that precision and recall speak of."""
+        return 0 if self.target.positive_class == self._classes[0] else 1
+
+    def _as_positive(self, targets: Targets) -> Targets:
+        """Return targets of two classes whose labels are 1 for the positive class."""
+        return targets if self._positive_position else replace(targets, labels=1 - targets.labels)
 
     @property
     def _spellings(self) -> list[str]:
@@ -74,6 +88,10 @@ class Classification(Objective):
         return Levels.of_classes(self.output_names).positions(column.cells)
 
     def configured(self, params: Params, targets: Targets) -> Self:
+        target = with_positive_class(self.target, targets.labels, targets.weight)
+        return replace(self, target=target)._with_class_weights(params)
+
+    def _with_class_weights(self, params: Params) -> Self:
         if params.class_weight is None:
             return self
         if params.class_weight == "balanced":
@@ -96,8 +114,8 @@ class Classification(Objective):
             return []
         message = (
             "class_weight inflates the probabilities of the classes that it favours. If you need "
-            "true probabilities, leave it out; of two classes, a lower threshold finds more "
-            "positives."
+            "true probabilities, leave it out; of two classes, another threshold finds more of "
+            "the rare one."
         )
         return [Notice("inflated_probabilities", None, message)]
 
@@ -199,8 +217,11 @@ class Classification(Objective):
         metrics[self.metric] = self.metric_of(metrics[self.metric])
         if len(self._classes) == 2:
             [curve] = sums.curves
+            if self._positive_position == 0:
+                curve = RocCurve(-curve.scores[::-1], curve.negative[::-1], curve.positive[::-1])
             metrics["auc"] = curve.auc()
             metrics |= {"average_precision": curve.average_precision(), "ks": curve.ks()}
+            metrics[POSITIVE_CLASS] = self._classes[self._positive_position]
         else:
             aucs = [auc for auc in map(RocCurve.auc, sums.curves) if auc is not None]
             metrics["auc"] = float(np.mean(aucs)) if aucs else None
@@ -215,7 +236,7 @@ class Classification(Objective):
 
 
 class Binary(Classification):
-    """Two classes and one raw score. A label is the probability of the positive class."""
+    """Two classes and one raw score. A label is the probability of the last class."""
 
     def _match_classes(self, column: RawColumn) -> Floats:
         """Where the classes are 0 and 1, any number between them is a probability."""
@@ -235,49 +256,55 @@ class Binary(Classification):
 
     def response(self, raw: Floats) -> Floats:
         probabilities = np.empty((len(raw), 2))
-        probabilities[:, 1] = self._positive(raw)
+        probabilities[:, 1] = self._of_last(raw)
         probabilities[:, 0] = 1 - probabilities[:, 1]
         return probabilities
 
-    def _positive(self, raw: Floats) -> Floats:
+    def _of_last(self, raw: Floats) -> Floats:
         return self.link.inverse(raw)
 
     def _onnx_probabilities(self, graph: Graph, raw: str) -> str:
-        positive = self._onnx_positive(graph, raw)
+        positive = self._onnx_of_last(graph, raw)
         return graph.add("Concat", graph.add("Sub", 1.0, positive), positive, axis=1)
 
-    def _onnx_positive(self, graph: Graph, raw: str) -> str:
+    def _onnx_of_last(self, graph: Graph, raw: str) -> str:
         return self.link.to_onnx(graph, raw, 1)
 
     def _sql_probabilities(self, query: Query, raw: Sequence[str]) -> list[str]:
-        positive = query.let(self._sql_positive(query, raw))
+        positive = query.let(self._sql_of_last(query, raw))
         return [f"1 - {positive}", positive]
 
-    def _sql_positive(self, query: Query, raw: Sequence[str]) -> str:
+    def _sql_of_last(self, query: Query, raw: Sequence[str]) -> str:
         return self.link.to_sql(query, raw)[0]
 
     def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]]:
-        return review.thresholds(targets, self._positive(raw))
+        of_last = self._of_last(raw)
+
+        def flags_at(threshold: float) -> Bools:
+            return of_last > threshold if self._positive_position else of_last <= threshold
+
+        return review.thresholds(self._as_positive(targets), flags_at)
 
     def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        chances = self._positive(raw)
+        positives = self._as_positive(targets)
+        chances = self.response(raw)[:, self._positive_position]
         return {
-            "calibration": review.calibration(targets, chances),
-            "lift": review.lift(targets, chances),
-            "thresholds": review.thresholds(targets, chances),
+            "calibration": review.calibration(positives, chances),
+            "lift": review.lift(positives, chances),
+            "thresholds": self.threshold_table(targets, raw),
         }
 
 
 class BinarySquaredError(SquaredLoss, Binary):
     """Fits the probability itself, as the textbook does, and keeps the answer within [0, 1]."""
 
-    def _positive(self, raw: Floats) -> Floats:
+    def _of_last(self, raw: Floats) -> Floats:
         return raw[:, 0].clip(0, 1)
 
-    def _onnx_positive(self, graph: Graph, raw: str) -> str:
+    def _onnx_of_last(self, graph: Graph, raw: str) -> str:
         return graph.add("Clip", raw, 0.0, 1.0)
 
-    def _sql_positive(self, query: Query, raw: Sequence[str]) -> str:
+    def _sql_of_last(self, query: Query, raw: Sequence[str]) -> str:
         return query.clip(raw[0], 0.0, 1.0)
 
 
@@ -291,7 +318,7 @@ class LogLoss(AveragedObjective):
 
 
 class BinaryLogLoss(LogLoss, Binary):
-    """Logistic loss on the log odds of the positive class."""
+    """Logistic loss on the log odds of the last class."""
 
     link = Logit()
 
@@ -382,7 +409,7 @@ def _log_losses(labels: Floats, probabilities: Floats) -> Floats:
 
 
 def _one_against_rest(labels: Floats, probabilities: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Yield each class's probability and truth [row]. Of two classes, yield only the positive."""
+    """Yield each class's probability and truth [row]. Of two classes, yield only the last."""
     if probabilities.shape[1] == 2:
         yield probabilities[:, 1], labels
     else:

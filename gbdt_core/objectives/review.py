@@ -1,20 +1,27 @@
-"""The tables by which a model of two classes is reviewed. `chances` [row] are its probabilities."""
+"""The tables by which a model of two classes is reviewed.
 
+`chances` [row] are its probabilities of the positive class, and the labels are 1 for that class.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Targets
 from gbdt_core.objectives.sums import RocCurve
 
 
-def thresholds(targets: Targets, chances: Floats) -> list[dict[str, Any]]:
-    """Return what the model would decide at each threshold from 0.05 to 0.95."""
+def thresholds(targets: Targets, flags_at: Callable[[float], Bools]) -> list[dict[str, Any]]:
+    """Return what the model would decide at each threshold from 0.05 to 0.95.
+
+    `flags_at` takes a threshold, and says of each row whether it then gets the positive class.
+    """
     rows, positive = [], mean(targets.labels, targets.weight)
     for step in range(1, 20):
-        flagged = chances > step / 20
+        flagged = flags_at(step / 20)
         hits = mean(targets.labels * flagged, targets.weight)
         share = mean(flagged.astype(float), targets.weight)
         rows.append(

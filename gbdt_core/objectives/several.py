@@ -18,6 +18,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import classification, regression
 from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.positive import POSITIVE_CLASS, with_positive_class
 from gbdt_core.objectives.tasks import check_some_label
 from gbdt_core.params import Params
 
@@ -40,7 +41,10 @@ class Several(Objective):
     @cached_property
     def parts(self) -> list[Objective]:
         """The objective of each target."""
-        targets = (Target(part.name, part.task, part.classes) for part in self.target.parts)
+        targets = [
+            Target(part.name, part.task, part.classes, positive_class=part.positive_class)
+            for part in self.target.parts
+        ]
         return [self.part_kind(target, **self.params) for target in targets]
 
     @property
@@ -84,11 +88,12 @@ class Several(Objective):
             raise GBDTError("invalid_option", message)
         losses = np.ones(self.n_outputs)
         for k, _, own in self._by_part(targets):
-            part = self.parts[k]
+            part = self.parts[k].configured(params, own)
             losses[k] = mean(
                 part.gradients_at(*part.start(own, part.base_value(own))[:2])[1], own.weight
             )
-        return replace(self, _scales=1 / np.where(losses > 0, losses, 1))
+        target = with_positive_class(self.target, targets.labels, targets.weight)
+        return replace(self, target=target, _scales=1 / np.where(losses > 0, losses, 1))
 
     def base_value(self, targets: Targets) -> Floats:
         base = np.zeros(self.n_outputs)
@@ -112,7 +117,7 @@ class Several(Objective):
             losses += own * (scales[k] / self.n_outputs)
 
     def response(self, raw: Floats) -> Floats:
-        """Return each target's mean, or the probability of its positive class [row, target]."""
+        """Return each target's mean, or the probability of its last class [row, target]."""
         return np.column_stack([self.link.inverse(each[:, None]) for each in raw.T])
 
     def answer_columns(self, raw: Floats) -> dict[str, Any]:
@@ -138,7 +143,7 @@ class Several(Objective):
         numbers: dict[str, list[float]] = {}
         for metrics in by_target.values():
             for name, value in metrics.items():
-                if not isinstance(value, list):
+                if name != POSITIVE_CLASS and not isinstance(value, list):
                     numbers.setdefault(name, []).extend([] if value is None else [value])
         means = {name: float(np.mean(each)) if each else None for name, each in numbers.items()}
         return means | {"by_target": by_target}
@@ -150,7 +155,7 @@ class Several(Objective):
                 yield k, rows, replace(targets, labels=labels, earlier=None).take(rows)
 
     def _named(self, by_part: list[dict[str, Any]]) -> dict[str, Any]:
-        """Join the targets' columns: each prediction, and then any positive class's probability."""
+        """Join the targets' columns: each prediction, and then any last class's probability."""
         named = list(zip(self.target.columns, by_part, strict=True))
         columns = {f"prediction_{name}": own["prediction"] for name, own in named}
         return columns | {
@@ -201,7 +206,7 @@ class MultiLabel(Several):
         }
 
     def to_onnx(self, graph: Graph, raw: str) -> None:
-        """The prediction is true for a positive class, since the targets' classes may differ."""
+        """The prediction is true for a last class, since the targets' classes may differ."""
         chances, width = self.link.to_onnx(graph, raw, self.n_outputs), self.n_outputs
         graph.output("prediction", graph.add("Greater", chances, self.threshold), np.bool_, width)
         graph.output("target_probabilities", chances, np.float64, width)

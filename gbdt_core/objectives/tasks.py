@@ -100,7 +100,9 @@ def _infer_several(
     check_some_label(columns[0], labels)
     task = next(task for task, each in PART_TASKS.items() if each == parts[0].task)
     name = ", ".join(part.name for part in parts)
-    named = tuple(TargetPart(part.name, part.task, part.classes) for part in parts)
+    named = tuple(
+        TargetPart(part.name, part.task, part.classes, part.positive_class) for part in parts
+    )
     return Target(name, task, parts=named), labels, warnings
 
 
@@ -287,6 +289,8 @@ def _put_last(target: Target, labels: Floats, positive: Label) -> tuple[Target, 
             f"{listed(classes, 20)}. Name one of them."
         )
         raise GBDTError("invalid_option", message, target.name)
+    if len(classes) == 2:
+        target = replace(target, positive_class=classes[int(found)])
     if found == len(classes) - 1:
         return target, labels
     classes.append(classes.pop(int(found)))

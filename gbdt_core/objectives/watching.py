@@ -12,6 +12,7 @@ from gbdt_core.data import Targets
 from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import Objective
+from gbdt_core.objectives.positive import POSITIVE_CLASS
 
 # Takes labels and the response, and gives a number. Less is better, unless the function has the
 # attribute `greater_is_better`.
@@ -44,6 +45,7 @@ class Watched:
         """Return one of an objective's metrics, or refuse a name that `sample` shows it to lack."""
         few: Ints = np.arange(min(len(sample), 100))
         found = objective.metrics(sample.take(few), np.zeros((len(few), objective.n_outputs)))
+        found.pop(POSITIVE_CLASS, None)
         names = [key for key, value in found.items() if not isinstance(value, list | dict)]
         if name not in names or name == "confusion_matrix":
             message = f"metric is {shown(name)}, but this model's are {', '.join(names)}. Use one."
@@ -52,7 +54,7 @@ class Watched:
 
     @classmethod
     def of_function(cls, function: MetricFunction, objective: Objective) -> Self:
-        """Return a caller's own metric. Of two classes, it gets the positive one's probability."""
+        """Return a caller's own metric. Of two classes, it gets the last one's probability."""
 
         def value(targets: Targets, raw: Floats) -> float:
             response = objective.response(raw)

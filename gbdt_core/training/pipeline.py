@@ -52,8 +52,12 @@ class TrainOptions(TableOptions):
     params: TrainParams = TrainParams()
     trace: bool = Field(False, description="Keep every round's residuals and candidate splits.")
     threshold: Probability | None = Field(
-        None, description="The probability above which a binary model answers the positive class."
+        None, description="The probability above which a binary model answers with its last class."
     )
+
+    @property
+    def loss(self) -> str | None:
+        return "quantile" if self.params.quantiles else self.params.loss
 
     def as_given(self) -> dict[str, Any]:
         """Return those of these options that are not at their defaults, for a model to keep."""
@@ -200,7 +204,8 @@ def _after(earlier: Model, model: Model, limits: Limits) -> Model:
 def _build_model(
     problem: Problem, options: TrainOptions, fitted: FittedForest, monitor: Monitor
 ) -> Model:
-    schema, params = problem.data.schema, options.params
+    schema = replace(problem.data.schema, target=problem.objective.target)
+    params = options.params
     forest, history = _with_weights(problem, fitted.forest), fitted.history
     objective, table = fitted.train.finished(problem.objective), problem.backend.summary()
     metrics = _metrics(fitted, objective)

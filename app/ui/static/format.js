@@ -76,7 +76,9 @@ export const metric = (key) =>
 
 /** The keys of a set of metrics that are single numbers. */
 export const metricKeys = (metrics) =>
-  Object.keys(metrics).filter((key) => key !== "n_rows" && typeof metrics[key] === "number");
+  Object.keys(metrics).filter(
+    (key) => !["n_rows", "positive_class"].includes(key) && typeof metrics[key] === "number",
+  );
 
 export const title = (model) =>
   model.name?.trim() || model.target || `Model ${model.id.slice(0, 8)}`;

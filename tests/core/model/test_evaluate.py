@@ -51,6 +51,7 @@ def test_class_figures_equal_scikit_learns(cuts):
         precision = metrics.average_precision_score(y, scores, sample_weight=WEIGHT)
         false, true, _ = metrics.roc_curve(y, scores, sample_weight=WEIGHT)
         assert figures.pop("average_precision") == pytest.approx(precision)
+        assert figures.pop("positive_class") == 1
         assert figures.pop("ks") == pytest.approx(np.abs(true - false).max())
         assert figures.pop("lift")[-1]["captured"] == pytest.approx(1)
         assert sum(row["n_rows"] for row in figures.pop("calibration")) == len(y)

@@ -14,6 +14,8 @@ export function metricsTable(sets) {
     const values = shown.map(([, metrics]) => metrics[key]);
     return [metric(key), ...values.map(apart(values))];
   });
+  const positives = shown.map(([, metrics]) => String(metrics.positive_class ?? ""));
+  if (positives.some(Boolean)) rows.push([metric("positive_class"), ...positives]);
   return numberTable(["Metric", ...shown.map(([name]) => name)], rows);
 }
 
@@ -43,6 +45,7 @@ function shaded(n, share) {
 /** What a binary model would decide at each threshold, and a way to keep one of them. */
 export function threshold(model) {
   const { thresholds, n_rows: total } = model.metrics.validation;
+  const positive = model.metrics.validation.positive_class ?? model.classes[1];
   const distances = thresholds.map((row) => Math.abs(row.threshold - model.threshold));
   const value = distances.indexOf(Math.min(...distances));
   const slider = h("input", {
@@ -61,6 +64,8 @@ export function threshold(model) {
       [1 - row.accuracy - falseAlarms, hits],
     ];
     const counts = shares.map((line) => line.map((share) => Math.abs(Math.round(share * total))));
+    // The matrix follows the order of the classes, in which the positive one may come first.
+    if (positive === model.classes[0]) counts.reverse().forEach((line) => line.reverse());
     const figures = ["precision", "recall", "accuracy"].map(
       (key) => `${metric(key)} ${percent(row[key])}`,
     );
@@ -79,7 +84,7 @@ export function threshold(model) {
   }
   return card(
     "Threshold and confusion matrix",
-    `On unseen rows. This model says ${model.classes[1]} above a probability of ${model.threshold}.`,
+    `On unseen rows. This model says ${model.classes[1]} above a probability of ${model.threshold}. Precision and recall are those of ${positive}.`,
     h("div.row.spread", position, slider),
     decisions,
     task(copy, "Copying…", h("button", "Save a copy with this threshold")),
@@ -98,6 +103,7 @@ export function calibration(validation) {
     line("Perfect", diagonal, "grey", dashed),
   ];
   const axes = { x: "Predicted probability", y: "Observed rate", xAxis: { text: number } };
+  const positive = validation.positive_class ?? "positive";
   const lifts = validation.lift.map((d) => [
     d.decile,
     percent(d.rate),
@@ -107,12 +113,12 @@ export function calibration(validation) {
   return [
     card(
       "Calibration",
-      "Whether the probabilities come true as often as they say.",
+      `Whether the probabilities of ${positive} come true as often as they say.`,
       plot("Calibration", series, axes),
     ),
     card(
       "Lift",
-      "The unseen rows in tenths, the likeliest first.",
+      `The unseen rows in tenths, the likeliest to be ${positive} first.`,
       numberTable(["Tenth", "Rate", "Lift", "Positives found"], lifts),
     ),
   ];

@@ -84,8 +84,9 @@ export function waterfall(about, row, shap) {
       `The base value, before any tree, is ${text(answers(about, model.base_value, [])[0])}.`,
     );
   if (model.threshold !== null) {
+    const answer = model.classes?.at(-1) ?? "positive";
     items.push(mark("Threshold", model.threshold, "grey"));
-    notes.push(`The answer is positive above the threshold, ${percent(model.threshold)}.`);
+    notes.push(`The answer is ${answer} above the threshold, ${percent(model.threshold)}.`);
   }
   return card("Why, by column", notes.join(" "), bars("Waterfall", items, unit(about)));
 }
