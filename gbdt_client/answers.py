@@ -55,7 +55,10 @@ class ModelInfo(TypedDict):
     targets: list[dict[str, Any]] | None
     group: str | None
     event: str | None
+    event_value: str | None
     durations: list[float] | None
+    follow_up: float | None
+    duration_unit: str | None
     forecast: dict[str, Any] | None
     parent: str | None
     metrics: dict[str, Any] | None

@@ -50,7 +50,7 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
         elif isinstance(value, Mapping):
             fields[key] = [f"{_text(name)}:{_text(each)}" for name, each in value.items()]
         else:
-            plain = value.tolist() if hasattr(value, "tolist") else value
+            plain = _to_list(value) if hasattr(value, "tolist") else value
             fields[key] = [*map(_text, plain if isinstance(plain, list | tuple) else [plain])]
     return fields
 
@@ -112,7 +112,14 @@ def _to_plain(value: Any) -> Any:
         return {key: _to_plain(each) for key, each in value.items()}
     if getattr(getattr(value, "dtype", None), "kind", None) == "M":
         value = value.astype(str)
-    return _to_plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+    return _to_plain(_to_list(value)) if hasattr(value, "tolist") else str(value)
+
+
+def _to_list(array: Any) -> Any:
+    """Return an array's values. NumPy would give durations in nanoseconds as bare numbers."""
+    if getattr(getattr(array, "dtype", None), "kind", None) == "m":
+        array = array.astype("m8[us]")
+    return array.tolist()
 
 
 def _as_file(table: Table) -> tuple[str, IO[bytes]]:

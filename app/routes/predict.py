@@ -28,11 +28,13 @@ class Predictions(Scored):
         description="[row][round], or [row][output][round]. With `base_value`, the raw score."
     )
     intervals: list[list[float]] | None = Field(None, description="[row][low, high], if asked.")
-    survival: list[list[float]] | None = Field(None, description="[row][time], for `times`.")
+    survival: list[list[float | None]] | None = Field(
+        None, description="[row][time], for `times`. Null past the model's `follow_up`."
+    )
 
 
 class ThresholdMetrics(BaseModel):
-    """What a binary model would decide at one threshold."""
+    """What a binary model would decide at one threshold on the probability of its last class."""
 
     threshold: float
     precision: float | None

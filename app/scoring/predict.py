@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
@@ -31,6 +31,7 @@ from gbdt_core.model.evaluate import evaluate
 
 _CONTRIBUTIONS_UNASKED = 1_000_000
 _COST_ON_LOOP = 20_000  # rows times `row_cost`: more would keep other requests waiting
+_Time = Annotated[float | str, Field(union_mode="left_to_right")]  # so that "365" is a number
 
 
 class PredictOptions(AnswerOptions):
@@ -42,10 +43,12 @@ class PredictOptions(AnswerOptions):
     n_rounds: int | None = Field(None, ge=0, description="Use only the first rounds.")
     interval: float | None = Field(None, gt=0, lt=1, description="A coverage, such as 0.9.")
     threshold: float | None = Field(
-        None, ge=0, le=1, description="The probability above which a binary model says positive."
+        None, ge=0, le=1, description="The probability above which a model says its last class."
     )
-    times: list[float] | None = Field(
-        None, max_length=1_000, description="For survival: add the chance of lasting past each."
+    times: list[_Time] | None = Field(
+        None,
+        max_length=1_000,
+        description="For survival: add the chance of lasting past each, as `365` or `52 weeks`.",
     )
     row_id: str | None = Field(
         None, description="A column of ids. The predictions are kept, to be joined to outcomes."

@@ -13,6 +13,7 @@ from gbdt_core.data.dataset import (
     read_times,
     training_rows,
 )
+from gbdt_core.data.events import with_event_values
 from gbdt_core.data.inference import infer_column
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Schema
@@ -36,7 +37,13 @@ def read_as_before(
     ):
         message = f"continue_from names a {target.task} model, but task is {options.task}."
         raise GBDTError("invalid_option", f"{message} Leave task out.")
+    if options.duration_unit not in (None, target.duration_unit):
+        message = "With continue_from, the earlier model says what unit the target is counted in."
+        raise GBDTError("invalid_option", f"{message} Leave duration_unit out.")
     table, found = training_rows(table, options, limits)
+    if options.event_value is not None and "event" in found.special:
+        events = table.raw_column(found.special["event"])
+        target = with_event_values(target, events, options.event_value)
     needed = [column.name for column in earlier.columns]
     known = list(earlier.offered or needed)
     if table.n_unnamed == len(known):

@@ -11,6 +11,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.encoding import Encoder
+from gbdt_core.data.events import read_events, with_event_values
 from gbdt_core.data.inference import (
     InferredColumn,
     SchemaInference,
@@ -18,7 +19,7 @@ from gbdt_core.data.inference import (
     describe_column,
     infer_column,
 )
-from gbdt_core.data.levels import UNSEEN, Levels
+from gbdt_core.data.levels import Levels
 from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
 from gbdt_core.data.parsing import parse_complete, resolve
@@ -30,7 +31,6 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
 # Gives the labels in a later table's target columns, as `Objective.read_labels` does.
 LabelReader = Callable[..., Floats]
-_NO_AND_YES = Levels(("false", "true"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +113,9 @@ def prepare(
     table, weight = _apply_weights(table, roles.special.get("weight"), {})
     inference = _InMemoryInference(table, roles, infers_text)
     inference.run(roles.features, options, infer_target, limits)
+    if (at := roles.special.get("event")) is not None:
+        events = table.raw_column(at)
+        inference.target = with_event_values(inference.target, events, options.event_value)
     schema, columns = inference.schema(), inference.columns
 
     offset = group = time = event = None
@@ -123,7 +126,7 @@ def prepare(
     if (at := roles.special.get("group")) is not None:
         group = read_groups(table.raw_column(at))
     if (at := roles.special.get("event")) is not None:
-        event = _events(table.raw_column(at))
+        event = read_events(table.raw_column(at), schema.target)
     used = {position: columns[position].values for position in inference.used}
     values = Encoder(schema).encode_training(table, used, inference.buffer)
     targets = Targets(inference.labels, weight, offset, group, time, event)
@@ -163,7 +166,7 @@ def labelled(
         group = read_groups(table.raw_column(at))
     if target.event is not None:
         [at] = table.require([target.event], "which says whether a duration has ended")
-        event = _events(table.raw_column(at))
+        event = read_events(table.raw_column(at), target)
     targets = Targets(labels, weight, rows.offset, group, event=event)
     return Dataset(
         schema, rows.values, targets, rows.warnings, table.row_numbers, rows.flagged, rows.texts
@@ -297,20 +300,6 @@ def read_groups(raw: RawColumn) -> Ints:
     groups = np.array([rank[text] for text in texts])[codes]
     raw.check_complete("group", groups)
     return groups.astype(np.int64)
-
-
-def _events(raw: RawColumn) -> Floats:
-    """Return 1 for each row that says 1, true or yes, and 0 for one that says the opposite."""
-    raw.check_scalars()
-    events = _NO_AND_YES.positions(raw.cells)
-    if (events == UNSEEN).any():
-        problem = (
-            "{} is neither yes nor no. Write 1 or true where the event happened, and 0 or false "
-            "where it had not happened yet."
-        )
-        raise raw.error("invalid_event", int(np.argmax(events == UNSEEN)), problem)
-    raw.check_complete("event", events)
-    return events
 
 
 def read_times(column: InferredColumn) -> Floats:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from gbdt_core.data.cells import SCALAR_TYPES, listed, shown, text_of
+from gbdt_core.data.durations import DurationUnit
 from gbdt_core.data.schema import ColumnType, Label, Task
 from gbdt_core.data.table import Table, sheets_advice
 from gbdt_core.data.zones import is_zone
@@ -70,7 +71,7 @@ class TableOptions(NotationOptions):
     )
     task: Task | None = Field(default=None, description="Taken from the target if left out.")
     positive_class: Label | None = Field(
-        default=None, description="The class that scores and explanations speak of."
+        default=None, description="The class that scores, explanations and metrics speak of."
     )
     columns: list[str] | None = Field(default=None, description="Learn from these columns only.")
     ignore: list[str] | None = Field(default=None, description="Columns not to learn from.")
@@ -88,7 +89,13 @@ class TableOptions(NotationOptions):
         description="Rows with the same value here are held out together. In ranking: the query.",
     )
     event: str | None = Field(
-        default=None, description="For survival: a column that is 1 or true where a duration ended."
+        default=None, description="For survival: the column that says whether a duration ended."
+    )
+    event_value: Label | None = Field(
+        default=None, description="For survival: the value of `event` that means that it happened."
+    )
+    duration_unit: DurationUnit | None = Field(
+        default=None, description="The unit in which a target of durations is counted."
     )
     time: str | None = Field(default=None, description="The latest rows by it are held out.")
     horizon: int | None = Field(
@@ -100,6 +107,11 @@ class TableOptions(NotationOptions):
     season: int | None = Field(
         default=None, ge=1, le=1_000, description="For a forecast: the steps in a cycle."
     )
+
+    @property
+    def loss(self) -> str | None:
+        """The loss that these options ask for, if they are those of a training that names one."""
+        return None
 
 
 @dataclass(frozen=True)

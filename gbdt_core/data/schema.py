@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from gbdt_core.data.dates import iso_date
+from gbdt_core.data.durations import DurationUnit, counted_in, holds_typed_durations, unit_of_time
 from gbdt_core.data.levels import Levels
 from gbdt_core.data.table import Layout, RawColumn, Table
 
@@ -95,6 +96,9 @@ class Target:
     parts: tuple[TargetPart, ...] = ()  # if there are several targets; `name` then lists them
     # Of two classes, the one that precision and recall speak of. None stands for the last.
     positive_class: Label | None = None
+    event_value: str | None = None  # the cell of `event` that means it happened, if not yes
+    censored_values: tuple[str, ...] = ()  # with `event_value`, the other cells of training
+    duration_unit: DurationUnit | None = None  # if the labels are durations in a known unit
 
     @property
     def columns(self) -> list[str]:
@@ -131,6 +135,8 @@ class Schema:
         """Return a later table's column, to be parsed as the training column `name` was."""
         raw = table.raw_column(position, self.notation)
         raw.unit, raw.holds_days = self.units.get(name), self.date_forms.get(name) == "days"
+        if (unit := unit_of_time(raw.unit)) and holds_typed_durations(raw):
+            return counted_in(raw, unit)
         return raw
 
     def describe(self) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A table as it arrived, as named columns of cells without types, and the ways to make one."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -72,6 +73,7 @@ class RawColumn:
     counts: Ints | None = None  # [cell]: in a sketch, the number of rows that each stands for
     unit: str | None = None  # which may be typed beside its numbers
     holds_days: bool = False  # whether its dates are calendar days, to which no time zone applies
+    holds_durations: bool = False  # whether its numbers are the seconds of typed durations
 
     def setting(self, option: str) -> str | None:
         """Return an option of the notation as the user gave it, or else as the model has it."""
@@ -160,6 +162,7 @@ class Table:
     layout: Layout = "named"
     n_given: int | None = None  # how many cells were written out, if the others are only implied
     sheets: Sequence[str] = ()  # of its workbook
+    duration_columns: frozenset[str] = frozenset()  # those whose typed durations are now seconds
 
     def column(self, position: int) -> Cells:
         """Return the cells [row] of the column at this position."""
@@ -171,7 +174,9 @@ class Table:
     def raw_column(self, position: int, notation: Mapping[str, str] | None = None) -> RawColumn:
         """Return a column to be parsed. `notation` is that of the model which is to read it."""
         context = self.n_rows, self.row_numbers, self.is_text, self.notation, notation or {}
-        return RawColumn(self.names[position], self.column(position), *context)
+        name = self.names[position]
+        holds_durations = name in self.duration_columns
+        return RawColumn(name, self.column(position), *context, holds_durations=holds_durations)
 
     def map_cells(self, change: Callable[[Cells], Cells]) -> "Table":
         """Return the table with a change made to each column of `cells`."""
@@ -205,11 +210,12 @@ class Table:
             raise repeated_name(name)
         if len(added) != self.n_rows:
             raise _uneven_column(name, len(added), self.n_rows)
+        durations = self.duration_columns | _duration_columns([name], [cells])
         names, cells = [*self.names, name], self.cells
         if isinstance(cells, LazyColumns):
             more = LazyColumns(len(names), lambda at: cells[at] if at < len(cells) else added)
-            return replace(self, names=names, cells=more)
-        return replace(self, names=names, cells=[*cells, added])
+            return replace(self, names=names, cells=more, duration_columns=durations)
+        return replace(self, names=names, cells=[*cells, added], duration_columns=durations)
 
     def take(self, rows: Ints | slice) -> "Table":
         """Return the rows at these positions. They keep their row numbers."""
@@ -295,6 +301,12 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def words_of(name: str) -> list[str]:
+    """Return the words of a name in lower case, whether it is `is_alive` or `isAlive`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+", fold(spaced))
+
+
 def repeated_name(name: str, row: int | None = None) -> GBDTError:
     """Return the refusal of a column name that appears twice, in the header on line `row`."""
     where = "" if row is None else f" in the header on line {row}"
@@ -357,7 +369,18 @@ def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
     for name, column in zip(names, cells, strict=True):
         if len(column) != n_rows:
             raise _uneven_column(name, len(column), n_rows)
-    return Table(checked_names(names, len(cells)), n_rows, cells)
+    durations = _duration_columns(names, columns)
+    return Table(checked_names(names, len(cells)), n_rows, cells, duration_columns=durations)
+
+
+def _duration_columns(names: Sequence[str], columns: Sequence[Any]) -> frozenset[str]:
+    """Return the names of the arrays and series of durations, which `as_cells` makes seconds."""
+    found = set()
+    for name, column in zip(names, columns, strict=True):
+        dtype = getattr(column, "dtype", None)
+        if isinstance(dtype, pl.Duration) or (isinstance(dtype, np.dtype) and dtype.kind == "m"):
+            found.add(name)
+    return frozenset(found)
 
 
 def from_records(records: Sequence[Any], limits: Limits) -> Table:
@@ -429,6 +452,7 @@ def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Tab
         table.matrix = np.asarray(array, np.float64)
     else:
         table.cells = [as_cells(name, array[:, j]) for j, name in enumerate(table.names)]
+        table.duration_columns = _duration_columns(table.names, list(array.T))
     return table
 
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
+from gbdt_core.data.durations import DurationUnit, Time
+from gbdt_core.data.events import check_event_name, read_events
+from gbdt_core.data.table import from_columns
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data, to_column
@@ -18,6 +21,9 @@ from gbdt_core.training.progress import Listener
 @dataclass(kw_only=True, repr=False, eq=False)
 class GBDTSurvival(Estimator):
     """Boosted trees for right-censored durations, under Cox's proportional hazards."""
+
+    event_value: Any = None
+    duration_unit: DurationUnit | None = None
 
     _tasks = ("survival",)
 
@@ -31,10 +37,13 @@ class GBDTSurvival(Estimator):
         validation: tuple[Data, ...] | None = None,
         callbacks: Sequence[Listener] | None = None,
     ) -> Self:
-        """Fit a model to durations [row]. `event` [row] is 1 or true where one has ended.
+        """Fit a model to durations [row].
 
-        `validation` is `(X, duration, event)`.
+        `event` [row] is `event_value`, or else 1 or true, where a duration has ended. `validation`
+        is `(X, duration, event)`.
         """
+        if self.event_value is None:
+            check_event_name(str(getattr(event, "name", "")))
         held_out = Rows.of_tuple(validation, "event")
         return self._fit(Rows(X, duration, sample_weight, event=event), held_out, callbacks)
 
@@ -42,16 +51,29 @@ class GBDTSurvival(Estimator):
         """Return the risks [row]. Higher is sooner."""
         return self._predict(X).response
 
-    def predict_survival(self, X: Data, times: Sequence[float]) -> Floats:
-        """Return the chance [row, time] of lasting past each of these times."""
-        wanted = np.atleast_1d(times).astype(float).tolist()
+    def predict_survival(self, X: Data, times: Sequence[Time]) -> Floats:
+        """Return the chance [row, time] of lasting past each of these times.
+
+        A time is a timedelta, or a number in `duration_unit_`. Past the longest duration of
+        training, the chance is NaN.
+        """
+        wanted = list(times if isinstance(times, list | tuple) else np.atleast_1d(times))
         return np.asarray(self._predict(X, times=wanted).fields["survival"])
 
     def score(self, X: Data, duration: Data, event: Data) -> float:
         """Return the concordance of the risks with the durations."""
-        targets = Targets(to_column(duration).astype(float), event=to_column(event).astype(float))
+        model = self._fitted_model()
+        table = from_columns(["duration", "event"], [to_column(duration), to_column(event)])
+        durations = model.schema.raw_column(table, 0, model.schema.target.name)
+        events = read_events(table.raw_column(1), model.schema.target)
+        targets = Targets(model.objective.read_labels(durations), event=events)
         found = concordance(targets, self.predict(X))
         return 0.5 if found is None else found
+
+    @property
+    def duration_unit_(self) -> DurationUnit | None:
+        """The unit in which the model counts durations, if it knows one."""
+        return self._fitted_model().schema.target.duration_unit
 
     @classmethod
     def _imported_task(cls) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Schema, Table
+from gbdt_core.data.durations import Time
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model.forecaster import Forecaster
@@ -116,7 +117,7 @@ class Model:
         n_rounds: int | None = None,
         interval: float | None = None,
         threshold: float | None = None,
-        times: Sequence[float] | None = None,
+        times: Sequence[Time] | None = None,
         n_threads: int = 1,
     ) -> Prediction:
         """Score encoded rows with the first `n_rounds` rounds, or with all.

@@ -13,6 +13,7 @@ from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Target, Targets
+from gbdt_core.data.durations import Time
 from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, Notice
@@ -100,10 +101,10 @@ class Objective(ABC):
         return []
 
     def with_threshold(self, threshold: float) -> Self:
-        """Return the objective that predicts its positive class above this probability."""
+        """Return the objective that predicts its last class above this probability."""
         raise GBDTError("invalid_option", "threshold applies to binary models only. Leave it out.")
 
-    def with_times(self, times: Sequence[float]) -> Self:
+    def with_times(self, times: Sequence[Time]) -> Self:
         """Return the objective that also answers with the chance of lasting past these times."""
         raise GBDTError("invalid_option", "times applies to survival models only. Leave it out.")
 

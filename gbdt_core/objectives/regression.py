@@ -16,6 +16,7 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
+from gbdt_core.data.durations import read_durations, unit_of_time
 from gbdt_core.data.parsing import parse_complete
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError
@@ -46,7 +47,12 @@ class Regression(Objective):
         out["gradient"][:, rows], out["hessian"][:, rows], by_output = terms
         by_output.mean(axis=0, out=losses)
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"duration_unit": self.target.duration_unit}
+
     def read_labels(self, column: RawColumn) -> Floats:
+        if unit := unit_of_time(column.unit):
+            return read_durations(column, unit)
         flags = read_flags(column)
         return parse_complete(column, "target") if flags is None else flags
 

@@ -8,16 +8,32 @@ import polars as pl
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.cells import EXACT_INTEGERS, as_list, listed, map_texts, shown, take, text_of
+from gbdt_core.data.durations import (
+    DurationUnit,
+    has_durations,
+    holds_typed_durations,
+    read_durations,
+    seconds_by_row,
+    spelt_unit,
+    unit_of_time,
+)
 from gbdt_core.data.inference import PLAIN_DISTINCT, InferredColumn, infer_column
 from gbdt_core.data.levels import Levels
 from gbdt_core.data.options import TableOptions
-from gbdt_core.data.parsing import parse_complete, resolve
+from gbdt_core.data.parsing import parse, parse_complete, resolve
 from gbdt_core.data.schema import Label, Target, TargetPart, Task
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table import RawColumn, words_of
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 
 FEW_VALUES = 10  # whole numbers up to this many may be codes for classes
+_ROWS_TO_SHOW_CODES = 20  # in fewer, a quantity may take only two values by chance
+# A few whole numbers are classes if their column's name ends in one of these words.
+_CLASS_WORDS = frozenset(
+    {"class", "label", "category", "type", "kind", "species", "variety", "cultivar", "genre"}
+    | {"cluster", "segment", "digit", "code"}
+)
+_COUNT_LOSSES = ("poisson", "tweedie")  # under these, even 0 and 1 are counts
 
 # The tasks whose target is one number. Each lists the further columns that give that number its
 # meaning, by the name that they have as an option and as a field of `Target`.
@@ -25,7 +41,7 @@ NUMBER_TASKS: dict[Task, dict[str, str]] = {
     "regression": {},
     "forecast": {},
     "ranking": {"group": "says what query a row belongs to"},
-    "survival": {"event": "is 1 or true where the duration has ended"},
+    "survival": {"event": "says whether the duration has ended"},
 }
 # The tasks with several targets, and the task that each of those targets sets.
 PART_TASKS: dict[Task, Task] = {"multioutput": "regression", "multilabel": "binary"}
@@ -50,6 +66,9 @@ def infer_target(
             message = "event applies to task=survival, with one target. Set that, or leave it out."
             raise GBDTError("invalid_option", message)
         task = "survival"
+    elif options.event_value is not None:
+        message = "event_value names a value of the column event. Set event, or leave it out."
+        raise GBDTError("invalid_option", message)
     if options.targets:
         return _infer_several(columns, options, are_categories, limits)
     if task in PART_TASKS:
@@ -83,6 +102,8 @@ def _infer_several(
         raise GBDTError("invalid_option", message)
     limits.check("max_classes", len(columns), f"There are {len(columns):,} targets", "Give fewer")
     wanted = options.task and PART_TASKS[options.task]
+    if wanted is None and not any(are_categories) and _are_quantities(columns, options):
+        wanted = "regression"
     parts, warnings = list[Target](), list[Notice]()
     labels = np.full((columns[0].n_rows, len(columns)), np.nan)
     for k, (raw, is_category) in enumerate(zip(columns, are_categories, strict=True)):
@@ -104,6 +125,18 @@ def _infer_several(
         TargetPart(part.name, part.task, part.classes, part.positive_class) for part in parts
     )
     return Target(name, task, parts=named), labels, warnings
+
+
+def _are_quantities(columns: Sequence[RawColumn], options: TableOptions) -> bool:
+    """Say whether several targets are plain numbers, although some look like codes of classes."""
+    n_coded = 0
+    for raw in columns:
+        column = infer_column(raw)
+        labels = column.values[~np.isnan(column.values)]
+        if column.type != "number" or _is_text(raw) or _are_zeros_and_ones(labels):
+            return False
+        n_coded += _are_two_codes(labels, len(labels))
+    return n_coded < len(columns) and options.positive_class is None
 
 
 def check_some_label(first: RawColumn, labels: Floats) -> None:
@@ -137,8 +170,17 @@ def _infer_one(
         target = number_target(name, task, group=options.group, event=options.event)
         if (flags := read_flags(raw)) is not None:
             return target, flags, []
+        if unit := _duration_unit(raw, task, options):
+            raw.unit = unit.removesuffix("s")
+            return replace(target, duration_unit=unit), read_durations(raw, unit), []
         raw.unit = infer_column(raw, "number").raw.unit
         return target, parse_complete(raw, "target"), []
+    wants_classes = bool(task or is_category) or options.positive_class is not None
+    if not wants_classes and (options.duration_unit or _is_plainly_durations(raw)):
+        return _infer_one(raw, "regression", options, is_category, limits)
+    if options.duration_unit is not None:
+        message = "duration_unit applies to a target of numbers, and not to classes. Leave it out."
+        raise GBDTError("invalid_option", message)
     column = _infer_type(raw, wants_classes=bool(task or is_category))
     labels = column.values
     raw.check_complete("target", labels)
@@ -153,15 +195,10 @@ def _infer_one(
         and ((labels > 0) & (labels < 1)).any()
     ):
         classes = [0, 1]
-    elif (
-        task
-        or is_category
-        or options.positive_class is not None
-        or ((labels == 0) | (labels == 1)).all()
-    ):
+    elif wants_classes or _stand_for_classes(raw, labels, options.loss):
         classes, labels = _number_classes(raw, labels)
     else:
-        if _are_few_whole_numbers(labels, raw.n_rows):
+        if options.loss is None and _are_few_whole_numbers(labels, raw.n_rows):
             column.warn(
                 "few_target_values",
                 "holds only a few whole numbers, and is predicted as a quantity. If they stand "
@@ -174,6 +211,63 @@ def _infer_one(
     if options.positive_class is not None:
         target, labels = _put_last(target, labels, options.positive_class)
     return target, labels, column.warnings
+
+
+def _stand_for_classes(raw: RawColumn, labels: Floats, loss: str | None) -> bool:
+    """Say whether a target's numbers are codes for classes, where no option gives the task."""
+    if _are_zeros_and_ones(labels):
+        return loss not in _COUNT_LOSSES
+    if loss not in (None, "log_loss"):
+        return False
+    if _are_two_codes(labels, raw.n_rows):
+        return True
+    last_word = words_of(raw.name)[-1:]
+    is_named_so = not _CLASS_WORDS.isdisjoint(last_word)
+    return is_named_so and _are_few_whole_numbers(labels, raw.n_rows)
+
+
+def _are_zeros_and_ones(labels: Floats) -> bool:
+    return bool(((labels == 0) | (labels == 1)).all())
+
+
+def _are_two_codes(labels: Floats, n_rows: int) -> bool:
+    """Say whether the labels take two values that are numbered as classes are, such as 1 and 2.
+
+    Two amounts, such as 0 and 10, are not. Digits such as 2 and 4 are, once they fill many rows.
+    """
+    low, high = labels.min(), labels.max()
+    is_two_valued = low < high and ((labels == low) | (labels == high)).all()
+    if not (is_two_valued and low.is_integer() and high.is_integer()):
+        return False
+    if high - low == 1 or (low, high) == (-1, 1):
+        return n_rows > 2
+    return bool(low > 0 and high < 10 and n_rows >= _ROWS_TO_SHOW_CODES)
+
+
+def _duration_unit(raw: RawColumn, task: Task, options: TableOptions) -> DurationUnit | None:
+    """Return the unit in which a target of numbers is to be counted, if it holds durations."""
+    if options.duration_unit is not None:
+        return options.duration_unit
+    if spelt := spelt_unit(raw):
+        return unit_of_time(spelt)
+    if not has_durations(raw):
+        return None
+    bare = parse(raw, "number").values
+    is_bare = ~np.isnan(bare) & np.isnan(seconds_by_row(raw)) & (bare != 0)
+    if is_bare.any():
+        problem = "{} has no unit, unlike other durations. Set duration_unit to the unit it is in."
+        raise raw.error("invalid_target", int(is_bare.argmax()), problem)
+    # pandas writes durations to text files and workbooks in days, so all formats then agree.
+    return "days" if task == "survival" else "seconds"
+
+
+def _is_plainly_durations(raw: RawColumn) -> bool:
+    """Say whether a target holds durations, and not a few classes such as "1 year" or "08:00"."""
+    if holds_typed_durations(raw):
+        return True
+    first_cells = raw.take(np.arange(min(len(raw.cells), 1_000)))
+    seconds = seconds_by_row(first_cells)
+    return not np.isnan(seconds).any() and len(np.unique(seconds)) > PLAIN_DISTINCT
 
 
 def read_flags(raw: RawColumn) -> Floats | None:

@@ -9,8 +9,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from gbdt_core.data.cells import shown
-from gbdt_core.data.dataset import training_rows
+from gbdt_core.data.dataset import read_weights, training_rows
 from gbdt_core.data.dates import iso_date
+from gbdt_core.data.events import read_events, with_event_values
 from gbdt_core.data.inference import UNIQUE_ROWS, InferredColumn, SchemaInference, infer_column
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse
@@ -18,6 +19,7 @@ from gbdt_core.data.schema import ColumnType, Target
 from gbdt_core.data.table import Table
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
+from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.tasks import infer_target
 
 Role = Literal["feature", "target", "weight", "offset", "group", "event", "time", "unused"]
@@ -61,7 +63,7 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     inference.run(range(len(table.names)), options, infer_target, limits)
     inferred, errors, target = inference.columns, inference.errors, None
     if roles.targets and errors.keys().isdisjoint(roles.targets):
-        target = inference.target
+        target = _settled_target(inference, options)
         for at in roles.targets:
             name = table.names[at]
             inferred[at].warnings = [w for w in inference.target_warnings if w.column == name]
@@ -80,6 +82,20 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
     sheets = list(table.sheets) or None
     return Inspection(table.n_rows, columns, target, decimal, date_order, warnings, sheets)
+
+
+def _settled_target(inference: "_TolerantInference", options: TableOptions) -> Target:
+    """Return the target with what training takes from the columns of events and of weights."""
+    table, special = inference.table, inference.roles.special
+    target, weight = inference.target, None
+    if (at := special.get("event")) is not None:
+        with inference._checking(at):
+            target = with_event_values(target, table.raw_column(at), options.event_value)
+            read_events(table.raw_column(at), target)
+    if (at := special.get("weight")) is not None:
+        with inference._checking(at):
+            weight = read_weights(table.raw_column(at))
+    return with_positive_class(target, inference.labels, weight)
 
 
 def _hint_at_id(column: InferredColumn) -> None:

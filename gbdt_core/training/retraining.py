@@ -32,6 +32,10 @@ def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[
     options, params = dict(earlier), dict(report.params)
     if not (options.get("target") or options.get("targets")):
         options["target"] = model.schema.target.name
+    if given.get("event", options.get("event")) != options.get("event"):
+        options.pop("event_value", None)  # it spoke of another column
+    if model.schema.target.duration_unit and not given.keys() & {"target", "targets", "task"}:
+        options["duration_unit"] = model.schema.target.duration_unit  # callers count in it
     if not search:
         names = (
             {"loss", "huber_delta", "tweedie_power"}

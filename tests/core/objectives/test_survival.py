@@ -70,7 +70,8 @@ def test_the_estimator_learns_and_its_curves_never_rise(tmp_path):
     curves = GBDTSurvival.load(tmp_path / "model.json").predict_survival(X, [0, 2, 9, 1e6])
     np.testing.assert_array_equal(curves, model.predict_survival(X, [0, 2, 9, 1e6]))
     assert (curves[:, 0] == 1).all()
-    assert (np.diff(curves) < 0).all()
+    assert (np.diff(curves[:, :3]) < 0).all()
+    assert np.isnan(curves[:, 3]).all()
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,19 @@ const except =
   (task) =>
     !tasks.includes(task);
 // The options that /tables/inspect takes.
-const PREVIEWED = ["target", "targets", "task", "group", "event", "weight", "offset", "time"];
+const PREVIEWED = [
+  "target",
+  "targets",
+  "task",
+  "group",
+  "event",
+  "event_value",
+  "duration_unit",
+  "weight",
+  "offset",
+  "time",
+];
+const UNITS = ["seconds", "minutes", "hours", "days", "weeks", "months", "years"];
 
 /** Each option as [its name, its label, its control, the tasks that have it]. */
 function entries(columns) {
@@ -54,6 +66,12 @@ function entries(columns) {
     ["task", "Kind of answer", select(TASKS)],
     ["group", "Column of queries", needed(), only("ranking")],
     ["event", "Column of events", needed(), only("survival")],
+    [
+      "event_value",
+      "Value that marks the event",
+      h("input", { placeholder: "1 or true" }),
+      only("survival"),
+    ],
     ["time", "Column of dates", needed(), only("forecast")],
     ["series", "Columns that name a series", several(false), only("forecast")],
     ["horizon", "Steps ahead", whole({ required: true }), only("forecast")],
@@ -66,6 +84,12 @@ function entries(columns) {
     ["group", "Hold out together", optional(), except("ranking", "forecast")],
     ["weight", "Weight", optional(), except("forecast")],
     ["offset", "Offset", optional(), only("", "regression", "binary")],
+    [
+      "duration_unit",
+      "Unit of the durations",
+      select([["", "As the cells say"], ...asOptions(UNITS)]),
+      only("survival", "regression"),
+    ],
     ["season", "Steps in a season", whole(), only("forecast")],
     ["loss", "Loss", select(LOSSES), only("", "regression")],
     ["quantiles", "Quantiles", h("input", { placeholder: "0.1, 0.9" }), only("", "regression")],
