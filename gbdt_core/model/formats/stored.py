@@ -21,6 +21,7 @@ from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
 from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest, fingerprint
+from gbdt_core.model.formats.earlier_targets import with_target_completed
 from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed_field, parse_json
 from gbdt_core.model.formats.stored_forecaster import StoredForecaster, store_forecaster
 from gbdt_core.model.intervals import Intervals
@@ -277,7 +278,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
             _check_schema(self.forecaster.schema_)
         forecaster = self.forecaster.build(columns) if self.forecaster else None
         parts = intervals, background, profile, forecaster
-        return Model(schema, forest, objective, self.report, *parts)
+        model = Model(schema, forest, objective, self.report, *parts)
+        return with_target_completed(model) if self.format_version < 3 else model
 
 
 def _check_schema(schema: Schema) -> None:
