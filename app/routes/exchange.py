@@ -10,15 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from app.readers.options import Name, NameAndTags, level_orders
 from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
-from app.scoring.writers import WARNING_HEADER, warning_header
 from app.store.records import Submission, new_id
-from gbdt_core.model.formats.exchange import (
-    ExportFormat,
-    ImportFormat,
-    read_model,
-    warnings_of,
-    write_model,
-)
+from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.sql import SqlOptions
 from gbdt_core.model.formats.stored import JsonOptions
@@ -81,8 +74,6 @@ def export_model(
     given = request.query_params.keys() - {"format"}
     content = write_model(loaded.model, format, **options.model_dump(include=given))
     headers = {"Content-Disposition": f'attachment; filename="{loaded.id}.{format}"'}
-    for notice in warnings_of(loaded.model, format):
-        headers[WARNING_HEADER] = warning_header(notice)
     return Response(content, 200, headers, _MEDIA_TYPES.get(format, "application/octet-stream"))
 
 

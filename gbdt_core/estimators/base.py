@@ -220,7 +220,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         format = format or (suffix if suffix in exchange.WRITERS else "json")
         model = keywords.with_keywords(self._current_model(), self.get_params(), self._reader.names)
         Path(path).write_bytes(exchange.write_model(model, format, **options))
-        warn(exchange.warnings_of(model, format))
 
     @classmethod
     def load(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from gbdt_core.errors import GBDTError, Notice, malformed
+from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
 from gbdt_core.model.formats import lightgbm, onnx, sql, stored, xgboost
@@ -52,11 +52,6 @@ def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
         fault = error.errors()[0]
         raise GBDTError("invalid_option", f"{fault['loc'][0]}: {fault['msg']}.") from None
     return WRITERS[format](model, checked)
-
-
-def warnings_of(model: Model, format: ExportFormat) -> list[Notice]:
-    """Return how a model's file in this format answers otherwise than the model does."""
-    return onnx.warnings_of(model) if format == "onnx" else []
 
 
 def read_model(

@@ -12,7 +12,7 @@ from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.graph import ML, Graph, no_onnx
 from gbdt_core.data.cells import shown
 from gbdt_core.data.reading import AnyReading, offset_reading, readings_of
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model
 from gbdt_core.model.forest import Forest
@@ -46,17 +46,6 @@ def write_onnx(model: Model) -> bytes:
     about = {"classes": schema.target.classes, "quantiles": model.objective.describe()["quantiles"]}
     metadata = {key: orjson.dumps(value).decode() for key, value in about.items() if value}
     return _serialize(graph, input_types, metadata)
-
-
-def warnings_of(model: Model) -> list[Notice]:
-    """Return the warning that a model's graph cannot read words, if the model does."""
-    if not model.forest.features.word_scores:
-        return []
-    message = (
-        "An ONNX graph cannot read words. It takes no text column, and counts the words of an "
-        "unseen level as missing. For a model that ONNX scores exactly, train with derived=none."
-    )
-    return [Notice("words_not_exported", None, message)]
 
 
 def _serialize(graph: Graph, input_types: dict[str, int], metadata: dict[str, str]) -> bytes:

@@ -1,8 +1,8 @@
 // Put a model to use: under an alias, as a report for a reviewer, or as a file for another system.
 
-import { ask, call, headerWarnings, save } from "../api.js";
+import { ask, call, save } from "../api.js";
 import { checkbox, field, select } from "../controls.js";
-import { card, h, load, table, task, warnings } from "../dom.js";
+import { card, h, load, table, task } from "../dom.js";
 import { moment, title } from "../format.js";
 
 /** Each export as [its label, its query, its file's suffix]. */
@@ -19,7 +19,6 @@ export async function release(model) {
   async function download(route, suffix) {
     const response = await call(`models/${model.id}/${route}`, { accept: "*/*" });
     save(await response.blob(), `${title(model)}.${suffix}`);
-    return warnings(headerWarnings(response));
   }
   const format = select(EXPORTS.map(([label], i) => [i, label]));
   function exported() {
