@@ -37,7 +37,7 @@ def test_the_tutorial_runs_and_is_true(server, tmp_path, monkeypatch):
     assert along["predictions"][0] < along["predictions"][-1]
     total = explained["expected_value"] + sum(explained["values"][0])
     assert [total] == pytest.approx(explained["predictions"])
-    assert {warning["code"] for warning in priced["warnings"]} == {"absent_column"}
+    assert {warning["code"] for warning in priced["warnings"]} == {"unexpected_missing"}
 
     scored = pd.read_csv("scored.csv")
     assert list(scored) == ["id", "price", "prediction", "low", "high", "warnings"]

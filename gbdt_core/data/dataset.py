@@ -9,6 +9,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
+from gbdt_core.data.absent import similar_keys, unknown_keys
 from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.events import read_events, with_event_values
@@ -158,6 +159,7 @@ def labelled(
     table, weight = _apply_weights(table, weights, schema.notation)
     rows = Encoder(schema).encode(table)
     if schema.weight is not None and weights is None:
+        _refuse_misspelt_weights(schema.weight, unknown_keys(schema, table))
         rows.warnings.append(absent_weights_warning(schema.weight))
     labels = read_labels(*map(partial(schema.raw_column, table), positions, target.columns))
     group = event = None
@@ -179,6 +181,16 @@ def require_rows(table: Table) -> Table:
     if not table.n_rows:
         raise GBDTError("empty_table", "The table has no rows. Send a header and at least one row.")
     return table
+
+
+def _refuse_misspelt_weights(name: str, unknown: Sequence[str]) -> None:
+    """Refuse a table that seems to have the model's weights under another name."""
+    if similar := similar_keys(name, unknown):
+        message = (
+            f"The model was trained with the weights {shown(name)}, but this table has "
+            f"{shown(similar[0])}. Rename that, or remove it to weigh all rows the same."
+        )
+        raise GBDTError("missing_column", message, name)
 
 
 def absent_weights_warning(name: str) -> Notice:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats
+from gbdt_core.data.absent import check_absent_keys
 from gbdt_core.data.cells import as_list, listed
 from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.missing import blank_missing_values
@@ -209,7 +210,7 @@ class Encoder:
     def _flag_missing(
         self, table: Table, positions: Sequence[int | None], encoded: Encoded
     ) -> None:
-        """Warn of keys that records lack, and of missing values in columns that had none."""
+        """Refuse or warn of absent keys, and warn of missing values in columns that had none."""
         is_missing, records = np.isnan(encoded.values), table.records
         keys = [None if position is None else table.names[position] for position in positions]
         if records is not None:
@@ -218,16 +219,20 @@ class Encoder:
                     raise _foreign_record(table.row_number(row), self._names)
         unseen = {n.column: rows for n, rows in encoded.flagged if n.code == "unseen_category"}
         gaps = is_missing.any(axis=0)
+        lacking: dict[str, list[int]] = {}
         for j in np.flatnonzero(gaps).tolist():
             name, key, rows = self._names[j], keys[j], np.flatnonzero(is_missing[:, j])
             if records is None and key is None:
                 message = "the table lacks this text column, so its cells count as missing."
                 encoded.flag(table, "absent_column", name, rows, message)
+                lacking[name] = rows.tolist()
                 continue
             if records is not None:
                 is_absent = np.array([key not in records[row] for row in rows.tolist()])
                 message = "the key is absent, so the value counts as missing."
                 encoded.flag(table, "absent_column", name, rows[is_absent], message)
+                if is_absent.any():
+                    lacking[name] = rows[is_absent].tolist()
                 rows = rows[~is_absent]
             if name in unseen:
                 rows = np.setdiff1d(rows, unseen[name], assume_unique=True)
@@ -237,6 +242,8 @@ class Encoder:
                     "At each split the row follows most of the training rows."
                 )
                 encoded.flag(table, "unexpected_missing", name, rows, message)
+        if lacking:
+            check_absent_keys(self._schema, table, lacking)
 
 
 def _foreign_record(row: int, names: Sequence[str]) -> GBDTError:

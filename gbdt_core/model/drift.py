@@ -7,7 +7,7 @@ index (PSI) says so. The test guards small samples, and the index guards large o
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -206,11 +206,12 @@ def _pool_rare_levels(counts: Ints, is_category: Bools) -> Ints:
 def _with_all_columns(model: Model, table: Table) -> Table:
     """Add an empty column for each that a table lacks, since that is drift and no error."""
     names = [column.name for column in model.schema.columns]
-    if table.n_unnamed or table.records is not None:
+    if table.n_unnamed:
         return table
     absent = [name for name, at in zip(names, table.locate(names), strict=True) if at is None]
     if len(absent) == len(names):
         return table  # it is some other table, which the encoder will refuse
+    table = replace(table, records=None)  # so that an absent key is a missing value like any other
     for name in absent:
         table = table.with_column(name, np.full(table.n_rows, np.nan))
         message = f"The table has no column {shown(name)}, so all its values count as missing."

@@ -188,9 +188,10 @@ def test_prose_is_text_only_where_it_would_be_left_out():
     assert fit(columns, y, types={"review": "text"}).report.metrics["train"]["accuracy"] > 0.9
 
 
-def test_a_table_may_lack_the_text_but_only_json_exports_it(reader):
+def test_a_table_needs_the_text_and_only_json_exports_it(reader):
     without = {"price": np.array([0.5, -1.0])}
-    assert [each.code for each in reader.encode(as_table(without)).warnings] == ["absent_column"]
+    with pytest.raises(GBDTError, match='no column "review"'):
+        reader.encode(as_table(without))
     for format in ("sql", "onnx"):
         with pytest.raises(GBDTError, match='text column "review"'):
             write_model(reader, format)
