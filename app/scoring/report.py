@@ -84,13 +84,18 @@ def _summary(model: Model, record: Record) -> Iterator[str]:
         "target",
         "classes",
         "threshold",
+        "event",
+        "event_value",
+        "duration_unit",
+        "follow_up",
         "mode",
         "n_rows",
         "n_trees",
         "explanations",
         "forecast",
     )
-    yield _table((), ((k, v) for k, v in (facts | {k: described[k] for k in keys}).items() if v))
+    facts |= {key: described.get(key) for key in keys}
+    yield _table((), ((key, value) for key, value in facts.items() if value))
 
 
 def _data(model: Model) -> Iterator[str]:
@@ -126,7 +131,9 @@ def _validation(model: Model) -> Iterator[str]:
         )
     else:
         yield "<p>The model was not validated. Figures on its training rows flatter it.</p>"
-    names = [name for name, value in (held_out or train).items() if isinstance(value, float)]
+    figures = dict(held_out or train)
+    positive = figures.pop("positive_class", None)
+    names = [name for name, value in figures.items() if isinstance(value, float)]
     baseline = held_out.get("baseline") or {}
     rows = ((name, held_out.get(name), baseline.get(name), train.get(name)) for name in names)
     yield _table(("Metric", "Held-out rows", "Baseline", "Training rows"), rows)
@@ -135,6 +142,11 @@ def _validation(model: Model) -> Iterator[str]:
         if model.forecaster
         else "<p>The baseline is the best constant.</p>"
     )
+    if positive is not None:
+        yield (
+            f"<p>Precision, recall, calibration and lift speak of the class {as_html(positive)}. "
+            "A threshold applies to the probability of the last class.</p>"
+        )
     if matrix := held_out.get("confusion_matrix"):
         classes = model.schema.target.classes or ()
         rows_by_class = ([label, *row] for label, row in zip(classes, matrix, strict=True))

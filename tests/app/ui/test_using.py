@@ -276,3 +276,14 @@ def test_every_screen_fits_and_is_accessible(visit, train, mixed, houses, width,
         assert page.evaluate("document.documentElement.scrollWidth") == width, name
         found = Axe().run(page)
         assert not found.violations_count, f"{name}: {found.generate_report()}"
+
+
+def test_the_overview_names_a_positive_class_that_comes_first(visit, train):
+    labels = ["fraud" if x > 170 or x % 25 == 0 else "legit" for x in range(200)]
+    model = train(data={"x": list(range(200)), "y": labels}, target="y", n_estimators=20, folds=3)
+    page = visit(f"models/{model['id']}")
+    card = section(page, "Threshold and confusion matrix")
+    expect(card).to_contain_text("Precision and recall are those of fraud")
+    matrix = model["metrics"]["validation"]["confusion_matrix"]
+    assert [list(map(int, row[1:])) for row in cells(card)] == matrix
+    assert cells(section(page, "Figures"))[-1][:2] == ["Positive class", "fraud"]
