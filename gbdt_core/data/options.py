@@ -21,7 +21,7 @@ DropMissingTarget = Annotated[
 
 
 class NotationOptions(BaseModel):
-    """How numbers, dates and gaps are written, for a table that does not show it."""
+    """How numbers, dates, levels and gaps are written, for a table that does not show it."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -36,14 +36,23 @@ class NotationOptions(BaseModel):
         max_length=100,
         description="The zone of times that name none, such as `Asia/Tokyo`. UTC if left out.",
     )
+    spelling: Literal["loose", "exact"] | None = Field(
+        default=None,
+        description="`exact` keeps levels such as `Oslo` and `oslo` apart. `loose` if left out.",
+    )
     missing_values: list[Cell] | None = Field(
         default=None, max_length=100, description="Further cells that mean missing, such as -999."
     )
 
     @property
     def notation(self) -> dict[str, str]:
-        """Those of `decimal`, `date_order` and `timezone` that are given."""
-        given = {"decimal": self.decimal, "date_order": self.date_order, "timezone": self.timezone}
+        """Those of `decimal`, `date_order`, `timezone` and `spelling` that are given."""
+        given = {
+            "decimal": self.decimal,
+            "date_order": self.date_order,
+            "timezone": self.timezone,
+            "spelling": self.spelling,
+        }
         return {option: choice for option, choice in given.items() if choice is not None}
 
     def apply(self, table: Table) -> Table:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.graph import ML, STRING, Graph
 from gbdt_core.compute.sql import Query
 from gbdt_core.data.cells import TRUTH, distinct_texts, listed, take, text_of
-from gbdt_core.data.levels import UNSEEN
+from gbdt_core.data.levels import UNSEEN, Levels
 from gbdt_core.data.reading.base import Findings, Reading
 from gbdt_core.data.table import RawColumn
 from gbdt_core.data.text import Corpus, Texts
@@ -19,9 +20,21 @@ from gbdt_core.data.text import Corpus, Texts
 class CategoryReading(Reading[RawColumn]):
     """Reads each cell as the position of its level. An unseen level counts as missing."""
 
-    sql_options = onnx_options = frozenset({"levels", "other_codes", "missing_values"})
-    shortcut_options = frozenset({"levels", "other_codes", "missing_values"})
+    sql_options = onnx_options = frozenset({"levels", "other_codes", "missing_values", "spelling"})
+    shortcut_options = frozenset({"levels", "other_codes", "missing_values", "spelling"})
     onnx_type = STRING
+
+    @property
+    def matcher(self) -> Levels:
+        """Matches cells to levels by the model's own `spelling`."""
+        return self._matcher_for(self.schema.notation.get("spelling"))
+
+    def _matcher_for(self, spelling: str | None) -> Levels:
+        return self._exact_matcher if spelling == "exact" else self.column.matcher
+
+    @cached_property
+    def _exact_matcher(self) -> Levels:
+        return Levels(self.column.levels, self.column.other_codes, is_exact=True)
 
     def plain_values(self, cells: Sequence[Any]) -> Iterable[Any]:
         return map(self.column.matcher.by_text.get, cells)
@@ -32,7 +45,8 @@ class CategoryReading(Reading[RawColumn]):
 
     def values(self, parsed: RawColumn, findings: Findings) -> Floats:
         """Flag the unseen levels, and keep their texts, since a word score may still read them."""
-        values = self.column.matcher.positions(parsed.cells, parsed.is_text)
+        matcher = self._matcher_for(parsed.setting("spelling"))
+        values = matcher.positions(parsed.cells, parsed.is_text)
         if len(rows := np.flatnonzero(values == UNSEEN)):
             values[rows] = np.nan
             positions = np.full(len(values), -1)
@@ -51,7 +65,7 @@ class CategoryReading(Reading[RawColumn]):
         text, levels = self._sql_text(query), self.column.levels
 
         def among(value: str, spellings: Iterable[tuple[str, str]], default: str) -> str:
-            found = {key: self.column.matcher.position(text_of(cell)) for key, cell in spellings}
+            found = {key: self.matcher.position(text_of(cell)) for key, cell in spellings}
             known = ((key, at) for key, at in found.items() if at >= 0 and query.can_hold(key))
             arms = ((query.text(key), str(int(at))) for key, at in known)
             return query.case(value, arms, default)

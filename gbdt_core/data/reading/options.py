@@ -8,14 +8,15 @@ from dataclasses import MISSING, fields
 
 from gbdt_core.data.schema import Column, ColumnType, Schema
 
-# These say which columns there are, or give rise to warnings, but change no cell's value.
+# These say which columns there are, or give rise to warnings or refusals, but change no value.
 _NOT_OPTIONS = frozenset(
-    {"low", "high", "has_missing", "is_ordered"}
+    {"low", "high", "has_missing", "is_ordered", "is_fraction"}
     | {"weight", "offset", "offered", "layout", "file_columns"}
 )
 # These hold for the whole table, but bear on one type of column.
 _ONLY_FOR: dict[str, ColumnType] = {
     "decimal": "number",
+    "spelling": "category",
     "date_order": "datetime",
     "timezone": "datetime",
 }

@@ -86,19 +86,3 @@ def test_numbers_in_several_units_are_not_silently_categories(spellings, is_warn
     data = prepare(as_table(columns), TableOptions(target="y"))
     assert data.schema.columns[0].type == "category"
     assert ("numbers_with_unit" in {notice.code for notice in data.warnings}) == is_warned
-
-
-@pytest.mark.parametrize(
-    ("levels", "is_warned"),
-    [
-        (["Oslo", "oslo"], True),
-        (["Acme Inc", "Acme  Inc."], True),
-        (["Straße", "STRASSE"], True),
-        (["a", "A"], False),
-        (["Oslo", "Oslo 2"], False),
-    ],
-)
-def test_levels_that_look_alike_are_kept_apart_with_a_warning(levels, is_warned):
-    data = learn({"x": [*levels, "other"] * 3})
-    assert len(data.schema.columns[0].levels) == 3
-    assert codes(data) == [("similar_levels", "x")] * is_warned

@@ -46,6 +46,10 @@ const OPTIONS = {
     () => choice(["dmy", "Day first"], ["mdy", "Month first"], ["ymd", "Year first"]),
   ],
   timezone: ["Time zone", () => select(ZONES)],
+  spelling: [
+    "Letter case",
+    () => choice(["loose", "Oslo and oslo are one"], ["exact", "Oslo and oslo differ"]),
+  ],
   missing_values: ["Also missing", () => h("input", { placeholder: "such as -999, n.a." })],
 };
 
