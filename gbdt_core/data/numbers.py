@@ -13,15 +13,32 @@ CODE = re.compile(r"^\s*0[0-9]+\s*$")
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _LOOKALIKES = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019\u202f\u2009", "--'  ")
-_CURRENCY = (
+CURRENCY = (
     r"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\$|[¢£¥￥\u20a0-\u20bf]"
     r"|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč)"
 )
 _WRITTEN = re.compile(
-    rf"(?P<before>[-+(]?) ?(?:{_CURRENCY} ?(?P<inside>[-+(]?))?"
+    rf"(?P<before>[-+(]?) ?(?:{CURRENCY} ?(?P<inside>[-+(]?))?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
-    rf" ?(?:(?P<percent>%)|{_CURRENCY})?(?P<after>[-)]?)"
+    rf" ?(?:(?P<percent>%)|{CURRENCY})?(?P<after>[-)]?)"
 )
+_SYMBOL = re.compile(rf"%|{CURRENCY}")
+_SAME_CURRENCY = {
+    "US$": "$",
+    "USD": "$",
+    "AU$": "A$",
+    "AUD": "A$",
+    "CA$": "C$",
+    "CAD": "C$",
+    "BRL": "R$",
+    "EUR": "€",
+    "GBP": "£",
+    "JPY": "¥",
+    "￥": "¥",
+    "INR": "₹",
+    "PLN": "zł",
+    "kr.": "kr",
+}
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 
 
@@ -55,6 +72,12 @@ def parse_number(text: str) -> tuple[float, ...]:
         else nan
         for split in splits
     )
+
+
+def symbol_of(text: str) -> str | None:
+    """Return "%" or the currency that is written with a number, in one spelling, or else None."""
+    found = _SYMBOL.search(text if text.isascii() else text.translate(_LOOKALIKES))
+    return None if found is None else _SAME_CURRENCY.get(found[0], found[0])
 
 
 def plain_numbers(cells: pl.Series) -> tuple[Floats, Ints, str | None]:

@@ -5,7 +5,7 @@ column's other cells, the file's other columns, the training file. Otherwise the
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -24,6 +24,7 @@ from gbdt_core.data.cells import (
     take,
     typed_numbers,
 )
+from gbdt_core.data.symbols import PERCENT, check_symbols, find_symbols
 from gbdt_core.data.table import RawColumn
 from gbdt_core.data.zones import Zone, to_utc, zone_of_series, zone_of_text
 from gbdt_core.errors import GBDTError
@@ -45,8 +46,18 @@ class ParsedColumn:
     invalid: Ints  # the rows that are neither a value nor missing
     ambiguous: Ints  # the rows whose value depends on the choice
     alternatives: Floats | None = None  # [ambiguous row, choice], until they are resolved
-    has_percent: bool = False
+    symbols: dict[str, Ints] = field(default_factory=dict)  # the rows with "%" or each currency
     zones: NDArray[np.int8] | None = None  # [row]: the `Zone` of each date
+
+    @property
+    def has_percent(self) -> bool:
+        """Whether some number has a percent sign."""
+        return PERCENT in self.symbols
+
+    @property
+    def currency(self) -> str | None:
+        """The currency of the numbers that name one. `resolve` refuses a column with several."""
+        return min(self.symbols.keys() - {PERCENT}, default=None)
 
     def rows_in(self, zone: Zone) -> Ints:
         """Return the rows whose dates say this of their zone."""
@@ -109,7 +120,12 @@ def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
         is_invalid.append(not valid and text.lower() not in MISSING)
     parsed.values = parsed.values.copy()
     parsed.values[rows] = np.array(first)[codes]
-    parsed.has_percent = any("%" in text for text in texts)
+    if parsed.type == "number":
+        symbols = find_symbols(texts, raw.unit)
+        for symbol in filter(None, dict.fromkeys(symbols)):
+            has_symbol = np.array([each == symbol for each in symbols]) & ~np.isnan(first)
+            if has_symbol.any():
+                parsed.symbols[symbol] = rows[has_symbol[codes]]
     if parsed.zones is not None:
         parsed.zones[rows] = np.fromiter(map(zone_of_text, texts), np.int8)[codes]
     if any(is_invalid):
@@ -156,6 +172,8 @@ def resolve(columns: Sequence[ParsedColumn]) -> None:
             choice = CHOICES[parsed.option].index(_choose(parsed))
             parsed.values[parsed.ambiguous] = parsed.alternatives[:, choice]
             parsed.alternatives = None
+        if parsed.type == "number":
+            check_symbols(parsed.raw, parsed.values, parsed.symbols)
 
 
 def _parse_in_bulk(raw: RawColumn, kind: ParsedType) -> tuple[Floats, Ints, str | None]:
@@ -191,13 +209,26 @@ def _choose(parsed: ParsedColumn) -> str:
     fallback = parsed.raw.training_notation.get(option)
     if option == "decimal" and (fallback is None or not in_file) and notation.point_is_usual:
         texts, _ = distinct_texts(take(parsed.raw.cells, parsed.ambiguous))
-        if "." in parsed.fits and not any("," in text for text in texts):
+        has_comma = any("," in text for text in texts)
+        if "." in parsed.fits and not has_comma and not _may_be_grouped_money(parsed):
             fallback = "."
     if fallback is None or fallback not in parsed.fits:
         raise _ambiguity(parsed)
     if in_file:
         notation.assumed[option] = fallback
     return fallback
+
+
+def _may_be_grouped_money(parsed: ParsedColumn) -> bool:
+    """Return whether the point in amounts such as "12.345 €" may well separate thousands.
+
+    Dollars and pounds are written with a decimal point, as in the fuel price "$3.459". Pesos have
+    the same sign, but show themselves by whole amounts such as "$800" in the same column.
+    """
+    if parsed.currency not in ("$", "£"):
+        return parsed.currency is not None
+    others = np.delete(parsed.values, parsed.ambiguous)
+    return bool((others[others != 0] % 1 == 0).any())
 
 
 def _ambiguity(parsed: ParsedColumn) -> GBDTError:
