@@ -1,20 +1,21 @@
 """An inference request of the Open Inference Protocol, with its binary tensor extension."""
 
 import math
-import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import jiter
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from app.errors import invalid_options
 from app.readers.formats import check_cell_lengths
 from app.readers.json import parse_document
+from gbdt_core.compute.strings import unpack_strings
 from gbdt_core.data import Schema, Table, as_table
-from gbdt_core.data.cells import Cells, shown
-from gbdt_core.data.table import from_columns, from_rows
+from gbdt_core.data.cells import Cells, as_list, shown
+from gbdt_core.data.table import checked_names, from_columns, from_rows
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 
@@ -117,7 +118,8 @@ def _cells(tensor: Tensor, binary: _Binary) -> Any:
             cells = [cell for row in cells for cell in row]
         if parameters.get("content_type") == "pd_json":  # MLServer's way to send text with gaps
             cells = [
-                jiter.from_json(cell.encode()) if isinstance(cell, str) else cell for cell in cells
+                jiter.from_json(cell.encode()) if isinstance(cell, str) else cell
+                for cell in as_list(cells)
             ]
     except GBDTError:
         raise
@@ -151,11 +153,7 @@ def _decoded(tensor: Tensor, data: memoryview) -> Any:
     if tensor.datatype != "BYTES":
         numbers = np.frombuffer(data, NUMBER_TYPES[tensor.datatype])
         return numbers.astype(np.float64) if numbers.dtype.kind == "f" else numbers.copy()
-    texts, binary = [], _Binary(data)
-    while len(binary.rest):
-        [size] = struct.unpack("<I", binary.take(4, tensor))
-        texts.append(str(binary.take(size, tensor), "utf-8"))
-    return texts
+    return pl.Series(unpack_strings(np.frombuffer(data, np.uint8)))
 
 
 def _table(tensors: list[Tensor], columns: list[Cells], schema: Schema, limits: Limits) -> Table:
@@ -170,6 +168,9 @@ def _table(tensors: list[Tensor], columns: list[Cells], schema: Schema, limits: 
         limits.check_shape(len(first) // width, width)
         if isinstance(first, np.ndarray):
             return as_table(first.reshape(-1, width))
+        if isinstance(first, pl.Series):
+            cells = [first.gather_every(width, position) for position in range(width)]
+            return replace(from_columns(checked_names(None, width), cells), n_unnamed=width)
         return from_rows(
             [first[start : start + width] for start in range(0, len(first), width)], None, limits
         )
