@@ -1,6 +1,7 @@
-"""LibSVM files, whose lines hold a label, perhaps a query, and the cells that are not zero.
+"""LibSVM files, whose lines hold a label, perhaps a query, and the cells that are not absent.
 
-The label is the column `y`, the query `qid`, and the cell `3:0.5` is in the column `x3`.
+The label is the column `y`, the query `qid`, and the cell `3:0.5` is in the column `x3`. A
+model of LightGBM or XGBoost reads that cell as its fourth column, whatever that is called.
 """
 
 import io
@@ -15,7 +16,7 @@ from scipy import sparse
 from app.readers.options import FileOptions
 from app.readers.text import read_blocks
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import Table
+from gbdt_core.data import Schema, Table
 from gbdt_core.data.cells import Cells
 from gbdt_core.data.table import LazyColumns
 from gbdt_core.errors import GBDTError
@@ -43,11 +44,8 @@ def read_libsvm(
 ) -> Iterator[Table]:
     """Yield a table for each block of a LibSVM file or, with `whole`, one for all of it."""
     blocks = _parse_blocks(read_blocks(file, options.encoding, limits))
-    trained = options.trained
-    # A file need not mention a column of zeros, so the model's columns are there in any case.
-    known = trained.names if trained and trained.layout == "sparse" else []
     for parts in filter(None, [list(blocks)]) if whole else ([block] for block in blocks):
-        yield _table(parts, known)
+        yield _table(parts, options.trained)
 
 
 def _parse_blocks(blocks: Iterator[bytes]) -> Iterator[_Rows]:
@@ -81,7 +79,26 @@ def _parse(lines: list[bytes], numbers: list[int]) -> _Rows:
     return _Rows(cells, labels, queries, np.array(numbers))
 
 
-def _table(parts: Sequence[_Rows], known: Sequence[str]) -> Table:
+def _known_columns(schema: Schema | None, cells: sparse.csr_matrix) -> dict[int, str]:
+    """Return a model's columns by index. They are there even if no line of the file has them."""
+    if schema is None:
+        return {}
+    names = list(schema.offered or (column.name for column in schema.columns))
+    is_of_lightgbm = all(name == f"Column_{index}" for index, name in enumerate(names))
+    if schema.layout != "sparse" and not (schema.absent_is_missing or is_of_lightgbm):
+        return {}
+    if schema.layout == "sparse" or all(map(_NAME.fullmatch, names)):
+        return {int(found[1]): found[0] for found in map(_NAME.fullmatch, schema.names) if found}
+    if (highest := cells.indices.max(initial=0)) >= len(names):
+        message = (
+            f"The file has the index {highest:,}, but those of the model's columns run from 0 to "
+            f"{len(names) - 1:,}. Count the indices as in the file that it was trained on."
+        )
+        raise GBDTError("wrong_width", message)
+    return dict(enumerate(names))
+
+
+def _table(parts: Sequence[_Rows], schema: Schema | None) -> Table:
     matrix = sparse.vstack([part.cells for part in parts], "csr")
     labels, queries, numbers = (np.concatenate(each) for each in list(zip(*parts, strict=True))[1:])
     if 0 < len(queries) < len(labels):
@@ -89,8 +106,9 @@ def _table(parts: Sequence[_Rows], known: Sequence[str]) -> Table:
             "Only some lines of the LibSVM file have a qid. Give one to all lines, or to none."
         )
         raise GBDTError("invalid_table", message)
-    wanted = [int(found[1]) for found in map(_NAME.fullmatch, known) if found]
-    indices = np.union1d(matrix.indices, np.array(wanted, np.int64))
+    known = _known_columns(schema, matrix)
+    absent = np.nan if schema and schema.absent_is_missing else 0.0
+    indices = np.union1d(matrix.indices, np.array(list(known), np.int64))
     packed = matrix.data, np.searchsorted(indices, matrix.indices), matrix.indptr
     by_column = sparse.csr_array(packed, (len(labels), len(indices))).tocsc()
     others: dict[str, Cells] = {"qid": pl.Series(queries)} if len(queries) else {}
@@ -99,11 +117,12 @@ def _table(parts: Sequence[_Rows], known: Sequence[str]) -> Table:
     def column(position: int) -> Cells:
         if position >= len(indices):
             return list(others.values())[position - len(indices)]
-        cells, given = np.zeros(len(labels)), slice(*by_column.indptr[position : position + 2])
+        cells = np.full(len(labels), absent)
+        given = slice(*by_column.indptr[position : position + 2])
         cells[by_column.indices[given]] = by_column.data[given]
         return cells
 
-    names = [*(f"x{index}" for index in indices.tolist()), *others]
+    names = [*(known.get(index, f"x{index}") for index in indices.tolist()), *others]
     table = Table(names, len(labels), LazyColumns(len(names), column), row_numbers=numbers)
     table.target, table.layout, table.n_given = "y", "sparse", matrix.nnz + len(labels)
     return table

@@ -33,14 +33,17 @@ class ImportOptions(NameAndTags):
         "json", description="Ours, LightGBM's text, or XGBoost's JSON or UBJSON."
     )
     task: Literal["ranking", "survival"] | None = Field(
-        None, description="For a ranker or a Cox model, which is otherwise taken for a regression."
+        None, description="It follows from the objective, unless that is a custom one."
     )
-    group: Name | None = Field(None, description="With `task=ranking`: the column of queries.")
-    event: Name | None = Field(None, description="With `task=survival`: the column of events.")
+    group: Name | None = Field(None, description="A ranker's column of queries.")
+    event: Name | None = Field(None, description="A Cox model's column of events.")
     target: Name | None = Field(None, description="The column that evaluate looks for.")
     feature_names: list[Name] | None = Field(None, description="In place of the file's, in order.")
     classes: list[Name] | None = Field(None, description="Labels in place of 0, 1, ..., in order.")
     offset: Name | None = Field(None, description="The column of `base_margin` or `init_score`.")
+    missing_values: list[Name] = Field(
+        [], max_length=100, description="Cells that mean missing, such as XGBoost's `missing`."
+    )
     level_order: list[str] = Field(
         [], description="Each category's levels in the order of their codes, as `column:level`."
     )
@@ -100,10 +103,12 @@ async def import_model(
         options.task,
         options.group,
         options.event,
+        tuple(options.missing_values),
     )
     data = await request.body()
     model = await run_in_threadpool(read_model, data, options.format, names, service.limits)
     roles = list(filter(None, (options.offset, options.group, options.event)))
+    roles += options.missing_values
     content = [model.report.provenance, *roles] if roles else model.report.provenance
     submission = Submission.of(new_id(), options.name, options.tags, key, content)
     record = await run_in_threadpool(service.store.records.add_finished, submission, model)

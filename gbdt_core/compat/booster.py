@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -45,6 +45,7 @@ class Settings:
     hessian_factor: float = 1.0  # the library's hessians are this many times ours
     start: float | None = None  # the raw score before any tree, if it is not the best constant
     absent: float = 0.0  # what an entry that a sparse matrix leaves out stands for
+    missing_values: tuple[str, ...] = ()  # the numbers that the caller turns into NaN
     callbacks: list[Callback] = field(default_factory=list)
 
 
@@ -54,12 +55,15 @@ class Booster:
     `history` holds the metrics by set, name and round.
     """
 
+    missing_values: tuple[str, ...] = ()  # as in `Settings`; earlier releases pickled none
+
     def __init__(
         self, task: str, settings: Settings, rows: Rows, eval_sets: dict[str, Rows]
     ) -> None:
         self.history: dict[str, dict[str, list[float]]] = {}
         self.best: tuple[int, list[Result]] | None = None  # the round from 0, if it stopped early
         self.results: list[Result] = []  # of the last round
+        self.missing_values = settings.missing_values
         self.estimator: Any = _ESTIMATORS[task]()
         own: Any = self.estimator
         own._params_type, own._absent = _PeerParams, settings.absent
@@ -161,8 +165,18 @@ class Booster:
         return counts, gains
 
     def save_model(self, filename: Any) -> None:
-        """Write the model as our own JSON, which the service imports."""
-        self.estimator.save(filename, "json")
+        """Write the model as our own JSON, which the service imports.
+
+        The file says which cells are missing, since its reader will not have the keywords.
+        """
+        saved, model = copy(self.estimator), self.estimator._model
+        schema = replace(
+            model.schema,
+            missing_values=self.missing_values or model.schema.missing_values,
+            absent_is_missing=bool(np.isnan(saved._absent)),
+        )
+        saved._set_model(replace(model, schema=schema), saved._reader.names)
+        saved.save(filename, "json")
 
     def _encode(self, X: Data) -> Any:
         with warnings.catch_warnings(action="ignore", category=GBDTWarning):

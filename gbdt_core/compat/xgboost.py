@@ -16,6 +16,7 @@ from gbdt_core.compat.callbacks import EarlyStopping, Result, Round, log_evaluat
 from gbdt_core.compat.metrics import find_metric
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
+from gbdt_core.data.cells import text_of
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.params import MAX_LEAVES
@@ -177,6 +178,8 @@ class XGBModel(PeerEstimator):
             "max_step": given.get("max_delta_step") or None,
         }
         settings, parameter = Settings(params, [], absent=np.nan), 0.0
+        if not np.isnan(missing := given.get("missing", np.nan)):
+            settings.missing_values = (text_of(missing),)
         if callable(objective):
             params["loss"], settings.start = (
                 base.weighted_loss(objective, rows),

@@ -124,6 +124,8 @@ class Schema:
     missing_values: tuple[str, ...] = ()
     layout: Layout = "named"
     file_columns: tuple[str, ...] = ()  # all of them in order, if the file had no header
+    absent_is_missing: bool = False  # whether a cell that sparse rows leave out is missing, or 0
+    fills_merged_cells: bool = True  # before format version 3, all but the first were missing
 
     @property
     def names(self) -> list[str]:

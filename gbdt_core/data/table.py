@@ -250,22 +250,26 @@ class Table:
         return int(row + 1 if self.row_numbers is None else self.row_numbers[row])
 
     def locate(self, names: Sequence[str]) -> list[int | None]:
-        """Return each name's position or None. If none is exact, case and padding may differ."""
+        """Return each name's position or None. If none is exact, case and padding may differ.
+
+        Failing that, an underscore may stand for a blank, as it does in LightGBM's names.
+        """
         exact = {name: position for position, name in enumerate(self.names)}
         found = [exact.get(name) for name in names]
-        if None not in found:
-            return found
-        loose: dict[str, list[int]] = {}
-        for position in set(exact.values()).difference(found):
-            loose.setdefault(fold(self.names[position]), []).append(position)
-        for i, name in enumerate(names):
-            matches = loose.pop(fold(name), []) if found[i] is None else []
-            if len(matches) > 1:
-                rivals = listed([self.names[position] for position in sorted(matches)])
-                message = f"Column {shown(name)} could be any of {rivals}. Rename all but one."
-                raise GBDTError("ambiguous_column", message, name)
-            if matches:
-                found[i] = matches[0]
+        for key in (fold, _fold_with_underscores):
+            if None not in found:
+                break
+            loose: dict[str, list[int]] = {}
+            for position in set(exact.values()).difference(found):
+                loose.setdefault(key(self.names[position]), []).append(position)
+            for i, name in enumerate(names):
+                matches = loose.pop(key(name), []) if found[i] is None else []
+                if len(matches) > 1:
+                    rivals = listed([self.names[position] for position in sorted(matches)])
+                    message = f"Column {shown(name)} could be any of {rivals}. Rename all but one."
+                    raise GBDTError("ambiguous_column", message, name)
+                if matches:
+                    found[i] = matches[0]
         return found
 
     def require(self, names: Sequence[str], purpose: str) -> list[int]:
@@ -305,6 +309,10 @@ def words_of(name: str) -> list[str]:
     """Return the words of a name in lower case, whether it is `is_alive` or `isAlive`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W\d_]+", fold(spaced))
+
+
+def _fold_with_underscores(name: str) -> str:
+    return fold(name.replace(" ", "_"))
 
 
 def repeated_name(name: str, row: int | None = None) -> GBDTError:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,7 @@ from sklearn.utils import Tags, get_tags
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
-from gbdt_core.data.cells import as_list
+from gbdt_core.data.cells import as_list, text_of
 from gbdt_core.data.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import keywords, partitioned
@@ -231,21 +231,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         classes: Sequence[Any] | None = None,
         level_order: Mapping[str, Sequence[Any]] | None = None,
         offset: str | None = None,
+        missing_values: Sequence[Any] | None = None,
     ) -> Self:
         """Return a fitted estimator from a model file of ours, of LightGBM's or of XGBoost's.
 
         The keywords supply what those two libraries' files leave out: the names of the columns,
-        the classes, each category's levels in the order of their codes, and the column that holds
-        the `base_margin` or `init_score`.
+        the classes, each category's levels in the order of their codes, the column that holds
+        the `base_margin` or `init_score`, and the cells that mean missing.
         """
         labels = None if classes is None else np.asarray(classes).tolist()
         levels = {name: np.asarray(each).tolist() for name, each in (level_order or {}).items()}
         features = None if feature_names is None else list(feature_names)
         task = {} if format == "json" else cls._imported_task()
-        model, estimator = (
-            _read(path, format, Names(None, features, labels, levels, offset, **task)),
-            cls(),
-        )
+        missing = () if missing_values is None else np.atleast_1d(missing_values).tolist()
+        names = Names(None, features, labels, levels, offset, **task)
+        model = _read(path, format, replace(names, missing_values=tuple(map(text_of, missing))))
+        estimator = cls()
         if (found := model.schema.target.task) not in cls._tasks:
             other = next(k for k in Estimator.__subclasses__() if found in k._tasks).__name__
             raise GBDTError(

@@ -30,6 +30,10 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     _tasks = ("binary", "multiclass", "multilabel")
 
+    @classmethod
+    def _imported_task(cls) -> dict[str, Any]:
+        return {"task": "binary"}
+
     @by_partition
     def predict(self, X: Data) -> Array:
         """Return the predicted class [row], as one of `classes_`, or the classes [row, target]."""

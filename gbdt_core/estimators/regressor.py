@@ -1,6 +1,7 @@
 """The scikit-learn regressor. Released pickles name this module, so it must keep its path."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -20,6 +21,10 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """
 
     _tasks = ("regression", "multioutput")
+
+    @classmethod
+    def _imported_task(cls) -> dict[str, Any]:
+        return {"task": "regression"}
 
     @by_partition
     def predict(self, X: Data) -> Floats:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table, as_table
 from gbdt_core.data.cells import unmasked
+from gbdt_core.data.missing import MissingValues
 from gbdt_core.data.sparse import SparseRows
 from gbdt_core.data.table import is_frame
 from gbdt_core.errors import GBDTError, Notice
@@ -74,7 +75,7 @@ class Reader:
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
         self._model, self._encoder, self._owner = model, model.encoder, owner
-        self._absent = absent
+        self._absent = np.nan if model.schema.absent_is_missing else absent
         # A matrix of numbers takes a shortcut, unless the model needs word scores beside them.
         self._row_shape = (
             None if model.forest.features.word_scores or model.forecaster else (len(names),)
@@ -97,14 +98,23 @@ class Reader:
                 )
         if issparse(X):
             values = to_sparse(X, self._absent)
-            if self._model.schema.offset is None and all(
-                c.type == "number" for c in self._model.schema.columns
-            ):
-                return Encoded(cast(Floats, values.columns(self.used)))
+            schema = self._model.schema
+            if schema.offset is None and all(c.type == "number" for c in schema.columns):
+                missing = MissingValues(schema.missing_values).numbers
+                return Encoded(cast(Floats, _blanked(values.columns(self.used), missing)))
             X = values.dense()
         rows = self._model.encode(to_table(X, self.names))
         warn(rows.warnings)
         return rows
+
+
+def _blanked(values: SparseRows, missing: Sequence[float]) -> SparseRows:
+    """Return sparse rows in which these numbers are missing, whether they are stored or absent."""
+    if not missing:
+        return values
+    matrix = values.matrix.copy()
+    matrix.data[np.isin(matrix.data, missing)] = np.nan
+    return SparseRows(matrix, np.nan if values.absent in missing else values.absent)
 
 
 def _has_names(X: Data) -> bool:

@@ -11,6 +11,7 @@ from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.objectives import classification, forecast, ranking, regression, several, survival
 from gbdt_core.objectives.base import AveragedObjective, Objective
 from gbdt_core.objectives.links import LinkName
+from gbdt_core.objectives.proportion import Proportion
 from gbdt_core.objectives.tasks import NUMBER_TASKS, PART_TASKS
 from gbdt_core.params import Params
 
@@ -33,7 +34,8 @@ OBJECTIVES: dict[str, list[type[Objective]]] = {
     "multilabel": [several.MultiLabel],
     "forecast": [forecast.ForecastMedian, forecast.ForecastMean],
 }
-
+# A stored model may have these too, but no request can train one.
+_ONLY_IMPORTED: dict[str, list[type[Objective]]] = {"regression": [Proportion]}
 
 CLUSTER_TASKS = ("regression", "binary", "multiclass")
 
@@ -95,7 +97,7 @@ def restore_objective(target: Target, stored: Mapping[str, Any], n_outputs: int)
     if has_parts != bool(target.parts or target.task in PART_TASKS) or not all(roles):
         raise malformed("its target does not suit its task")
     loss, n_quantiles = stored.get("loss"), len(stored.get("quantiles") or ())
-    for kind in OBJECTIVES[target.task]:
+    for kind in OBJECTIVES[target.task] + _ONLY_IMPORTED.get(target.task, []):
         try:
             objective = _build(kind, target, stored, is_loss_known=loss is not None)
         except ValueError:

@@ -12,6 +12,7 @@ from gbdt_core.data.schema import Column, ColumnType, Schema
 _NOT_OPTIONS = frozenset(
     {"low", "high", "has_missing", "is_ordered", "is_fraction"}
     | {"weight", "offset", "offered", "layout", "file_columns"}
+    | {"absent_is_missing", "fills_merged_cells"}  # a file's reader has applied these already
 )
 # These hold for the whole table, but bear on one type of column.
 _ONLY_FOR: dict[str, ColumnType] = {

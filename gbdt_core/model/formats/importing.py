@@ -10,17 +10,19 @@ import numpy as np
 from pydantic import ValidationError
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
-from gbdt_core.data import Column, Schema
+from gbdt_core.data import Column, Schema, Target
 from gbdt_core.data.cells import listed, shown, text_of
+from gbdt_core.data.schema import Task
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.limits import Limits
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import Forest, fingerprint
+from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.proportion import Proportion
 from gbdt_core.objectives.registry import imported_objective
-from gbdt_core.objectives.tasks import number_target
 
 # A short file can name many levels and many splits, and each split takes a bit for every level.
 MAX_CATEGORY_BYTES = 2**26
@@ -36,21 +38,27 @@ class Names:
     classes: Sequence[Any] | None = None
     level_order: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # in the order of codes
     offset: str | None = None  # the column of `base_margin` or `init_score`
-    task: Literal["ranking", "survival"] | None = None  # without it, such a model is a regression
+    # It follows from the objective if left out. "regression" and "binary" are preferences, which
+    # count only where the objective serves that task too.
+    task: Literal["regression", "binary", "ranking", "survival"] | None = None
     group: str | None = None
     event: str | None = None
+    missing_values: Sequence[str] = ()  # such as XGBoost's `missing`
 
     def levels_by_feature(self, features: Sequence[str]) -> dict[int, tuple[str, ...]]:
         """Return the given levels by their feature's position. `features` are the file's names."""
         positions = {name: i for i, name in enumerate(self.feature_names or features)}
+        found = {}
         for name, levels in self.level_order.items():
-            if name not in positions or len(set(map(level_text, levels))) < len(levels):
+            position = positions.get(name, positions.get(name.replace(" ", "_")))
+            if position is None or len(set(map(level_text, levels))) < len(levels):
                 message = (
                     f"level_order names {shown(name)}, but that is no feature, or a level of it is "
                     f"repeated. The features are {listed(list(positions), 20)}."
                 )
                 raise GBDTError("invalid_option", message)
-        return {positions[k]: tuple(map(level_text, v)) for k, v in self.level_order.items()}
+            found[position] = tuple(map(level_text, levels))
+        return found
 
 
 def level_text(level: object) -> str:
@@ -144,10 +152,12 @@ class ImportedModel:
     library: str
     objective: str  # that library's name for it
     link: Link
+    tasks: Sequence[Task]  # those that the objective serves, the usual first, if its link hides it
     features: Sequence[str]
     categories: dict[int, CategoryCodes]  # by the position of the feature
     base: Floats  # [output]
     trees: Sequence[ImportedTree]  # round by round
+    absent_is_missing: bool = False  # as in `Schema`
 
     def with_levels(self, given: Mapping[int, Sequence[str]]) -> "ImportedModel":
         """Return it with the levels that the user gave, by feature. A number is then ordered."""
@@ -176,13 +186,7 @@ class ImportedModel:
         `listed_go_left` says which way a category split sends the codes that it lists.
         """
         columns, target = self._columns(names.feature_names), names.target or "target"
-        wanted = number_target(
-            target, names.task or "regression", group=names.group, event=names.event
-        )
-        if (names.group, names.event) != (wanted.group, wanted.event):
-            message = "group goes with task=ranking, and event with task=survival. Set task."
-            raise GBDTError("invalid_option", message)
-        objective = imported_objective(self.link.name, len(self.base), wanted, names.classes)
+        objective = self._objective(names, target, columns)
         if target in {column.name for column in columns}:
             message = f'A feature is called "{target}". Give target another name.'
             raise GBDTError("invalid_option", message)
@@ -191,13 +195,53 @@ class ImportedModel:
         ):
             message = "offset needs a model with one output, and a column of its own. Leave it out."
             raise GBDTError("invalid_option", message)
-        schema = Schema(columns, objective.target, offset=names.offset)
+        schema = Schema(
+            columns,
+            objective.target,
+            offset=names.offset,
+            missing_values=tuple(names.missing_values),
+            absent_is_missing=self.absent_is_missing,
+        )
         forest = self._forest(listed_go_left)
         forest.validate(columns)
         digest, params = fingerprint(schema, forest, objective), {"objective": self.objective}
         provenance = {"version": VERSION, "imported_from": self.library, "fingerprint": digest}
         report = Report("imported", params=params, provenance=provenance, warnings=list(warnings))
         return Model(schema, forest, objective, report)
+
+    def _task(self, names: Names) -> Task | None:
+        """Return the task, or None if it follows from the link and the number of outputs."""
+        if names.task in self.tasks:
+            return names.task
+        if names.task == "ranking":  # the scores of any regression can put rows in order
+            return names.task
+        if names.task == "survival":
+            message = (
+                f'task=survival needs a Cox model, but the objective "{self.objective}" predicts '
+                "no risk. Leave task and event out, and the model answers as its library does."
+            )
+            raise GBDTError("invalid_option", message)
+        if names.classes is not None and "binary" in self.tasks:
+            return "binary"
+        return self.tasks[0] if self.tasks else None
+
+    def _objective(self, names: Names, target: str, columns: Sequence[Column]) -> Objective:
+        task = self._task(names)
+        if (names.group and task != "ranking") or (names.event and task != "survival"):
+            message = "group goes with task=ranking, and event with task=survival. Set task."
+            raise GBDTError("invalid_option", message)
+        taken = {target, *(column.name for column in columns)}
+        wanted = Target(target, "regression")
+        if task == "ranking":
+            wanted = Target(target, task, group=names.group or _free_name("group", taken))
+        elif task == "survival":
+            wanted = Target(target, task, event=names.event or _free_name("event", taken))
+        if task != "regression" or self.link.name != "logit":
+            return imported_objective(self.link.name, len(self.base), wanted, names.classes)
+        if len(self.base) > 1:
+            remedy = "Import a model for each target or, if they are classes, set classes."
+            raise unsupported(f'several targets under "{self.objective}"', remedy)
+        return Proportion(wanted, is_loss_known=False)
 
     def _columns(self, given: Sequence[str] | None) -> tuple[Column, ...]:
         names = self.features if given is None else given
@@ -240,6 +284,13 @@ class ImportedModel:
                     raise unsupported(what, "Merge the rare levels.")
             trees.append(_renumbered(tree.nodes, order))
         return Forest.from_trees(features, self.base, trees, np.array(bits, np.uint8))
+
+
+def _free_name(name: str, taken: Collection[str]) -> str:
+    """Return a default name for a column, so that no feature is mistaken for that column."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _breadth_first(nodes: Records) -> Ints:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.data.cells import shown
-from gbdt_core.errors import GBDTError, Notice, malformed
+from gbdt_core.data.numbers import parse_number
+from gbdt_core.data.schema import Task
+from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
@@ -25,6 +26,10 @@ LINKS: dict[str, Link] = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), Log()),
     **dict.fromkeys(("binary", "cross_entropy"), Logit()),
     "multiclass": Softmax(),
+}
+TASKS: dict[str, Sequence[Task]] = {  # as in `ImportedModel`
+    **dict.fromkeys(("lambdarank", "rank_xendcg"), ("ranking", "regression")),
+    "cross_entropy": ("regression", "binary"),
 }
 IS_CATEGORY, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # bits of decision_type
 TINY = float(np.float32(1e-35))  # LightGBM reads anything this close to zero as zero
@@ -77,15 +82,16 @@ def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
         raise malformed("feature_infos does not match feature_names")
     codes, frame_levels = _codes(infos, trees), [] if given else _frame_levels(tail)
     categories = {i: CategoryCodes(tuple(map(str, c.tolist())), c) for i, c in codes.items()}
-    warnings = []
     if frame_levels:
         declared = sorted(_declared_categories(tail) | codes.keys())
-        warnings = _check_pairing(frame_levels, declared, codes, infos, features)
+        _check_pairing(frame_levels, declared, codes, infos)
         texts = (list(map(importing.level_text, levels)) for levels in frame_levels)
         categories = dict(zip(declared, map(CategoryCodes.named, texts), strict=True))
     base = np.zeros(n_outputs)  # the first round's leaves include the base value
-    model = importing.ImportedModel("lightgbm", objective, link, features, categories, base, trees)
-    return model.with_levels(given).build(names, listed_go_left=True, warnings=warnings)
+    model = importing.ImportedModel(
+        "lightgbm", objective, link, TASKS.get(objective, ()), features, categories, base, trees
+    )
+    return model.with_levels(given).build(names, listed_go_left=True)
 
 
 def _parse(words: Sequence[str], dtype: DTypeLike, key: str) -> Any:
@@ -217,8 +223,7 @@ def _check_pairing(
     declared: list[int],
     codes: dict[int, Ints],
     infos: Sequence[str],
-    features: Sequence[str],
-) -> list[Notice]:
+) -> None:
     """Refuse to pair the lists of pandas levels with the `declared` features, if that may be wrong.
 
     The file does not say whose levels a list holds. An ordered category has a list, though it is
@@ -227,7 +232,7 @@ def _check_pairing(
     counts = {i: int(each.max(initial=-1)) + 1 for i, each in codes.items()}
     if len(declared) != len(frame_levels):
         raise _unknown_pairing()
-    bounds, notices = [-1, *declared, len(infos)], []
+    bounds = [-1, *declared, len(infos)]
     for k, (i, levels) in enumerate(zip(declared, frame_levels, strict=True)):
         if counts.get(i, 0) > len(levels):
             raise _unknown_pairing()
@@ -239,14 +244,15 @@ def _check_pairing(
         )
         if rivals and not (is_usual and counts.get(i) == len(levels)):
             raise _unknown_pairing()
-        if rivals and len(levels) > 2:
-            message = (
-                f"The levels {shown(levels[0])} to {shown(levels[-1])} are taken for those of "
-                f"{shown(features[i])}. If they are those of {shown(features[rivals[0]])}, an "
-                "ordered category, import the model again with level_order."
-            )
-            notices.append(Notice("levels_assumed", features[i], message))
-    return notices
+        # A rival that is wrongly taken for a number refuses words, so only numbers can be misread.
+        if rivals and _pass_for_other_codes(levels):
+            raise _unknown_pairing()
+
+
+def _pass_for_other_codes(levels: list[Any]) -> bool:
+    """Say whether all levels are numbers, and not the very codes that stand for them."""
+    numbers = [parse_number(importing.level_text(level))[0] for level in levels]
+    return not any(map(math.isnan, numbers)) and numbers != list(range(len(levels)))
 
 
 def _unknown_pairing() -> GBDTError:

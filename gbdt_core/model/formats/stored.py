@@ -6,7 +6,7 @@ cannot break a file. Reading trusts nothing, and takes lists in place of arrays,
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Annotated, Any, cast
 
 import numpy as np
@@ -262,6 +262,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     def build(self) -> Model:
         schema, columns, background = self.schema_, self.schema_.columns, self.background
         _check_schema(schema)
+        if self.format_version < 3:
+            schema = replace(schema, fills_merged_cells=False)
         forest = self.forest.build(columns)
         objective = restore_objective(schema.target, dict(self), forest.n_outputs)
         width = forest.features.width(len(columns))

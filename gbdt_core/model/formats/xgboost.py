@@ -1,17 +1,21 @@
 """Read the JSON or the UBJSON that XGBoost's `save_model` writes."""
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, FailFast, Field, ValidationError
+from pydantic import BaseModel, FailFast, Field, Json, ValidationError
 from ubjson import decoder as ubjson  # the C decoder allocates whatever length an array claims
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import shown
-from gbdt_core.errors import Notice, malformed
+from gbdt_core.data.cells import shown, text_of
+from gbdt_core.data.schema import Task
+from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
@@ -27,6 +31,11 @@ LINKS: dict[str, Link] = {
     **dict.fromkeys(("survival:cox", "survival:aft"), Log()),
     **dict.fromkeys(("binary:logistic", "reg:logistic"), Logit()),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), Softmax()),
+}
+TASKS: dict[str, Sequence[Task]] = {  # as in `ImportedModel`
+    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), ("ranking", "regression")),
+    "survival:cox": ("survival", "regression"),
+    "reg:logistic": ("regression", "binary"),
 }
 # A model trained on integer codes does not say how many there were, so this many past the last
 # that a split lists become levels, as far as the size of the file allows.
@@ -82,7 +91,7 @@ class Ensemble(BaseModel):
     trees: ListOf[Tree] = []
     tree_info: Indices = []  # each tree's output
     iteration_indptr: Indices = []
-    cats: Categories = Categories()
+    cats: Categories | None = None  # since XGBoost 3.1
     weight_drop: ListOf[float] = []  # each tree's weight under dropout, since XGBoost 3.3
 
 
@@ -109,9 +118,16 @@ class Objective(BaseModel):
     name: str
 
 
+class SavedEstimator(BaseModel):
+    """What one of XGBoost's scikit-learn estimators says of itself."""
+
+    kind: str = Field("", alias="_estimator_type")
+    missing: float | None = None  # before XGBoost 2
+
+
 class Attributes(BaseModel):
     best_iteration: int | None = Field(None, ge=0)
-    scikit_learn: str | None = None
+    scikit_learn: Json[SavedEstimator] | None = None
 
 
 class Learner(BaseModel):
@@ -154,16 +170,32 @@ def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     order = _round_by_round(ensemble.tree_info[:n_trees], n_outputs)
     trees = [_tree(ensemble.trees[t], weights[t]) for t in order]
     given = names.levels_by_feature(features)
-    named = {i: e for i, e in enumerate(ensemble.cats.enc) if e.values and i not in given}
+    encodings = ensemble.cats.enc if ensemble.cats else []
+    named = {i: e for i, e in enumerate(encodings) if e.values and i not in given}
     categories = _categories(learner.feature_types, named, trees, len(data))
-    for i in sorted(categories.keys() - named.keys() - given.keys()):
-        name = (names.feature_names or features)[i : i + 1]
-        warnings += map(_codes_only_warning, name)
+    if ensemble.cats is None:
+        for position, name in enumerate(learner.feature_names):
+            if position in categories and position not in given:
+                raise _unnamed_levels_error(name)
     link = LINKS[objective]
     # A base_margin takes the place of the base score.
     base = np.zeros(n_outputs) if names.offset else _base(shape.base_score, link, n_outputs)
-    model = importing.ImportedModel("xgboost", objective, link, features, categories, base, trees)
+    tasks = TASKS.get(objective, ())
+    model = importing.ImportedModel(
+        "xgboost", objective, link, tasks, features, categories, base, trees, absent_is_missing=True
+    )
+    if estimator := learner.attributes.scikit_learn:
+        names = _completed(names, estimator)
     return model.with_levels(given).build(names, listed_go_left=False, warnings=warnings)
+
+
+def _completed(names: Names, estimator: SavedEstimator) -> Names:
+    """Return the user's names, and what the estimator that saved the file adds to them."""
+    if estimator.kind == "classifier" and names.task is None:
+        names = replace(names, task="binary")
+    if estimator.missing is not None and math.isfinite(estimator.missing):
+        names = replace(names, missing_values=[*names.missing_values, text_of(estimator.missing)])
+    return names
 
 
 def _from_ubjson(data: bytes) -> Any:
@@ -171,9 +203,17 @@ def _from_ubjson(data: bytes) -> Any:
     if _EMPTY_TYPE.search(data):  # an array of these takes no bytes, whatever length it claims
         raise malformed("its UBJSON has an array of a type that XGBoost never writes")
     try:
-        return ubjson.loadb(_EMPTY_LIST.sub(b"[]", data), no_bytes=True)
+        return ubjson.loadb(_EMPTY_LIST.sub(b"[]", data), no_bytes=True, object_hook=_checked)
     except (ubjson.DecoderException, RecursionError, MemoryError, OverflowError, ValueError):
         raise malformed("its UBJSON is damaged") from None
+
+
+def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+    """Refuse a UBJSON object with a high-precision number, which could take hours to convert."""
+    for value in fields.values():
+        if Decimal in map(type, value if isinstance(value, list) else [value]):
+            raise ValueError("XGBoost writes no high-precision numbers")
+    return fields
 
 
 def _ensemble(booster: Booster) -> tuple[Ensemble, list[float]]:
@@ -311,13 +351,14 @@ def _categories(
     return found
 
 
-def _codes_only_warning(name: str) -> Notice:
+def _unnamed_levels_error(name: str) -> GBDTError:
+    """Refuse a data frame's category, of which XGBoost before 3.1 kept only the codes."""
     message = (
-        f"The file does not name the levels of {shown(name)}, so only their codes 0, 1, 2 and so "
-        "on will do. To send the levels themselves, import it with level_order, which lists them "
-        "in the order of their codes."
+        f"The file does not name the levels of {shown(name)}, so they cannot be matched to its "
+        "splits. Set level_order to those levels, in the order of their codes. If the column "
+        "holds the codes themselves, list 0, 1, 2 and so on."
     )
-    return Notice("codes_only", name, message)
+    return GBDTError("unsupported_model", message, name)
 
 
 def _level_names(encoding: Encoding) -> tuple[str, ...]:

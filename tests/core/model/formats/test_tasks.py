@@ -58,7 +58,7 @@ def test_rankers_are_imported_as_what_they_are():
         .encode(),
     }
     for format, data in files.items():
-        assert read_model(data, format).schema.target.task == "regression"
+        assert read_model(data, format).schema.target.task == "ranking"
         metrics = evaluate(
             read_model(data, format, names),
             as_table(dict(zip("abcdyq", [*x.T, y, q], strict=True))),

@@ -11,7 +11,7 @@ import xgboost
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.formats.exchange import read_model
 from gbdt_core.model.formats.importing import Names
-from tests.core.fitting import answer, warning_codes
+from tests.core.fitting import answer
 
 RANDOM = np.random.default_rng(0)
 CODES, OTHER, NOISE = RANDOM.integers(3, size=300), RANDOM.integers(3, size=300), RANDOM.random(300)
@@ -29,7 +29,8 @@ def test_levels_can_be_named_where_xgboost_has_only_codes():
     file = json.loads(booster.save_raw("json"))
     file["learner"]["gradient_booster"]["model"].pop("cats", None)  # as before XGBoost 3.1
     data = json.dumps(file).encode()
-    assert warning_codes(read_model(data, "xgboost")) == {"codes_only"}
+    with pytest.raises(GBDTError, match='levels of "c".*level_order'):
+        read_model(data, "xgboost")
     named = read_model(data, "xgboost", Names(level_order={"c": [10, 20, 30]}))
     np.testing.assert_allclose(raw(named, frame), booster.predict(rows), rtol=1e-5)
 
