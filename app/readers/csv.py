@@ -18,6 +18,7 @@ import polars as pl
 
 from app.readers.layout import SAMPLE_ROWS, Row, find_header, no_rows_error
 from app.readers.options import FileOptions
+from app.readers.quotes import with_quotes_escaped
 from app.readers.text import (
     BLOCK_BYTES,
     count_byte,
@@ -180,6 +181,8 @@ def _records(
     padding = re.compile(rf'(?<!")" +(?={re.escape(delimiter)}|\r|$)')
     blanks = " \t\r\n\x1a".replace(delimiter, "")
     latest = ""
+    if delimiter == "\t":
+        lines = with_quotes_escaped(lines)
 
     def feed() -> Iterator[str]:
         nonlocal latest

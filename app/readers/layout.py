@@ -4,24 +4,25 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, zip_longest
 from typing import Any
 
 import numpy as np
 
 from app.readers.options import FileOptions
+from app.readers.totals import find_totals
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Schema, Table
-from gbdt_core.data.cells import MISSING, Cells, distinct_texts, is_blank, shown, text_of
+from gbdt_core.data.cells import MISSING, Cells, is_blank, shown, text_of
 from gbdt_core.data.dates import parse_date
 from gbdt_core.data.numbers import parse_number
-from gbdt_core.data.parsing import parse
 from gbdt_core.data.table import Layout, checked_names, repeated_name
 from gbdt_core.errors import GBDTError, Notice
 
 SAMPLE_ROWS = 100
 Row = tuple[int, Sequence[Any]]  # a line number, and the cells of the row that starts there
 _YEAR = re.compile(r"(1[89]|2[01])[0-9]{2}")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totaal|totale|合计|总计|合計", re.I)
+_MOST_LEVELS = 4  # the lines that the names of columns may take
 
 
 @dataclass(frozen=True)
@@ -52,26 +53,115 @@ def find_header(sample: Sequence[Row], options: FileOptions) -> Header:
         return _without_header(*rows[0], options)
     is_settled = options.skip_rows is not None or (options.header and any(grid[0][1:]))
     at = 0 if is_settled else _header_position(grid)
-    line, names = rows[at]
-    is_trusted = is_settled or options.header or options.is_trained_header(names)
-    if not is_trusted and (value := _value_among_names(names, grid[at + 1 :])):
+    if stacked := _stacked_header(grid, at):
+        first, last, names = stacked
+    else:
+        first = last = at
+        names = grid[at]
+        is_trusted = is_settled or options.header or options.is_trained_header(names)
+        if not is_trusted:
+            _refuse_values(rows[at][0], names, grid[at + 1 :])
+    line = rows[last][0]
+    names = _fitted(names, grid[last + 1 :])
+    names = [name or _default_name(position) for position, name in enumerate(names)]
+    if len(set(names)) < len(names):
+        raise repeated_name(Counter(names).most_common(1)[0][0], line)
+    if not first:
+        return Header(line, names, [])
+    message = (
+        f"Line {rows[first][0]} is taken for the header, and the lines above it for a title. "
+        "If the header is elsewhere, set skip_rows to the number of lines above it."
+    )
+    return Header(line, names, [Notice("title_skipped", None, message)])
+
+
+def _refuse_values(line: int, names: Sequence[str], below: Sequence[Sequence[str]]) -> None:
+    """Refuse a header that looks like a row of data."""
+    if value := _value_among_names(names, below):
         message = (
             f"Line {line} holds values, such as {shown(value)}, where the column names should be. "
             "If the file has no header, set header to false. If these are the names, set header "
             f"to true, or skip_rows to {line - 1}."
         )
         raise GBDTError("no_header", message, row=line)
-    names = _fitted(names, grid[at + 1 :])
-    names = [name or _default_name(position) for position, name in enumerate(names)]
-    if len(set(names)) < len(names):
-        raise repeated_name(Counter(names).most_common(1)[0][0], line)
-    if not at:
-        return Header(line, names, [])
-    message = (
-        f"Line {line} is taken for the header, and the lines above it for a title. "
-        "If the header is elsewhere, set skip_rows to the number of lines above it."
-    )
-    return Header(line, names, [Notice("title_skipped", None, message)])
+
+
+def _stacked_header(grid: Sequence[Sequence[str]], at: int) -> tuple[int, int, list[str]] | None:
+    """Return the first and last row of a header of several lines, and the names that they give.
+
+    `at` is the row that would be taken for a header of one line. Return None if it is one.
+    """
+    for first in sorted({0, at}):
+        for last in range(first + 2, min(first + _MOST_LEVELS + 1, len(grid) - 1)):
+            if n_index := _index_width(grid[first:last], grid[last], grid[last + 1 :]):
+                names = _joined_names([level[n_index:] for level in grid[first:last]])
+                return first, last, [*grid[last][:n_index], *names]
+    if not _repeats_a_name(grid[at]) or any(map(_is_measure, grid[at])):
+        return None
+    # Names repeat where a line above groups them, or where a line below tells them apart.
+    for first in range(max(at - 1, 0), min(at + 1, len(grid) - 2)):
+        upper, lower, below = grid[first], grid[first + 1], grid[first + 2 :]
+        if len(upper) == len(lower) and _has_word_over_values([lower], below):
+            names = _joined_names([upper, lower])
+            if not _repeats_a_name(names) and not _value_among_names(lower, below):
+                return first, first + 1, names
+    return None
+
+
+def _index_width(
+    levels: Sequence[Sequence[str]], last: Sequence[str], below: Sequence[Sequence[str]]
+) -> int:
+    """Return how many columns the `last` line of a header names, or 0 if it is no such line.
+
+    pandas writes a line for each of the `levels` of its columns' names. It then writes one that
+    holds only the names of the first columns, which are its index.
+    """
+    n_index = sum(map(bool, last))
+    if not all(last[:n_index]) or any(map(_is_value, last)):
+        return 0
+    if not all(len(level) > n_index and level[n_index] for level in levels):
+        return 0
+    # A second row of data that has only its label looks the same, but for the words above it.
+    if _has_word_over_values(levels[1:], below) or _repeats_a_name(levels[0]):
+        return n_index
+    return 0
+
+
+def _has_word_over_values(lines: Sequence[Sequence[str]], below: Sequence[Sequence[str]]) -> bool:
+    """Say whether the lines have a word in a column that holds only numbers or dates `below`."""
+    for line in lines:
+        for position, text in enumerate(line):
+            if text.lower() in MISSING or _is_value(text):
+                continue
+            cells = [row[position] for row in below if position < len(row)]
+            cells = [cell for cell in cells if cell.lower() not in MISSING]
+            if cells and all(map(_is_value, cells)):
+                return True
+    return False
+
+
+def _joined_names(levels: Sequence[Sequence[str]]) -> list[str]:
+    """Return the first level of names if its names differ, and else each column's levels joined."""
+    if all(levels[0]) and not _repeats_a_name(levels[0]):
+        return list(levels[0])
+    spread = [_spread(level) for level in levels[:-1]]
+    columns = zip_longest(*spread, levels[-1], fillvalue="")
+    return [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
+
+
+def _spread(groups: Sequence[str]) -> list[str]:
+    """Return a line of names in which each also stands for the blank cells to its right."""
+    return list(accumulate(groups, lambda previous, name: name or previous))
+
+
+def _repeats_a_name(names: Sequence[str]) -> bool:
+    filled = [name for name in names if name]
+    return len(set(filled)) < len(filled)
+
+
+def _is_measure(text: str) -> bool:
+    """Say whether a cell is a number or a date, other than a year, which may name a column."""
+    return _is_value(text) and not _YEAR.fullmatch(text)
 
 
 def _without_header(line: int, cells: Sequence[str], options: FileOptions) -> Header:
@@ -184,40 +274,20 @@ def no_rows_error() -> GBDTError:
 
 
 def without_extras(table: Table) -> Table:
-    """Return a training table without empty rows, unnamed empty columns and a row of totals."""
-    warnings, kept = list(table.warnings), []
-    for position, name in enumerate(table.names):
-        if name == _default_name(position):
-            if is_blank(table.column(position)).all():
-                continue
-            message = (
-                f"Column {position + 1} has no name, so it is called {shown(name)}. "
-                "If it only numbers the rows, leave it out with ignore."
-            )
-            warnings.append(Notice("unnamed_column", name, message))
-        kept.append(position)
+    """Return a table of observations without empty rows, unnamed empty columns and totals."""
+    kept = [
+        position
+        for position, name in enumerate(table.names)
+        if name != _default_name(position) or not is_blank(table.column(position)).all()
+    ]
     names, cells = [table.names[p] for p in kept], [table.column(p) for p in kept]
-    table = replace(table, names=names, cells=cells, warnings=warnings).without_empty_rows()
-    if table.n_rows > 2 and _ends_with_totals(table):
-        message = f"Row {table.row_number(table.n_rows - 1)} holds totals, so it is left out."
-        warnings.append(Notice("totals_skipped", None, message))
-        return table.take(slice(0, -1))
-    return table
-
-
-def _ends_with_totals(table: Table) -> bool:
-    """Return whether the last row alone is labelled as a total, and one of its cells is a sum."""
-    last = [text_of(cells[table.n_rows - 1]) for cells in table.cells]
-    label = next(position for position, text in enumerate(last) if text)
-    if not _TOTAL.fullmatch(last[label]):
-        return False
-    _, codes = distinct_texts(table.column(label))
-    if np.count_nonzero(codes == codes[-1]) > 1:
-        return False
-    for position in range(label + 1, len(last)):
-        if last[position] and _is_value(last[position]):
-            values = parse(table.raw_column(position), "number").values
-            values = np.where(np.isfinite(values), values / len(values), 0)
-            if values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3, atol=0):
-                return True
-    return False
+    table = replace(table, names=names, cells=cells).without_empty_rows()
+    totals = find_totals(table)
+    if not len(totals):
+        return table
+    first = table.row_number(totals[0])
+    message = f"Row {first} holds totals, so it is left out."
+    if len(totals) > 1:
+        message = f"Row {first} and {len(totals) - 1:,} more hold totals, so they are left out."
+    table = replace(table, warnings=[*table.warnings, Notice("totals_skipped", None, message)])
+    return table.take(np.delete(np.arange(table.n_rows), totals))

@@ -120,9 +120,12 @@ def test_workbooks_with_durations_merged_cells_and_bare_formulas(client):
     for i in range(8):
         sheet.append([timedelta(minutes=30 * i), f"t{i // 2}", "=1+1" if i == 3 else i, i / 3])
     sheet.merge_cells("B2:B3")
-    found = inspected(client, saved(book))
-    assert found["columns"]["took"]["type"] == "number"
-    assert {"merged_cells", "formulas_without_values"} <= codes(found)
+    refused = refusal(post(client, saved(book), "/tables/inspect"), 422)
+    assert '"sum", row 5: the cell is a formula' in refused["detail"]
+    sheet["C5"] = 2
+    columns = inspected(client, saved(book))["columns"]
+    assert columns["took"]["type"] == "number"
+    assert columns["team"]["missing_share"] == 0
 
 
 def test_a_first_sheet_of_notes_points_to_the_others(client):
