@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
+from gbdt_core.data import placeholders
 from gbdt_core.data.cells import (
     MISSING,
     Cells,
@@ -22,25 +23,22 @@ from gbdt_core.data.cells import (
     typed_numbers,
 )
 from gbdt_core.data.dates import parse_date
+from gbdt_core.data.identifiers import UNIQUE_SHARE, are_ids, may_hold_ids
 from gbdt_core.data.leakage import LeakageDetector
 from gbdt_core.data.levels import UNSEEN, Levels, find_levels
-from gbdt_core.data.missing import find_placeholder
+from gbdt_core.data.mixtures import MOST_SPELLINGS, Mixture, check_one_unit, is_word
 from gbdt_core.data.numbers import has_codes, parse_number
 from gbdt_core.data.options import Roles, TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
 from gbdt_core.data.schema import Column, ColumnType, DateForm, Schema, Target
 from gbdt_core.data.table import RawColumn, Table, fold
 from gbdt_core.data.text import Texts, are_phrases
-from gbdt_core.data.units import common_unit, count_units
+from gbdt_core.data.units import common_unit
 from gbdt_core.data.zones import Zone
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 
-# A column is plainly numbers or dates, and a word in it a mistake, from this share of its cells
-# and above this many distinct values.
-PLAIN_SHARE, PLAIN_DISTINCT = 0.95, 20
-# Text is an id or free text from this share of distinct values, given enough rows to tell.
-UNIQUE_SHARE, UNIQUE_ROWS = 0.9, 20
+UNIQUE_ROWS = 20  # it takes this many to tell that texts are ids
 
 # The type of `objectives.tasks.infer_target`, which is passed in because it knows the tasks.
 TargetReader = Callable[
@@ -62,6 +60,8 @@ class InferredColumn:
     date_form: DateForm | None = None
     mixed: ParsedColumn | None = None  # of a category with some numbers or dates: the failed parse
     texts: Texts | None = None  # of a text column
+    missing_words: tuple[str, ...] = ()  # as in `Column`
+    missing_numbers: tuple[float, ...] = ()  # as in `Column`
     warnings: list[Notice] = field(default_factory=list)
 
     @property
@@ -126,13 +126,12 @@ class SchemaInference:
                 self.target, self.labels, self.target_warnings = infer_target(
                     self._raw_targets, options, are_categories, limits
                 )
+                self._check_targets(options)
         self._resolve([column for p, column in parsed.items() if p not in self.errors])
         for position in self.roles.features:
             if position not in self.errors:
-                if self._is_text(position):
-                    self.columns[position].make_text()
-                if column := self._describe(position):
-                    self.used[position] = column
+                with self._checking(position):
+                    self._use(position, is_listed=options.columns is not None)
 
     def schema(self) -> Schema:
         """Return the schema that `run` has found."""
@@ -171,7 +170,8 @@ class SchemaInference:
             has_classes = [each.classes is not None for each in self.target.parts or [self.target]]
             detectors = list(map(LeakageDetector, np.atleast_2d(labels.T), has_classes))
         for (position, column), column_values in zip(self.used.items(), values, strict=True):
-            if column.type == "number" and (found := find_placeholder(column_values)):
+            may_hide_gaps = column.type == "number" and not self.columns[position].is_declared
+            if may_hide_gaps and (found := placeholders.find_outlying_value(column_values)):
                 self.columns[position].warn(
                     "possible_missing_value",
                     f"has {text_of(found[0])} in {found[1]:.1%} of its rows, far from all its "
@@ -190,6 +190,44 @@ class SchemaInference:
         of_columns = (notice for column in self.columns.values() for notice in column.warnings)
         return [*self.table.warnings, *self.target_warnings, *of_columns]
 
+    def _check_targets(self, options: TableOptions) -> None:
+        """Refuse a target that has placeholders or several units, unless its type was given."""
+        targets = self.target.parts or [self.target]
+        labels = np.atleast_2d(self.labels.T)
+        for k, position in enumerate(self.roles.targets):
+            raw, classes = self._raw_targets[k], targets[k].classes
+            if position in self.roles.types:
+                continue
+            if classes is None:
+                placeholders.check_target(raw, labels[k])
+            elif options.task is None:
+                remedy = 'If they are classes, set task to "multiclass".'
+                check_one_unit(raw, list(map(text_of, classes)), labels[k], remedy)
+
+    def _use(self, position: int, is_listed: bool) -> None:
+        """Add a column to those that are used, unless it is of no use.
+
+        `is_listed` says whether the option `columns` names it.
+        """
+        column = self.columns[position]
+        if self._is_text(position):
+            column.make_text()
+        is_time = position == self.roles.special.get("time")
+        is_inferred_number = column.type == "number" and not column.is_declared and not is_time
+        is_suspect = is_inferred_number and not is_listed and may_hold_ids(self.table, position)
+        if is_suspect and are_ids(column.raw, column.values):
+            column.warn(
+                "id_column",
+                "holds whole numbers that differ from row to row, like an id or a row number, so "
+                f'it is left out. To use it, set types.{column.raw.name} to "number".',
+            )
+            return
+        described = self._describe(position)
+        if described and is_inferred_number and _blank_nines(column, described):
+            described = describe_column(column)
+        if described:
+            self.used[position] = described
+
     def _is_text(self, position: int) -> bool:
         column = self.columns[position]
         is_prose = self.infers_text and column.is_id_like and are_phrases(column.levels)
@@ -202,7 +240,7 @@ class SchemaInference:
         raw = self._raw_column(position)
         if levels := self.roles.level_orders.get(position):
             return _ordered_category(raw, levels)
-        return infer_column(raw, self.roles.types.get(position))
+        return infer_column(raw, self.roles.types.get(position), is_input=True)
 
     def _checking(self, position: int) -> AbstractContextManager[None]:
         """Return the context of a step that may refuse the column at this position."""
@@ -219,34 +257,40 @@ class SchemaInference:
         return describe_column(self.columns[position])
 
 
-def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> InferredColumn:
+def infer_column(
+    raw: RawColumn, declared: ColumnType | None = None, is_input: bool = False
+) -> InferredColumn:
     """Return a column as numbers if all its cells are, else as dates, else as a category.
 
     A cell that does not suit the `declared` type, or a column that is plainly of one, is refused.
+    In an input, a few repeated words among numbers or dates are missing values.
     """
     raw.check_scalars()
-    mixed = None
+    mixed, holds_codes = None, False
     for kind, unit in _candidates(raw.cells, declared):
         # Dates are read as they are written, until it is known whether a time zone applies.
         parsed = parse(replace(raw, unit=unit, holds_days=True), kind)
         if not len(parsed.invalid):
-            column = InferredColumn(parsed.raw, kind, parsed.values, bool(declared), parsed)
-            return _with_zone(column, parsed) if kind == "datetime" else column
-        if unit and not declared:
-            continue  # several units are categories
-        is_valid = ~np.isnan(parsed.values)
-        values, n_valid = parsed.values[is_valid], raw.count(is_valid)
-        share = n_valid / (n_valid + raw.count(parsed.invalid))
-        if declared or (share >= PLAIN_SHARE and len(np.unique(values)) > PLAIN_DISTINCT):
-            remedy = f'To read the column as categories, set types.{raw.name} to "category".'
-            raise parsed.invalid_error(remedy)
-        if len(values) and mixed is None:
-            mixed = parsed
+            return _parsed_column(parsed, is_declared=bool(declared))
+        if declared:
+            raise parsed.invalid_error(_category_remedy(raw))
+        if np.isnan(parsed.values).all():
+            continue
+        mixture = Mixture(parsed)
+        if mixture.holds_codes:
+            mixed, holds_codes = parsed, True
+            break
+        if is_input and mixture.missing_words:
+            return _with_missing_words(parsed, mixture.missing_words)
+        if unit and not (mixture.has_many_values and mixture.has_only_words):
+            continue  # these are levels such as "2 rooms", or numbers in several units
+        mixture.check(_category_remedy(raw))
+        mixed = mixed or parsed
     levels, values = find_levels(raw.cells)
     column = InferredColumn(raw, "category", values, bool(declared), levels=levels, mixed=mixed)
     if isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum):
         _put_in_order(column, raw.cells.dtype.categories)
-    if mixed is not None:
+    if mixed is not None and not holds_codes:
         row, kinds_text = int(mixed.invalid[0]), "numbers" if mixed.type == "number" else "dates"
         column.warn(
             "mixed_column",
@@ -255,6 +299,47 @@ def infer_column(raw: RawColumn, declared: ColumnType | None = None) -> Inferred
             f"{kinds_text}, fix those cells, or list them in missing_values.",
         )
     return column
+
+
+def _category_remedy(raw: RawColumn) -> str:
+    return f'To read the column as categories, set types.{raw.name} to "category".'
+
+
+def _parsed_column(parsed: ParsedColumn, is_declared: bool = False) -> InferredColumn:
+    column = InferredColumn(parsed.raw, parsed.type, parsed.values, is_declared, parsed)
+    return _with_zone(column, parsed) if parsed.type == "datetime" else column
+
+
+def _with_missing_words(parsed: ParsedColumn, words: tuple[str, ...]) -> InferredColumn:
+    """Return a column of numbers or dates whose invalid cells are these words for a gap."""
+    column = _parsed_column(parsed)
+    column.missing_words = words
+    column.warn(
+        "read_as_missing",
+        f"has {listed(words)} in {parsed.raw.count(parsed.invalid):,} rows, which is read as "
+        f"missing. {_category_remedy(parsed.raw)}",
+    )
+    return column
+
+
+def _blank_nines(column: InferredColumn, described: Column) -> bool:
+    """Make the isolated runs of nines in a column missing, and return whether it had any."""
+    ends = (end for end in (described.low, described.high) if end is not None)
+    if not any(map(placeholders.is_nines, ends)):
+        return False
+    nines = placeholders.find_nines(placeholders.Ends.of(column.raw, column.values))
+    if not nines:
+        return False
+    is_placeholder = np.isin(column.values, nines)
+    column.values = np.where(is_placeholder, np.nan, column.values)  # not in the caller's array
+    column.missing_numbers = placeholders.with_intended(nines)
+    column.warn(
+        "read_as_missing",
+        f"has {listed(nines)} in {column.raw.count(is_placeholder):,} rows, far from all its "
+        "other values, which is read as missing. To keep it, set "
+        f'types.{described.name} to "number".',
+    )
+    return True
 
 
 def _with_zone(column: InferredColumn, parsed: ParsedColumn) -> InferredColumn:
@@ -321,7 +406,8 @@ def _candidates(cells: Cells, declared: ColumnType | None) -> list[tuple[ParsedT
     if declared or any(isinstance(cell, timedelta) for cell in sample):
         return [("number", common_unit(words))]
     kinds: list[tuple[ParsedType, str | None]] = []
-    if unit := common_unit(words):
+    with_digits = {word for word in words if not is_word(word)}
+    if len(words - with_digits) <= MOST_SPELLINGS and (unit := common_unit(with_digits)):
         kinds.append(("number", unit))
     if any(v == v for word in words for v in parse_number(word)) and not has_codes(cells):
         kinds.append(("number", None))
@@ -349,7 +435,8 @@ def describe_column(
     if column.type == "text":
         return Column(name, "text", has_missing=has_missing)
     if column.type == "category":
-        _warn_of_units(column)
+        if not column.is_declared:
+            check_one_unit(column.raw, column.levels, values, _category_remedy(column.raw))
         if column.is_id_like:
             n_values = column.raw.count(~np.isnan(values))
             kind = "text" if are_phrases(column.levels) else "category"
@@ -366,7 +453,15 @@ def describe_column(
         if not len(finite):
             return Column(name, column.type, has_missing=has_missing)
         low, high = finite.min(), finite.max()
-    return Column(name, column.type, (), float(low) + 0.0, float(high) + 0.0, has_missing)
+    return Column(
+        name,
+        column.type,
+        low=float(low) + 0.0,
+        high=float(high) + 0.0,
+        has_missing=has_missing,
+        missing_words=column.missing_words,
+        missing_numbers=column.missing_numbers,
+    )
 
 
 def _warn_of_lookalikes(column: InferredColumn) -> None:
@@ -384,15 +479,3 @@ def _warn_of_lookalikes(column: InferredColumn) -> None:
                 "If they mean the same, spell them alike.",
             )
             return
-
-
-def _warn_of_units(column: InferredColumn) -> None:
-    if column.is_declared or len(column.levels) <= PLAIN_DISTINCT:
-        return
-    units = [unit for unit, _ in count_units(column.levels[:1000]).most_common() if unit]
-    if 1 < len(units) <= 5:
-        column.warn(
-            "numbers_with_unit",
-            f"holds numbers in the units {listed(units)}, so it is read as categories. To use it "
-            "as numbers, write them all in one unit.",
-        )

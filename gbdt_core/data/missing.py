@@ -1,6 +1,5 @@
-"""Cells that stand for a missing value: those that the user lists, and those that look like it."""
+"""The cells that the user lists as standing for a missing value."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,13 +7,10 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats
-from gbdt_core.data.cells import Cells, map_texts, stored_number, take, text_of, typed_numbers
+from gbdt_core.data.cells import Cells, map_texts, stored_number, take, typed_numbers
 from gbdt_core.data.dates import parse_date, seconds
 from gbdt_core.data.numbers import MARKS, parse_number
 from gbdt_core.data.table import LazyColumns, Table
-
-_SAMPLE_ROWS = 2_000
-_NINES = re.compile(r"-?99+(\.9+)?")
 
 
 class MissingValues:
@@ -86,34 +82,3 @@ def blank_missing_values(table: Table, remembered: Sequence[str] = ()) -> Table:
         return table
     is_listed = np.isin(table.matrix, listed.numbers)
     return replace(table, matrix=np.where(is_listed, np.nan, table.matrix))
-
-
-def find_placeholder(values: Floats) -> tuple[float, float] | None:
-    """Return a value that seems to stand for "missing" in a column [row], and its share of rows.
-
-    That is the least or the greatest value, if many rows have it and no others come near it.
-    """
-    sample = np.sort(values[:: len(values) // _SAMPLE_ROWS + 1])
-    sample = sample[np.isfinite(sample)]
-    enough = max(3, len(sample) // 200)
-    if len(sample) <= enough:
-        return None
-    for end, nearby in ((sample[0], sample[enough - 1]), (sample[-1], sample[-enough])):
-        if end == nearby and _stands_apart(float(end), np.unique(sample[sample != end])):
-            return float(end), float(np.mean(values == end))
-    return None
-
-
-def _stands_apart(value: float, others: Floats) -> bool:
-    """Return whether a value lies suspiciously far beyond the other distinct values, in order."""
-    if len(others) < 3:
-        return False
-    low, high = float(others[0]), float(others[-1])
-    gap, spread = max(low - value, value - high), high - low
-    if _NINES.fullmatch(text_of(value)) and gap > spread / 2:
-        return True
-    # A lone negative number among measurements need not be far out, only off their grid.
-    is_lone_negative = value < 0 <= low and value.is_integer()
-    if is_lone_negative and gap > 20 * np.median(np.diff(others)):
-        return True
-    return len(others) >= 5 and gap > 3 * spread

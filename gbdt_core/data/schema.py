@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from gbdt_core.data.cells import text_of
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.durations import DurationUnit, counted_in, holds_typed_durations, unit_of_time
 from gbdt_core.data.levels import Levels
@@ -43,6 +44,9 @@ class Column:
     # Whether a number runs from 0 to 1, so that "yes" and "no" stand for those. If it is not given,
     # as in a model of format version 2, it follows from the range.
     is_flag: bool | None = None
+    # What training found to mean missing in this column: words in any letter case, and numbers.
+    missing_words: tuple[str, ...] = ()
+    missing_numbers: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.type == "number" and self.is_flag is None:
@@ -71,6 +75,8 @@ class Column:
             described["range"] = [iso_date(self.low), iso_date(self.high)]
         else:
             described["range"] = [self.low, self.high]
+        if self.missing_words or self.missing_numbers:
+            described["missing_values"] = [*self.missing_words, *map(text_of, self.missing_numbers)]
         return described | {"has_missing": self.has_missing}
 
 

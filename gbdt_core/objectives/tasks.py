@@ -17,8 +17,9 @@ from gbdt_core.data.durations import (
     spelt_unit,
     unit_of_time,
 )
-from gbdt_core.data.inference import PLAIN_DISTINCT, InferredColumn, infer_column
+from gbdt_core.data.inference import InferredColumn, infer_column
 from gbdt_core.data.levels import Levels
+from gbdt_core.data.mixtures import PLAIN_DISTINCT, Mixture
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import parse, parse_complete, resolve
 from gbdt_core.data.schema import Label, Target, TargetPart, Task
@@ -295,7 +296,9 @@ def _infer_type(raw: RawColumn, wants_classes: bool) -> InferredColumn:
         raise GBDTError("invalid_target", message, raw.name)
     if column.mixed is not None and not wants_classes:
         n_rows = raw.count(np.arange(len(raw.cells)))
-        if raw.count(column.mixed.invalid) < 0.25 * n_rows:
+        are_mostly_values = raw.count(column.mixed.invalid) < 0.25 * n_rows
+        mixture = Mixture(column.mixed)
+        if are_mostly_values or (mixture.has_many_values and mixture.has_only_words):
             raise column.mixed.invalid_error('If it is a class, set task to "multiclass".')
     if column.parsed is None:
         return column

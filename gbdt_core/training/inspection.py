@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbdt_core.data.cells import shown
+from gbdt_core.data.cells import shown, text_of
 from gbdt_core.data.dataset import read_weights, training_rows
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.events import read_events, with_event_values
@@ -41,6 +41,7 @@ class ColumnReport:
     samples: list[float | str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     unit: str | None = None  # which is typed beside its numbers
+    missing_values: list[str] = field(default_factory=list)  # found to mean missing in this column
 
 
 @dataclass
@@ -101,7 +102,7 @@ def _settled_target(inference: "_TolerantInference", options: TableOptions) -> T
 def _hint_at_id(column: InferredColumn) -> None:
     values = column.values
     is_whole = column.type == "number" and (values == np.floor(values)).all()
-    if is_whole and UNIQUE_ROWS <= len(values) == len(np.unique(values)):
+    if is_whole and not column.is_declared and UNIQUE_ROWS <= len(values) == len(np.unique(values)):
         column.warn(
             "possible_id",
             "has a different whole number in every row, so it may be an id. If it is, set ignore "
@@ -154,6 +155,7 @@ def _report(
         [_as_cell(column, value) for value in first],
         column.warnings,
         column.raw.unit,
+        [*column.missing_words, *map(text_of, column.missing_numbers)],
     )
 
 

@@ -1,8 +1,8 @@
 """The first pass over a table on a cluster: count its rows, and infer its schema from sketches.
 
 A sketch is the few cells of a column that decide its type, range and levels, so the rules for whole
-columns run on it unchanged. Of stored numbers and dates those are the extremes. Of anything else,
-they are the distinct cells, each with its count.
+columns run on it unchanged. Of stored numbers and dates those are the few lowest and highest
+values. Of anything else, they are the distinct cells. Each comes with its count.
 """
 
 from collections.abc import Sequence
@@ -20,12 +20,23 @@ from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.backends.dask.scope import MAX_ROWS
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Column, Table, TableOptions, parsing
-from gbdt_core.data.cells import MISSING, Cells, as_list, distinct_texts, shown, typed_numbers
+from gbdt_core.data.cells import (
+    MISSING,
+    Cells,
+    as_list,
+    distinct_texts,
+    shown,
+    text_of,
+    typed_numbers,
+)
 from gbdt_core.data.dataset import zero_weights_error
 from gbdt_core.data.dates import seconds
-from gbdt_core.data.inference import UNIQUE_SHARE, SchemaInference
+from gbdt_core.data.identifiers import UNIQUE_SHARE, may_hold_ids
+from gbdt_core.data.inference import SchemaInference
+from gbdt_core.data.mixtures import MOST_SPELLINGS
 from gbdt_core.data.options import find_roles, require_target
 from gbdt_core.data.parsing import NO_ROWS, ParsedColumn, ParsedType, parse
+from gbdt_core.data.placeholders import end_values
 from gbdt_core.data.table import RawColumn
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
@@ -41,7 +52,7 @@ class Sketch:
     """The cells that stand for a column. They keep their order and their row numbers."""
 
     column: RawColumn
-    is_category: bool = False  # if so declared, numbers are counted as texts are
+    counts_numbers: bool = False  # as texts are counted, for a declared category or a possible id
     n_distinct: int = 0  # the distinct numbers to keep besides the extremes, as a target needs
     # Past `MAX_TEXTS`, only texts whose hash starts with this many zero bits are kept.
     halvings: int = 0
@@ -62,9 +73,8 @@ class Sketch:
         """Return the sketch without the cells that it does not need."""
         column = self.column
         column.check_scalars()
-        if not self.is_category and (values := _stored_values(column.cells)) is not None:
-            rows = np.union1d(_extreme_rows(values), _first_distinct(values, self.n_distinct))
-            return self._keep(rows, np.ones(len(rows), np.int64))
+        if not self.counts_numbers and (values := _stored_values(column.cells)) is not None:
+            return self._ends(values)
         texts, codes = distinct_texts(column.cells)
         firsts = np.full(len(texts), len(codes))
         np.minimum.at(firsts, codes, np.arange(len(codes)))
@@ -74,6 +84,16 @@ class Sketch:
         if len(texts) <= MAX_TEXTS and not self.halvings:
             return sketch
         return sketch._thinned(pl.Series(texts).gather(order))
+
+    def _ends(self, values: Floats) -> Self:
+        """Keep the ends of stored `values` [cell] with exact counts, and a few other cells."""
+        others = np.union1d(_extreme_rows(values), _first_distinct(values, self.n_distinct))
+        counts = dict.fromkeys(others.tolist(), 1)
+        for end in end_values(values[np.isfinite(values)]):
+            is_end = values == end
+            counts[int(is_end.argmax())] = self.column.count(is_end)
+        rows = sorted(counts)
+        return self._keep(np.array(rows, np.int64), np.array([counts[row] for row in rows]))
 
     def _keep(self, rows: Ints, counts: Ints) -> Self:
         return replace(self, column=replace(self.column.take(rows), counts=counts))
@@ -89,7 +109,9 @@ class Sketch:
             if np.isnan(parse(first_cells, kind).values).all():
                 continue
             parsed = parse(self.column, kind)
-            kept[parsed.invalid[:1]] = kept[_extreme_rows(parsed.values)] = True
+            kept[parsed.invalid[: MOST_SPELLINGS + 1]] = True
+            kept[_extreme_rows(parsed.values)] = True
+            kept |= np.isin(parsed.values, end_values(parsed.values[np.isfinite(parsed.values)]))
             for choice in () if parsed.alternatives is None else parsed.alternatives.T:
                 parsed.values[parsed.ambiguous] = choice
                 kept[_extreme_rows(parsed.values)] = True
@@ -221,8 +243,8 @@ def _summarise(
                 found.max_weight = weight.max(initial=0)
             if roles and table.n_rows:
                 for p in roles.features:
-                    is_category = roles.types.get(p) == "category"
-                    found.sketches[p] = Sketch(table.raw_column(p), is_category).reduced()
+                    counts_numbers = roles.types.get(p) == "category" or may_hold_ids(table, p)
+                    found.sketches[p] = Sketch(table.raw_column(p), counts_numbers).reduced()
                 enough = limits.max_classes + FEW_VALUES
                 found.sketches[target] = Sketch(table.raw_column(target), False, enough).reduced()
             summary.add(found)
@@ -258,6 +280,10 @@ def _concatenate(parts: Sequence[Cells]) -> Cells:
     series = [part for part in parts if isinstance(part, pl.Series)]
     if len(series) == len(parts) and len({part.dtype for part in series}) == 1:
         return pl.concat(series, rechunk=True)
+    if any(isinstance(part.dtype, pl.Categorical | pl.Enum) for part in series):
+        # Each partition codes its categories in its own way, and as plain text digits are numbers.
+        texts = [text_of(cell) or None for part in parts for cell in as_list(part)]
+        return pl.Series(texts, dtype=pl.String).cast(pl.Categorical(pl.Categories.random()))
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)
     return list(chain.from_iterable(map(as_list, parts)))

@@ -12,12 +12,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.graph import DOUBLE, Graph, no_onnx
 from gbdt_core.compute.sql import Query, no_sql
-from gbdt_core.data.cells import MISSING, shown
+from gbdt_core.data.cells import MISSING, map_texts, shown, take, text_of
 from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.missing import MissingValues
+from gbdt_core.data.parsing import ParsedColumn
 from gbdt_core.data.reading.options import options_of
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
@@ -70,7 +73,13 @@ class Reading(ABC, Generic[Parsed]):
     @cached_property
     def missing_values(self) -> MissingValues:
         """The cells that mean missing in this column, besides those that do so in any."""
-        return MissingValues(self.schema.missing_values)
+        found = [*self.column.missing_words, *map(text_of, self.column.missing_numbers)]
+        return MissingValues([*self.schema.missing_values, *found])
+
+    @cached_property
+    def _missing_words(self) -> frozenset[str]:
+        """The words, in lower case, that mean missing among this column's numbers or dates."""
+        return MISSING | {word.lower() for word in self.column.missing_words}
 
     # In the service
 
@@ -91,6 +100,16 @@ class Reading(ABC, Generic[Parsed]):
     @abstractmethod
     def values(self, parsed: Parsed, findings: Findings) -> Floats:
         """Return the values [row] of what `parse` gave, or refuse a cell that has none."""
+
+    def _blank_missing(self, parsed: ParsedColumn) -> None:
+        """Make missing the words and the numbers that training found to stand for a gap."""
+        if self.column.missing_words and len(parsed.invalid):
+            cells = take(parsed.raw.cells, parsed.invalid)
+            is_gap = map_texts(cells, lambda text: text.lower() in self._missing_words)
+            parsed.invalid = parsed.invalid[~is_gap]
+        if self.column.missing_numbers:
+            is_gap = np.isin(parsed.values, self.column.missing_numbers)
+            parsed.values = np.where(is_gap, np.nan, parsed.values)
 
     # In the exports
 
@@ -126,7 +145,8 @@ class Reading(ABC, Generic[Parsed]):
     def _sql_is_missing(self, query: Query) -> str:
         """Return the condition that a cell's text means missing, among numbers or dates."""
         text = self._sql_text(query)
-        is_usual = query.is_in(f"lower({text})", map(query.text, sorted(MISSING)))
+        words = filter(query.can_hold, self._missing_words)
+        is_usual = query.is_in(f"lower({text})", map(query.text, sorted(words)))
         listed = sorted(filter(query.can_hold, self.missing_values.texts))
         if not listed:
             return is_usual

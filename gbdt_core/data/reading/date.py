@@ -18,13 +18,14 @@ class DateReading(Reading[ParsedColumn]):
     SQL takes the engine's own types and ISO 8601 text, and a graph takes the seconds themselves.
     """
 
-    sql_options = frozenset({"missing_values", "date_order", "date_forms"})
+    sql_options = frozenset({"missing_values", "missing_words", "date_order", "date_forms"})
     onnx_options = sql_options | {"timezone"}
 
     def parse(self, raw: RawColumn) -> ParsedColumn:
         return parse(raw, "datetime")
 
     def values(self, parsed: ParsedColumn, findings: Findings) -> Floats:
+        self._blank_missing(parsed)
         if len(parsed.invalid):
             raise parsed.invalid_error()
         self._flag_other_zone(parsed, findings)

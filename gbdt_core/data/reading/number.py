@@ -11,20 +11,21 @@ from gbdt_core.data.reading.base import Findings, Reading, blank_in_onnx, blank_
 from gbdt_core.data.table import RawColumn
 
 # These say how a number is written as text, so they do not bear on a real number.
-_OF_TEXT = frozenset({"is_flag", "decimal", "units", "percent_columns"})
+_OF_TEXT = frozenset({"is_flag", "missing_words", "decimal", "units", "percent_columns"})
 
 
 class NumberReading(Reading[ParsedColumn]):
     """Reads numbers as they were written in training. A boolean among them is 0 or 1."""
 
-    sql_options = _OF_TEXT | {"missing_values"}
-    onnx_options = _OF_TEXT | {"missing_values"}
+    sql_options = _OF_TEXT | {"missing_values", "missing_numbers"}
+    onnx_options = _OF_TEXT | {"missing_values", "missing_numbers"}
     shortcut_options = _OF_TEXT | {"missing_values"}  # the whole table is blanked beforehand
 
     def parse(self, raw: RawColumn) -> ParsedColumn:
         return parse(raw, "number")
 
     def values(self, parsed: ParsedColumn, findings: Findings) -> Floats:
+        self._blank_missing(parsed)
         if len(parsed.invalid):
             self._read_truth_values(parsed)
         if len(parsed.invalid):

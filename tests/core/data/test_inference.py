@@ -3,9 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gbdt_core.data import TableOptions, as_table
 from gbdt_core.errors import GBDTError
-from tests.core.data.learning import NOISE, codes, learn, prepare
+from tests.core.data.learning import NOISE, codes, learn
 
 
 @pytest.mark.parametrize(
@@ -46,7 +45,7 @@ def test_all_rows_count_towards_a_type():
     assert "row 10001" in data.warnings[0].message
 
 
-def test_ids_and_constants_are_left_out_but_never_varying_numbers():
+def test_ids_and_constants_are_left_out_but_not_other_numbers():
     rows = np.arange(50_000)
     data = learn(
         {
@@ -78,11 +77,34 @@ def test_a_column_that_gives_the_target_away_is_used_with_a_warning():
     assert not learn({"y": np.sort(label), "flag": other > 0, "rounded": other.round()}).warnings
 
 
-@pytest.mark.parametrize(
-    ("spellings", "is_warned"), [(["{}.5 mm", "{} cm"], True), (["room {}"] * 2, False)]
-)
-def test_numbers_in_several_units_are_not_silently_categories(spellings, is_warned):
-    columns = {"x": [spellings[i % 2].format(i % 30) for i in range(120)], "y": list(range(120))}
-    data = prepare(as_table(columns), TableOptions(target="y"))
-    assert data.schema.columns[0].type == "category"
-    assert ("numbers_with_unit" in {notice.code for notice in data.warnings}) == is_warned
+@pytest.mark.parametrize("share_left", [0.05, 0.25, 0.7])
+@pytest.mark.parametrize("kind", ["reason", "refund", "refund or zero", "day"])
+def test_a_leak_is_found_despite_a_few_exceptions(share_left, kind):
+    random = np.random.default_rng(1)
+    has_left = random.random(3000) < share_left
+    is_filled = has_left & (random.random(3000) > 0.03)
+    filled, blank = {
+        "reason": (random.choice(["price", "moved", "service"], 3000), None),
+        "refund": (random.normal(size=3000), np.nan),
+        "refund or zero": (random.normal(size=3000), 0),
+        "day": (random.choice(["2024-01-05", "2024-02-20"], 3000), None),
+    }[kind]
+    leak = np.where(is_filled, filled, blank)
+    hint = np.where(random.random(3000) < 0.2 + 0.5 * has_left, filled, blank)
+    data = learn({"y": has_left, "leak": leak, "hint": hint})
+    assert codes(data) == [("target_leak", "leak")]
+
+
+def test_a_copy_of_a_number_target_is_found_despite_a_few_exceptions():
+    copy = np.where(np.arange(500) % 50, 2 * NOISE[:500], NOISE[500:1000])
+    assert codes(learn({"copy": copy})) == [("target_leak", "copy")]
+
+
+def test_numbers_in_several_units_are_not_silently_categories():
+    cells = [["{}.5 mm", "{} cm"][i % 2].format(i % 30) for i in range(120)]
+    with pytest.raises(GBDTError, match='"cm", "mm"'):
+        learn({"x": cells})
+    assert learn({"x": cells}, types={"x": "category"}).schema.columns[0].type == "category"
+    rooms = learn({"x": [f"room {i % 30}" for i in range(120)]})
+    assert rooms.schema.columns[0].type == "category"
+    assert not rooms.warnings

@@ -1,9 +1,13 @@
 """Columns are typed, and tables refused, as on one machine, though no piece shows the whole."""
 
+import dask.dataframe
+import distributed
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
+from gbdt_core.backends.dask.pieces import frame_pieces
 from gbdt_core.backends.dask.summary import MAX_TEXTS
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
@@ -46,6 +50,12 @@ COLUMNS = {
     "lookalikes": texts(lambda row: ["Oslo", "Bern"][row % 2], "oslo"),
     "categorical": pl.Series(texts(lambda row: f"k{row // 40}")).cast(pl.Categorical),
     "giveaway": 2 * Y,
+    "row_id": ROWS,
+    "shop_id": ROWS % 100,
+    "nines once in each piece": np.where(ROWS % 100 == 9, 99, X),
+    "nines twice": np.where(ROWS % 200 == 9, 99, X),
+    "a word once in each piece": texts(lambda row: "withheld" if row % 100 == 9 else str(row / 8)),
+    "postal": texts(lambda row: str(98_101 + row % 30), "98146-1067"),
 }
 
 
@@ -84,6 +94,17 @@ def test_every_kind_of_target(connected, y, given):
     assert_same(model, train_locally(as_table(data), options(**given)))
 
 
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_pandas_category_of_digits_is_a_category(connected, is_ordered):
+    digits = pd.Categorical(np.array([3, 1, 7, 2])[ROWS % 4], [3, 1, 7, 2], is_ordered)
+    frame = pd.DataFrame({"digit": digits, "y": Y})
+    partitions = dask.dataframe.from_pandas(frame, npartitions=3)
+    pieces = frame_pieces(distributed.get_client(), [partitions], as_table)
+    model = train_on_cluster(connected, pieces, options())
+    assert model.schema.columns[0].type == "category"
+    assert_same(model, train_locally(as_table(frame), options()))
+
+
 def test_empty_rows_are_dropped_and_validation_warnings_counted(connected):
     data = {"x": texts(lambda row: "abc"[row % 3]), "y": Y.tolist()}
     data["x"][150] = data["y"][150] = None
@@ -103,6 +124,9 @@ def test_empty_rows_are_dropped_and_validation_warnings_counted(connected):
         ({"y": np.where(ROWS == 250, np.nan, Y)}, {}),
         ({"y": np.where(ROWS == 250, 1e200, Y)}, {}),
         ({"y": texts(lambda row: str(row % 3), "three")}, {}),
+        ({"y": np.where(ROWS % 40 == 9, -999, Y)}, {}),
+        ({"y": texts(lambda row: "unknown" if row % 3 else str(row))}, {}),
+        ({"x": texts(lambda row: f"{row % 50} {['kg', 'lb'][row // 200]}")}, {}),
         ({"y": ["a"] * N}, {}),
         ({"y": ROWS // 100}, {"task": "binary"}),
         ({"w": np.where(ROWS == 250, -1.0, 1.0)}, {"weight": "w"}),
