@@ -57,7 +57,7 @@ class GBDTSurvival(Estimator):
         A time is a timedelta, or a number in `duration_unit_`. Past the longest duration of
         training, the chance is NaN.
         """
-        wanted = list(times if isinstance(times, list | tuple) else np.atleast_1d(times))
+        wanted = list(times if isinstance(times, list | tuple) else np.asarray(times).ravel())
         return np.asarray(self._predict(X, times=wanted).fields["survival"])
 
     def score(self, X: Data, duration: Data, event: Data) -> float:
