@@ -130,7 +130,7 @@ def _has_gap(table: Table) -> Bools:
 
 @dataclass(frozen=True)
 class _Match:
-    """How the numbers of some rows compare with the sums that they might be. Each field is [row]."""
+    """How the numbers of some rows compare with the sums that they might be, each as [row]."""
 
     n_sums: Ints  # how many of its numbers are such a sum, other than zero
     n_others: Ints  # how many are neither the sum nor the mean

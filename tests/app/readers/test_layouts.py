@@ -140,6 +140,14 @@ def test_totals_are_found_by_their_sums(save, label):
         assert rows_of(opened(save(rows)).for_training(None)) == texts(SALES)
 
 
+def test_a_total_is_not_measured(client):
+    options = {"target": "price", "n_estimators": 3}
+    model = client.post("/models", content=as_csv(SALES), params=options).json()
+    path = f"/models/{model['id']}/evaluate"
+    answer = client.post(path, content=as_csv([*SALES, total(SALES[1:])])).json()
+    assert answer["metrics"] == client.post(path, content=as_csv(SALES)).json()["metrics"]
+
+
 def test_small_counts_that_add_up_by_chance_are_kept():
     random = np.random.default_rng(0)
     for n_rows in [4, 6, 10, 30] * 25:

@@ -142,3 +142,9 @@ def test_a_high_precision_number_is_refused_before_it_is_converted(key, value):
         file.write(b"{i" + bytes([len(name)]) + name)
     with pytest.raises(GBDTError, match="UBJSON is damaged"):
         read_model(file.getvalue() + value + b"}}}", "xgboost")
+
+
+def test_a_word_is_refused_where_xgboost_knows_only_codes():
+    _, data = trained(feature_types=["c", "q", "q"], enable_categorical=True)
+    with pytest.raises(GBDTError, match='row 2: "Oslo" is not a code'):
+        predict(read_model(data, "xgboost"), [[1, 0, 0], ["Oslo", 0, 0]])

@@ -29,7 +29,7 @@ def test_levels_can_be_named_where_xgboost_has_only_codes():
     file = json.loads(booster.save_raw("json"))
     file["learner"]["gradient_booster"]["model"].pop("cats", None)  # as before XGBoost 3.1
     data = json.dumps(file).encode()
-    with pytest.raises(GBDTError, match='levels of "c".*level_order'):
+    with pytest.raises(GBDTError, match=r'levels of "c".*level_order'):
         read_model(data, "xgboost")
     named = read_model(data, "xgboost", Names(level_order={"c": [10, 20, 30]}))
     np.testing.assert_allclose(raw(named, frame), booster.predict(rows), rtol=1e-5)
