@@ -31,7 +31,7 @@ from gbdt_core.data.numbers import has_codes, parse_number
 from gbdt_core.data.options import Roles, TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
 from gbdt_core.data.schema import Column, ColumnType, DateForm, Schema, Target
-from gbdt_core.data.table import RawColumn, Table, fold
+from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.data.text import Texts, are_phrases
 from gbdt_core.data.units import common_unit
 from gbdt_core.data.zones import Zone
@@ -143,6 +143,9 @@ class SchemaInference:
             positions = features
         inferred = [self.columns[position] for position in self.used]
         raw = [*(column.raw for column in inferred), *self._raw_targets]
+        parsed = [column.parsed for column in self.columns.values() if column.parsed]
+        if self.target.classes is None:
+            parsed += [parse(target, "number") for target in self._raw_targets]
         return Schema(
             tuple(self.used.values()),
             self.target,
@@ -150,9 +153,8 @@ class SchemaInference:
             special.get("offset"),
             offered=() if all_are_used else tuple(table.names[p] for p in positions),
             notation=table.notation.known(),
-            percent_columns=tuple(
-                c.raw.name for c in self.columns.values() if c.parsed and c.parsed.has_percent
-            ),
+            percent_columns=tuple(each.raw.name for each in parsed if each.has_percent),
+            currencies={each.raw.name: each.currency for each in parsed if each.currency},
             units={column.name: column.unit for column in raw if column.unit},
             date_forms={c.raw.name: c.date_form for c in inferred if c.date_form},
             missing_values=tuple(table.missing_values),
@@ -286,7 +288,8 @@ def infer_column(
             continue  # these are levels such as "2 rooms", or numbers in several units
         mixture.check(_category_remedy(raw))
         mixed = mixed or parsed
-    levels, values = find_levels(raw.cells)
+    is_ordered = isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum)
+    levels, values = find_levels(raw.cells, raw.counts, raw.is_exact or is_ordered)
     column = InferredColumn(raw, "category", values, bool(declared), levels=levels, mixed=mixed)
     if isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum):
         _put_in_order(column, raw.cells.dtype.categories)
@@ -370,7 +373,7 @@ def _with_zone(column: InferredColumn, parsed: ParsedColumn) -> InferredColumn:
 def _ordered_category(raw: RawColumn, levels: tuple[str, ...]) -> InferredColumn:
     """Return a category with the levels that the user listed, among which each cell must be."""
     raw.check_scalars()
-    values = Levels(levels).positions(raw.cells)
+    values = Levels(levels, is_exact=raw.is_exact).positions(raw.cells)
     if (values == UNSEEN).any():
         problem = "{} is not among the column's levels in level_order. Add it at its place."
         raise raw.error("unknown_level", int(np.argmax(values == UNSEEN)), problem)
@@ -446,7 +449,6 @@ def describe_column(
                 f'free text, so it is left out. To use it, set types.{name} to "{kind}".',
             )
             return None
-        _warn_of_lookalikes(column)
         return Column(name, "category", column.levels, None, None, has_missing, column.is_ordered)
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = values[np.isfinite(values)]
@@ -462,20 +464,3 @@ def describe_column(
         missing_words=column.missing_words,
         missing_numbers=column.missing_numbers,
     )
-
-
-def _warn_of_lookalikes(column: InferredColumn) -> None:
-    joined = "\0".join([*column.levels, ""])  # folding all at once clears most columns quickly
-    keys = fold(joined).replace(".\0", "\0").split("\0")
-    if len(set(keys)) == len(keys):
-        return
-    seen: dict[str, str] = {}
-    for level in column.levels:
-        other = seen.setdefault(fold(level).removesuffix("."), level)
-        if other != level and len(level) > 1:
-            column.warn(
-                "similar_levels",
-                f"has the levels {listed([other, level])}, which are kept apart. "
-                "If they mean the same, spell them alike.",
-            )
-            return

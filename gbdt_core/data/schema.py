@@ -47,10 +47,14 @@ class Column:
     # What training found to mean missing in this column: words in any letter case, and numbers.
     missing_words: tuple[str, ...] = ()
     missing_numbers: tuple[float, ...] = ()
+    # Whether a number stays small enough for "20%" to stand for 0.2. It follows the range likewise.
+    is_fraction: bool | None = None
 
     def __post_init__(self) -> None:
         if self.type == "number" and self.is_flag is None:
             object.__setattr__(self, "is_flag", {self.low, self.high} <= {0, 1, None})
+        if self.type == "number" and self.is_fraction is None:
+            object.__setattr__(self, "is_fraction", self.high is None or self.high <= 2)
 
     @cached_property
     def matcher(self) -> Levels:
@@ -123,8 +127,9 @@ class Schema:
     # The rest tells how the training file was laid out and written, not what was learnt from it.
     # If columns were left out, `offered` names them all, so that a matrix can be read by position.
     offered: tuple[str, ...] = ()
-    notation: dict[str, str] = field(default_factory=dict)  # `decimal`, `date_order`, `timezone`
+    notation: dict[str, str] = field(default_factory=dict)  # as in `NotationOptions`
     percent_columns: tuple[str, ...] = ()
+    currencies: dict[str, str] = field(default_factory=dict)  # by column, if its numbers had one
     units: dict[str, str] = field(default_factory=dict)  # by column, if typed beside its numbers
     date_forms: dict[str, DateForm] = field(default_factory=dict)  # by column, unless mixed or UTC
     missing_values: tuple[str, ...] = ()
@@ -142,6 +147,7 @@ class Schema:
     def raw_column(self, table: Table, position: int, name: str) -> RawColumn:
         """Return a later table's column, to be parsed as the training column `name` was."""
         raw = table.raw_column(position, self.notation)
+        raw.symbol = "%" if name in self.percent_columns else self.currencies.get(name)
         raw.unit, raw.holds_days = self.units.get(name), self.date_forms.get(name) == "days"
         if (unit := unit_of_time(raw.unit)) and holds_typed_durations(raw):
             return counted_in(raw, unit)
@@ -149,5 +155,6 @@ class Schema:
 
     def describe(self) -> list[dict[str, Any]]:
         """Return the `features` of a model's document."""
-        units = {name: {"unit": unit} for name, unit in self.units.items()}
+        written = dict.fromkeys(self.percent_columns, "%") | self.currencies | self.units
+        units = {name: {"unit": unit} for name, unit in written.items()}
         return [column.describe() | units.get(column.name, {}) for column in self.columns]

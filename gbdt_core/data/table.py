@@ -38,7 +38,8 @@ Layout = Literal["named", "headerless", "sparse"]
 class Notation:
     """What is known of how one file writes numbers and dates. All its chunks share this.
 
-    The keys of each dict are the options "decimal" and "date_order". "timezone" may be `given`.
+    The keys of each dict are the options "decimal" and "date_order". "timezone" and "spelling"
+    may be `given`.
     """
 
     given: dict[str, str] = field(default_factory=dict)  # by the user
@@ -72,12 +73,18 @@ class RawColumn:
     training_notation: Mapping[str, str]  # the model's, if this is not the training table
     counts: Ints | None = None  # [cell]: in a sketch, the number of rows that each stands for
     unit: str | None = None  # which may be typed beside its numbers
+    symbol: str | None = None  # "%" or the currency, if training's numbers had one
     holds_days: bool = False  # whether its dates are calendar days, to which no time zone applies
     holds_durations: bool = False  # whether its numbers are the seconds of typed durations
 
     def setting(self, option: str) -> str | None:
         """Return an option of the notation as the user gave it, or else as the model has it."""
         return self.notation.given.get(option, self.training_notation.get(option))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each spelling of a level is a level of its own."""
+        return self.setting("spelling") == "exact"
 
     def take(self, rows: Ints) -> "RawColumn":
         """Return the cells at these positions, with their row numbers and counts."""

@@ -91,6 +91,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     date_order: str | None = None
     decimal: str | None = None
     timezone: str | None = None
+    spelling: str | None = None
     missing_values: Sequence[Any] | None = None
     drop_missing_target: bool = False
 

@@ -107,5 +107,7 @@ def _distinct(y: Array) -> Array:
 def _original_labels(y: Any, classes: Sequence[Any]) -> Array:
     """Return the model's classes as they appear in `y`, such as 1.0 for 1, or " a" for "a"."""
     levels = Levels.of_classes(classes)
-    spelt = {levels.position(text_of(label)): label for label in _distinct(y)}
+    # Of several spellings of a class, the model's own comes last, and so is kept.
+    labels = sorted(_distinct(y), key=lambda label: text_of(label) in levels.by_text)
+    spelt = {levels.position(text_of(label)): label for label in labels}
     return np.array([spelt[position] for position in range(len(classes))], y.dtype)

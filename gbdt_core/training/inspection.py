@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbdt_core.data.cells import shown, text_of
+from gbdt_core.data.cells import distinct_texts, shown, text_of
 from gbdt_core.data.dataset import read_weights, training_rows
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.events import read_events, with_event_values
@@ -24,6 +25,7 @@ from gbdt_core.objectives.tasks import infer_target
 
 Role = Literal["feature", "target", "weight", "offset", "group", "event", "time", "unused"]
 N_SAMPLES = 5
+N_SPELLINGS = 100
 
 
 @dataclass
@@ -42,6 +44,7 @@ class ColumnReport:
     warnings: list[Notice] = field(default_factory=list)
     unit: str | None = None  # which is typed beside its numbers
     missing_values: list[str] = field(default_factory=list)  # found to mean missing in this column
+    spellings: dict[str, str] = field(default_factory=dict)  # the level that each was merged into
 
 
 @dataclass
@@ -154,9 +157,28 @@ def _report(
         [_as_cell(column, value) for value in ends] or None,
         [_as_cell(column, value) for value in first],
         column.warnings,
-        column.raw.unit,
+        column.raw.unit or _symbol(column),
         [*column.missing_words, *map(text_of, column.missing_numbers)],
+        _merged_spellings(column),
     )
+
+
+def _symbol(column: InferredColumn) -> str | None:
+    """Return the percent sign or the currency that a column's numbers are written with."""
+    return None if column.parsed is None else min(column.parsed.symbols, default=None)
+
+
+def _merged_spellings(column: InferredColumn) -> dict[str, str]:
+    """Return the level of the first few texts that are not spelt as their level is."""
+    if column.type != "category":
+        return {}
+    texts, codes = distinct_texts(column.raw.cells)
+    positions = np.full(len(texts), np.nan)
+    positions[codes] = column.values
+    pairs = zip(texts, positions.tolist(), strict=True)
+    levels = ((text, column.levels[int(at)]) for text, at in pairs if not math.isnan(at))
+    merged = ((text, level) for text, level in levels if text != level)
+    return dict(islice(merged, N_SPELLINGS))
 
 
 def _as_cell(column: InferredColumn, value: float) -> float | str:

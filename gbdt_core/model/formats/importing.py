@@ -201,6 +201,7 @@ class ImportedModel:
             offset=names.offset,
             missing_values=tuple(names.missing_values),
             absent_is_missing=self.absent_is_missing,
+            notation={"spelling": "exact"},  # as the libraries take levels
         )
         forest = self._forest(listed_go_left)
         forest.validate(columns)

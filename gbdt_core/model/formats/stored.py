@@ -264,6 +264,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         _check_schema(schema)
         if self.format_version < 3:
             schema = replace(schema, fills_merged_cells=False)
+            if self.report.mode == "imported":
+                schema = replace(schema, notation=schema.notation | {"spelling": "exact"})
         forest = self.forest.build(columns)
         objective = restore_objective(schema.target, dict(self), forest.n_outputs)
         width = forest.features.width(len(columns))
