@@ -27,7 +27,7 @@ def check_symbols(raw: RawColumn, values: Floats, symbols: Mapping[str, Ints]) -
 
     `values` [row] are the column's numbers, and `symbols` has the rows that carry each symbol.
     """
-    expected = raw.unit
+    expected = raw.symbol or raw.unit
     if expected is None and symbols:
         expected = max(symbols, key=lambda symbol: raw.count(symbols[symbol]))
     if expected is None:

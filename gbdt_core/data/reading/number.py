@@ -8,17 +8,18 @@ from gbdt_core.compute.sql import Query
 from gbdt_core.data.cells import TRUTH, map_texts, take
 from gbdt_core.data.parsing import ParsedColumn, parse
 from gbdt_core.data.reading.base import Findings, Reading, blank_in_onnx, blank_in_sql
+from gbdt_core.data.symbols import PERCENT
 from gbdt_core.data.table import RawColumn
 
 # These say how a number is written as text, so they do not bear on a real number.
-_OF_TEXT = frozenset({"is_flag", "missing_words", "decimal", "units", "percent_columns"})
+_OF_TEXT = frozenset({"is_flag", "missing_words", "decimal", "units", "currencies"})
 
 
 class NumberReading(Reading[ParsedColumn]):
     """Reads numbers as they were written in training. A boolean among them is 0 or 1."""
 
-    sql_options = _OF_TEXT | {"missing_values", "missing_numbers"}
-    onnx_options = _OF_TEXT | {"missing_values", "missing_numbers"}
+    sql_options = _OF_TEXT | {"percent_columns", "missing_values", "missing_numbers"}
+    onnx_options = _OF_TEXT | {"percent_columns", "missing_values", "missing_numbers"}
     shortcut_options = _OF_TEXT | {"missing_values"}  # the whole table is blanked beforehand
 
     def parse(self, raw: RawColumn) -> ParsedColumn:
@@ -30,7 +31,7 @@ class NumberReading(Reading[ParsedColumn]):
             self._read_truth_values(parsed)
         if len(parsed.invalid):
             raise parsed.invalid_error()
-        self._check_percents(parsed, findings)
+        self._check_percents(parsed)
         return parsed.values
 
     @property
@@ -45,21 +46,14 @@ class NumberReading(Reading[ParsedColumn]):
         parsed.values[rows] = map_texts(cells, lambda text: truth.get(text.lower(), np.nan))
         parsed.invalid = rows[np.isnan(parsed.values[rows])]
 
-    def _check_percents(self, parsed: ParsedColumn, findings: Findings) -> None:
-        """Refuse or warn of a column that has percent signs only now, or had them only then."""
-        raw = parsed.raw
-        high = np.inf if self.column.high is None else self.column.high
-        had_percent = self.column.name in self.schema.percent_columns
-        if parsed.has_percent and not had_percent and 2 < high < np.inf:
-            row = int(map_texts(raw.cells, lambda text: "%" in text).argmax())
+    def _check_percents(self, parsed: ParsedColumn) -> None:
+        """Refuse a percent in a column whose training numbers were neither that nor fractions."""
+        if parsed.has_percent and parsed.raw.symbol is None and not self.column.is_fraction:
             problem = (
-                f"{{}} would be read as a fraction, but in training this column ran up to {high:g} "
-                "with no percent signs. Write the number as it was written then."
+                "{} would be read as a fraction, but in training this column had no percent signs. "
+                "Write the number as it was written then."
             )
-            raise raw.error("ambiguous_number", row, problem)
-        if had_percent and not parsed.has_percent and high <= 2:
-            message = 'in training it had percent signs, so 12 counts as 1200%. Send "12%" or 0.12.'
-            findings.flag("percent_expected", np.flatnonzero(parsed.values > 2), message)
+            raise parsed.raw.error("ambiguous_number", int(parsed.symbols[PERCENT][0]), problem)
 
     def _write_sql(self, query: Query) -> str:
         text = self._sql_text(query)

@@ -59,7 +59,7 @@ def read(request):
     ],
 )
 def test_numbers(read, text, value):
-    assert read([text, "7"]) == [value, 7]
+    assert read([text, "0"]) == [value, 0]
 
 
 @pytest.mark.parametrize("text", ["", " ", "NA", "n/a", "NaN", "NULL", "None", "-", "?", "#DIV/0!"])
@@ -161,8 +161,8 @@ def test_percent_signs_must_not_change_the_scale():
     assert Encoder(signed).encode(as_table({"x": ["20%", 0.2]})).values[:, 0].tolist() == [0.2, 0.2]
     with pytest.raises(GBDTError, match=r'"20%".*no percent signs'):
         Encoder(plain).encode(as_table({"x": ["20%"]}))
-    [warning] = Encoder(signed).encode(as_table({"x": ["20"]})).warnings
-    assert warning.code == "percent_expected"
+    with pytest.raises(GBDTError, match=r'"20" has no percent sign'):
+        Encoder(signed).encode(as_table({"x": ["20"]}))
 
 
 def test_dates_beyond_the_calendar_count_as_its_ends():

@@ -28,7 +28,7 @@ export async function predict(model, signal) {
     load(result, async (signal) => {
       typed.set(controls.map((each) => each.value ?? each.read()));
       const cells = controls.map((each) => (each.read ? each.read() : each.value));
-      const row = features.map(({ name }, i) => [name, cells[i] === "" ? null : cells[i]]);
+      const row = features.map(({ name, unit }, i) => [name, asSent(cells[i], unit)]);
       return explained(model, Object.fromEntries(row), signal);
     });
   let timer = null;
@@ -41,6 +41,12 @@ export async function predict(model, signal) {
   run();
   const note = "The most important column is first. An empty field is a missing value.";
   return h("div.beside", card("A row", note, h("div.scroll.record", { oninput }, fields)), result);
+}
+
+/** A column of percents takes a bare number only if it is plainly a fraction. */
+function asSent(value, unit) {
+  if (value === "") return null;
+  return unit === "%" && Math.abs(value) >= 1 ? `${(100 * value).toFixed(4)}%` : value;
 }
 
 function control({ name, type, levels, range }, value) {
