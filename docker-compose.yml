@@ -7,7 +7,8 @@ x-replica: &replica
     GBDT_PREDICT_KEYS: ${GBDT_PREDICT_KEYS:-}
     GBDT_ALLOWED_HOSTS: ${GBDT_ALLOWED_HOSTS:-localhost}
     GBDT_WORKERS: ${GBDT_WORKERS:-1}
-    GBDT_DATABASE_URL: postgresql://gbdt:${POSTGRES_PASSWORD:-gbdt}@postgres/gbdt
+    GBDT_DATABASE_URL: postgresql://gbdt@postgres/gbdt
+    PGPASSWORD: ${POSTGRES_PASSWORD:-gbdt}  # not in the URL, where a character like @ has a meaning
     GBDT_DASK_SCHEDULER: tcp://scheduler:8786
     GBDT_SOURCE_ROOT: /sources
   volumes:
