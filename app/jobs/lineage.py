@@ -10,11 +10,13 @@ from pydantic import BaseModel
 
 from app.readers.options import RetrainRequest, TrainRequest, validated
 from app.store import Store
+from app.store.errors import ConflictError, NotFoundError
+from app.store.files import damaged_file_error
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.training import Given
-from gbdt_core.training.retraining import repeated_options
+from gbdt_core.training.retraining import check_added_trees, repeated_options
 
 _PARENT, _EARLIER = "parent.json", "earlier-model.json"
 
@@ -37,12 +39,32 @@ def with_parents_options(
     )
 
 
-def with_earlier_model(options: TrainRequest, store: Store, folder: Path) -> TrainRequest:
-    """Copy the model that `continue_from` names into `folder`, and have the options give its id."""
-    if options.params.continue_from is None:
+def with_earlier_model(
+    options: TrainRequest, store: Store, folder: Path, limits: Limits, parent: Model | None
+) -> TrainRequest:
+    """Copy the model that `continue_from` names into `folder`, and have the options give its id.
+
+    `parent` is the model that is being retrained, from which that option may have come.
+    """
+    reference = options.params.continue_from
+    if reference is None:
         return options
-    record = store.records.get(options.params.continue_from)
-    earlier = store.files.read_model(record.id, record.require_ready())
+    try:
+        record = store.records.get(reference)
+    except NotFoundError:
+        if parent is None or reference != parent.report.params.get("continue_from"):
+            raise
+        raise ConflictError(
+            "base_model_deleted",
+            f"This model added its trees to model {reference}, which has been deleted, so its "
+            "training cannot be repeated. Set continue_from to another model, or train a new one "
+            "with POST /models.",
+        ) from None
+    try:
+        earlier = store.files.read_model(record.id, record.require_ready())
+    except FileNotFoundError:
+        raise damaged_file_error(record.id, "is missing") from None
+    check_added_trees(earlier, options.params, limits)
     (folder / _EARLIER).write_bytes(write_model(earlier, "json", with_rows=True))
     params = options.params.model_copy(update={"continue_from": record.id})
     return options.model_copy(update={"params": params})

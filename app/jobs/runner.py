@@ -90,7 +90,14 @@ class Trainings:
                 else:
                     options = await save_job(request, TrainRequest, folder, limits)
                 check_engine(options, self._settings)
-                options = await run_in_threadpool(with_earlier_model, options, self._store, folder)
+                options = await run_in_threadpool(
+                    with_earlier_model,
+                    options,
+                    self._store,
+                    folder,
+                    limits,
+                    parent[1] if parent else None,
+                )
                 save_options(options, folder)
                 return await run_in_threadpool(self._submit, model_id, options, key), options
         finally:
@@ -121,7 +128,11 @@ class Trainings:
                     headers={"Location": location, **RETRY_SOON},
                 )
             await asyncio.sleep(min(0.25, 0.01 + (time.monotonic() - started) / 20))
-            record = await run_in_threadpool(self._store.records.get, record.id)
+            try:
+                record = await run_in_threadpool(self._store.records.get, record.id)
+            except NotFoundError:
+                detail = f"Model {record.id} was deleted while it was in training. Post it again."
+                raise Problem(409, "model_not_ready", detail) from None
         return record
 
     async def follow(self, record: Record) -> AsyncIterator[dict[str, Any] | Record]:

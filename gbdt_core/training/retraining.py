@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from gbdt_core.errors import GBDTError
+from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.params import Params
 
@@ -51,6 +52,14 @@ def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[
 def _overridden(earlier: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     replaced = {other for name in given for other in _REPLACES.get(name, ())}
     return {name: value for name, value in earlier.items() if name not in replaced} | given
+
+
+def check_added_trees(earlier: Model, params: Params, limits: Limits) -> None:
+    """Refuse to continue from a model if the rounds to be added would pass the limit on trees."""
+    n_rounds = params.n_estimators or 1  # automatic mode adds at least one
+    n_trees = earlier.forest.n_trees + n_rounds * earlier.forest.n_outputs
+    what = f"With those of continue_from, the model could have {n_trees:,} trees"
+    limits.check("max_trees", n_trees, what, "Lower n_estimators")
 
 
 def with_parent(model: Model, parent: str) -> Model:
