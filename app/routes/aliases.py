@@ -7,13 +7,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem, invalid_options
-from app.routes.dependencies import CurrentService, Service
+from app.readers.request import read_small_json
+from app.routes.dependencies import CurrentService
+from app.routes.openapi import json_request
 from app.store.aliases import Alias
 
 router = APIRouter(tags=["Aliases"])
 
 _MAX_BODY_BYTES = 4096
-_FORCE = "Move it even to a model with other columns, types or classes."
+_FORCE = "Move it even to a model with another target, or other columns, types or classes."
+_FROM = "The id of the model that you take to be live. If another is, the answer is 409."
 Force = Annotated[bool, Query(description=_FORCE)]
 
 
@@ -23,6 +26,15 @@ class Target(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     model_id: str = Field(description="A model's id, or another alias.")
+    force: bool = Field(False, description=_FORCE)
+
+
+class RollbackOptions(BaseModel):
+    """The options of a rollback."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    live_id: str | None = Field(None, alias="from", description=_FROM)
     force: bool = Field(False, description=_FORCE)
 
 
@@ -59,14 +71,35 @@ async def set_alias(
 ) -> Alias:
     """Create an alias, or move it. Every process follows within a second."""
     target = await _read_target(request, model_id)
-    return await _move(service, alias, target.model_id, force or target.force)
+    loaded = await service.cache.get(target.model_id)  # only a model that loads is released
+    put = service.store.aliases.put
+    moved = await run_in_threadpool(put, alias, loaded.id, force=force or target.force)
+    service.cache.forget_names()
+    return moved
 
 
-@router.post("/aliases/{alias}/rollback")
-async def roll_back(alias: str, service: CurrentService, force: Force = False) -> Alias:
+@router.post(
+    "/aliases/{alias}/rollback", openapi_extra=json_request(RollbackOptions, {"force": False})
+)
+async def roll_back(
+    alias: str,
+    request: Request,
+    service: CurrentService,
+    live_id: Annotated[str | None, Query(alias="from", description=_FROM)] = None,
+    force: Force = False,
+) -> Alias:
     """Move an alias back to the model that it pointed at before its last move."""
-    present = await run_in_threadpool(service.store.aliases.get, alias)
-    return await _move(service, alias, present.previous_model_id(), force)
+    options = await read_small_json(request, RollbackOptions, '{"from": "ID"}')
+    if live_id not in (None, options.live_id):
+        raise Problem(422, "invalid_option", "from is given twice, differently. Give it once.")
+    aliases = service.store.aliases
+    previous_id = await run_in_threadpool(aliases.previous_model_id, alias, options.live_id)
+    await service.cache.get(previous_id)  # only a model that loads is released
+    moved = await run_in_threadpool(
+        aliases.roll_back, alias, options.live_id, force=force or options.force
+    )
+    service.cache.forget_names()
+    return moved
 
 
 @router.delete("/aliases/{alias}", status_code=204, response_class=Response)
@@ -74,13 +107,6 @@ async def delete_alias(alias: str, service: CurrentService) -> None:
     """Delete an alias. The model that it points at stays."""
     await run_in_threadpool(service.store.aliases.delete, alias)
     service.cache.forget_names()
-
-
-async def _move(service: Service, alias: str, reference: str, force: bool) -> Alias:
-    loaded = await service.cache.get(reference)  # only a model that loads is released
-    moved = await run_in_threadpool(service.store.aliases.put, alias, loaded.id, force=force)
-    service.cache.forget_names()
-    return moved
 
 
 async def _read_target(request: Request, queried: str | None) -> Target:

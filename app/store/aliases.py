@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from app.store.database import Database, timestamp
 from app.store.errors import ConflictError, InvalidNameError, NotFoundError
-from app.store.records import MODEL_ID, NAME, find
+from app.store.records import MODEL_ID, NAME, Record, find
 from app.store.tables import aliases
 
 HISTORY_KEPT = 100
@@ -28,15 +28,6 @@ class Alias:
     alias: str
     model_id: str
     history: list[Move]  # newest first, so it opens with the present model
-
-    def previous_model_id(self) -> str:
-        """Return the id of the model that the alias pointed at before its last move."""
-        if len(self.history) < 2:
-            raise ConflictError(
-                "no_earlier_model",
-                f'The alias "{self.alias}" has pointed at one model only. Move it with PUT.',
-            )
-        return self.history[1].model_id
 
 
 class Aliases:
@@ -59,7 +50,7 @@ class Aliases:
     def put(self, name: str, model_id: str, *, force: bool) -> Alias:
         """Create an alias or move it to a ready model, and return it.
 
-        Without `force`, a move to a model with other columns or answers is refused.
+        Without `force`, a move that would break the alias's callers is refused.
         """
         _check_name(name)
         with self._database.writing(changes_names=True) as connection:
@@ -68,14 +59,28 @@ class Aliases:
             if old and old.model_id == record.id:
                 return old
             if old and not force:
-                _check_compatible(
-                    name, find(connection, old.model_id).description, record.description
-                )
-            history = [Move(record.id, timestamp()), *(old.history if old else [])]
-            new = Alias(name, record.id, history[:HISTORY_KEPT])
-            connection.execute(delete(aliases).where(aliases.c.alias == name))
-            connection.execute(insert(aliases).values(vars(new)))
-            return new
+                _check_compatible(name, find(connection, old.model_id), record)
+            return _move(connection, name, record.id, old.history if old else [])
+
+    def previous_model_id(self, name: str, live_id: str | None) -> str:
+        """Return the id of the model that `roll_back` would return to, or raise as that does."""
+        with self._database.reading() as connection:
+            alias = _find(connection, name) or _not_found(name)
+            return _previous_model(connection, alias, live_id).id
+
+    def roll_back(self, name: str, live_id: str | None, *, force: bool) -> Alias:
+        """Undo an alias's last move, and return the alias.
+
+        If `live_id` is given, the alias must point at that model. A move that broke no caller can
+        always be undone, even if the earlier model needs more columns.
+        """
+        with self._database.writing(changes_names=True) as connection:
+            alias = _find(connection, name) or _not_found(name)
+            previous = _previous_model(connection, alias, live_id)
+            live = find(connection, alias.model_id)
+            if not force and _breaking_changes(previous.description, live.description):
+                _check_compatible(name, live, previous)
+            return _move(connection, name, previous.id, alias.history)
 
     def delete(self, name: str) -> None:
         """Delete the alias of this name, or raise NotFoundError."""
@@ -110,30 +115,64 @@ def _check_name(name: str) -> None:
         )
 
 
-def _check_compatible(name: str, old: dict[str, Any], new: dict[str, Any]) -> None:
+def _move(connection: Connection, name: str, model_id: str, history: list[Move]) -> Alias:
+    moves = [Move(model_id, timestamp()), *history]
+    alias = Alias(name, model_id, moves[:HISTORY_KEPT])
+    connection.execute(delete(aliases).where(aliases.c.alias == name))
+    connection.execute(insert(aliases).values(vars(alias)))
+    return alias
+
+
+def _previous_model(connection: Connection, alias: Alias, live_id: str | None) -> Record:
+    """Return the model that an alias pointed at before its last move."""
+    if live_id not in (None, alias.model_id):
+        raise ConflictError(
+            "alias_moved",
+            f'The alias "{alias.alias}" points at model {alias.model_id}, which is not the one in '
+            "from, so it was left as it is. It may have been rolled back already.",
+        )
+    if len(alias.history) < 2:
+        raise ConflictError(
+            "no_earlier_model",
+            f'The alias "{alias.alias}" has pointed at one model only. Move it with PUT.',
+        )
+    previous_id = alias.history[1].model_id
+    try:
+        return find(connection, previous_id)
+    except NotFoundError:
+        raise ConflictError(
+            "no_earlier_model",
+            f'Before its last move, the alias "{alias.alias}" pointed at model {previous_id}, '
+            "which has been deleted. Move it with PUT.",
+        ) from None
+
+
+def _check_compatible(name: str, old: Record, new: Record) -> None:
     """Refuse a move that would break the callers of the old model."""
-    had, needs = _needed_columns(old), _needed_columns(new)
-    changes = [
-        f'it reads "{column}" as {kind}, not as {had[column]}'
-        if column in had
-        else f'it needs the column "{column}"'
-        for column, kind in needs.items()
-        if had.get(column) != kind
-    ]
-    # Callers that send a matrix give the columns by position.
-    if not changes and list(had) != list(needs):
-        changes.append(f"its columns are {list(needs)}, not {list(had)}"[:500])
-    changes += [
-        f"it has the {key} {new.get(key)}, not {old.get(key)}"[:500]
-        for key in ("task", "classes", "quantiles", "targets")
-        if repr(old.get(key)) != repr(new.get(key))  # to Python, but not to callers, 1 equals true
-    ]
-    if changes:
+    if changes := _breaking_changes(old.description, new.description):
         raise ConflictError(
             "incompatible_model",
             f'The model does not fit the callers of "{name}": {"; ".join(changes[:10])}. '
             "Add force=true to move the alias anyway.",
         )
+
+
+def _breaking_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Return, in words, what about a new model would break the callers of an old one."""
+    had, needs = _needed_columns(old), _needed_columns(new)
+    changes = []
+    for column, kind in needs.items():
+        if column not in had:
+            changes.append(f'it needs the column "{column}"')
+        elif had[column] != kind:
+            changes.append(f'it reads "{column}" as {kind}, not as {had[column]}')
+    # Callers that send a matrix give the columns by position.
+    if not changes and [column for column in had if column in needs] != list(needs):
+        changes.append(f"its columns are {list(needs)}, not {list(had)}"[:500])
+    for key in ("task", "target", "event", "classes", "quantiles", "targets"):
+        if repr(old.get(key)) != repr(new.get(key)):  # to Python, but not to callers, 1 equals true
+            changes.append(f"it has the {key} {new.get(key)}, not {old.get(key)}"[:500])
+    return changes
 
 
 def _needed_columns(description: dict[str, Any]) -> dict[str, str]:
