@@ -244,9 +244,9 @@ class Client:
         """Make a new model with the same trees and another `threshold`."""
         return cast(ModelInfo, self._json("POST", f"{_at(model)}/copy", json=options))
 
-    def delete(self, model: Model) -> None:
-        """Delete a model, and stop its training."""
-        self._json("DELETE", _at(model))
+    def delete(self, model: Model, *, force: bool = False) -> None:
+        """Delete a model, and stop its training. `force` allows one that a rollback needs."""
+        self._json("DELETE", _at(model), params={"force": force})
 
     def export_model(
         self,
@@ -273,14 +273,21 @@ class Client:
         return cast(list[Alias], self._json("GET", "/aliases")["items"])
 
     def set_alias(self, alias: str, model: Model, *, force: bool = False) -> Alias:
-        """Create or move an alias. `force` allows a model with other columns or classes."""
+        """Create or move an alias. `force` allows a model that may break its callers."""
         body = {"model_id": _id(model), "force": force}
         return cast(Alias, self._json("PUT", f"/aliases/{_segment(alias)}", json=body))
 
-    def roll_back_alias(self, alias: str, *, force: bool = False) -> Alias:
-        """Move an alias back to the model that it pointed at before its last move."""
+    def roll_back_alias(
+        self, alias: str, *, from_: Model | None = None, force: bool = False
+    ) -> Alias:
+        """Move an alias back to the model that it pointed at before its last move.
+
+        `from_` is the model that you take to be live. If another is, the call is refused, so it is
+        safe to repeat.
+        """
         path = f"/aliases/{_segment(alias)}/rollback"
-        return cast(Alias, self._json("POST", path, params={"force": force}))
+        options = {"from": None if from_ is None else _id(from_), "force": force}
+        return cast(Alias, self._json("POST", path, json=options))
 
     def delete_alias(self, alias: str) -> None:
         """Delete an alias. The model that it points at stays."""

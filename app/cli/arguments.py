@@ -122,16 +122,21 @@ def grammar() -> argparse.ArgumentParser:
         each.add_argument("--tags", action="append", help="once for each tag")
 
     add("show", commands.show).add_argument("model", help=_MODEL)
-    add("delete", commands.delete).add_argument("model", help="a model's id")
+    delete = add("delete", commands.delete)
+    delete.add_argument("model", help="a model's id")
+    delete.add_argument("--force", action="store_true", help="even if a rollback needs it")
 
     alias = add("alias", commands.alias)
     alias.add_argument("name")
     alias.add_argument("model", help=_MODEL)
-    alias.add_argument("--force", action="store_true", help="even if it needs other columns")
+    alias.add_argument("--force", action="store_true", help="even if that may break its callers")
 
     rollback = add("rollback", commands.rollback)
     rollback.add_argument("name", help="an alias")
-    rollback.add_argument("--force", action="store_true", help="even if it needs other columns")
+    rollback.add_argument(
+        "--from", dest="from_", metavar="ID", help="refuse unless this model is the live one"
+    )
+    rollback.add_argument("--force", action="store_true", help="even if that may break its callers")
 
     export = add("export", commands.export_model, "--dialect postgresql --table sales")
     export.add_argument("model", help=_MODEL)

@@ -148,9 +148,9 @@ def show(client: Client, model: str) -> None:
     _print_json(client.get(model))
 
 
-def delete(client: Client, model: str) -> None:
+def delete(client: Client, model: str, force: bool = False) -> None:
     """delete a model, or stop its training"""
-    client.delete(model)
+    client.delete(model, force=force)
 
 
 def alias(client: Client, name: str, model: str, force: bool = False) -> None:
@@ -158,9 +158,9 @@ def alias(client: Client, name: str, model: str, force: bool = False) -> None:
     client.set_alias(name, model, force=force)
 
 
-def rollback(client: Client, name: str, force: bool = False) -> None:
+def rollback(client: Client, name: str, from_: str | None = None, force: bool = False) -> None:
     """move an alias back to the model before, and print that one's id"""
-    print(client.roll_back_alias(name, force=force)["model_id"])
+    print(client.roll_back_alias(name, from_=from_, force=force)["model_id"])
 
 
 def export_model(client: Client, model: str, output: str, options: Options = _NONE) -> None:

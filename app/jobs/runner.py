@@ -67,7 +67,7 @@ class Trainings:
             problem = Problem.from_document(record.error)
             if record.id == model_id and problem.status != 503:
                 # The caller now learns why it was refused, so there is nothing left to keep.
-                await run_in_threadpool(self._store.records.delete, model_id)
+                await run_in_threadpool(self._store.delete_model, model_id)
             raise problem
         record.require_ready()
         return record, True

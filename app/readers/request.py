@@ -48,6 +48,7 @@ from app.readers.options import (
     unknown_option,
 )
 from app.readers.text import size_of
+from app.threads import ANALYSING, Pool
 from gbdt_core.data import Schema, Table, TableOptions
 from gbdt_core.data.cells import shown
 from gbdt_core.errors import GBDTError, UnreadableError
@@ -213,10 +214,10 @@ class Upload(Generic[OptionsT]):
                 for start in range(0, chunk.n_rows, max_rows):
                     yield chunk.take(slice(start, start + max_rows))
 
-    async def run(self, work: Callable[..., T], *arguments: object) -> T:
-        """Return the result of `work(*arguments)` from a thread, and delete the temporary file."""
+    async def run(self, work: Callable[..., T], *arguments: object, pool: Pool = ANALYSING) -> T:
+        """Return the result of `work(*arguments)` from `pool`, and delete the temporary file."""
         try:
-            return await run_in_threadpool(work, *arguments)
+            return await pool.run(work, *arguments)
         finally:
             if self._remove_file is not None:
                 self._remove_file()

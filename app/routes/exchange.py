@@ -11,6 +11,7 @@ from app.readers.options import Name, NameAndTags, level_orders
 from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id
+from app.threads import ANALYSING
 from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.sql import SqlOptions
@@ -69,6 +70,7 @@ class ExportOptions(SqlOptions, JsonOptions, extra="ignore"):
     "/models/{model_id}/export",
     responses={200: {"description": "Our own JSON, ONNX or SQL.", "content": _JSON | _FILE | _SQL}},
 )
+@ANALYSING.route
 def export_model(
     loaded: CurrentModel, options: Annotated[ExportOptions, Query()], request: Request
 ) -> Response:
@@ -106,7 +108,7 @@ async def import_model(
         tuple(options.missing_values),
     )
     data = await request.body()
-    model = await run_in_threadpool(read_model, data, options.format, names, service.limits)
+    model = await ANALYSING.run(read_model, data, options.format, names, service.limits)
     roles = list(filter(None, (options.offset, options.group, options.event)))
     roles += options.missing_values
     content = [model.report.provenance, *roles] if roles else model.report.provenance

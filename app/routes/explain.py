@@ -12,6 +12,7 @@ from app.routes.schemas import ClassLabel, Scored
 from app.scoring.explain import ExplainOptions, explanation, explanation_frames
 from app.scoring.forecast import ForecastExplainOptions, forecast_explanation
 from app.scoring.writers import JsonResponse, table_media_type, table_response
+from app.threads import ANALYSING, EXPLAINING
 from gbdt_core.data.schema import ColumnType
 from gbdt_core.model.explain import effects
 
@@ -104,18 +105,25 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
         )
         if steps.options.top:  # the reasons for a forecast are its series' past values
             require_full_key(request, "top")
-        return await steps.run(forecast_explanation, loaded, steps, wanted, limits, service.threads)
+        return await steps.run(
+            forecast_explanation, loaded, steps, wanted, limits, service.threads, pool=EXPLAINING
+        )
     upload = await read_upload(request, ExplainOptions, service.limits, loaded.model.schema)
     if upload.options.paths:
         require_full_key(request, "paths")
     if media_type := table_media_type(request):
         frames = explanation_frames(loaded, upload, service.limits, service.threads)
         escape = upload.options.escape
-        return await upload.run(table_response, media_type, frames, escape, service.limits)
-    return await upload.run(explanation, loaded, upload, service.limits, service.threads)
+        return await upload.run(
+            table_response, media_type, frames, escape, service.limits, pool=EXPLAINING
+        )
+    return await upload.run(
+        explanation, loaded, upload, service.limits, service.threads, pool=EXPLAINING
+    )
 
 
 @router.get("/models/{model_id}/importance")
+@ANALYSING.route
 def importance(loaded: CurrentModel, service: CurrentService) -> Importance:
     """Give each column's mean |SHAP|, and the gain and number of its splits."""
     ranked = effects.importance(loaded.model, service.threads)
@@ -123,6 +131,7 @@ def importance(loaded: CurrentModel, service: CurrentService) -> Importance:
 
 
 @router.get("/models/{model_id}/dependence", response_model=Dependence)
+@ANALYSING.route
 def dependence(
     loaded: CurrentModel,
     feature: Annotated[str, Query(description="A column of the model.", examples=["x0"])],

@@ -10,6 +10,7 @@ from app.routes.dependencies import CurrentModel, CurrentService, require_full_k
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.scoring.forecast import ForecastOptions, forecast_response
 from app.scoring.writers import table_media_type
+from app.threads import PREDICTING
 from gbdt_core.errors import Notice
 from gbdt_core.model.forecasts import require_forecaster
 
@@ -48,4 +49,5 @@ async def forecast(loaded: CurrentModel, request: Request, service: CurrentServi
     if upload.options.history:
         require_full_key(request, "history")
     media_type = table_media_type(request)
-    return await upload.run(forecast_response, loaded, upload, media_type, limits, service.threads)
+    arguments = loaded, upload, media_type, limits, service.threads
+    return await upload.run(forecast_response, *arguments, pool=PREDICTING)

@@ -4,7 +4,6 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem
 from app.readers.formats import unsupported_error
@@ -20,6 +19,7 @@ from app.routes.openapi import MODEL_ID_PARAMETER
 from app.scoring.cache import LoadedModel
 from app.scoring.inference import inference_response, metadata, refuse_options_in_query
 from app.scoring.predict import is_quick
+from app.threads import PREDICTING
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -102,10 +102,12 @@ async def infer(request: Request) -> Response:
     arguments = body, request.headers.get(LENGTH_HEADER), loaded.model.schema, service.limits
     is_small = len(body) <= _SMALL_BYTES
     asked, table = (
-        read_inference(*arguments)
-        if is_small
-        else await run_in_threadpool(read_inference, *arguments)
+        read_inference(*arguments) if is_small else await PREDICTING.run(read_inference, *arguments)
     )
+    tally = service.recorder.tally(loaded)
     if is_small and is_quick(loaded, table):
-        return inference_response(name, loaded, asked, table, service.scorer)
-    return await run_in_threadpool(inference_response, name, loaded, asked, table, service.scorer)
+        answer = inference_response(name, tally, asked, table, service.scorer)
+    else:
+        answer = await PREDICTING.run(inference_response, name, tally, asked, table, service.scorer)
+    await service.recorder.record(tally)
+    return answer

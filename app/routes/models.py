@@ -156,7 +156,11 @@ async def relabel_model(
 
 
 @router.delete("/models/{model_id}", status_code=204, response_class=Response)
-async def delete_model(model_id: ModelId, service: CurrentService) -> None:
+async def delete_model(
+    model_id: ModelId,
+    service: CurrentService,
+    force: Annotated[bool, Query(description="Even if a rollback would return to it.")] = False,
+) -> None:
     """Delete a model, and stop its training. This is refused while an alias points at it."""
-    await run_in_threadpool(service.store.records.delete, model_id)
+    await run_in_threadpool(service.store.delete_model, model_id, force=force)
     service.cache.forget_names()

@@ -12,10 +12,17 @@ from app.errors import Problem
 from app.readers.request import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
 from app.routes.openapi import table_request
-from app.scoring.monitor import OutcomeOptions, id_column, join_outcomes, monitor_answer
+from app.scoring.monitor import (
+    OutcomeOptions,
+    id_column,
+    join_outcomes,
+    monitor_answer,
+    rows_by_model,
+)
 from app.scoring.recorder import read_row_ids
 from app.scoring.report import POLICY, write_report
 from app.scoring.writers import rows_per_chunk
+from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.errors import Notice
 from gbdt_core.model.drift import ColumnDrift, PredictionDrift, table_drift
@@ -73,7 +80,7 @@ class Outcomes(BaseModel):
 
     n_rows: int
     matched: int
-    repeated: int = Field(description="Ids that had an outcome already. The last one counts.")
+    repeated: int = Field(description="Ids with no prediction left to join. The last one counts.")
     unknown: int = Field(description="Ids that were never predicted, or are no longer kept.")
     models: dict[str, int] = Field(description="How many rows went to each model, by its id.")
 
@@ -92,6 +99,7 @@ async def drift(loaded: CurrentModel, request: Request, service: CurrentService)
 
 
 @router.get("/models/{model_id}/monitor")
+@ANALYSING.route
 def monitor(
     loaded: CurrentModel,
     service: CurrentService,
@@ -99,10 +107,9 @@ def monitor(
     until: Annotated[date, Query(description="The last day, which is included.")] = date.max,
 ) -> ServedDrift:
     """Compare the rows that were served with the training data, by day. Outcomes add metrics."""
-    _flush(service)
-    return ServedDrift(
-        model_id=loaded.id, **monitor_answer(loaded, service.store.served, since, until)
-    )
+    _require_monitoring(service)
+    service.recorder.flush()
+    return ServedDrift(model_id=loaded.id, **monitor_answer(loaded, service.store, since, until))
 
 
 @router.post(
@@ -114,38 +121,35 @@ async def outcomes(
 ) -> Outcomes:
     """Join true targets to the rows that were predicted with `row_id`.
 
-    On an alias, each row goes to the model that served it.
+    An outcome joins the earliest prediction of its id that has none. On an alias, that may be one
+    by any model that has served under it.
     """
-    upload, store = await read_upload(request, OutcomeOptions, service.limits), service.store
+    _require_monitoring(service)
+    store = service.store
+    upload = await read_upload(request, OutcomeOptions, service.limits)
     table = await upload.run(lambda: require_rows(upload.table()).numbered())
     name = id_column(table, upload.options, loaded.model)
-
-    def look_up() -> Any:
-        _flush(service)
-        moves = [] if model_id == loaded.id else store.aliases.get(model_id).history
-        ids = list(set(read_row_ids(table, name)))
-        return store.served.find([loaded.id, *(move.model_id for move in moves)], ids)
-
-    found = await run_in_threadpool(look_up)
-    models = {
-        key: (await service.cache.get(key)).model
-        for key in {each.model_id for each in found.values()}
-    }
-    return Outcomes(
-        **await run_in_threadpool(join_outcomes, table, name, found, models, store.served)
-    )
+    model_ids = [loaded.id]
+    if model_id != loaded.id:
+        alias = await run_in_threadpool(store.aliases.get, model_id)
+        model_ids += [move.model_id for move in alias.history]
+    ids = await ANALYSING.run(read_row_ids, table, name)
+    rows = await ANALYSING.run(rows_by_model, ids, model_ids, store.predictions)
+    models = {key: (await service.cache.get(key)).model for key in rows}
+    counts = await ANALYSING.run(join_outcomes, table, ids, rows, models, store.predictions)
+    return Outcomes(**counts)
 
 
 @router.get("/models/{model_id}/report", response_class=HTMLResponse)
+@ANALYSING.route
 def report(loaded: CurrentModel, service: CurrentService) -> Response:
     """Give one HTML file for a reviewer, which opens offline and prints well."""
     page = write_report(loaded.model, service.store.records.get(loaded.id), service.threads)
     return HTMLResponse(page, headers={"Content-Security-Policy": POLICY})
 
 
-def _flush(service: Service) -> None:
+def _require_monitoring(service: Service) -> None:
     if not service.recorder.is_on:
         raise Problem(
             409, "monitoring_off", "This service records nothing. Set GBDT_MONITORING to true."
         )
-    service.recorder.flush()

@@ -14,6 +14,7 @@ from app.scoring.accept import preferred
 from app.scoring.explain import page_of_trees, tree_rules
 from app.scoring.trace import trace_upload, traced_rounds
 from app.scoring.writers import JsonResponse
+from app.threads import ANALYSING
 from gbdt_core.errors import Notice
 from gbdt_core.model.explain import svg
 from gbdt_core.training import TrainOptions
@@ -125,6 +126,7 @@ class UnstoredTrace(BaseModel):
 
 
 @router.get("/models/{model_id}/trees", response_model=Trees)
+@ANALYSING.route
 def trees(
     loaded: CurrentModel,
     service: CurrentService,
@@ -148,6 +150,7 @@ def trees(
         }
     },
 )
+@ANALYSING.route
 def tree(
     loaded: CurrentModel,
     service: CurrentService,
@@ -173,6 +176,7 @@ def tree(
 
 
 @router.get("/models/{model_id}/trace", response_model=Trace)
+@ANALYSING.route
 def trace(loaded: CurrentModel, service: CurrentService) -> Response:
     """Show every step of a training that was started with `trace=true`."""
     if loaded.model.report.trace is None:

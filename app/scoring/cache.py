@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from sqlalchemy.exc import SQLAlchemyError
-from starlette.concurrency import run_in_threadpool
 
 from app.monitoring.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.files import damaged_file_error
+from app.threads import LOADING
 from gbdt_core.limits import excess_length
 from gbdt_core.model import Model
 
@@ -91,7 +91,7 @@ class ModelCache:
         missing = None
         while True:
             ids = self._ids  # if names are forgotten meanwhile, what we learn goes with them
-            record = await run_in_threadpool(self._store.records.get, reference)
+            record = await LOADING.run(self._store.records.get, reference)
             if record.id == missing:
                 raise damaged_file_error(record.id, "is missing")
             try:
@@ -112,7 +112,7 @@ class ModelCache:
     async def _load(self, model_id: str, checksum: str) -> LoadedModel:
         try:
             await self.kernels_warm.wait()  # or the first prediction would compile on the loop
-            loaded = await run_in_threadpool(self._read, model_id, checksum)
+            loaded = await LOADING.run(self._read, model_id, checksum)
         finally:
             del self._loading[model_id]
         self._metrics.model_loads.inc()

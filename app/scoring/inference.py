@@ -13,6 +13,7 @@ from app.readers.options import validated
 from app.readers.tensors import LENGTH_HEADER, NUMBER_TYPES, InferenceRequest, WantedOutput
 from app.scoring.cache import LoadedModel
 from app.scoring.predict import PredictOptions, Scorer
+from app.scoring.recorder import Tally
 from app.scoring.writers import JsonResponse, to_json
 from gbdt_core.data import Table
 from gbdt_core.data.cells import shown
@@ -60,15 +61,16 @@ def metadata(name: str, loaded: LoadedModel) -> dict[str, Any]:
 
 
 def inference_response(
-    name: str, loaded: LoadedModel, request: InferenceRequest, table: Table, scorer: Scorer
+    name: str, tally: Tally, request: InferenceRequest, table: Table, scorer: Scorer
 ) -> Response:
     """Score a request's table, and answer with the outputs that it asks for."""
+    loaded = tally.loaded
     parameters, wanted = request.parameters or {}, request.outputs
     _refuse_misspelt_options(parameters)
     given = {key: parameters[key] for key in _OPTIONS if key in parameters}
     asked = "trees" if any(output.name == "contributions" for output in wanted or ()) else "none"
     options = _options(asked, given) if given else _usual_options(asked)
-    fields, _ = scorer.fields(loaded, table, options)
+    fields, _ = scorer.fields(tally, table, options)
     wanted = wanted or [WantedOutput(name=key) for key in _OUTPUTS if fields.get(key) is not None]
     outputs, binary = [], []
     for output in {each.name: each for each in wanted}.values():

@@ -1,17 +1,20 @@
 """The options and the answers of `/monitor` and `/outcomes`."""
 
 import zlib
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import date
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy.exc import SQLAlchemyError
 
+from app.errors import Problem, as_problem
 from app.scoring.cache import LoadedModel
-from app.scoring.recorder import read_row_ids
-from app.store.served import Kept, Served
+from app.store import Store
+from app.store.predictions import BATCH_ROWS, Outcome, Predictions
 from gbdt_core.data import Table, Targets, labelled
 from gbdt_core.data.cells import distinct_texts, listed
 from gbdt_core.errors import GBDTError
@@ -29,9 +32,9 @@ class OutcomeOptions(BaseModel):
     row_id: str | None = Field(None, description="The column of ids, if there are other columns.")
 
 
-def monitor_answer(loaded: LoadedModel, served: Served, since: date, until: date) -> dict[str, Any]:
+def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) -> dict[str, Any]:
     """Return the drift of the rows that a model served between two days, and its live metrics."""
-    model, metrics = loaded.model, _live_metrics(loaded, served, since, until)
+    model, metrics = loaded.model, _live_metrics(loaded, store.predictions, since, until)
     if model.profile is None and metrics:  # outcomes need no profile
         nothing = {"psi": None, "drifted": False}
         return {
@@ -43,7 +46,7 @@ def monitor_answer(loaded: LoadedModel, served: Served, since: date, until: date
             "metrics": metrics,
         }
     total, days = np.zeros_like(require_profile(model).counts), []
-    for day, counts in served.counts(loaded.id, since, until):
+    for day, counts in store.served.counts(loaded.id, since, until):
         drift, total = compare(model, counts), total + counts
         psi = max((column.psi or 0.0 for column in drift.columns), default=None)
         days.append(
@@ -59,21 +62,20 @@ def monitor_answer(loaded: LoadedModel, served: Served, since: date, until: date
 
 
 def _live_metrics(
-    loaded: LoadedModel, served: Served, since: date, until: date
+    loaded: LoadedModel, predictions: Predictions, since: date, until: date
 ) -> dict[str, Any] | None:
     model = loaded.model
-    if not (
-        rows := served.outcomes(loaded.id, since, until, _MOST_SCORES // model.forest.n_outputs)
-    ):
+    pairs = predictions.pairs(loaded.id, since, until, _MOST_SCORES // model.forest.n_outputs)
+    if pairs is None:
         return None
-    raw, outcomes = zip(*rows, strict=True)
-    arrays: dict[str, Any] = {
-        name: np.array([each[name] for each in outcomes], float) for name in outcomes[0]
-    }
+    arrays: dict[str, Any] = dict(pairs.outcomes)
     if "group" in arrays:
         arrays["group"] = np.unique(arrays["group"], return_inverse=True)[1]
-    live = model.objective.metrics(Targets(**arrays), np.array(raw, float))
-    return {"n_rows": len(rows), "live": live, "validation": model.report.metrics.get("validation")}
+    return {
+        "n_rows": len(pairs.raw),
+        "live": model.objective.metrics(Targets(**arrays), pairs.raw),
+        "validation": model.report.metrics.get("validation"),
+    }
 
 
 def id_column(table: Table, options: OutcomeOptions, model: Model) -> str:
@@ -90,35 +92,63 @@ def id_column(table: Table, options: OutcomeOptions, model: Model) -> str:
     return others[0]
 
 
+def rows_by_model(
+    ids: Sequence[str], model_ids: Sequence[str], predictions: Predictions
+) -> dict[str, list[int]]:
+    """Return, for those of these models that get outcomes, the positions in `ids` of theirs."""
+    rows = defaultdict(list)
+    for row, match in enumerate(predictions.match(model_ids, ids)):
+        if match is not None:
+            rows[match.model_id].append(row)
+    return rows
+
+
 def join_outcomes(
-    table: Table, name: str, found: Mapping[str, Kept], models: Mapping[str, Model], served: Served
+    table: Table,
+    ids: Sequence[str],
+    rows: Mapping[str, list[int]],
+    models: Mapping[str, Model],
+    predictions: Predictions,
 ) -> dict[str, Any]:
-    """Store each row's outcome with the model that has `found` its id, and count the rows."""
-    ids, rows_by_model = read_row_ids(table, name), dict[str, list[int]]()
-    for row, row_id in enumerate(ids):
-        if row_id in found:
-            rows_by_model.setdefault(found[row_id].model_id, []).append(row)
+    """Store the outcomes in a table, and count what became of them.
+
+    `ids` holds each row's id. `rows` and `models` are by model id, as `rows_by_model` gives them.
+    """
     # Every row is read before any is stored, so that a refusal changes nothing.
-    read = {
-        key: _outcomes(models[key], table.take(np.array(rows)))
-        for key, rows in rows_by_model.items()
-    }
-    for key, rows in rows_by_model.items():
-        served.set_outcomes(
-            key, {ids[row]: each for row, each in zip(rows, read[key], strict=True)}
-        )
-    n_known, n_new = (
-        sum(map(len, rows_by_model.values())),
-        sum(not each.has_outcome for each in found.values()),
-    )
-    by_model = {key: len(rows) for key, rows in rows_by_model.items()}
+    outcomes: list[Outcome | None] = [None] * len(ids)
+    for model_id, positions in rows.items():
+        read = _outcomes(models[model_id], table.take(np.array(positions)))
+        for row, fields in zip(positions, read, strict=True):
+            outcomes[row] = Outcome(model_id, ids[row], fields)
+    by_model: Counter[str] = Counter()
+    n_repeated = 0
+    for start in range(0, len(ids), BATCH_ROWS):
+        batch = list(filter(None, outcomes[start : start + BATCH_ROWS]))
+        try:
+            matches = predictions.join(batch)
+        except SQLAlchemyError as error:
+            if not by_model:
+                raise
+            raise _partly_stored(error, start) from error
+        by_model.update(match.model_id for match in matches)
+        n_repeated += sum(match.has_outcome for match in matches)
     return {
         "n_rows": len(ids),
-        "matched": n_new,
-        "repeated": n_known - n_new,
-        "unknown": len(ids) - n_known,
-        "models": by_model,
+        "matched": by_model.total() - n_repeated,
+        "repeated": n_repeated,
+        "unknown": len(ids) - by_model.total(),
+        "models": dict(by_model),
     }
+
+
+def _partly_stored(error: SQLAlchemyError, n_rows: int) -> Problem:
+    """Return the problem for a table whose first rows were stored before the database failed."""
+    cause = as_problem(error)
+    detail = (
+        f"The first {n_rows:,} outcomes were stored, and then the database failed ({cause.code}). "
+        "Once it works again, send only the rows after those."
+    )
+    return Problem(cause.status, cause.code, detail, headers=cause.headers)
 
 
 def _outcomes(model: Model, table: Table) -> list[dict[str, Any]]:

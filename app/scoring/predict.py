@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from app.readers.request import Upload
 from app.scoring.cache import LoadedModel
-from app.scoring.recorder import Recorder
+from app.scoring.recorder import Recorder, Tally
 from app.scoring.writers import (
     AnswerOptions,
     answer_frame,
@@ -22,6 +22,7 @@ from app.scoring.writers import (
     table_response,
     text_budget,
 )
+from app.threads import PREDICTING
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
@@ -77,23 +78,27 @@ class Scorer:
         self, loaded: LoadedModel, upload: Upload[PredictOptions], media_type: str | None
     ) -> Response:
         """Score an upload. Answer with a table of `media_type`, or with JSON if that is None."""
+        tally = self.recorder.tally(loaded)
         if media_type:
-            frames, escape = self._frames(loaded, upload), upload.options.escape
-            return await upload.run(table_response, media_type, frames, escape, self.limits)
-        if not upload.is_small or not is_quick(loaded, upload.table()):
-            return await upload.run(self._json, loaded, upload)
-        # A few rows are scored on the event loop, in less time than a thread takes to wake. Under
-        # load, yielding has all waiting requests read, then all scored, then all sent. Each step's
-        # code then stays in the CPU's caches, and about a fifth more requests are answered.
-        await asyncio.sleep(0)
-        answer = self._json(loaded, upload)
-        await asyncio.sleep(0)
+            arguments = media_type, self._frames(tally, upload), upload.options.escape, self.limits
+            answer = await upload.run(table_response, *arguments, pool=PREDICTING)
+        elif not upload.is_small or not is_quick(loaded, upload.table()):
+            answer = await upload.run(self._json, tally, upload, pool=PREDICTING)
+        else:
+            # A few rows are scored on the event loop, in less time than a thread takes to wake.
+            # Under load, yielding has all waiting requests read, then all scored, then all sent.
+            # Each step's code then stays in the CPU's caches, which answers about a fifth more.
+            await asyncio.sleep(0)
+            answer = self._json(tally, upload)
+            await asyncio.sleep(0)
+        await self.recorder.record(tally)
         return answer
 
     def fields(
-        self, loaded: LoadedModel, table: Table, options: PredictOptions
+        self, tally: Tally, table: Table, options: PredictOptions
     ) -> tuple[dict[str, Any], int]:
         """Return the fields of a JSON answer, and about how many values they hold."""
+        loaded = tally.loaded
         model, limits = loaded.model, self.limits
         table.check_size(limits, len(model.schema.columns))
         rows, forest = model.encode(table), model.forest
@@ -104,7 +109,7 @@ class Scorer:
         )
         n_values = n_scores * (1 + len(options.times or ())) + (n_parts or 0)
         check_answer_size(n_values, limits)
-        result = self._predict(loaded, table, rows, options, n_parts is not None)
+        result = self._predict(tally, table, rows, options, n_parts is not None)
         answer = common_fields(loaded, table, rows, result, options.keep, limits)
         answer["base_value"] = model.base_value
         if result.intervals is not None:
@@ -112,12 +117,11 @@ class Scorer:
         answer["contributions"] = result.contributions
         return answer, n_values
 
-    def _json(self, loaded: LoadedModel, upload: Upload[PredictOptions]) -> Response:
-        return json_response(*self.fields(loaded, upload.table(), upload.options))
+    def _json(self, tally: Tally, upload: Upload[PredictOptions]) -> Response:
+        return json_response(*self.fields(tally, upload.table(), upload.options))
 
-    def _frames(
-        self, loaded: LoadedModel, upload: Upload[PredictOptions]
-    ) -> Iterator[pl.DataFrame]:
+    def _frames(self, tally: Tally, upload: Upload[PredictOptions]) -> Iterator[pl.DataFrame]:
+        loaded = tally.loaded
         model, options, budget = loaded.model, upload.options, text_budget(self.limits)
         with_parts = options.contributions == "trees"
         per_row = max(
@@ -125,18 +129,18 @@ class Scorer:
         )
         for table in upload.chunks(chunk_rows(per_row, loaded, options)):
             rows = model.encode(table)
-            result = self._predict(loaded, table, rows, options, with_parts)
+            result = self._predict(tally, table, rows, options, with_parts)
             yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
 
     def _predict(
         self,
-        loaded: LoadedModel,
+        tally: Tally,
         table: Table,
         rows: Encoded,
         options: PredictOptions,
         with_parts: bool,
     ) -> Prediction:
-        result = loaded.model.predict(
+        result = tally.loaded.model.predict(
             rows,
             contributions=with_parts,
             n_rounds=options.n_rounds,
@@ -146,11 +150,9 @@ class Scorer:
             n_threads=self.threads,
         )
         if options.row_id is not None:
-            self.recorder.keep(loaded, table, options.row_id, result.raw)
+            tally.keep(table, options.row_id, result.raw)
         # The first rounds alone predict otherwise than the profile's model did.
-        self.recorder.count(
-            loaded, rows, result.raw if options.n_rounds is None else result.raw[:0]
-        )
+        tally.count(rows, result.raw if options.n_rounds is None else result.raw[:0])
         return result
 
 

@@ -1,19 +1,27 @@
-"""Gather what this process serves, and add it to the store about once a second."""
+"""Record what this process serves.
+
+Predictions with `row_id` are stored before they are answered. Counts are gathered in memory, and
+added to the store about once a second.
+"""
 
 import asyncio
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from app.monitoring.logs import log_exception
 from app.scoring.cache import LoadedModel
 from app.settings import Settings
 from app.store import Store
+from app.store.predictions import BATCH_ROWS, Scores
 from app.store.served import day_of
+from app.threads import STORING
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.cells import distinct_texts
@@ -23,109 +31,139 @@ from gbdt_core.model.drift import compare
 
 _FLUSH_SECONDS = 1.0
 _FEW_CELLS = 512  # a request with more is counted at once, in its own thread
-_MOST_WAITING = 100_000  # of requests, and of predictions; while the store is away, the oldest go
+_MOST_WAITING = 100_000  # requests that are yet to be counted; while a flush hangs, the oldest go
 _MAX_ID_LENGTH = 200
 
+Chunk = tuple[Encoded, Floats]  # encoded rows, and their raw scores [row, output]
 
-class Recorder:
-    """Records served rows as histograms. A failure to store them never reaches a request."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self._served, self.is_on = store.served, settings.monitoring
-        self._requests: deque[tuple[LoadedModel, Encoded, Floats]] = deque(maxlen=_MOST_WAITING)
-        self._counts: dict[tuple[str, str], tuple[Model, Ints]] = {}  # by model and day
-        self._kept: deque[tuple[str, str, list[float]]] = deque(maxlen=_MOST_WAITING)
-        self._counting, self._flushing = threading.Lock(), threading.Lock()
+class Tally:
+    """What one request has scored so far. None of it is recorded unless the request is answered."""
 
-    def count(self, loaded: LoadedModel, rows: Encoded, raw: Floats) -> None:
+    def __init__(self, loaded: LoadedModel, is_on: bool) -> None:
+        self.loaded = loaded
+        self._is_on = is_on
+        self.uncounted: Chunk | None = None  # a few rows are quicker to count with other requests'
+        self.counts: Ints | None = None
+        self.scores: list[Scores] = []
+
+    def count(self, rows: Encoded, raw: Floats) -> None:
         """Count encoded rows and their raw scores [row, output], of which there may be none."""
-        if self.is_on and loaded.model.profile is not None:
-            if rows.values.size + raw.size <= _FEW_CELLS:
-                self._requests.append((loaded, rows, raw))
-            else:
-                self._add(loaded, [(rows, raw)])
+        if not self._is_on or self.loaded.model.profile is None:
+            return
+        if self.uncounted is None and rows.values.size + raw.size <= _FEW_CELLS:
+            self.uncounted = rows, raw
+        else:
+            counts = _histograms(self.loaded.model, [(rows, raw)])
+            self.counts = counts if self.counts is None else self.counts + counts
 
-    def keep(self, loaded: LoadedModel, table: Table, id_column: str, raw: Floats) -> None:
-        """Keep the raw scores of a table's rows by their ids.
-
-        Many are stored before this returns.
-        """
-        if not self.is_on:
+    def keep(self, table: Table, id_column: str, raw: Floats) -> None:
+        """Note the raw scores of a table's rows by their ids."""
+        if not self._is_on:
             raise GBDTError(
                 "monitoring_off", "row_id needs monitoring, which GBDT_MONITORING turns off."
             )
         ids = read_row_ids(table, id_column)
         if len(ids) != len(raw):
             raise GBDTError("invalid_option", "row_id needs named columns. Send records or a file.")
-        if len(ids) <= 1_000:
-            self._kept.extend((loaded.id, *pair) for pair in zip(ids, raw.tolist(), strict=True))
-            return
-        self.flush()
-        try:
-            self._served.keep(loaded.id, time.time(), dict(zip(ids, raw.tolist(), strict=True)))
-        except Exception as error:
-            log_exception("Predictions could not be kept.", error)
+        for start in range(0, len(ids), BATCH_ROWS):
+            batch = slice(start, start + BATCH_ROWS)
+            self.scores.append(Scores(self.loaded.id, pl.Series(ids[batch]), raw[batch]))
+
+
+class Recorder:
+    """Records the tallies of answered requests. A failure to store counts never reaches one."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self.is_on = settings.monitoring
+        self._uncounted: deque[tuple[LoadedModel, Chunk]] = deque(maxlen=_MOST_WAITING)
+        self._counts: dict[tuple[str, str], tuple[Model, Ints]] = {}  # by model and day
+        self._counting = threading.Lock()
+        self._flushing = threading.Lock()
+        self._pending: list[Scores] = []
+        self._next_commit: asyncio.Task[None] | None = None
+        self._committing = asyncio.Lock()
+
+    def tally(self, loaded: LoadedModel) -> Tally:
+        """Return an empty tally for a request to this model."""
+        return Tally(loaded, self.is_on)
+
+    async def record(self, tally: Tally) -> None:
+        """Record a request whose answer is ready. If this raises, the answer must not be sent."""
+        for scores in tally.scores:
+            await self._keep(scores)
+        if tally.uncounted is not None:
+            self._uncounted.append((tally.loaded, tally.uncounted))
+        if tally.counts is not None:
+            self._add(tally.loaded, tally.counts)
 
     async def run(self) -> None:
         """Flush at intervals, until this task is cancelled."""
         while True:
             await asyncio.sleep(_FLUSH_SECONDS)
-            if self._requests or self._counts or self._kept:
+            if self._uncounted or self._counts:
                 await asyncio.to_thread(self.flush)
 
     def flush(self) -> None:
-        """Store all that has been recorded. What cannot be stored waits for the next call."""
+        """Store the counts. What cannot be stored waits for the next call."""
         with self._flushing:
             try:
                 self._count_requests()
                 self._store_counts()
-                self._store_predictions()
             except Exception as error:
                 log_exception("What was served could not be recorded.", error)
 
-    def _count_requests(self) -> None:
-        by_model: dict[str, list[tuple[Encoded, Floats]]] = defaultdict(list)
-        models = {}
-        for _ in range(len(self._requests)):
-            loaded, rows, raw = self._requests.popleft()
-            models[loaded.id] = loaded
-            by_model[loaded.id].append((rows, raw))
-        for model_id, requests in by_model.items():
-            self._add(models[model_id], requests)
+    async def _keep(self, scores: Scores) -> None:
+        """Wait until scores are stored. All that arrive during one commit share the next."""
+        self._pending.append(scores)
+        if self._next_commit is None:
+            self._next_commit = asyncio.create_task(self._commit())
+        await asyncio.shield(self._next_commit)
 
-    def _add(self, loaded: LoadedModel, requests: list[tuple[Encoded, Floats]]) -> None:
-        model, (encoded, scores) = loaded.model, zip(*requests, strict=True)
-        values = (
-            np.concatenate([rows.values for rows in encoded]) if encoded[1:] else encoded[0].values
-        )
-        flagged = [flag for rows in encoded for flag in rows.flagged]
-        assert model.profile is not None
-        counts = model.profile.count(
-            model.schema.columns, values, flagged, model.objective.response(np.concatenate(scores))
-        )
+    async def _commit(self) -> None:
+        async with self._committing:
+            batches = self._pending
+            self._pending = []
+            self._next_commit = None
+            await STORING.run(self._store.predictions.keep, batches)
+
+    def _count_requests(self) -> None:
+        chunks: dict[str, list[Chunk]] = defaultdict(list)
+        models = {}
+        for _ in range(len(self._uncounted)):
+            loaded, chunk = self._uncounted.popleft()
+            models[loaded.id] = loaded
+            chunks[loaded.id].append(chunk)
+        for loaded in models.values():
+            self._add(loaded, _histograms(loaded.model, chunks[loaded.id]))
+
+    def _add(self, loaded: LoadedModel, counts: Ints) -> None:
         key = loaded.id, day_of(time.time())
         with self._counting:
-            self._counts[key] = model, counts + self._counts.get(key, (model, 0))[1]
+            if key in self._counts:
+                counts = counts + self._counts[key][1]
+            self._counts[key] = loaded.model, counts
 
     def _store_counts(self) -> None:
         for key, (model, counts) in list(self._counts.items()):
-            self._served.add_counts(*key, counts, partial(_summary, model))
+            self._store.served.add_counts(*key, counts, partial(_summary, model))
             with self._counting:  # more may have been added meanwhile
                 rest = self._counts.pop(key)[1] - counts
                 if rest.any():
                     self._counts[key] = model, rest
 
-    def _store_predictions(self) -> None:
-        waiting = [self._kept.popleft() for _ in range(len(self._kept))]
-        by_model: dict[str, dict[str, list[float]]] = defaultdict(dict)
-        for model_id, row_id, raw in waiting:
-            by_model[model_id][row_id] = raw
-        try:
-            for model_id, raw_by_id in by_model.items():
-                self._served.keep(model_id, time.time(), raw_by_id)
-        except Exception:
-            self._kept.extendleft(reversed(waiting))
-            raise
+
+def _histograms(model: Model, chunks: Sequence[Chunk]) -> Ints:
+    """Return the histograms [histogram, bin] of some chunks' rows and predictions."""
+    encoded, scores = zip(*chunks, strict=True)
+    values = encoded[0].values
+    if len(encoded) > 1:
+        values = np.concatenate([rows.values for rows in encoded])
+    flagged = [flag for rows in encoded for flag in rows.flagged]
+    predictions = model.objective.response(np.concatenate(scores))
+    assert model.profile is not None
+    return model.profile.count(model.schema.columns, values, flagged, predictions)
 
 
 def _summary(model: Model, counts: Ints) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,9 +12,12 @@ import orjson
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select, update
+from sqlalchemy.exc import OperationalError
 
 from app.store import tables
 
+_CHECKPOINT_ATTEMPTS = 5
+_CHECKPOINT_PAUSE_SECONDS = 0.02
 _MIGRATION_LOCK = 0x67626474  # any number will do, as long as every replica uses it
 # A replica that freezes inside a transaction must not keep the writers' lock. This is set for each
 # transaction, since PgBouncer refuses start-up options.
@@ -31,8 +35,8 @@ class Database:
 
     def __init__(self, url: str | URL) -> None:
         url = make_url(url)
-        self._is_sqlite = url.get_backend_name() == "sqlite"
-        if not self._is_sqlite:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if not self.is_sqlite:
             url = url.set(
                 drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}
             )
@@ -41,11 +45,11 @@ class Database:
             json_serializer=_to_json,
             json_deserializer=_from_json,
             hide_parameters=True,
-            pool_pre_ping=not self._is_sqlite,
+            pool_pre_ping=not self.is_sqlite,
             # Behind PgBouncer, a prepared statement may be gone by the next transaction.
-            connect_args={"timeout": 30} if self._is_sqlite else {"prepare_threshold": None},
+            connect_args={"timeout": 30} if self.is_sqlite else {"prepare_threshold": None},
         )
-        if self._is_sqlite:
+        if self.is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
 
     def migrate(self) -> None:
@@ -54,7 +58,7 @@ class Database:
         folder = Path(__file__).with_name("migrations")
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
         with self._engine.begin() as connection:
-            if self._is_sqlite:
+            if self.is_sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -62,6 +66,35 @@ class Database:
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+        if self.is_sqlite:
+            with suppress(OperationalError):  # on a full disk, the next start tries again
+                self._vacuum_once()
+
+    def _vacuum_once(self) -> None:
+        """Rewrite SQLite's file, whose free pages may hold what earlier releases deleted."""
+        with self.reading() as connection:
+            if connection.exec_driver_sql("PRAGMA user_version").scalar():
+                return
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA user_version = 1")
+        self.empty_log()
+
+    def empty_log(self) -> bool:
+        """Empty SQLite's write-ahead log, which holds deleted rows. Return whether that is done.
+
+        It gives up if the log is in use, since waiting for a reader would hold up every writer.
+        """
+        if not self.is_sqlite:
+            return True
+        with closing(sqlite3.connect(str(self._engine.url.database), timeout=0)) as connection:
+            for _ in range(_CHECKPOINT_ATTEMPTS):
+                with suppress(sqlite3.OperationalError):
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)")  # copies without a lock
+                    is_busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                    if not is_busy:
+                        return True
+                time.sleep(_CHECKPOINT_PAUSE_SECONDS)
+        return False
 
     def reading(self) -> AbstractContextManager[Connection]:
         """Return a connection for queries, to use in a `with` block."""
@@ -74,7 +107,7 @@ class Database:
         `changes_names` tells every process to forget which model each id and alias stands for.
         """
         with self._engine.begin() as connection:
-            if not self._is_sqlite:
+            if not self.is_sqlite:
                 connection.exec_driver_sql(_LIMIT_IDLING)
             revision = tables.state.c.revision + int(changes_names)
             connection.execute(update(tables.state).values(revision=revision))
@@ -93,6 +126,7 @@ class Database:
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")
 
 
 def _to_json(value: object) -> str:

@@ -22,7 +22,7 @@ from app.store.errors import (
     is_disk_full,
 )
 from app.store.files import Files, write_model_file
-from app.store.tables import aliases, models, tags
+from app.store.tables import aliases, deleted_models, models, tags
 from gbdt_core.model import Model
 
 Status = Literal["queued", "training", "ready", "failed", "cancelled"]
@@ -161,22 +161,33 @@ class Records:
         finally:
             self.remove_leftovers(submission.id)
 
-    def delete(self, reference: str) -> None:
-        """Delete the model with this id, unless an alias points at it.
+    def delete(self, reference: str, *, force: bool = False) -> str:
+        """Delete a model's record and its file, unless an alias needs it. Return its id.
 
         The record goes first, so that none is left without its file. On a full disk the file goes
-        first, to make room for the write.
+        first, to make room for the write. `force` deletes a model that only a rollback needs.
         """
         with self._database.reading() as connection:
-            model_id = _unaliased_id(connection, reference)
-        is_deleted = self._delete_record(model_id)
+            model_id = _unaliased_id(connection, reference, force)
+        is_deleted = self._delete_record(model_id, force)
         self._remove_files(model_id)
-        if not is_deleted and not self._delete_record(model_id):
+        if not is_deleted and not self._delete_record(model_id, force):
             raise DiskFullError(
                 "disk_full",
                 f"The file of model {model_id} is removed, but the disk is too full to record "
                 "that. Delete a larger model or free some space, then delete this one again.",
             )
+        return model_id
+
+    def not_erased(self) -> list[str]:
+        """Return the ids of the deleted models of which the database may still hold something."""
+        with self._database.reading() as connection:
+            return list(connection.scalars(select(deleted_models.c.model_id)))
+
+    def mark_erased(self, model_id: str) -> None:
+        """Record that nothing is left of a deleted model."""
+        with self._database.writing() as connection:
+            connection.execute(delete(deleted_models).where(deleted_models.c.model_id == model_id))
 
     def remove_leftovers(self, model_id: str) -> None:
         """Remove what work on a model has left behind, unless that work goes on.
@@ -191,12 +202,13 @@ class Records:
         elif status not in ACTIVE:
             self._remove_files(model_id)
 
-    def _delete_record(self, model_id: str) -> bool:
+    def _delete_record(self, model_id: str, force: bool) -> bool:
         """Delete the record, or return False if the disk has no room for that write."""
         try:
             with self._database.writing(changes_names=True) as connection:
-                _unaliased_id(connection, model_id)
+                _unaliased_id(connection, model_id, force)
                 connection.execute(delete(models).where(models.c.id == model_id))
+                connection.execute(insert(deleted_models).values(model_id=model_id))
         except DBAPIError as error:
             if not is_disk_full(error):
                 raise
@@ -282,12 +294,20 @@ def _add_tags(connection: Connection, model_id: str, given: list[str]) -> list[s
     return labels
 
 
-def _unaliased_id(connection: Connection, reference: str) -> str:
-    """Return a model's id, or raise ConflictError if an alias points at it."""
+def _unaliased_id(connection: Connection, reference: str, force: bool) -> str:
+    """Return a model's id, or raise ConflictError if an alias needs it, as in `Records.delete`."""
     model_id = find(connection, reference).id
     if alias := connection.scalar(select(aliases.c.alias).where(aliases.c.model_id == model_id)):
         detail = f'The alias "{alias}" points at model {model_id}. Move or delete the alias first.'
         raise ConflictError("model_in_use", detail)
+    previous_id = aliases.c.history[1]["model_id"].as_string()
+    alias = connection.scalar(select(aliases.c.alias).where(previous_id == model_id))
+    if alias and not force:
+        raise ConflictError(
+            "needed_for_rollback",
+            f'A rollback of the alias "{alias}" would return to model {model_id}. '
+            "Add force=true to delete it anyway.",
+        )
     return model_id
 
 

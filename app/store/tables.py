@@ -11,6 +11,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
@@ -82,13 +83,34 @@ served_days = Table(
 )
 
 # The raw scores of the rows that were predicted with `row_id`, and their outcomes once known.
+# `model_id` is no foreign key, since a cascade over a million rows would hold up every writer.
 kept_predictions = Table(
     "kept_predictions",
     metadata,
-    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
-    Column("row_id", Text, primary_key=True),
+    Column("position", _Serial, primary_key=True),
+    Column("model_id", Text, nullable=False),
+    # The model's id and the row's. As one column, they leave a query planner one index to choose.
+    Column("row_key", Text, nullable=False),
     Column("served_at", Double, nullable=False),
-    Column("raw", JSON, nullable=False),
-    Column("outcome", JSON(none_as_null=True)),
-    Index("ix_kept_predictions_age", "model_id", "served_at"),
+    Column("raw", Text, nullable=False),  # a JSON list
+    Column("outcome", Text),  # a JSON object
+    Column("waiting_digest", BigInteger),  # of `raw`, until an outcome joins it
+    Index("ix_kept_predictions_row", "row_key", "waiting_digest", unique=True),
+    Index(
+        "ix_kept_predictions_waiting",
+        "model_id",
+        "served_at",
+        sqlite_where=text("outcome IS NULL"),
+        postgresql_where=text("outcome IS NULL"),
+    ),
+    Index(
+        "ix_kept_predictions_pairs",
+        "model_id",
+        "served_at",
+        sqlite_where=text("outcome IS NOT NULL"),
+        postgresql_where=text("outcome IS NOT NULL"),
+    ),
 )
+
+# The deleted models of which something may still be in the database or its files.
+deleted_models = Table("deleted_models", metadata, Column("model_id", Text, primary_key=True))

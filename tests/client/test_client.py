@@ -132,10 +132,14 @@ def test_aliases(api, csv, model):
     api.set_alias("client.homes", model)
     api.set_alias("client.homes", newer)
     assert api.predict("client.homes", csv)["model_id"] == newer["id"]
-    assert api.roll_back_alias("client.homes") in api.aliases()
+    assert api.roll_back_alias("client.homes", from_=newer) in api.aliases()
+    with pytest.raises(ServiceError, match="rolled back already"):
+        api.roll_back_alias("client.homes", from_=newer)
+    with pytest.raises(ServiceError, match="force=true"):
+        api.delete(newer)
     assert api.get("client.homes")["id"] == model["id"]
+    api.delete(newer, force=True)
     api.delete_alias("client.homes")
-    api.delete(newer)
     for gone in ("client.homes", newer, "..", "../aliases"):
         with pytest.raises(ServiceError) as refusal:
             api.get(gone)

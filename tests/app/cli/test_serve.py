@@ -115,7 +115,7 @@ def test_every_process_follows_a_move_and_a_delete(client, train, caller):
     client.put("/aliases/followed", json={"model_id": old})
     assert answers("followed") == answers(old) == {old}
     client.put("/aliases/followed", json={"model_id": new})
-    client.delete(f"/models/{old}")
+    client.delete(f"/models/{old}?force=true")
     wait_until(lambda: answers(old) == {None} and answers("followed") == {new}, seconds=20)
     assert predictions(caller, "followed") == predictions(client, new)
 

@@ -113,8 +113,12 @@ def test_counts_add_up_over_workers_last_and_are_bounded(database, request, star
     server.kill()
     store = Store(Settings(data_dir=server.data_dir, **settings))
     model_id, ids = path.split("/")[-1], list(map(str, range(100)))
-    store.served.delete_old()
-    assert len(store.served.find([model_id], ids)) == 50
+
+    def n_kept():
+        return len(list(filter(None, store.predictions.match([model_id], ids))))
+
+    store.predictions.delete_old()
+    assert n_kept() == 50
     client = server.start().client
     assert client.get(f"{path}/monitor").json()["n_rows"] == 100
     assert client.get("/models?q=BAD&task=binary").json()["items"][0]["id"] == model_id
@@ -122,14 +126,12 @@ def test_counts_add_up_over_workers_last_and_are_bounded(database, request, star
         connection.execute(update(served_days).values(day="2020-01-01"))
         connection.execute(update(kept_predictions).values(served_at=0))
     store.served.delete_old()
-    assert (client.get(f"{path}/monitor").json()["n_rows"], store.served.find([model_id], ids)) == (
-        0,
-        {},
-    )
-    client.post(f"{path}/predict", json={"data": loans(1500), "row_id": "id"})
-    assert store.served.find([model_id], ids)
+    store.predictions.delete_old()
+    assert (client.get(f"{path}/monitor").json()["n_rows"], n_kept()) == (0, 0)
+    client.post(f"{path}/predict", json={"data": loans(40), "row_id": "id"})
+    assert n_kept() == 40
     client.delete(path)
-    assert (store.served.find([model_id], ids), store.served.todays_summaries(9)) == ({}, {})
+    assert (n_kept(), store.served.todays_summaries(9)) == (0, {})
     store.database.close()
 
 
@@ -222,7 +224,9 @@ def test_the_command_line_looks_after_a_model(server, path, tmp_path, capsys, mo
     second = run("retrain", first, table, "--search", "false", "--interactions", "none")
     for model in (first, second):
         run("alias", "looked-after", model)
-    assert run("rollback", "looked-after") == first
+    assert run("rollback", "looked-after", "--from", second) == first
+    with pytest.raises(SystemExit, match="rolled back already"):
+        run("rollback", "looked-after", "--from", second)
     run("update", run("copy", second, "--threshold", 0.2), "--name", "lenient", "--tags", "t")
     assert "lenient" in run("models", "-q", "lenient")
     run("predict", second, table, "--row-id", "id", "-o", tmp_path / "scores.csv")
@@ -232,3 +236,7 @@ def test_the_command_line_looks_after_a_model(server, path, tmp_path, capsys, mo
     run("report", second, tmp_path / "report.html")
     run("export", second, tmp_path / "model.sql", "--dialect", "sqlite")
     assert "SELECT" in (tmp_path / "model.sql").read_text()
+    with pytest.raises(SystemExit, match="rollback"):
+        run("delete", second)
+    run("delete", second, "--force")
+    assert second not in run("models")

@@ -10,20 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy.exc import OperationalError
 
-from app.settings import Settings
-from app.store import Store, tables
+from app.store import tables
 from app.store.errors import ConflictError, NotFoundError
 from app.store.records import Submission, new_id
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, tmp_path):
-    is_sqlite = request.param == "sqlite"
-    url = None if is_sqlite else request.getfixturevalue("postgres").new_database()
-    made = Store(Settings(data_dir=tmp_path, database_url=url, max_queue=5))
-    made.database.migrate()
-    yield made
-    made.database.close()
 
 
 def submit(store):

@@ -73,7 +73,13 @@ function heading(model) {
   const outcome = h("div.stack");
   async function remove() {
     if (!confirm(`Delete "${title(model)}" for good?`)) return;
-    await call(`models/${model.id}`, { method: "DELETE" });
+    try {
+      await call(`models/${model.id}`, { method: "DELETE" });
+    } catch (error) {
+      if (error.code !== "needed_for_rollback") throw error;
+      if (!confirm("An alias could no longer be rolled back to it. Delete it anyway?")) return;
+      await call(`models/${model.id}?force=true`, { method: "DELETE" });
+    }
     backToList(`"${title(model)}" was deleted.`);
   }
   const parent = model.parent && [

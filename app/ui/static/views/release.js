@@ -44,27 +44,26 @@ function aliases(model) {
   const force = h("input");
   const refresh = () =>
     load(list, async (signal) => listing((await ask("aliases", { signal })).items));
-  const change = (alias, route, method) => async () => {
-    const query = method === "DELETE" ? "" : `?force=${force.checked}`;
-    const json = method === "PUT" ? { model_id: model.id } : undefined;
-    await call(`aliases/${encodeURIComponent(alias ?? name.value.trim())}${route}${query}`, {
-      method,
-      json,
-    });
+  async function change(alias, route, method, json) {
+    await call(`aliases/${encodeURIComponent(alias)}${route}`, { method, json });
     await refresh();
-  };
+  }
+  const point = () =>
+    change(name.value.trim(), "", "PUT", { model_id: model.id, force: force.checked });
 
   function row({ alias, history: [present, previous] }) {
     const link = ({ model_id: id }) =>
       id === model.id ? "this model" : h("a", { href: `#/models/${id}/release` }, id.slice(0, 8));
     const button = (label) => h("button", { ariaLabel: `${label} ${alias}` }, label);
+    const rollBack = () =>
+      change(alias, "/rollback", "POST", { from: present.model_id, force: force.checked });
     return [
       alias,
       link(present),
       moment(present.set_at),
       previous ? link(previous) : "–",
-      previous && task(change(alias, "/rollback", "POST"), "Moving…", button("Roll back")),
-      task(change(alias, "", "DELETE"), "Removing…", button("Remove")),
+      previous && task(rollBack, "Moving…", button("Roll back")),
+      task(() => change(alias, "", "DELETE"), "Removing…", button("Remove")),
     ];
   }
   function listing(items) {
@@ -83,10 +82,10 @@ function aliases(model) {
   refresh();
   const controls = [
     field("Alias", name),
-    checkbox("Even if its model has other columns or classes", force),
+    checkbox("Even if its model has another target, other columns or other classes", force),
     h("button.primary", "Point it at this model"),
   ];
   const note =
     "Programs call an alias in place of a model's id, so that you can change the model under them.";
-  return card("Aliases", note, list, task(change(null, "", "PUT"), "Moving…", controls));
+  return card("Aliases", note, list, task(point, "Moving…", controls));
 }
