@@ -197,6 +197,10 @@ class Upload(Generic[OptionsT]):
         """Return the whole table."""
         return self._source if isinstance(self._source, Table) else self._source.whole()
 
+    def labelled_table(self) -> Table:
+        """Return the whole table to measure a model on, without the totals that people add."""
+        return self._source if isinstance(self._source, Table) else self._source.for_training(None)
+
     def training_table(self) -> Table:
         """Return the whole table, as a training with these options would read it."""
         if isinstance(self._source, Table):

@@ -177,7 +177,7 @@ def evaluation(
     loaded: LoadedModel, upload: Upload[EvaluateOptions], other: LoadedModel | None, limits: Limits
 ) -> dict[str, Any]:
     """Return a model's metrics on a labelled upload, and its comparison with `other` if given."""
-    table, drops = upload.table(), upload.options.drop_missing_target
+    table, drops = upload.labelled_table(), upload.options.drop_missing_target
     for each in filter(None, (loaded, other)):
         table.check_size(limits, len(each.model.schema.columns))
     result = evaluate(
