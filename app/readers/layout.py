@@ -252,6 +252,9 @@ def _fitted(names: list[str], rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _is_value(text: str) -> bool:
+    """Say whether a cell is a number or a date. A word such as "inf" may well name a column."""
+    if not any(map(str.isdigit, text)):
+        return False
     return _reads_as(parse_number, text) or _reads_as(parse_date, text)
 
 

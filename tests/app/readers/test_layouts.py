@@ -106,6 +106,10 @@ def test_a_header_of_several_lines_as_pandas_writes_it(tickers, names):
     assert rows_of(opened(file.getvalue()).whole()) == expected
 
 
+def test_a_column_may_be_called_inf():
+    assert opened("year,inf\n1990,5.4\n1991,4.2\n").whole().names == ["year", "inf"]
+
+
 def test_merged_labels_are_filled_down():
     table = opened(workbook(SALES, merged=["A2:A5", "A6:A9"])).whole()
     assert rows_of(table) == texts(SALES)
