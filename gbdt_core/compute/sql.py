@@ -1,6 +1,6 @@
 """Build one SELECT from expressions, in the dialect of DuckDB, PostgreSQL or SQLite.
 
-Objectives and feature transforms describe themselves with a `Query`, and `model/formats/sql.py`
+Objectives and feature transforms describe themselves with a `Query`, and `model/formats/sql/`
 adds the trees. An expression is text. A number is a double, and a missing value is NULL.
 """
 
@@ -8,18 +8,23 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
-from typing import ClassVar, Literal
+from itertools import count, groupby
+from typing import ClassVar, Literal, TypeVar
 
 from gbdt_core.errors import GBDTError
 
 DialectName = Literal["duckdb", "postgresql", "sqlite"]
+_Item = TypeVar("_Item")
+
+# A number as JSON writes it, and as engines do. No double overflows with so short an exponent.
+NUMERAL = r"-?(0|[1-9][0-9]*)([.][0-9]+)?([eE][-+]?[0-9]{1,2})?"
 
 _NAME = re.compile(r"\bv[0-9]+\b")  # what `Query.let` calls a value
 # SQLite and DuckDB refuse an expression that is 1,000 deep, and each term of a sum adds a level.
 _TERMS_PER_STEP = 200
 _MAX_STEPS_PER_SUM = 50
 _MAX_ARGUMENTS = 100  # SQLite allows a function 127
+_MAX_NESTED_CALLS = 12  # SQLite's parser overflows at about 30
 _MAX_EXPONENT = 700.0  # PostgreSQL fails where exp() would overflow or underflow
 
 
@@ -41,6 +46,7 @@ class Query(ABC):
     _character: ClassVar[str] = "chr"
     _greatest: ClassVar[str] = "greatest"
     _position: ClassVar[str] = "strpos"
+    _by_bytes: ClassVar[str] = '"C"'  # the collation under which only the same text is equal
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}  # by expression, in the order of definition
@@ -138,6 +144,16 @@ class Query(ABC):
                 return f"replace({rest}, '{stand_in}', {self._character}({ord(control)}))"
         return "'" + text.replace("'", "''") + "'"
 
+    def characters(self, text: str) -> str:
+        """Return a short string constant in printable ASCII, which no tool will change."""
+        parts = []
+        for is_plain, run in groupby(text, lambda character: " " <= character <= "~"):
+            if is_plain:
+                parts.append(self.text("".join(run)))
+            else:
+                parts.extend(f"{self._character}({ord(character)})" for character in run)
+        return " || ".join(parts) or "''"
+
     def can_hold(self, text: str) -> bool:
         """Say whether a cell of the engine's tables can be this text."""
         return True
@@ -166,6 +182,18 @@ class Query(ABC):
     def position(self, text: str, part: str) -> str:
         """Return where `part` first occurs in `text`, counted from 1, or 0 if it does not."""
         return f"{self._position}({text}, {part})"
+
+    def exact_text(self, cell: str) -> str:
+        """Return a cell as text that is compared exactly, whatever its column's collation."""
+        return f"(CAST({cell} AS TEXT) COLLATE {self._by_bytes})"
+
+    def replace_all(self, text: str, replacements: Mapping[str, str]) -> str:
+        """Return the name of a text in which each of some parts is replaced, in their order."""
+        for some in _batches(list(replacements.items()), _MAX_NESTED_CALLS):
+            for old, new in some:
+                text = f"replace({text}, {self.characters(old)}, {self.characters(new)})"
+            text = self.let(text)
+        return text
 
     def sum(self, terms: Sequence[str]) -> str:
         """Return the name of a sum of any length.
@@ -198,6 +226,21 @@ class Query(ABC):
         return f"exp({self.clip(value, -_MAX_EXPONENT, _MAX_EXPONENT)})"
 
     @abstractmethod
+    def is_numeral(self, text: str) -> str:
+        """Return the condition that a text is a number as JSON writes it."""
+
+    @abstractmethod
+    def is_text(self, cell: str) -> str:
+        """Return the condition that a cell is stored as text."""
+
+    @abstractmethod
+    def fail(self, wanted: str, text: str) -> str:
+        """Return a double that fails the query, and says that a text is not what is wanted.
+
+        It is NULL if the text is.
+        """
+
+    @abstractmethod
     def to_number(self, cell: str, text: str) -> str:
         """Return a cell as a double, given also its trimmed text. Anything else fails the query."""
 
@@ -213,7 +256,7 @@ class Query(ABC):
         """Return the hour, weekday (Monday is 0), day, month or day_of_year of seconds, in UTC."""
 
 
-def _batches(items: Sequence[str], size: int) -> list[Sequence[str]]:
+def _batches(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
@@ -231,6 +274,23 @@ _EXTRACTED = {"hour": "hour", "day": "day", "month": "month", "day_of_year": "do
 
 class _TypedQuery(Query):
     """What DuckDB and PostgreSQL have in common: columns with types, and casts that check."""
+
+    def replace_all(self, text: str, replacements: Mapping[str, str]) -> str:
+        """Leave the single characters to `translate`, last, which takes many in one pass."""
+        single = {old: new for old, new in replacements.items() if len(old) == len(new) == 1}
+        longer = {old: new for old, new in replacements.items() if old not in single}
+        text = super().replace_all(text, longer)
+        for some in _batches(list(single), _TERMS_PER_STEP):
+            old = self.characters("".join(some))
+            new = self.characters("".join(map(single.__getitem__, some)))
+            text = self.let(f"translate({text}, {old}, {new})")
+        return text
+
+    def is_numeral(self, text: str) -> str:
+        return self._matches(text, f"^{NUMERAL}$")
+
+    def fail(self, wanted: str, text: str) -> str:
+        return f"CAST('not {wanted}: ' || {text} AS FLOAT8)"
 
     def to_seconds(self, cell: str) -> tuple[str, str]:
         given = self.let(self._iso_text(cell))
@@ -276,6 +336,9 @@ class DuckDBQuery(_TypedQuery):
     def is_in(self, value: str, constants: Iterable[str]) -> str:
         return f"list_contains([{', '.join(constants)}], {value})"  # each IN would become a join
 
+    def is_text(self, cell: str) -> str:
+        return f"typeof({cell}) LIKE 'VARCHAR%'"
+
     def to_number(self, cell: str, text: str) -> str:
         return f"CAST({cell} AS FLOAT8)"
 
@@ -312,8 +375,21 @@ class PostgreSQLQuery(_TypedQuery):
     def number(self, number: float) -> str:
         return "NULL::FLOAT8" if math.isnan(number) else f"'{float(number)!r}'::FLOAT8"
 
+    def is_text(self, cell: str) -> str:
+        return f"{self._type_of(cell)} IN ('text', 'character varying', 'character', 'citext')"
+
     def to_number(self, cell: str, text: str) -> str:
-        return f"CAST({text} AS FLOAT8)"  # with the cell itself, a boolean column would not compile
+        """Cast the text, since a cast of the cell would not compile for a column of booleans.
+
+        The text of a `real` is the shortest that gives the same `real`, but not the same double.
+        """
+        widened = f"CAST(CAST({text} AS REAL) AS FLOAT8)"
+        is_real = f"{self._type_of(cell)} = 'real'"
+        return f"CASE WHEN {is_real} THEN {widened} ELSE CAST({text} AS FLOAT8) END"
+
+    def _type_of(self, cell: str) -> str:
+        """Return the name of a cell's type. For a domain, `coalesce` gives the type beneath it."""
+        return f"CAST(pg_typeof(coalesce({cell}, NULL)) AS TEXT)"
 
     def _iso_text(self, cell: str) -> str:
         return f"trim(to_json({cell}) #>> '{{}}')"  # a cast would follow the session's DateStyle
@@ -334,6 +410,7 @@ class SQLiteQuery(Query):
     _character = "char"
     _greatest = "max"
     _position = "instr"
+    _by_bytes = "BINARY"
     _FORMATS: ClassVar = {"hour": "H", "weekday": "w", "day": "d", "month": "m", "day_of_year": "j"}
 
     def number(self, number: float) -> str:
@@ -345,10 +422,16 @@ class SQLiteQuery(Query):
             return f"({_scientific(number * 2.0**500)} * {_scientific(2.0**-500)})"
         return _scientific(number)
 
+    def is_numeral(self, text: str) -> str:
+        return f"({text} GLOB '[-0-9]*' AND json_valid({text}))"
+
+    def is_text(self, cell: str) -> str:
+        return f"typeof({cell}) = 'text'"
+
     def to_number(self, cell: str, text: str) -> str:
-        number = f"CAST({cell} AS REAL)"
+        number = f"CAST(CASE WHEN {self.is_text(cell)} THEN {text} ELSE {cell} END AS REAL)"
         is_number = f"typeof({cell}) IN ('integer', 'real') OR {number} = {text}"
-        return f"CASE WHEN {is_number} THEN {number} ELSE {self._fail('a number', text)} END"
+        return f"CASE WHEN {is_number} THEN {number} ELSE {self.fail('a number', text)} END"
 
     def to_seconds(self, cell: str) -> tuple[str, str]:
         text = self.let(f"trim({cell})")
@@ -358,15 +441,15 @@ class SQLiteQuery(Query):
         whole = f"strftime('%s', CASE WHEN {has_fraction} THEN {cut} ELSE {text} END)"
         fraction = f"CASE WHEN {has_fraction} THEN CAST({tail} AS REAL) ELSE 0e0 END"
         seconds = f"CASE WHEN {text} GLOB '????-??-??*' THEN {whole} + {fraction} END"
-        checked = f"coalesce({seconds}, {self._fail('an ISO 8601 date', text)})"
+        checked = f"coalesce({seconds}, {self.fail('an ISO 8601 date', text)})"
         return checked, f"substr({text}, 11) GLOB '*[-+Z]*'"
 
     def date_part(self, part: str, seconds: str) -> str:
         found = f"strftime('%{self._FORMATS[part]}', floor({seconds}), 'unixepoch')"
         return f"CAST({f'({found} + 6) % 7' if part == 'weekday' else found} AS REAL)"
 
-    def _fail(self, wanted: str, text: str) -> str:
-        """Return NULL for NULL, and else fail. Only a bad JSON path puts our words in an error."""
+    def fail(self, wanted: str, text: str) -> str:
+        """Only a bad JSON path puts our words in an error."""
         return f"json_extract('{{}}', 'not {wanted}: ' || {text})"
 
 

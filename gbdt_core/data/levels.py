@@ -27,6 +27,10 @@ from gbdt_core.data.table import fold
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _LINE_END = re.compile(r"\r\n?")
+_TIME = re.compile(
+    r"(?:([0-9]{4}-[0-9]{2}-[0-9]{2})[T ])?"
+    r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?(?: ?([aApP])[mM])?"
+)
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 _SHORT = 2  # up to this many characters, letter case may be all that tells two levels apart
 
@@ -136,8 +140,19 @@ def _merge_booleans(names: Sequence[str]) -> dict[str, str]:
     return {name: spelling[TRUTH[name.lower()]] for name in names}
 
 
+def _as_stored_time(level: str) -> list[str]:
+    """Return how programs write a level that is a time of day, with or without an ISO date."""
+    found = _TIME.fullmatch(level)
+    if found is None:
+        return []
+    day, hour, minute, second, half = found.groups()
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+    clock = f"{hours:02}:{minute}:{second or '00'}"
+    return [f"{day}T{clock}", f"{day} {clock}"] if day else [clock]
+
+
 class Levels:
-    """Matches cells to levels: by text, else by `fold_level`, as a number or as a truth value.
+    """Matches cells to levels: by text, else by `fold_level`, as a number, a truth value or a time.
 
     `other_codes` is the position that any other whole number from 0 up gets, if there is one. If
     `is_exact`, nothing is folded but line ends.
@@ -158,10 +173,10 @@ class Levels:
     def positions(self, cells: Cells, is_text: bool = False) -> Floats:
         """Return the `position` of each cell [row]. `is_text` is as in `Table`."""
         positions: Floats = map_texts(cells, self.position)
-        if self._verbatim:
+        if self.verbatim:
             for row, cell in enumerate(as_list(cells)):
                 if type(cell) is str and (cell or not is_text):
-                    positions[row] = self._verbatim.get(cell, positions[row])
+                    positions[row] = self.verbatim.get(cell, positions[row])
         return positions
 
     def position(self, text: str) -> float:
@@ -180,9 +195,9 @@ class Levels:
             return self._by_lines.get(_LINE_END.sub("\n", text), UNSEEN)
         meaning = Decimal(text) if _NUMBER.fullmatch(text) else TRUTH.get(key)
         if meaning is None:
-            return self._tidied.get(text, UNSEEN)
+            return self._tidied.get(text, self.by_stored_time.get(text, UNSEEN))
         is_code = self._other_codes is not None and meaning >= 0 and meaning == int(meaning)
-        return self._by_meaning.get(meaning, float(self._other_codes or 0) if is_code else UNSEEN)
+        return self.by_meaning.get(meaning, float(self._other_codes or 0) if is_code else UNSEEN)
 
     @cached_property
     def by_fold(self) -> dict[str, float]:
@@ -193,13 +208,19 @@ class Levels:
         return {key: self.by_text[levels[0]] for key, levels in groups if len(levels) == 1}
 
     @cached_property
-    def _verbatim(self) -> dict[str, float]:
+    def by_stored_time(self) -> dict[str, float]:
+        """Positions by the text of a level such as "8:30" once it has been stored as a time."""
+        times = [level for level in reversed(self.by_text) if ":" in level]
+        return {text: self.by_text[level] for level in times for text in _as_stored_time(level)}
+
+    @cached_property
+    def verbatim(self) -> dict[str, float]:
         """The levels that are blank or padded, as only another library's model can have them."""
         return {level: i for level, i in self.by_text.items() if level != (text_of(level) or None)}
 
     @cached_property
     def _tidied(self) -> dict[str, float]:
-        return {text_of(level): i for level, i in self._verbatim.items()}
+        return {text_of(level): i for level, i in self.verbatim.items()}
 
     @cached_property
     def _by_lines(self) -> dict[str, float]:
@@ -207,7 +228,7 @@ class Levels:
         return {_LINE_END.sub("\n", level): i for level, i in self.by_text.items()}
 
     @cached_property
-    def _by_meaning(self) -> dict[Decimal | bool, float]:
+    def by_meaning(self) -> dict[Decimal | bool, float]:
         """Positions by value. True and 1 are one key, so they match in a column of two values."""
         if len(self.by_text) <= 2 and all(level.lower() in TRUTH for level in self.by_text):
             by_truth: dict[Decimal | bool, float]

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,13 @@ def postgres():
         cluster.start()
         yield cluster
         cluster.stop()
+
+
+@pytest.fixture(scope="module", params=["duckdb", "postgresql", "sqlite"])
+def database(request):
+    """Each of the engines that run the SQL export."""
+    from tests.app.engines import Database  # the engines take a while to import
+
+    engine = Database(request.param, request)
+    with closing(engine.connection):
+        yield engine

@@ -1,61 +1,32 @@
 """The SQL export, run on the three real engines."""
 
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
-import duckdb
 import numpy as np
-import psycopg
 import pytest
 
 from gbdt_core.model.forest import Forest
-from gbdt_core.model.formats.exchange import write_model
-from tests.core.fitting import answer, fit, mixed, smooth
+from tests.core.fitting import fit, mixed, smooth
 
 ODD = 'it\'s "odd" \\ ; -- %s'
 
 
-@pytest.fixture(params=["duckdb", "postgresql", "sqlite"])
-def check(request):
+@pytest.fixture
+def check(database):
     """Holds a model's SQL to its own answers on some columns."""
-    dialect = request.param
-    if dialect == "postgresql":
-        engine = psycopg.connect(
-            request.getfixturevalue("postgres").new_database(), cursor_factory=psycopg.RawCursor
-        )
-    else:
-        engine = duckdb.connect() if dialect == "duckdb" else sqlite3.connect(":memory:")
 
     def run(model, columns):
         columns = {
             name: [None if c != c else c for c in np.asarray(cells, object).tolist()]
             for name, cells in columns.items()
         }
-        columns["row"] = list(range(len(next(iter(columns.values())))))
-        types = (
-            "DATE" if k == "day" else "TEXT" if isinstance(v[0], str) else "FLOAT8"
-            for k, v in columns.items()
-        )
-        quoted = ('"' + name.replace('"', '""') + '"' for name in columns)
-        engine.execute(f'CREATE TABLE "my rows" ({", ".join(map("{} {}".format, quoted, types))})')
-        places = ", ".join("?" if dialect == "sqlite" else f"${k + 1}" for k in range(len(columns)))
-        engine.cursor().executemany(
-            f'INSERT INTO "my rows" VALUES ({places})', list(zip(*columns.values(), strict=True))
-        )
-        statement = write_model(
-            model, "sql", dialect=dialect, table="my rows", keep=["row"]
-        ).decode()
-        found = list(zip(*sorted(engine.execute(statement).fetchall()), strict=True))[1:]
-        for ours, theirs in zip(
-            model.table_columns(answer(model, columns)).values(), found, strict=True
-        ):
-            assert list(theirs) == (
-                pytest.approx(list(ours), abs=1e-9, rel=0) if ours.dtype != object else list(ours)
-            )
+        types = {
+            name: "DATE" if name == "day" else "TEXT" if isinstance(cells[0], str) else "FLOAT8"
+            for name, cells in columns.items()
+        }
+        database.check(model, columns, types)
 
-    with closing(engine):
-        yield run
+    return run
 
 
 @pytest.mark.parametrize(

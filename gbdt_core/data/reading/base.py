@@ -22,13 +22,15 @@ from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.missing import MissingValues
 from gbdt_core.data.parsing import ParsedColumn
 from gbdt_core.data.reading.options import options_of
+from gbdt_core.data.reading.spellings import in_usual_cases
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.data.text import Texts
 
 Parsed = TypeVar("Parsed")
 
-_PADDING = " \t\r\n"
+_PADDING = " \t\r\n\N{IDEOGRAPHIC SPACE}"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(slots=True)
@@ -138,16 +140,19 @@ class Reading(ABC, Generic[Parsed]):
 
     def _sql_text(self, query: Query) -> str:
         """Return the name of a cell's text, without its padding."""
-        text = f"CAST({query.column(self.column.name)} AS TEXT)"
-        spaced = f"replace({text}, '\N{NO-BREAK SPACE}', ' ')"
-        return query.let(f"trim({spaced}, {query.text(_PADDING)})")
+        text = query.exact_text(query.column(self.column.name))
+        spaced = f"replace({text}, {query.characters(_NO_BREAK_SPACE)}, ' ')"
+        return query.let(f"trim({spaced}, {query.characters(_PADDING)})")
 
     def _sql_is_missing(self, query: Query) -> str:
         """Return the condition that a cell's text means missing, among numbers or dates."""
         text = self._sql_text(query)
         words = filter(query.can_hold, self._missing_words)
         is_usual = query.is_in(f"lower({text})", map(query.text, sorted(words)))
-        listed = sorted(filter(query.can_hold, self.missing_values.texts))
+        # Not every engine knows the lower case of letters beyond ASCII.
+        foreign = (word for word in self.column.missing_words if not word.isascii())
+        texts = self.missing_values.texts.union(in_usual_cases(foreign))
+        listed = sorted(filter(query.can_hold, texts))
         if not listed:
             return is_usual
         return f"({is_usual} OR {query.is_in(text, map(query.text, listed))})"
