@@ -1,14 +1,14 @@
 """What a feature transform knows: its columns, its values, its name, and how it is written out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from gbdt_core.compute.arrays import Floats, StoredFloats
+from gbdt_core.compute.arrays import Floats, Ints, StoredFloats
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.data import Column, Dataset
@@ -28,6 +28,15 @@ class TrainingRows:
     seed: int
     # What a first forest's splits gained: on a column, or on two columns one after the other.
     gains: Mapping[tuple[int, ...], float] = field(default_factory=dict)
+    # Gives a number [row] that each row shares with its copies, or None if there are none. It is a
+    # function so that a training which learns no input from the labels never looks for them.
+    copies: Callable[[], Ints | None] = lambda: None
+
+    @property
+    def fold_groups(self) -> Ints | None:
+        """A number [row] shared by the rows that belong in one fold: a group, or else copies."""
+        group = self.data.targets.group
+        return self.copies() if group is None else group
 
 
 class Transform(ABC):

@@ -22,7 +22,10 @@ def after_pilot(problem: Problem) -> Objective:
     if (pilot := objective.pilot(problem.params)) is None:
         return objective
     rows = np.random.default_rng(0).permutation(len(problem.data))[:_MOST_ROWS]
-    held_out, train = rows[::4], np.delete(rows, slice(None, None, 4)) if len(rows) > 1 else rows
+    numbers = np.arange(len(rows)) if problem.copies is None else problem.copies[rows]
+    is_held_out = numbers % 4 == 0
+    held_out = rows[is_held_out]
+    train = rows[~is_held_out] if len(rows) > 1 else rows
     params = replace(_PARAMS, min_samples_leaf=min(max(len(train) // 50, 1), 20))
     matrix = replace(problem, objective=pilot).fit_features(FITTERS, train)
     binned = BinnedMatrix.of(matrix, None, params.max_bins, pool)

@@ -8,6 +8,7 @@ from typing import Any
 from gbdt_core.backends.base import Backend, ScoredRows, TrainingMatrix
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Dataset
+from gbdt_core.data.copies import find_copies
 from gbdt_core.features import Features, TrainingRows
 from gbdt_core.features.stage import Fitter
 from gbdt_core.features.word_fitting import fit_text_scores, fit_word_scores
@@ -40,6 +41,11 @@ class Problem:
         """The examples with the weights that trees are fitted by."""
         return self.objective.weighted(self.data)
 
+    @cached_property
+    def copies(self) -> Ints | None:
+        """A number [row] that each example shares with its copies, if any example has some."""
+        return find_copies(self.data)
+
     @property
     def rising(self) -> tuple[bool, bool]:
         """Whether more is better: of the training rows' figure, and of the held-out rows'."""
@@ -57,7 +63,13 @@ class Problem:
         if rows is not None:
             data, weight = data.take(rows), None if weight is None else weight[rows]
         monotone, seed = self.constraints.monotone, self.params.random_state
-        given = TrainingRows(data, self.objective, monotone, seed, gains or {})
+
+        def copies() -> Ints | None:
+            if self.copies is None or rows is None:
+                return self.copies
+            return self.copies[rows]
+
+        given = TrainingRows(data, self.objective, monotone, seed, gains or {}, copies)
         if data.targets.earlier is not None:  # the earlier model's word scores have the columns
             fitters = [each for each in fitters if each not in (fit_text_scores, fit_word_scores)]
         features, inputs = Features.fit_transform(fitters, given, self.constraints.allows)

@@ -15,7 +15,7 @@ from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.folds import Fold
+from gbdt_core.data.folds import Fold, Folds
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.problem import VALIDATION_TABLE, Problem, raw_scores
 from gbdt_core.training.progress import Monitor
@@ -36,7 +36,7 @@ class ValidationPlan:
     @classmethod
     def of_folds(cls, problem: Problem, n_folds: int, enough_rows: float = math.inf) -> Self:
         """Plan the objective's folds, or only as many as it takes to hold out `enough_rows`."""
-        cut = problem.objective.folds(problem.data.targets, n_folds, problem.params.random_state)
+        cut = _cut_folds(problem, n_folds)
         held_out = np.cumsum([len(fold.held_out) for fold in cut.folds])
         cut = replace(cut, folds=cut.folds[: 1 + np.searchsorted(held_out, enough_rows)])
         return cls(problem, problem.data, cut.folds, cut.describe())
@@ -78,6 +78,15 @@ class ValidationPlan:
     def scored(self, raw: Floats) -> LocalScoredRows:
         """Pair the held-out rows with their raw scores [row, output]."""
         return LocalScoredRows(self.problem.objective, self.held_out_from, raw, self.held_out_rows)
+
+
+def _cut_folds(problem: Problem, n_folds: int) -> Folds:
+    """Return the objective's folds. Unless they go by time, a row shares a fold with its copies."""
+    targets, seed = problem.data.targets, problem.params.random_state
+    if targets.time is not None or problem.copies is None:
+        return problem.objective.folds(targets, n_folds, seed)
+    cut = problem.objective.folds(replace(targets, group=problem.copies), n_folds, seed)
+    return replace(cut, method=", stratified, with equal rows together")
 
 
 class Candidate(NamedTuple):
