@@ -8,8 +8,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.rounding import rounded_outwards
 from gbdt_core.data.folds import assign_folds
 from gbdt_core.features.base import Fitted, TrainingRows
+from gbdt_core.features.pooling import MIN_POOLED_ROWS, MIN_SHARING_ROWS, cluster_means
 from gbdt_core.features.scores import (
     SCALE,
     SOURCE,
@@ -23,7 +25,7 @@ from gbdt_core.features.target_statistics import gradients_at_base
 _FOLDS = 8
 _MOST_OUTPUTS = 16
 _MOST_ROWS = 12_000  # that a score is learnt from
-_MOST_LEVELS, _MIN_LEVEL_ROWS = 24, 5  # of one category, and of one level, that get a term
+_MOST_LEVELS = 24  # of one category that get a term
 _LINEAR_TERMS, _KERNEL_TERMS, _CENTRES = 160, 40, 200
 _LINEAR_PENALTIES = (1e-2, 1, 30, 1e3)  # in rows
 _KERNEL_PENALTIES = (1e-3, 3e-2, 1)
@@ -44,7 +46,7 @@ class _Regression:
         data, by_output = rows.data, gradients_at_base(rows, _MOST_OUTPUTS)
         gradients, hessians = np.array(list(by_output.values())).transpose(1, 2, 0)
         self.outputs, self.random = list(by_output), np.random.default_rng(rows.seed)
-        self.folds = assign_folds(data.targets.labels, data.targets.group, _FOLDS, rows.seed)
+        self.folds = assign_folds(data.targets.labels, rows.fold_groups, _FOLDS, rows.seed)
         sample = self.random.permutation(np.flatnonzero(hessians.any(axis=1)))[:_MOST_ROWS]
         self.sample: Ints = sample[np.argsort(self.folds[sample], kind="stable")]
         self._cuts = np.searchsorted(self.folds[self.sample], np.arange(_FOLDS + 1))
@@ -97,14 +99,17 @@ def fit_scores(rows: TrainingRows) -> Iterator[Fitted]:
     near = terms[:_KERNEL_TERMS].copy()
     relevance = np.array([rows.gains.get((int(j),), 0.0) for j in near[:, SOURCE]])
     near[:, SCALE] *= (relevance / (relevance.max() or 1) + 1e-4) ** 0.35
-    chosen = problem.random.permutation(len(problem.sample))[:_CENTRES]
-    spread = (term_values(near, cells) ** 2).sum(axis=0).mean()
+    unscaled = term_values(near, cells)
+    means = cluster_means(unscaled.T, _CENTRES, problem.random)
+    if not len(means):
+        return
+    spread = (unscaled**2).sum(axis=0).mean()
     tried = []
     for width in _KERNEL_WIDTHS:
         scaled = near.copy()
         scaled[:, SCALE] *= np.sqrt(width / spread)
         points = term_values(scaled, cells)
-        centres = np.unique(points.T[chosen], axis=0)
+        centres = means * np.sqrt(width / spread)
         penalty = bump_values(centres.T, centres) + 1e-5 * np.eye(len(centres))
         fit = problem.solve(bump_values(points, centres), penalty, _KERNEL_PENALTIES)
         tried.append((fit, scaled, centres))
@@ -119,24 +124,26 @@ def _terms(rows: TrainingRows, sample: Ints) -> Floats:
     """Return the terms [term, 6] of the columns that may be used, those that gained most first.
 
     Their sources are still positions in the table. A number's bounds lie just outside all but its
-    wildest values, so that a few outliers cannot set a slope.
+    wildest values, so that a few outliers cannot set a slope. They are round numbers, since a
+    column's extremes are the values of single rows.
     """
     columns, terms = rows.data.schema.columns, list[tuple[float, ...]]()
     for j in sorted(range(len(columns)), key=lambda j: -rows.gains.get((j,), 0.0)):
         cells = rows.data.values[sample, j]
         cells = cells[np.abs(cells) < _LARGEST]
-        if rows.monotone[j] or columns[j].type == "text" or not len(cells):
+        if rows.monotone[j] or columns[j].type == "text" or len(cells) < MIN_POOLED_ROWS:
             continue
         if columns[j].has_order:
             low, high = np.quantile(cells, [0.02, 0.98])
             low, high = max(2 * low - high, cells.min()), min(2 * high - low, cells.max())
+            low, high = rounded_outwards(low, high)
             cells = cells.clip(low, high)
             if cells.std() > 1 / _LARGEST:
                 terms.append((j, -1, low, high, cells.mean(), 1 / cells.std()))
         else:
             counts = np.bincount(cells.astype(np.int64))
             levels = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else _MOST_LEVELS]
-            common = levels[(counts[levels] >= _MIN_LEVEL_ROWS) & (counts[levels] < len(cells))]
+            common = levels[(counts[levels] >= MIN_SHARING_ROWS) & (counts[levels] < len(cells))]
             terms += [(j, level, 0, 1, counts[level] / len(cells), 1.5) for level in common]
         if len(terms) >= _LINEAR_TERMS:
             break

@@ -133,8 +133,8 @@ class LinearScore(Score):
 class KernelScore(Score):
     """A sum of bumps, each 1 / (1 + squared distance)² around a centre, times its weight.
 
-    `centres` [centre, term] are training rows. This is the rational quadratic kernel, which takes
-    only arithmetic, so that every export computes it alike.
+    `centres` [centre, term] are means of similar training rows. This is the rational quadratic
+    kernel, which takes only arithmetic, so that every export computes it alike.
     """
 
     kinds, label = ("kernel",), "kernel"

@@ -10,6 +10,7 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.data import Column
 from gbdt_core.data.folds import assign_folds
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
+from gbdt_core.features.pooling import pool_rare_levels
 
 MANY_LEVELS = 10  # with more, a row's own label would show through its level's statistic
 INNER_FOLDS = 10
@@ -49,6 +50,7 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
     """Offer, for each category, a statistic of the target for each output, and the levels' counts.
 
     A level's statistic is its Newton step from the base value, so one formula serves every loss.
+    A rare level's would give its rows' targets away, so it is pooled with others.
     """
     data, columns = rows.data, rows.data.schema.columns
     categories = {
@@ -57,7 +59,7 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
     if not categories:
         return
     gradients = list(gradients_at_base(rows).values())
-    folds = assign_folds(np.zeros(len(data.targets)), data.targets.group, INNER_FOLDS, rows.seed)
+    folds = assign_folds(np.zeros(len(data.targets)), rows.fold_groups, INNER_FOLDS, rows.seed)
     for source, n_levels in categories.items():
         codes = np.nan_to_num(data.values[:, source], nan=n_levels).astype(np.int64)
         for lookup, out_of_fold in _statistics(codes, n_levels, gradients, folds):
@@ -87,6 +89,7 @@ def _statistics(
         yield np.append(np.arange(n_levels), np.nan), None
         return
     cells = folds * (n_levels + 1) + codes
+    counts = np.bincount(codes, minlength=n_levels + 1)
     for gradients, hessians in by_output:
         g, h = (
             np.bincount(cells, part, INNER_FOLDS * (n_levels + 1)).reshape(INNER_FOLDS, -1)
@@ -95,9 +98,10 @@ def _statistics(
         all_g, all_h = g.sum(axis=0), h.sum(axis=0)
         prior = _prior(all_g, all_h, gradients, hessians)
         others = (g - all_g) / (all_h - h + prior)
-        yield -all_g / (all_h + prior), others.ravel()[cells] if n_levels > MANY_LEVELS else None
+        lookup = pool_rare_levels(-all_g / (all_h + prior), counts)
+        yield lookup, others.ravel()[cells] if n_levels > MANY_LEVELS else None
     if n_levels > MANY_LEVELS:
-        yield np.bincount(codes, minlength=n_levels + 1).astype(float), None
+        yield counts.astype(float), None
 
 
 def _prior(g: Floats, h: Floats, gradients: Floats, hessians: Floats) -> float:

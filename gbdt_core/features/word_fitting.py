@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
-from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data.folds import assign_folds
 from gbdt_core.data.text import Corpus, Terms, Texts, are_phrases
 from gbdt_core.features.base import Fitted, TrainingRows
+from gbdt_core.features.pooling import MIN_SHARING_ROWS
 from gbdt_core.features.target_statistics import MANY_LEVELS, gradients_at_base
 from gbdt_core.features.words import Vocabulary, WordScore, grams_of, term_matrix
 
@@ -18,7 +19,10 @@ _FOLDS = 5
 _MOST_LEARNT = 100_000  # of words, and as many pairs: the commonest
 _MOST_KEPT = 50_000  # of terms, and as many n-grams: those that weigh most
 _PENALTY = 0.5  # of the ridge, where an average text has a squared length of 1
-_MAX_STEPS, _PATIENCE = 40, 4  # of conjugate gradients
+_MAX_STEPS, _PATIENCE = 150, 8  # of conjugate gradients
+# These two are shares of the loss that perfect scores would save.
+_LEAST_GAIN = 2e-4  # a smaller fall of the held-out loss earns no more steps
+_OVERFITTING = 1e-2  # a rise of the held-out loss by this much ends the search
 
 
 def fit_text_scores(rows: TrainingRows) -> Iterator[Fitted]:
@@ -37,28 +41,37 @@ def fit_word_scores(rows: TrainingRows) -> Iterator[Fitted]:
 
 
 def _fit_scores(rows: TrainingRows, by_column: dict[int, Texts]) -> Iterator[Fitted]:
-    """Offer those scores that predict held-out rows better than the whole cells do."""
+    """Offer those scores that predict held-out rows better than the trees could without them."""
     if not by_column:
         return
     data, columns = rows.data, rows.data.schema.columns
     by_output = gradients_at_base(rows)
-    folds = assign_folds(np.zeros(len(data)), data.targets.group, _FOLDS, rows.seed)
+    folds = assign_folds(np.zeros(len(data)), rows.fold_groups, _FOLDS, rows.seed)
     for rank, (source, texts) in enumerate(by_column.items()):
         known = np.flatnonzero(texts.positions >= 0)
         distinct, by_row = np.unique(texts.positions[known], return_inverse=True)
         if len(distinct) < 2 or rows.monotone[source]:
             continue
-        features, levels = _TfIdf(texts.corpus.terms, distinct), Corpus(columns[source].levels)
+        groups = known if rows.fold_groups is None else rows.fold_groups[known]
+        features = _TfIdf(texts.corpus.terms, distinct, _count_groups(by_row, groups))
+        levels = Corpus(columns[source].levels)
         for k, (output, (gradients, hessians)) in enumerate(by_output.items()):
             problem = _Ridge(by_row, folds[known], gradients[known], hessians[known])
             fit = problem.solve(features)
             # A category's own statistics serve well enough, unless its words clearly do better.
-            if problem.is_better(fit.out_of_fold, n_standard_errors=2 if levels.texts else 0):
+            if problem.beats_means(fit.out_of_fold) if levels.texts else fit.weights.any():
                 out_of_fold = np.full(len(data), np.nan)
                 out_of_fold[known] = fit.out_of_fold
-                vocabulary = features.vocabulary(fit.dual)
+                vocabulary = features.vocabulary(fit.weights)
                 column = len(columns) + rank * len(by_output) + k
                 yield WordScore.of_column(source, levels, vocabulary, output, column), out_of_fold
+
+
+def _count_groups(texts: Ints, groups: Ints) -> Ints:
+    """Return how many distinct groups [text] have each text, given both for each row."""
+    n_texts = texts.max() + 1
+    pairs = np.unique(groups.astype(np.int64) * n_texts + texts)
+    return np.bincount(pairs % n_texts)
 
 
 class _TfIdf:
@@ -66,47 +79,64 @@ class _TfIdf:
 
     The matrix [text, feature] is never built. It is the product of [text, term] and [term,
     feature], which together are several times smaller, since a word's n-grams are listed once.
+
+    A rare term or n-gram may be somebody's name or number, so it is no feature. A rare word still
+    counts through its common n-grams. `repeats` [text] says how often each text counts toward that.
     """
 
-    def __init__(self, terms: Terms, texts: Ints) -> None:
+    def __init__(self, terms: Terms, texts: Ints, repeats: Ints) -> None:
         matrix, n_words = term_matrix(terms, texts), len(terms.words)
         counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
+        is_common = _are_common(matrix, repeats)
         words = _largest(counts[:n_words], _MOST_LEARNT)
-        pairs = n_words + _largest(counts[n_words:] - 1, _MOST_LEARNT)  # in two texts or more
+        pairs = n_words + _largest((counts * is_common)[n_words:], _MOST_LEARNT)
         chosen = np.concatenate([words, pairs])
         self._texts = matrix[:, chosen]
         del matrix
         self._terms, self._counts = terms.spelt(chosen), counts[chosen]
+        self._is_common = is_common[chosen]
         self._grams, grams = _gram_matrix(self._terms[: len(words)], len(chosen))
         self._gram_counts = np.minimum(grams.T @ self._counts, len(texts))
 
+        rare = np.flatnonzero(~self._is_common)
+        is_common_gram = _are_common(self._texts[:, rare] @ grams[rare], repeats)
+        is_common_gram |= grams.T @ self._is_common > 0
+        term_idf = _idf(self._counts, len(texts)) * self._is_common
+        gram_idf = _idf(self._gram_counts, len(texts)) * is_common_gram
+
         # Terms and n-grams each make half of the average text's squared length.
         squares = np.bincount(self._texts.indices, self._texts.data**2, len(chosen)) / len(texts)
-        term_idf, gram_idf = (_idf(n, len(texts)) for n in (self._counts, self._gram_counts))
         term_idf /= np.sqrt(2 * (squares * term_idf**2).sum() or 1)
         gram_idf /= np.sqrt(2 * (squares * (grams.power(2) @ gram_idf**2)).sum() or 1)
         self._gram_idf = gram_idf
         self._features = hstack([diags_array(term_idf), grams @ diags_array(gram_idf)], "csr")
 
-    def scores(self, dual: Floats) -> Floats:
-        """Return the texts' scores [text, fit], given dual coefficients [text, fit]."""
-        return np.asarray(self._texts @ (self._features @ self._weights(dual)))
+    def scores(self, weights: Floats) -> Floats:
+        """Return the texts' scores [text, fit], given the features' weights [feature, fit]."""
+        return np.asarray(self._texts @ (self._features @ weights))
 
-    def vocabulary(self, dual: Floats) -> Vocabulary:
-        """Return the weights that score any text, given dual coefficients [text]."""
-        weights = self._weights(dual)
+    def sums(self, by_text: Floats) -> Floats:
+        """Return the sums [feature, fit] of each feature times some numbers [text, fit]."""
+        return np.asarray(self._features.T @ (self._texts.T @ by_text))
+
+    def vocabulary(self, weights: Floats) -> Vocabulary:
+        """Return what scores any text, given the features' weights [feature]."""
+        of_terms = (self._features @ weights) * self._is_common
         of_grams = weights[len(self._terms) :] * self._gram_idf
         return Vocabulary(
-            _weightiest(self._terms, self._features @ weights, self._counts),
-            _weightiest(self._grams, of_grams, self._gram_counts),
+            _most_influential(self._terms, of_terms, self._counts),
+            _most_influential(self._grams, of_grams, self._gram_counts),
         )
 
-    def _weights(self, dual: Floats) -> Floats:
-        return np.asarray(self._features.T @ (self._texts.T @ dual))
+
+def _are_common(matrix: csr_array, repeats: Ints) -> Bools:
+    """Say of each column of a matrix [text, column] whether enough texts have an entry there."""
+    by_entry = np.repeat(repeats, np.diff(matrix.indptr))
+    return np.bincount(matrix.indices, by_entry, matrix.shape[1]) >= MIN_SHARING_ROWS
 
 
 class _Fit(NamedTuple):
-    dual: Floats  # [text], of the fit on all rows
+    weights: Floats  # [feature], of the fit on all rows; all 0 if no step gained on held-out rows
     out_of_fold: Floats  # [row]
 
 
@@ -126,41 +156,53 @@ class _Ridge:
 
         Stopping early adds to the penalty where the text says little, so no search for one is run.
         """
-        best, least, waited = _Fit(np.zeros(len(self._g)), np.zeros(len(self._gradients))), 0.0, 0
-        for dual, scores in islice(self._steps(features), _MAX_STEPS):
-            out_of_fold, waited = scores[self._cells], waited + 1
-            if (loss := self._losses(out_of_fold).sum()) < least:
-                waited *= loss > least * 1.001  # a gain this small does not earn more steps
-                best, least = _Fit(dual[:, -1], out_of_fold), loss
-            if waited >= _PATIENCE + 4 * (least == 0):
+        attainable = _ratio(self._gradients**2, self._hessians).sum() / 2
+        fits = self._steps(features)
+        best = next(fits)
+        least = [0.0]  # the least held-out loss so far, after each step
+        for fit in islice(fits, _MAX_STEPS):
+            loss = self._losses(fit.out_of_fold).sum()
+            if loss < least[-1]:
+                best = fit
+            least.append(min(loss, least[-1]))
+            if loss - least[-1] > _OVERFITTING * attainable:
+                break
+            recent_gain = least[-_PATIENCE - 1] - least[-1] if len(least) > _PATIENCE else np.inf
+            if recent_gain <= _LEAST_GAIN * attainable:
                 break
         return best
 
-    def is_better(self, out_of_fold: Floats, n_standard_errors: float) -> bool:
-        """Say whether held-out scores [row] beat the shrunken means of equal texts by a margin."""
+    def beats_means(self, out_of_fold: Floats) -> bool:
+        """Say whether held-out scores [row] clearly beat the shrunken means of equal texts."""
         means = (-self._g / (self._h + prior) for prior in (1, 5, 25, 100))
         rival = min((self._losses(each[self._cells]) for each in means), key=np.sum)
         gains = rival - self._losses(out_of_fold)
-        return bool(gains.sum() > n_standard_errors * np.sqrt(len(gains)) * gains.std())
+        standard_error = np.sqrt(len(gains)) * gains.std()
+        return bool(gains.sum() > 2 * standard_error)
 
-    def _steps(self, features: _TfIdf) -> Iterator[tuple[Floats, Floats]]:
-        """Yield the dual coefficients and the scores, both [text, fit], after each step.
+    def _steps(self, features: _TfIdf) -> Iterator[_Fit]:
+        """Yield the fit before the first step of conjugate gradients, and after each.
 
-        With S the roots of the hessians and K the texts' kernel, this solves (SKS + penalty) x =
-        -g / S for all fits at once. It calls no BLAS, whose sums depend on the number of threads.
+        With X the features and H the hessians, this solves (X'HX + penalty) w = -X'g for all fits
+        at once. In this form every step lowers the penalised loss, however many texts there are.
+        It calls no BLAS, whose sums depend on the number of threads.
         """
-        roots = np.sqrt(self._h)
-        direction = residual = _ratio(-self._g, roots)
-        solution, scores, size = np.zeros_like(roots), np.zeros_like(roots), (residual**2).sum(0)
+        residual = features.sums(-self._g)
+        direction = residual
+        size = (residual**2).sum(axis=0)
+        weights = np.zeros_like(residual)
+        scores = np.zeros_like(self._g)
         while True:
-            moved = features.scores(roots * direction)
-            product = roots * moved + _PENALTY * direction
+            yield _Fit(weights[:, -1], scores[self._cells])
+            moved = features.scores(direction)
+            product = features.sums(self._h * moved) + _PENALTY * direction
             step = _ratio(size, (direction * product).sum(axis=0))
-            solution, scores = solution + step * direction, scores + step * moved
-            yield roots * solution, scores
+            weights = weights + step * direction
+            scores = scores + step * moved
             residual = residual - step * product
-            before, size = size, (residual**2).sum(axis=0)
-            direction = residual + _ratio(size, before) * direction
+            previous_size = size
+            size = (residual**2).sum(axis=0)
+            direction = residual + _ratio(size, previous_size) * direction
 
     def _sums(self, by_row: Floats) -> Floats:
         """Return the sums [text, fit] over the rows that each fit learns from."""
@@ -188,7 +230,7 @@ def _gram_matrix(words: list[str], n_terms: int) -> tuple[list[str], csr_array]:
     return list(positions), matrix
 
 
-def _weightiest(names: list[str], weights: Floats, counts: Ints) -> dict[str, float]:
+def _most_influential(names: list[str], weights: Floats, counts: Ints) -> dict[str, float]:
     """Return the weights that move the training texts' scores most, by name."""
     kept = _largest(np.abs(weights) * np.sqrt(counts), _MOST_KEPT)
     return dict(zip((names[i] for i in kept.tolist()), weights[kept].tolist(), strict=True))
