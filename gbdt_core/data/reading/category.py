@@ -6,17 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.graph import STRING, Graph
 from gbdt_core.compute.sql import Query
-from gbdt_core.data.cells import distinct_texts, listed, take
+from gbdt_core.data.cells import distinct_texts, listed, map_texts, take
 from gbdt_core.data.levels import UNSEEN, Levels
+from gbdt_core.data.numbers import parse_number
 from gbdt_core.data.reading.base import Findings, Reading
 from gbdt_core.data.reading.category_onnx import level_in_onnx
 from gbdt_core.data.reading.category_sql import level_in_sql
 from gbdt_core.data.reading.spellings import Spellings
 from gbdt_core.data.table import RawColumn
 from gbdt_core.data.text import Corpus, Texts
+
+
+def _refuse_words(raw: RawColumn, rows: Ints) -> None:
+    """Refuse a cell among these rows that is no number, in a column of integer codes."""
+    is_word = map_texts(take(raw.cells, rows), lambda text: np.isnan(parse_number(text)).all())
+    if is_word.any():
+        problem = (
+            "{} is not a code, and the model knows this column's levels only by their codes. Send "
+            "0, 1, 2 and so on, or import the model again with level_order."
+        )
+        raise raw.error("invalid_cell", rows[is_word.argmax()], problem)
 
 
 class CategoryReading(Reading[RawColumn]):
@@ -50,6 +62,8 @@ class CategoryReading(Reading[RawColumn]):
         matcher = self._matcher_for(parsed.setting("spelling"))
         values = matcher.positions(parsed.cells, parsed.is_text)
         if len(rows := np.flatnonzero(values == UNSEEN)):
+            if self.column.other_codes is not None:
+                _refuse_words(parsed, rows)
             values[rows] = np.nan
             positions = np.full(len(values), -1)
             texts, positions[rows] = distinct_texts(take(parsed.cells, rows))
