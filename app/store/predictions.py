@@ -24,6 +24,7 @@ from sqlalchemy import (
     func,
     literal,
     select,
+    true,
     update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
@@ -84,7 +85,9 @@ class Predictions:
         """Store predictions in one transaction. The same score for an id that waits is skipped."""
         rows = [row for scores in batches for row in _as_rows(scores)]
         with self._database.writing() as connection:
-            row = elements(connection, rows)
+            # A join with the models could reorder the rows, whose order says which is the earliest.
+            existing = _existing(connection, [scores.model_id for scores in batches])
+            row = elements(connection, [row for row in rows if row[0] in existing])
             values = {
                 "model_id": row[0].as_string(),
                 "row_key": row[1].as_string(),
@@ -92,8 +95,7 @@ class Predictions:
                 "waiting_digest": cast(row[3].as_string(), BigInteger),
                 "served_at": literal(time.time(), Double),
             }
-            exists = row[0].as_string().in_(select(models.c.id))
-            new = select(*values.values()).where(exists)
+            new = select(*values.values()).where(true())  # SQLite needs a WHERE before ON CONFLICT
             insert = sqlite.insert if self._database.is_sqlite else postgresql.insert
             connection.execute(insert(kept).from_select(list(values), new).on_conflict_do_nothing())
 
@@ -191,6 +193,11 @@ class Predictions:
         return n_deleted
 
 
+def _existing(connection: Connection, model_ids: Sequence[str]) -> set[str]:
+    """Return those of these models that have not been deleted."""
+    return set(connection.scalars(select(models.c.id).where(models.c.id.in_(set(model_ids)))))
+
+
 def _row_key(model_id: str, row_id: str) -> str:
     return f"{model_id} {row_id}"
 
@@ -232,7 +239,7 @@ def _look_up(
 ) -> Iterator[list[Any]]:
     """Yield the position and the key of each prediction of these ids, and whether it is a pair."""
     distinct = list(dict.fromkeys(row_ids))
-    for model_id in connection.scalars(select(models.c.id).where(models.c.id.in_(model_ids))).all():
+    for model_id in _existing(connection, model_ids):
         for start in range(0, len(distinct), BATCH_ROWS):
             keys = [[_row_key(model_id, each)] for each in distinct[start : start + BATCH_ROWS]]
             wanted = select(elements(connection, keys)[0].as_string())
