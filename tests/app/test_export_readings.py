@@ -11,10 +11,12 @@ import xgboost
 from numpy.testing import assert_allclose
 
 from gbdt_core.data.reading.category_onnx import MAX_PATTERNED_CHARACTERS
+from gbdt_core.errors import GBDTError
 from gbdt_core.model.formats.exchange import read_model
-from tests.app.engines import through_onnx
+from tests.app.engines import QUERY_ERRORS, through_onnx
 from tests.core.fitting import fit, predict
 
+TEXT = {"x": "TEXT"}
 EXACT = {"n_estimators": 1, "learning_rate": 1, "min_samples_leaf": 1}
 
 
@@ -135,6 +137,30 @@ def test_a_single_precision_column_keeps_its_side_of_a_threshold(database):
     database.check(model, {"x": x.tolist()}, {"x": "REAL"})
     between = fit({"x": [0.1, 0.100000002] * 30}, [0.5, 9.5] * 30)
     database.check(between, {"x": x.tolist()}, {"x": "REAL"})
+
+
+def test_a_point_that_may_group_thousands_fails_the_query(database):
+    model = fit({"x": ["1,5", "1.200", "2.400,5"] * 30}, [0.5, 4, 9] * 30)
+    database.check(model, {"x": [1.234, 1234.0]}, {"x": "FLOAT8"})
+    database.check(model, {"x": ["1.5", "1234"]}, TEXT)
+    with pytest.raises(QUERY_ERRORS, match=r"1\.234"):
+        database.score(model, {"x": ["1.234"]}, TEXT)
+
+
+def test_a_bare_number_among_percents_is_refused_everywhere(database):
+    model = fit(
+        {"x": ["5%", "12.3%", "150%", "-999"] * 30}, [0.5, 4, 9, 2] * 30, missing_values=[-999]
+    )
+    database.check(model, {"x": ["5%", " 12.3 %", "150%", "0.05", "-999", None]}, TEXT)
+    database.check(model, {"x": [0.05, 0.123, 1.0]}, {"x": "FLOAT8"})
+    fractions = through_onnx(model, {"x": [0.05, 1.5, -999]})[0]
+    assert_allclose(fractions, predict(model, {"x": ["5%", "150%", None]}))
+    with pytest.raises(GBDTError, match="percent"):
+        predict(model, {"x": [5]})
+    with pytest.raises(QUERY_ERRORS, match="not a percent"):
+        database.score(model, {"x": [5]}, {"x": "INTEGER"})
+    with pytest.raises(Exception, match="x is in percents"):
+        through_onnx(model, {"x": [5]})
 
 
 @pytest.mark.parametrize("n_more", [0, 1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import Graph
+from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.sql import Query
 from gbdt_core.data.cells import TRUTH, map_texts, take
 from gbdt_core.data.parsing import ParsedColumn, parse
@@ -13,6 +13,7 @@ from gbdt_core.data.table import RawColumn
 
 # These say how a number is written as text, so they do not bear on a real number.
 _OF_TEXT = frozenset({"is_flag", "missing_words", "decimal", "units", "currencies"})
+_MAX_FRACTION = 2.0  # in training, of a column that `is_fraction`
 
 
 class NumberReading(Reading[ParsedColumn]):
@@ -56,15 +57,59 @@ class NumberReading(Reading[ParsedColumn]):
             raise parsed.raw.error("ambiguous_number", int(parsed.symbols[PERCENT][0]), problem)
 
     def _write_sql(self, query: Query) -> str:
-        text = self._sql_text(query)
+        cell, text = query.column(self.column.name), self._sql_text(query)
         words = [
             (query.text(word), query.number(float(value)))
             for word, value in self._truth_values.items()
         ]
-        number = query.to_number(query.column(self.column.name), text)
+        has_percents = "percent_columns" in self.options
+        number = query.to_number(cell, text)
+        if has_percents:
+            # Moving the exponent rounds once, as the service does.
+            fraction = f"(trim(substr({text}, 1, length({text}) - 1)) || 'e-2')"
+            percent = query.to_number(fraction, fraction)
+            number = f"CASE WHEN {_is_percent(text)} THEN {percent} ELSE {number} END"
         value = query.case(f"lower({text})", words, number)
         present = f"CASE WHEN NOT {self._sql_is_missing(query)} THEN {value} END"
-        return blank_in_sql(query, present, self.missing_values.numbers)
+        if self.schema.notation.get("decimal") == ",":
+            present = _refuse_thousands(query, query.let(present), cell, text)
+        value = blank_in_sql(query, present, self.missing_values.numbers)
+        return _refuse_bare_percents(query, query.let(value), text) if has_percents else value
 
     def _write_onnx(self, graph: Graph) -> str:
-        return blank_in_onnx(graph, self.column.name, self.missing_values.numbers)
+        values = blank_in_onnx(graph, self.column.name, self.missing_values.numbers)
+        if "percent_columns" not in self.options or not self.column.is_fraction:
+            return values
+        # A graph takes no "150%", so only a number beyond all of training's is taken for a slip.
+        problem = f"{self.column.name} is in percents, so give 5% as 0.05"
+        return _fail_where(graph, graph.add("Greater", values, _MAX_FRACTION), values, problem)
+
+
+def _fail_where(graph: Graph, condition: str, values: str, problem: str) -> str:
+    """Return the name of some values, but stop the graph's run if the condition holds for any.
+
+    ONNX has no assertion. So this reads past the end of a table, in a node whose name says the
+    problem, which runtimes put in their error.
+    """
+    zero = graph.add("Gather", np.zeros(1), graph.add("Cast", condition, to=INT64), name=problem)
+    return graph.add("Add", values, zero)
+
+
+def _is_percent(text: str) -> str:
+    return f"substr({text}, length({text})) = '%'"
+
+
+def _refuse_thousands(query: Query, value: str, cell: str, text: str) -> str:
+    """Fail the query on a text such as 1.234, in which training's point grouped thousands."""
+    point = query.position(text, "'.'")
+    has_group = f"{point} BETWEEN 2 AND 5 AND {point} = length({text}) - 3"
+    is_doubtful = f"{query.is_text(cell)} AND {has_group} AND abs({value}) BETWEEN 1 AND 1000"
+    failure = query.fail("sure to have a decimal point, so store it as a number", text)
+    return f"CASE WHEN {is_doubtful} THEN {failure} ELSE {value} END"
+
+
+def _refuse_bare_percents(query: Query, value: str, text: str) -> str:
+    """Fail the query on a number among percents that has no sign and is not plainly a fraction."""
+    is_doubtful = f"abs({value}) > 1 AND NOT {_is_percent(text)}"
+    failure = query.fail("a percent such as 5% or 0.05", text)
+    return f"CASE WHEN {is_doubtful} THEN {failure} ELSE {value} END"
