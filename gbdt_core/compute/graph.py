@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
 
 ML = "ai.onnx.ml"  # the domain of the operators for trees and labels
@@ -43,6 +44,21 @@ class Graph:
         """Return the name of the `values` at some positions, which are doubles. NaN is the last."""
         known = self.add("Where", self.add("IsNaN", positions), len(values) - 1.0, positions)
         return self.add("Gather", values, self.add("Cast", known, to=INT64))
+
+    def step_function(self, x: str, edges: Floats, values: Floats) -> str:
+        """Return the name of `values` [edge + 1] at the count of rising `edges` up to each x.
+
+        It is a binary search, with one operator of each kind for every bit of that count.
+        """
+        n_bits = len(edges).bit_length()
+        padded = np.full(2**n_bits, np.nan)  # no number is at or above these
+        padded[1 : len(edges) + 1] = edges
+        position: Any = np.zeros((1, 1), np.int64)
+        for bit in reversed(range(n_bits)):
+            further = self.add("Add", position, np.int64(2**bit))
+            is_reached = self.add("GreaterOrEqual", x, self.add("Gather", padded, further))
+            position = self.add("Where", is_reached, further, position)
+        return self.add("Gather", values, position)
 
     def output(self, name: str, source: str, dtype: Any, width: int | None = None) -> None:
         """Make `source` an output of the graph, shaped [row], or [row, width]."""

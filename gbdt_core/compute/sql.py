@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby
 from typing import ClassVar, Literal, TypeVar
 
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
 
 DialectName = Literal["duckdb", "postgresql", "sqlite"]
@@ -175,6 +176,13 @@ class Query(ABC):
         results = ((str(at), each) for at, each in enumerate(by_position) if each != last)
         return self.case(position, results, last)
 
+    def step_function(self, value: str, edges: Floats, values: Floats) -> str:
+        """Return the name of `values` [edge + 1] at the count of rising `edges` up to a value."""
+        *earlier, last = map(self.number, values)
+        steps = zip(map(self.number, edges), earlier, strict=True)
+        arms = "".join(f" WHEN {value} < {edge} THEN {result}" for edge, result in steps)
+        return self.let(f"CASE{arms} ELSE {last} END" if arms else last)
+
     def is_in(self, value: str, constants: Iterable[str]) -> str:
         """Return the condition that a value is one of some constants."""
         return f"{value} IN ({', '.join(constants)})"
@@ -245,11 +253,16 @@ class Query(ABC):
         """Return a cell as a double, given also its trimmed text. Anything else fails the query."""
 
     @abstractmethod
-    def to_seconds(self, cell: str) -> tuple[str, str]:
-        """Return a date, a time or its ISO text in seconds since 1970, and whether it has a zone.
+    def iso_text(self, cell: str) -> str:
+        """Return a cell's trimmed text, which is in ISO 8601 if the cell is a date or a time."""
 
-        A time with no zone is taken as UTC. Anything else fails the query.
-        """
+    @abstractmethod
+    def is_instant(self, cell: str) -> str:
+        """Return the condition that a cell has the engine's type for a time with a zone."""
+
+    @abstractmethod
+    def to_seconds(self, text: str) -> str:
+        """Return ISO 8601 text that names no zone in seconds since 1970, or else fail the query."""
 
     @abstractmethod
     def date_part(self, part: str, seconds: str) -> str:
@@ -267,8 +280,8 @@ def _scientific(number: float) -> str:
     return f"({digits})" if digits.startswith("-") else digits
 
 
-_ZONE = r":[0-9.]+ ?(Z|[-+][0-9:]+)$"  # how a time with a zone ends
-_ISO = r"^([0-9]{4}-|-?infinity)"
+_CLOCK = r"[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
+_ISO = rf"^([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}({_CLOCK})?|-?infinity)$"
 _EXTRACTED = {"hour": "hour", "day": "day", "month": "month", "day_of_year": "doy"}
 
 
@@ -292,27 +305,17 @@ class _TypedQuery(Query):
     def fail(self, wanted: str, text: str) -> str:
         return f"CAST('not {wanted}: ' || {text} AS FLOAT8)"
 
-    def to_seconds(self, cell: str) -> tuple[str, str]:
-        given = self.let(self._iso_text(cell))
+    def to_seconds(self, text: str) -> str:
         # The engine would guess the order of 03/04/2024, so it is given text that it must refuse.
-        is_iso = self._matches(given, _ISO)
-        text = self.let(f"CASE WHEN {is_iso} THEN {given} ELSE 'not ISO 8601: ' || {given} END")
-        has_zone = self._matches(text, _ZONE)
-        zoned, plain = (
-            f"CAST(extract(epoch FROM CAST({text} AS {kind})) AS FLOAT8)"
-            for kind in ("TIMESTAMPTZ", "TIMESTAMP")
-        )
-        return f"CASE WHEN {has_zone} THEN {zoned} ELSE {plain} END", has_zone
+        is_iso = self._matches(text, _ISO)
+        checked = self.let(f"CASE WHEN {is_iso} THEN {text} ELSE 'not ISO 8601: ' || {text} END")
+        return f"CAST(extract(epoch FROM CAST({checked} AS TIMESTAMP)) AS FLOAT8)"
 
     def date_part(self, part: str, seconds: str) -> str:
         moment = f"TIMESTAMP '1970-01-01' + {self._interval(f'floor({seconds})')}"
         if part == "weekday":
             return f"CAST(extract(isodow FROM {moment}) - 1 AS FLOAT8)"
         return f"CAST(extract({_EXTRACTED[part]} FROM {moment}) AS FLOAT8)"
-
-    @abstractmethod
-    def _iso_text(self, cell: str) -> str:
-        """Return a cell's trimmed text, which is in ISO 8601 if the cell is a date or a time."""
 
     @abstractmethod
     def _matches(self, text: str, pattern: str) -> str:
@@ -342,7 +345,10 @@ class DuckDBQuery(_TypedQuery):
     def to_number(self, cell: str, text: str) -> str:
         return f"CAST({cell} AS FLOAT8)"
 
-    def _iso_text(self, cell: str) -> str:
+    def is_instant(self, cell: str) -> str:
+        return f"typeof({cell}) = 'TIMESTAMP WITH TIME ZONE'"
+
+    def iso_text(self, cell: str) -> str:
         return f"trim(CAST({cell} AS TEXT))"
 
     def _matches(self, text: str, pattern: str) -> str:
@@ -391,7 +397,10 @@ class PostgreSQLQuery(_TypedQuery):
         """Return the name of a cell's type. For a domain, `coalesce` gives the type beneath it."""
         return f"CAST(pg_typeof(coalesce({cell}, NULL)) AS TEXT)"
 
-    def _iso_text(self, cell: str) -> str:
+    def is_instant(self, cell: str) -> str:
+        return f"{self._type_of(cell)} = 'timestamp with time zone'"
+
+    def iso_text(self, cell: str) -> str:
         return f"trim(to_json({cell}) #>> '{{}}')"  # a cast would follow the session's DateStyle
 
     def _matches(self, text: str, pattern: str) -> str:
@@ -433,16 +442,20 @@ class SQLiteQuery(Query):
         is_number = f"typeof({cell}) IN ('integer', 'real') OR {number} = {text}"
         return f"CASE WHEN {is_number} THEN {number} ELSE {self.fail('a number', text)} END"
 
-    def to_seconds(self, cell: str) -> tuple[str, str]:
-        text = self.let(f"trim({cell})")
+    def is_instant(self, cell: str) -> str:
+        return "FALSE"
+
+    def iso_text(self, cell: str) -> str:
+        return f"trim({cell})"
+
+    def to_seconds(self, text: str) -> str:
         # SQLite would round the time to a thousandth of a second, so the fraction is read apart.
         tail, has_fraction = f"substr({text}, 20)", f"substr({text}, 20, 1) = '.'"
         cut = f"substr({text}, 1, 19) || ltrim({tail}, '.0123456789')"
         whole = f"strftime('%s', CASE WHEN {has_fraction} THEN {cut} ELSE {text} END)"
         fraction = f"CASE WHEN {has_fraction} THEN CAST({tail} AS REAL) ELSE 0e0 END"
         seconds = f"CASE WHEN {text} GLOB '????-??-??*' THEN {whole} + {fraction} END"
-        checked = f"coalesce({seconds}, {self.fail('an ISO 8601 date', text)})"
-        return checked, f"substr({text}, 11) GLOB '*[-+Z]*'"
+        return f"coalesce({seconds}, {self.fail('an ISO 8601 date', text)})"
 
     def date_part(self, part: str, seconds: str) -> str:
         found = f"strftime('%{self._FORMATS[part]}', floor({seconds}), 'unixepoch')"

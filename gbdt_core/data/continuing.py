@@ -8,13 +8,13 @@ from gbdt_core.data.cells import listed
 from gbdt_core.data.dataset import (
     Dataset,
     LabelReader,
+    infer_time,
     labelled,
     read_groups,
     read_times,
     training_rows,
 )
 from gbdt_core.data.events import with_event_values
-from gbdt_core.data.inference import infer_column
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Schema
 from gbdt_core.data.table import Table
@@ -66,5 +66,5 @@ def read_as_before(
     table = table.take(np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers)))
     columns = {role: table.raw_column(at) for role, at in found.special.items()}
     group = read_groups(columns["group"]) if "group" in columns else None
-    time = read_times(infer_column(columns["time"])) if "time" in columns else None
+    time = read_times(infer_time(columns["time"])) if "time" in columns else None
     return replace(data, targets=replace(data.targets, group=group, time=time))

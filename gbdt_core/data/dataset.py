@@ -19,6 +19,7 @@ from gbdt_core.data.inference import (
     TargetReader,
     describe_column,
     infer_column,
+    with_date_form,
 )
 from gbdt_core.data.levels import Levels
 from gbdt_core.data.missing import blank_missing_values
@@ -121,7 +122,7 @@ def prepare(
 
     offset = group = time = event = None
     if (at := roles.special.get("time")) is not None:
-        time = read_times(columns.get(at) or infer_column(table.raw_column(at)))
+        time = read_times(columns.get(at) or infer_time(table.raw_column(at)))
     if (at := roles.special.get("offset")) is not None:
         offset = parse_complete(table.raw_column(at), "offset")
     if (at := roles.special.get("group")) is not None:
@@ -312,6 +313,11 @@ def read_groups(raw: RawColumn) -> Ints:
     groups = np.array([rank[text] for text in texts])[codes]
     raw.check_complete("group", groups)
     return groups.astype(np.int64)
+
+
+def infer_time(raw: RawColumn) -> InferredColumn:
+    """Infer the type of the column that the option `time` names."""
+    return infer_column(with_date_form(raw, None, is_time=True))
 
 
 def read_times(column: InferredColumn) -> Floats:

@@ -11,10 +11,11 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.cells import unparsed_rows
 
 ORDERS = ("dmy", "mdy", "ymd")
+POSIX_LATEST_YEAR = 2068  # POSIX reads the year 68 as 2068, and 69 as 1969
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+(?:Z|[-+][0-9:]+)?)?")
 _CLOCK = re.compile(
     r"(?:t|,? | at )([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
@@ -35,6 +36,7 @@ _NAMED_MONTH = (
     re.compile(r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<y>[0-9]{4})"),
 )
 _ANY_ORDER = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
+_FOUR_DIGITS = re.compile(r"[0-9]{4}")
 _NO_DATE = (nan,) * len(ORDERS)
 
 _BULK = re.compile(
@@ -42,10 +44,13 @@ _BULK = re.compile(
 )
 
 
-def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
+def parse_date(
+    text: str, year_first: bool = False, latest_year: int = POSIX_LATEST_YEAR
+) -> tuple[float, ...]:
     """Return the text's instant under each of `ORDERS`, or NaN where it has none.
 
     Few write 24/03/15 for 15 March 2024, so that reading counts only with `year_first`.
+    `latest_year` is the latest that two digits can stand for.
     """
     if _ISO.fullmatch(text):
         try:
@@ -60,7 +65,8 @@ def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
         return _NO_DATE
     for pattern in (*_YEAR_FIRST, *_NAMED_MONTH):
         if found := pattern.fullmatch(day):
-            instant = _instant(found["y"], found["m"], found.groupdict().get("d", "1"), clock)
+            year = full_year(found["y"], latest_year)
+            instant = _instant(year, found["m"], found.groupdict().get("d", "1"), clock)
             return (instant,) * len(ORDERS)
     found = _ANY_ORDER.fullmatch(day)
     if found is None:
@@ -70,9 +76,9 @@ def parse_date(text: str, year_first: bool = False) -> tuple[float, ...]:
         return _NO_DATE
     may_lead = len(a) == len(c) == 2 and (year_first or separator == "-")
     return (
-        _instant(c, b, a, clock),
-        _instant(c, a, b, clock),
-        _instant(a, b, c, clock) if may_lead else nan,
+        _instant(full_year(c, latest_year), b, a, clock),
+        _instant(full_year(c, latest_year), a, b, clock),
+        _instant(full_year(a, latest_year), b, c, clock) if may_lead else nan,
     )
 
 
@@ -94,11 +100,23 @@ def _split_clock(text: str) -> tuple[str, timedelta | None]:
     return text[: found.start()], clock + zone if sign == "-" else clock - zone
 
 
-def _instant(year: str, month: str, day: str, clock: timedelta) -> float:
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+def full_year(digits: str, latest_year: int) -> int:
+    """Return the year that four digits spell, or the last up to `latest_year` that ends in two."""
+    if len(digits) == 4:
+        return int(digits)
+    return latest_year - (latest_year - int(digits)) % 100
+
+
+def has_short_year(text: str) -> bool:
+    """Return whether the text of a date has only two digits for its year."""
+    before_minutes, _, _ = text.partition(":")
+    return _FOUR_DIGITS.search(before_minutes) is None
+
+
+def _instant(year: int, month: str, day: str, clock: timedelta) -> float:
     try:
-        number = int(month) if month.isdigit() else _MONTHS[month]
-        return (datetime(century + int(year), number, int(day), tzinfo=UTC) + clock).timestamp()
+        number = int(month) if month.isdigit() else MONTHS[month]
+        return (datetime(year, number, int(day), tzinfo=UTC) + clock).timestamp()
     except (KeyError, ValueError, OverflowError):
         return nan
 

@@ -22,6 +22,7 @@ from gbdt_core.data.cells import (
     text_of,
     typed_numbers,
 )
+from gbdt_core.data.date_inference import as_instants, find_form, settle_style
 from gbdt_core.data.dates import parse_date
 from gbdt_core.data.identifiers import UNIQUE_SHARE, are_ids, may_hold_ids
 from gbdt_core.data.leakage import LeakageDetector
@@ -30,11 +31,10 @@ from gbdt_core.data.mixtures import MOST_SPELLINGS, Mixture, check_one_unit, is_
 from gbdt_core.data.numbers import has_codes, parse_number
 from gbdt_core.data.options import Roles, TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
-from gbdt_core.data.schema import Column, ColumnType, DateForm, Schema, Target
+from gbdt_core.data.schema import Column, ColumnType, Schema, Target
 from gbdt_core.data.table import RawColumn, Table
 from gbdt_core.data.text import Texts, are_phrases
 from gbdt_core.data.units import common_unit
-from gbdt_core.data.zones import Zone
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 
@@ -57,7 +57,6 @@ class InferredColumn:
     parsed: ParsedColumn | None = None  # of a number or a date
     levels: tuple[str, ...] = ()
     is_ordered: bool = False  # whether the levels rise
-    date_form: DateForm | None = None
     mixed: ParsedColumn | None = None  # of a category with some numbers or dates: the failed parse
     texts: Texts | None = None  # of a text column
     missing_words: tuple[str, ...] = ()  # as in `Column`
@@ -111,6 +110,7 @@ class SchemaInference:
         limits: Limits,
     ) -> None:
         """Infer the types of the columns at these positions, then the target, then what to use."""
+        self._is_forecast = options.task == "forecast"
         for position in positions:
             with self._checking(position):
                 self.columns[position] = self._infer_column(position)
@@ -156,7 +156,7 @@ class SchemaInference:
             percent_columns=tuple(each.raw.name for each in parsed if each.has_percent),
             currencies={each.raw.name: each.currency for each in parsed if each.currency},
             units={column.name: column.unit for column in raw if column.unit},
-            date_forms={c.raw.name: c.date_form for c in inferred if c.date_form},
+            date_styles={c.raw.name: c.raw.date_style for c in inferred if c.type == "datetime"},
             missing_values=tuple(table.missing_values),
             layout=table.layout,
             file_columns=tuple(table.names) if table.layout == "headerless" else (),
@@ -242,7 +242,15 @@ class SchemaInference:
         raw = self._raw_column(position)
         if levels := self.roles.level_orders.get(position):
             return _ordered_category(raw, levels)
-        return infer_column(raw, self.roles.types.get(position), is_input=True)
+        declared = self.roles.types.get(position)
+        is_time = position == self.roles.special.get("time")
+        if position not in self.roles.targets:
+            raw = with_date_form(raw, declared, is_time)
+        column = infer_column(raw, declared, is_input=True)
+        if is_time and self._is_forecast and column.parsed and column.type == "datetime":
+            parsed = as_instants(column.parsed)
+            return replace(column, raw=parsed.raw, values=parsed.values, parsed=parsed)
+        return column
 
     def _checking(self, position: int) -> AbstractContextManager[None]:
         """Return the context of a step that may refuse the column at this position."""
@@ -259,6 +267,15 @@ class SchemaInference:
         return describe_column(self.columns[position])
 
 
+def with_date_form(raw: RawColumn, declared: ColumnType | None, is_time: bool) -> RawColumn:
+    """Return a column with the style of its dates, if they are digits or labels of periods."""
+    if declared not in (None, "datetime"):
+        return raw
+    raw.check_scalars()
+    style = find_form(raw, is_time, is_declared=bool(declared))
+    return raw if style is None else replace(raw, date_style=style)
+
+
 def infer_column(
     raw: RawColumn, declared: ColumnType | None = None, is_input: bool = False
 ) -> InferredColumn:
@@ -269,7 +286,8 @@ def infer_column(
     """
     raw.check_scalars()
     mixed, holds_codes = None, False
-    for kind, unit in _candidates(raw.cells, declared):
+    has_date_form = raw.date_style.digits or raw.date_style.period
+    for kind, unit in _candidates(raw.cells, "datetime" if has_date_form else declared):
         # Dates are read as they are written, until it is known whether a time zone applies.
         parsed = parse(replace(raw, unit=unit, holds_days=True), kind)
         if not len(parsed.invalid):
@@ -309,8 +327,9 @@ def _category_remedy(raw: RawColumn) -> str:
 
 
 def _parsed_column(parsed: ParsedColumn, is_declared: bool = False) -> InferredColumn:
-    column = InferredColumn(parsed.raw, parsed.type, parsed.values, is_declared, parsed)
-    return _with_zone(column, parsed) if parsed.type == "datetime" else column
+    if parsed.type == "datetime":
+        parsed = settle_style(parsed)
+    return InferredColumn(parsed.raw, parsed.type, parsed.values, is_declared, parsed)
 
 
 def _with_missing_words(parsed: ParsedColumn, words: tuple[str, ...]) -> InferredColumn:
@@ -343,31 +362,6 @@ def _blank_nines(column: InferredColumn, described: Column) -> bool:
         f'types.{described.name} to "number".',
     )
     return True
-
-
-def _with_zone(column: InferredColumn, parsed: ParsedColumn) -> InferredColumn:
-    """Note what a column's dates say of their zone, and apply `timezone` to those with none."""
-    raw, local = column.raw, parsed.rows_in(Zone.NONE)
-    has_offsets = len(parsed.rows_in(Zone.OTHER)) > 0
-    all_are_local = not has_offsets and not len(parsed.rows_in(Zone.UTC))
-    days = parsed.values / 86_400
-    raw.holds_days = all_are_local and not (np.floor(days) < days).any()
-    if raw.holds_days:
-        column.date_form = "days"
-    elif raw.setting("timezone"):
-        column.parsed = parse(raw, "datetime")
-        column.values = column.parsed.values
-    elif all_are_local:
-        column.date_form = "local"
-    elif has_offsets and not len(local):
-        column.date_form = "offset"
-    elif has_offsets:
-        column.warn(
-            "timezone_assumed",
-            f"has times with a zone, but that in row {raw.row_number(local[0])} has none and is "
-            'taken as UTC. Set timezone to the zone of such times, such as "Asia/Tokyo".',
-        )
-    return column
 
 
 def _ordered_category(raw: RawColumn, levels: tuple[str, ...]) -> InferredColumn:

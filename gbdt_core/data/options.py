@@ -34,7 +34,10 @@ class NotationOptions(BaseModel):
     timezone: str | None = Field(
         default=None,
         max_length=100,
-        description="The zone of times that name none, such as `Asia/Tokyo`. UTC if left out.",
+        description="The zone of local time and of times that name none, such as `Asia/Tokyo`.",
+    )
+    latest_year: int | None = Field(
+        default=None, ge=100, le=9999, description="The latest year that two digits stand for."
     )
     spelling: Literal["loose", "exact"] | None = Field(
         default=None,
@@ -46,14 +49,15 @@ class NotationOptions(BaseModel):
 
     @property
     def notation(self) -> dict[str, str]:
-        """Those of `decimal`, `date_order`, `timezone` and `spelling` that are given."""
+        """The options that are given, other than `missing_values`, as text."""
         given = {
             "decimal": self.decimal,
             "date_order": self.date_order,
             "timezone": self.timezone,
+            "latest_year": self.latest_year,
             "spelling": self.spelling,
         }
-        return {option: choice for option, choice in given.items() if choice is not None}
+        return {option: str(choice) for option, choice in given.items() if choice is not None}
 
     def apply(self, table: Table) -> Table:
         """Return a table that is read by those of these options that are given."""

@@ -2,19 +2,20 @@
 
 "1,234" and "03/04/2024" are resolved by the first of these that decides: the user's option, the
 column's other cells, the file's other columns, the training file. Otherwise they are refused.
+For dates, the training file comes straight after the option.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import dates, numbers, units
+from gbdt_core.data import dates, numbers, periods, units
 from gbdt_core.data.cells import (
     FEW_ROWS,
     MISSING,
@@ -24,13 +25,15 @@ from gbdt_core.data.cells import (
     take,
     typed_numbers,
 )
+from gbdt_core.data.date_style import Period
 from gbdt_core.data.symbols import PERCENT, check_symbols, find_symbols
 from gbdt_core.data.table import RawColumn
-from gbdt_core.data.zones import Zone, to_utc, zone_of_series, zone_of_text
+from gbdt_core.data.zones import offset_of_text, offsets_of_series
 from gbdt_core.errors import GBDTError
 
 ParsedType = Literal["number", "datetime"]
 CHOICES = {"decimal": numbers.MARKS, "date_order": dates.ORDERS}
+_DATE_TYPES = (pl.Date, pl.Datetime)
 NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
@@ -47,7 +50,8 @@ class ParsedColumn:
     ambiguous: Ints  # the rows whose value depends on the choice
     alternatives: Floats | None = None  # [ambiguous row, choice], until they are resolved
     symbols: dict[str, Ints] = field(default_factory=dict)  # the rows with "%" or each currency
-    zones: NDArray[np.int8] | None = None  # [row]: the `Zone` of each date
+    offsets: Floats | None = None  # [row]: a date's seconds ahead of UTC, or NaN if it has no zone
+    has_short_years: bool = False  # whether some date has only two digits for its year
 
     @property
     def has_percent(self) -> bool:
@@ -59,11 +63,11 @@ class ParsedColumn:
         """The currency of the numbers that name one. `resolve` refuses a column with several."""
         return min(self.symbols.keys() - {PERCENT}, default=None)
 
-    def rows_in(self, zone: Zone) -> Ints:
-        """Return the rows whose dates say this of their zone."""
-        if self.zones is None or not (is_in := self.zones == zone.value).any():
+    def zoned_rows(self) -> Ints:
+        """Return the rows whose dates name a zone."""
+        if self.offsets is None:
             return NO_ROWS
-        return np.flatnonzero(is_in & ~np.isnan(self.values))
+        return np.flatnonzero(~np.isnan(self.offsets + self.values))
 
     def invalid_error(self, other_remedy: str = "") -> GBDTError:
         """Return the refusal of the first invalid cell. `other_remedy` is a further sentence."""
@@ -86,20 +90,39 @@ def parse(raw: RawColumn, kind: ParsedType) -> ParsedColumn:
     fits = frozenset(proved or CHOICES[option])
     parsed = ParsedColumn(raw, kind, option, values, fits, NO_ROWS, NO_ROWS)
     if kind == "datetime":
-        zone = zone_of_series(cells) if isinstance(cells, pl.Series) else Zone.NONE
-        parsed.zones = np.full(len(cells), zone.value, np.int8)
+        parsed.offsets = np.full(len(cells), np.nan)
+        if isinstance(cells, pl.Series) and len(rest) < len(cells):
+            parsed.offsets = offsets_of_series(cells, values)
     if len(rest):
         _parse_texts(parsed, rest)
-    if kind == "datetime" and not raw.holds_days and (timezone := raw.setting("timezone")):
-        _place_in_zone(parsed, timezone)
+    if kind == "datetime" and not raw.holds_days:
+        place_in_zone(parsed)
     return parsed
 
 
 def _text_parser(raw: RawColumn, kind: ParsedType) -> Callable[[str], tuple[float, ...]]:
     """Return the function that gives a text's value under each choice of the notation."""
     if kind == "datetime":
-        return partial(dates.parse_date, year_first=raw.setting("date_order") == "ymd")
+        latest_year = int(raw.setting("latest_year") or raw.date_style.latest_year)
+        year_first = _expected_order(raw) == "ymd"
+        return partial(_parse_date, raw.date_style.period, year_first, latest_year)
     return partial(units.parse_in_unit, unit=raw.unit) if raw.unit else numbers.parse_number
+
+
+def _parse_date(
+    period: Period | None, year_first: bool, latest_year: int, text: str
+) -> tuple[float, ...]:
+    """Return a text's value under each order, as a label of the column's periods or as a date."""
+    start = np.nan if period is None else periods.parse_period(text, period, latest_year)
+    if start == start:
+        return (start,) * len(dates.ORDERS)
+    return dates.parse_date(text, year_first, latest_year)
+
+
+def _expected_order(raw: RawColumn) -> str | None:
+    """Return the date order that the user gave, or else the one that the model has."""
+    given = raw.notation.given.get("date_order")
+    return given or raw.date_style.order or raw.training_notation.get("date_order")
 
 
 def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
@@ -126,8 +149,12 @@ def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
             has_symbol = np.array([each == symbol for each in symbols]) & ~np.isnan(first)
             if has_symbol.any():
                 parsed.symbols[symbol] = rows[has_symbol[codes]]
-    if parsed.zones is not None:
-        parsed.zones[rows] = np.fromiter(map(zone_of_text, texts), np.int8)[codes]
+    if parsed.offsets is not None:
+        is_dated = ~np.isnan(first)
+        offsets = np.full(len(texts), np.nan)
+        offsets[is_dated] = list(map(offset_of_text, compress(texts, is_dated)))
+        parsed.offsets[rows] = offsets[codes]
+        parsed.has_short_years = any(map(dates.has_short_year, compress(texts, is_dated)))
     if any(is_invalid):
         parsed.invalid = rows[np.array(is_invalid)[codes]]
     if any(is_ambiguous):
@@ -135,13 +162,14 @@ def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
         parsed.ambiguous, parsed.alternatives = rows[mask], np.array(by_choice)[codes[mask]]
 
 
-def _place_in_zone(parsed: ParsedColumn, timezone: str) -> None:
-    """Move the dates that name no zone, which were read as UTC, to this one."""
-    rows = parsed.rows_in(Zone.NONE)
-    parsed.values[rows] = to_utc(parsed.values[rows], timezone)
+def place_in_zone(parsed: ParsedColumn) -> None:
+    """Turn dates as they are written into the values that the column's style gives them."""
+    assert parsed.offsets is not None
+    style, timezone = parsed.raw.date_style, parsed.raw.setting("timezone")
+    parsed.values = style.place(parsed.values, parsed.offsets, timezone)
     if parsed.alternatives is not None:
-        is_local = np.isin(parsed.ambiguous, rows)
-        parsed.alternatives[is_local] = to_utc(parsed.alternatives[is_local], timezone)
+        offsets = parsed.offsets[parsed.ambiguous, None]
+        parsed.alternatives = style.place(parsed.alternatives, offsets, timezone)
 
 
 def parse_complete(raw: RawColumn, role: str) -> Floats:
@@ -152,6 +180,18 @@ def parse_complete(raw: RawColumn, role: str) -> Floats:
     resolve([parsed])
     raw.check_complete(role, parsed.values)
     return parsed.values
+
+
+def check_date_order(parsed: ParsedColumn) -> None:
+    """Refuse a later table's date that cannot be read in the order of the training table."""
+    order = _expected_order(parsed.raw)
+    if order is None or order in parsed.fits or "date_order" in parsed.raw.notation.given:
+        return
+    problem = (
+        f"{{}} cannot be read with date_order {shown(order)}, as the training table was. Write it "
+        "as in 2024-01-31, or set date_order to the order of this table."
+    )
+    raise parsed.raw.error("mixed_notation", _first_misfit(parsed, order), problem)
 
 
 def record_evidence(columns: Sequence[ParsedColumn]) -> None:
@@ -181,9 +221,12 @@ def _parse_in_bulk(raw: RawColumn, kind: ParsedType) -> tuple[Floats, Ints, str 
     cells = raw.cells
     if kind == "number" and (typed := typed_numbers(cells)) is not None:
         return typed, NO_ROWS, None
+    if kind == "datetime" and isinstance(cells, pl.Series) and cells.dtype in _DATE_TYPES:
+        return dates.seconds(cells), NO_ROWS, None
+    if kind == "datetime" and raw.date_style.digits is not None:
+        values = periods.from_digits(periods.digit_numbers(cells), raw.date_style.digits)
+        return values, np.flatnonzero(np.isnan(values)), None
     if isinstance(cells, pl.Series):
-        if kind == "datetime" and cells.dtype in (pl.Date, pl.Datetime):
-            return dates.seconds(cells), NO_ROWS, None
         if cells.dtype == pl.String and len(cells) > FEW_ROWS:
             if kind == "number":
                 return numbers.plain_numbers(units.strip_unit(cells, raw.unit))
@@ -202,6 +245,8 @@ def _choose(parsed: ParsedColumn) -> str:
         if notation.given[option] not in parsed.fits:
             raise _contradiction(parsed, notation.given[option])
         return notation.given[option]
+    if parsed.type == "datetime" and (order := _expected_order(parsed.raw)) in parsed.fits:
+        return order
     in_file = parsed.fits & notation.possible.get(option, parsed.fits)
     for choices in (parsed.fits, in_file):
         if len(choices) == 1:
@@ -242,13 +287,18 @@ def _ambiguity(parsed: ParsedColumn) -> GBDTError:
     return parsed.raw.error(code, parsed.ambiguous[0], problem)
 
 
-def _contradiction(parsed: ParsedColumn, choice: str) -> GBDTError:
+def _first_misfit(parsed: ParsedColumn, choice: str) -> int:
+    """Return the first row that has a value, but not under this choice of the notation."""
     index = CHOICES[parsed.option].index(choice)
     parse_text = _text_parser(parsed.raw, parsed.type)
     texts, codes = distinct_texts(parsed.raw.cells)
     misfits = [np.isnan(v[index]) and not np.isnan(v).all() for v in map(parse_text, texts)]
+    return int(np.argmax(np.array(misfits)[codes]))
+
+
+def _contradiction(parsed: ParsedColumn, choice: str) -> GBDTError:
     problem = (
         f"{{}} cannot be read with {parsed.option} {shown(choice)}, as other cells were. "
         f"Set {parsed.option} to suit the whole file, or write its cells in one way."
     )
-    return parsed.raw.error("mixed_notation", int(np.argmax(np.array(misfits)[codes])), problem)
+    return parsed.raw.error("mixed_notation", _first_misfit(parsed, choice), problem)

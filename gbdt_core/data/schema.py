@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from gbdt_core.data.cells import text_of
+from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.durations import DurationUnit, counted_in, holds_typed_durations, unit_of_time
 from gbdt_core.data.levels import Levels
@@ -23,6 +24,7 @@ Task = Literal[
 ]
 Label = bool | int | float | str
 # What a column's training dates were: calendar days, times without a zone, or times with an offset.
+# Format version 2 stores this in place of a `DateStyle`.
 DateForm = Literal["days", "local", "offset"]
 
 
@@ -132,6 +134,7 @@ class Schema:
     currencies: dict[str, str] = field(default_factory=dict)  # by column, if its numbers had one
     units: dict[str, str] = field(default_factory=dict)  # by column, if typed beside its numbers
     date_forms: dict[str, DateForm] = field(default_factory=dict)  # by column, unless mixed or UTC
+    date_styles: dict[str, DateStyle] = field(default_factory=dict)  # by column
     missing_values: tuple[str, ...] = ()
     layout: Layout = "named"
     file_columns: tuple[str, ...] = ()  # all of them in order, if the file had no header
@@ -144,11 +147,19 @@ class Schema:
         roles = self.weight, self.offset, self.target.group, self.target.event
         return [*(c.name for c in self.columns), *self.target.columns, *filter(None, roles)]
 
+    def date_style(self, name: str) -> DateStyle:
+        """Return how a column's dates are read, and what their zone and local times are."""
+        if self.date_forms.get(name) == "local":
+            return DateStyle(own_offsets=True)
+        return self.date_styles.get(name, DEFAULT_STYLE)
+
     def raw_column(self, table: Table, position: int, name: str) -> RawColumn:
         """Return a later table's column, to be parsed as the training column `name` was."""
         raw = table.raw_column(position, self.notation)
         raw.symbol = "%" if name in self.percent_columns else self.currencies.get(name)
         raw.unit, raw.holds_days = self.units.get(name), self.date_forms.get(name) == "days"
+        if name in self.date_styles or not raw.setting("timezone"):
+            raw.date_style = self.date_style(name)
         if (unit := unit_of_time(raw.unit)) and holds_typed_durations(raw):
             return counted_in(raw, unit)
         return raw
@@ -157,4 +168,8 @@ class Schema:
         """Return the `features` of a model's document."""
         written = dict.fromkeys(self.percent_columns, "%") | self.currencies | self.units
         units = {name: {"unit": unit} for name, unit in written.items()}
-        return [column.describe() | units.get(column.name, {}) for column in self.columns]
+        dates = {name: {"dates": style.describe()} for name, style in self.date_styles.items()}
+        return [
+            column.describe() | units.get(column.name, {}) | dates.get(column.name, {})
+            for column in self.columns
+        ]

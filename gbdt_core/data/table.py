@@ -26,6 +26,7 @@ from gbdt_core.data.cells import (
     text_of,
     unmasked,
 )
+from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
@@ -38,8 +39,8 @@ Layout = Literal["named", "headerless", "sparse"]
 class Notation:
     """What is known of how one file writes numbers and dates. All its chunks share this.
 
-    The keys of each dict are the options "decimal" and "date_order". "timezone" and "spelling"
-    may be `given`.
+    The keys of each dict are the options "decimal" and "date_order". "timezone", "latest_year"
+    and "spelling" may be `given`.
     """
 
     given: dict[str, str] = field(default_factory=dict)  # by the user
@@ -74,6 +75,7 @@ class RawColumn:
     counts: Ints | None = None  # [cell]: in a sketch, the number of rows that each stands for
     unit: str | None = None  # which may be typed beside its numbers
     symbol: str | None = None  # "%" or the currency, if training's numbers had one
+    date_style: DateStyle = DEFAULT_STYLE
     holds_days: bool = False  # whether its dates are calendar days, to which no time zone applies
     holds_durations: bool = False  # whether its numbers are the seconds of typed durations
 

@@ -92,6 +92,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     decimal: str | None = None
     timezone: str | None = None
     spelling: str | None = None
+    latest_year: int | None = None
     missing_values: Sequence[Any] | None = None
     drop_missing_target: bool = False
 

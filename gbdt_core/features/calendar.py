@@ -11,6 +11,7 @@ from gbdt_core.compute.graph import DOUBLE, INT64, Graph
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
+from gbdt_core.data.zones import is_zone, offsets_by_instant, to_local
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
 HOUR, WEEKDAY, DAY, MONTH, DAY_OF_YEAR = range(5)
@@ -26,21 +27,32 @@ _CYCLES = {"hour": (3_600, 24), "weekday": (86_400, 7)}
 _GREGORIAN = (86_400, 146_097)
 
 
+class _StoredPart(StoredInput):
+    zone: str | None = None
+
+
 class CalendarPart(Transform):
-    """One part of a date in UTC, as a whole number.
+    """One part of a date in local time, as a whole number.
 
     `hour` runs from 0 to 23, and `weekday` from 0 for Monday to 6. The others count from 1.
+    `zone` is the `calendar_zone` of the column's style.
     """
 
     kinds = ("hour", "weekday", "day", "month", "day_of_year")
     part: str
 
-    def __init__(self, source: int, part: str) -> None:
-        self.sources, self.part, self._code = (source,), part, self.kinds.index(part)
+    def __init__(self, source: int, part: str, zone: str | None = None) -> None:
+        self.sources = (source,)
+        self.part = part
+        self.zone = zone
+        self._code = self.kinds.index(part)
 
     def transform(self, columns: Floats) -> Floats:
-        parts = np.empty(len(columns[0]))
-        _calendar_parts(self._code, columns[0], parts)
+        return self._parts_of(columns[0] if self.zone is None else to_local(columns[0], self.zone))
+
+    def _parts_of(self, local_times: Floats) -> Floats:
+        parts = np.empty(len(local_times))
+        _calendar_parts(self._code, local_times, parts)
         return parts
 
     def fits(self, *columns: Column) -> bool:
@@ -57,17 +69,23 @@ class CalendarPart(Transform):
         return _MONTHS[first - 1] if self.part == "month" and 1 <= first <= 12 else str(first)
 
     def to_stored(self) -> dict[str, Any]:
-        return dict(StoredInput(source=self.sources[0], kind=self.part))
+        return dict(_StoredPart(source=self.sources[0], kind=self.part, zone=self.zone))
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        entry = StoredInput.model_validate(stored)
-        return cls(entry.source, entry.kind)
+        entry = _StoredPart.model_validate(stored)
+        if entry.zone is not None and not is_zone(entry.zone):
+            raise ValueError("the zone of an input is unknown")
+        return cls(entry.source, entry.kind, entry.zone)
 
     def to_onnx(self, graph: Graph, *columns: str) -> str:
         """Look the part up in a table of one whole cycle, which is exact for any date."""
-        [seconds], (step, n_steps) = columns, _CYCLES.get(self.part, _GREGORIAN)
-        parts = self.transform(np.arange(0, n_steps * step, step, dtype=np.float64)[None])
+        [seconds] = columns
+        if self.zone is not None:
+            offsets = graph.step_function(seconds, *offsets_by_instant(self.zone))
+            seconds = graph.add("Add", seconds, offsets)
+        step, n_steps = _CYCLES.get(self.part, _GREGORIAN)
+        parts = self._parts_of(np.arange(0, n_steps * step, step, dtype=np.float64))
         known = graph.add("Less", graph.add("Abs", seconds), _MAX_SECONDS)
         whole = graph.add("Floor", graph.add("Where", known, seconds, 0.0))
         in_cycle = graph.add("Mod", graph.add("Cast", whole, to=INT64), step * n_steps)
@@ -75,15 +93,21 @@ class CalendarPart(Transform):
         return graph.add("Where", known, graph.add("Cast", part, to=DOUBLE), np.nan)
 
     def to_sql(self, query: Query, *columns: str) -> str:
-        known = f"abs({columns[0]}) < {query.number(_MAX_SECONDS)}"
-        return f"CASE WHEN {known} THEN {query.date_part(self.part, columns[0])} END"
+        [seconds] = columns
+        if self.zone is not None:
+            offsets = query.step_function(seconds, *offsets_by_instant(self.zone))
+            seconds = query.let(f"{seconds} + {offsets}")
+        known = f"abs({seconds}) < {query.number(_MAX_SECONDS)}"
+        return f"CASE WHEN {known} THEN {query.date_part(self.part, seconds)} END"
 
 
 def fit_calendar_parts(rows: TrainingRows) -> Iterator[Fitted]:
     """Offer every part of every date that is not `monotone`, since a part rises and falls."""
-    for position, column in enumerate(rows.data.schema.columns):
+    schema = rows.data.schema
+    for position, column in enumerate(schema.columns):
         if column.type == "datetime" and not rows.monotone[position]:
-            yield from ((CalendarPart(position, part), None) for part in CalendarPart.kinds)
+            zone = schema.date_style(column.name).calendar_zone
+            yield from ((CalendarPart(position, part, zone), None) for part in CalendarPart.kinds)
 
 
 @kernel

@@ -131,7 +131,8 @@ class Forecaster:
     def _calendar(self) -> list[CalendarPart]:
         step = self.history.step
         parts = {"number": (), "month": ("month",), "month end": ("month",)}
-        return [CalendarPart(0, part) for part in parts.get(step.unit, CalendarPart.kinds)]
+        zone = self.schema.date_style(self.time).calendar_zone
+        return [CalendarPart(0, part, zone) for part in parts.get(step.unit, CalendarPart.kinds)]
 
     @cached_property
     def _changing(self) -> list[int]:

@@ -45,6 +45,7 @@ class ColumnReport:
     unit: str | None = None  # which is typed beside its numbers
     missing_values: list[str] = field(default_factory=list)  # found to mean missing in this column
     spellings: dict[str, str] = field(default_factory=dict)  # the level that each was merged into
+    dates: dict[str, str | int | None] | None = None  # how they are read, if it holds dates
 
 
 @dataclass
@@ -160,6 +161,7 @@ def _report(
         column.raw.unit or _symbol(column),
         [*column.missing_words, *map(text_of, column.missing_numbers)],
         _merged_spellings(column),
+        column.raw.date_style.describe() if column.type == "datetime" else None,
     )
 
 

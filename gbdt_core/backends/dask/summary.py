@@ -30,6 +30,7 @@ from gbdt_core.data.cells import (
     typed_numbers,
 )
 from gbdt_core.data.dataset import zero_weights_error
+from gbdt_core.data.date_inference import deciding_rows
 from gbdt_core.data.dates import seconds
 from gbdt_core.data.identifiers import UNIQUE_SHARE, may_hold_ids
 from gbdt_core.data.inference import SchemaInference
@@ -88,6 +89,9 @@ class Sketch:
     def _ends(self, values: Floats) -> Self:
         """Keep the ends of stored `values` [cell] with exact counts, and a few other cells."""
         others = np.union1d(_extreme_rows(values), _first_distinct(values, self.n_distinct))
+        cells = self.column.cells
+        are_dates = isinstance(cells, pl.Series) and cells.dtype.is_temporal()
+        others = np.union1d(others, deciding_rows(values, are_dates))
         counts = dict.fromkeys(others.tolist(), 1)
         for end in end_values(values[np.isfinite(values)]):
             is_end = values == end

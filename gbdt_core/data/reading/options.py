@@ -20,6 +20,7 @@ _ONLY_FOR: dict[str, ColumnType] = {
     "spelling": "category",
     "date_order": "datetime",
     "timezone": "datetime",
+    "latest_year": "datetime",
 }
 
 

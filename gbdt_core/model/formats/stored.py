@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapt
 from gbdt_core.compute import arrays
 from gbdt_core.data import Column, Schema
 from gbdt_core.data.options import NotationOptions
+from gbdt_core.data.zones import is_zone
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
@@ -299,6 +300,9 @@ def _check_schema(schema: Schema) -> None:
         c.other_codes is not None and not 0 <= c.other_codes < len(c.levels) for c in schema.columns
     ):
         raise malformed("a level is out of range")
+    for style in schema.date_styles.values():
+        if not (style.zone is None or is_zone(style.zone)) or not 100 <= style.latest_year <= 9999:
+            raise malformed("a zone or a century is unknown")
     try:
         NotationOptions.model_validate({**schema.notation, "missing_values": schema.missing_values})
     except ValidationError:

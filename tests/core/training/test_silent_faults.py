@@ -155,14 +155,13 @@ def test_numbers_with_one_unit_are_numbers():
         predict(model, {"far": ["8 mi"], "rooms": ["1 RK"]})
 
 
-def test_a_time_without_the_zone_of_training_gets_a_warning():
+def test_a_time_without_a_zone_is_in_the_zone_of_training():
     times = [f"2024-03-{1 + i // 24:02}T{i % 24:02}:00+09:00" for i in range(200)]
     local = as_table({"t": ["2024-03-02T09:00"]})
-    [warning] = fit({"t": times}, Y).encode(local).warnings
-    assert "timezone" in warning.message
-    model = fit({"t": times}, Y, timezone="Asia/Tokyo")
-    rows = model.encode(local)
-    assert (rows.warnings, rows.values) == ([], model.encode(as_table({"t": [times[33]]})).values)
+    for model in (fit({"t": times}, Y), fit({"t": times}, Y, timezone="Asia/Tokyo")):
+        rows = model.encode(local)
+        assert rows.warnings == []
+        assert rows.values == model.encode(as_table({"t": [times[33]]})).values
 
 
 def test_an_ordered_category_may_be_monotone():

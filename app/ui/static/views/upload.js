@@ -24,7 +24,8 @@ const ENCODINGS = [
   ["cp932", "Japanese (Shift JIS)"],
   ["cp949", "Korean"],
 ];
-const ZONES = [["", "UTC"], ...asOptions(Intl.supportedValuesOf("timeZone"))];
+const PLACES = Intl.supportedValuesOf("timeZone").filter((zone) => zone !== "UTC");
+const ZONES = [["", "As the times are written"], ["UTC", "UTC"], ...asOptions(PLACES)];
 const choice = (...options) => select([AUTOMATIC, ...options]);
 
 /** For each reading option, its label and a function that makes its control. */
@@ -49,6 +50,10 @@ const OPTIONS = {
   spelling: [
     "Letter case",
     () => choice(["loose", "Oslo and oslo are one"], ["exact", "Oslo and oslo differ"]),
+  ],
+  latest_year: [
+    "Two-digit years end in",
+    () => h("input", { type: "number", min: 100, max: 9999, placeholder: "such as 2030" }),
   ],
   missing_values: ["Also missing", () => h("input", { placeholder: "such as -999, n.a." })],
 };

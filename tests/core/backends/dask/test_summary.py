@@ -44,6 +44,14 @@ COLUMNS = {
     "percent": texts(lambda row: f"{row}%"),
     "day first": texts(lambda row: f"{row % 12 + 1}/{row % 7 + 1}/2024", "25/1/2024"),
     "dates": np.datetime64("2020-01-01") + ROWS * 3,
+    "date in digits": 20200101 + ROWS % 28 + ROWS // 28 * 100,
+    "date with a flaw": np.where(ROWS == 150, 20200555, 20200101 + ROWS % 28 + ROWS // 28 * 100),
+    "serial date": 44_000 + ROWS + (ROWS == 150) / 2,
+    "quarters": texts(lambda row: f"{1950 + row // 4} Q{row % 4 + 1}"),
+    "short years": texts(lambda row: f"25/06/{(30 + row // 4) % 100:02}"),
+    "summer time": texts(
+        lambda row: f"2024-0{1 + row // 200 * 6}-09T{row % 24:02}:00:00+0{1 + row // 200}:00"
+    ),
     "booleans": texts(lambda row: ["yes", "no"][row % 2], "TRUE"),
     "true booleans": X > 0,
     "NA the place": texts(lambda row: "NA" if row < 100 else ["NO", "SE"][row % 2]),
@@ -152,10 +160,10 @@ def test_columns_that_disagree_on_the_decimal_mark_are_refused_not_misread(conne
         train_on_cluster(connected, in_pieces(data, 100), options())
 
 
-def test_a_validation_piece_may_not_assume_what_another_disproves(connected):
+def test_a_validation_piece_must_keep_the_date_order_of_training(connected):
     data = {"x": texts(lambda row: f"{row % 28 + 1}/3/2024"), "y": Y}
     validation = in_pieces({"x": ["1/2/2024", "1/25/2024"], "y": [1, 2]}, 1)
-    with pytest.raises(GBDTError, match="not agree on date_order"):
+    with pytest.raises(GBDTError, match=r'"1/25/2024".*date_order'):
         train_on_cluster(connected, in_pieces(data), options(), validation)
 
 
