@@ -37,7 +37,8 @@ def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
     if not given.folds:
         return fitted
     fitted.history.validation = trial.history.validation[: len(fitted.history)]
-    held_out = plan.scored(trial.held_out_scores())
+    # A time limit may have left the model with fewer rounds than the folds had.
+    held_out = plan.scored(trial.held_out_scores(fitted.forest.n_rounds))
     return replace(fitted, held_out=held_out, validation_method=plan.method)
 
 

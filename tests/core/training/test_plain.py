@@ -106,6 +106,16 @@ def test_nothing_to_learn_gives_the_mean_and_a_warning(n_estimators):
     assert model.report.warnings
 
 
+def test_the_figures_of_a_model_that_was_cut_short_are_its_own():
+    def stop(progress):
+        return progress.stage == "training" and progress.round == 2
+
+    cut = fit({"x": X}, Y, folds=3, progress=stop)
+    assert cut.forest.n_rounds == 3
+    short = fit({"x": X}, Y, folds=3, n_estimators=3)
+    assert cut.report.metrics["validation"] == short.report.metrics["validation"]
+
+
 def test_rows_of_weight_zero_are_absent_and_weights_are_relative():
     weight = 1 + X % 3
     usual = predict(fit({"x": X, "w": weight}, Y, weight="w", l2_regularization=1), {"x": X})
