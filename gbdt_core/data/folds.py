@@ -34,7 +34,10 @@ def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
     """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first."""
     if targets.time is not None:
         unit, method = "dates", " of later rows"
-        group = targets.group if groups_end(targets) else None
+        group = targets.group
+        if not _groups_end(targets):
+            group = None
+            method += " of known groups"
         folds = _forward_folds(targets.time, group, n_folds)
     else:
         unit = "rows" if targets.group is None else "groups"
@@ -72,7 +75,7 @@ def assign_folds(labels: Floats, group: Ints | None, n_folds: int, seed: int) ->
     return assigned if group is None else assigned[group]
 
 
-def groups_end(targets: Targets) -> bool:
+def _groups_end(targets: Targets) -> bool:
     """Say whether later rows can be held out together with their groups.
 
     They cannot if the groups span the whole period, since that would leave too few earlier rows.

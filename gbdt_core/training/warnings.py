@@ -3,7 +3,6 @@
 import numpy as np
 
 from gbdt_core.backends.base import TableSummary
-from gbdt_core.data.folds import groups_end
 from gbdt_core.data.leakage import centred_ranks
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import Problem
@@ -28,12 +27,6 @@ def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bo
     uses_folds = problem.params.folds or problem.params.mode == "auto"
     if uses_folds and not problem.backend.has_validation and data.targets.time is None:
         notices += _dates_without_time(problem)
-    if uses_folds and not problem.backend.has_validation and not groups_end(data.targets):
-        message = (
-            "The groups span the whole period, so later rows are held out by time alone. The "
-            "validation figures speak of known groups, not of new ones."
-        )
-        notices.append(Notice("groups_span_time", None, message))
     if ran_out_of_time:
         message = "Training stopped at time_limit. More time may give a better model."
         notices.append(Notice("time_limit", None, message))

@@ -218,5 +218,5 @@ def test_groups_that_span_the_period_are_held_out_by_time_alone():
         time="date",
         folds=3,
     )
-    assert "groups_span_time" in warning_codes(model)
+    assert model.report.metrics["validation"]["method"] == "3 folds of later rows of known groups"
     assert model.report.metrics["validation"]["n_rows"] == len(PAST) // 2
