@@ -165,11 +165,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         The shape is [row, column], or [row, output, column] if there are several outputs. The
         columns are those of the fitted `X`, and one that the model left out has no effect.
         """
-        forest, values = self._fitted_model().forest, self._reader.encode(X).values
+        model = self._fitted_model()
+        forest, values = model.forest, self._reader.encode(X).values
         values = values.dense() if isinstance(values, SparseRows) else values  # as the answer is
         effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
         effects[:, :, self._reader.used] = explain.shap_values(
-            forest, values, self._n_threads(), len(self._reader.used)
+            forest, values, self._n_threads(), len(self._reader.used), model.background
         )
         return effects[:, 0] if forest.n_outputs == 1 else effects
 

@@ -16,6 +16,9 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import Objective
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+# Takes an input's values [row], and gives the mean raw scores [output, row] of rows of which only
+# that input is known, up to a constant for each output.
+MainEffect = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,19 @@ class Transform(ABC):
         """Return each source's share [source] of the gain of a split on this input."""
         return np.full(len(self.sources), 1 / len(self.sources))
 
-    def share_effects(self, effects: Floats, columns: Floats) -> Floats:
-        """Divide the input's SHAP values [output, row] among its sources [source, output, row]."""
+    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+        """Divide the input's SHAP values [output, row] among its sources [source, output, row].
+
+        `columns` [source, row] are the cells of the rows that are explained.
+        """
         return self.shares()[:, None, None] * effects
+
+    def with_typical(self, sample: Floats) -> Self:
+        """Return the transform with what `share_effects` needs to know of typical rows.
+
+        If it does not hold that yet, it learns it from the cells `sample` [source, row].
+        """
+        return self
 
     def by_level(self, n_levels: int) -> Floats:
         """Return the input for each level of its one source, a category, and lastly for a gap."""

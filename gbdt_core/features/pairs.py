@@ -6,12 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, StoredMatrix
 from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
-from gbdt_core.features.base import Count, Fitted, TrainingRows, Transform
+from gbdt_core.features.base import Count, Fitted, MainEffect, TrainingRows, Transform
+from gbdt_core.features.pooling import MOST_BANDS, band_means
 
 _MOST_PAIRS = 5
 _SIGNS, _OPERATORS = "-*/", ("Sub", "Mul", "Div")
@@ -21,17 +22,45 @@ _LARGEST = 1e150
 
 
 class Pair(Transform):
-    """A difference, a product or a ratio. It is missing if either column is, or a divisor is 0."""
+    """A difference, a product or a ratio. It is missing if either column is, or a divisor is 0.
+
+    `typical` [source, value] holds equally likely values of each column, which stand in for it
+    where an explanation takes it to be unknown. Pairs of format version 2 have none.
+    """
 
     kinds = ("difference", "product", "ratio")
 
-    def __init__(self, first: int, second: int, kind: str) -> None:
+    def __init__(self, first: int, second: int, kind: str, typical: Floats | None = None) -> None:
         self.sources, self.label, self._code = (first, second), kind, self.kinds.index(kind)
+        self.typical = typical
 
     def transform(self, columns: Floats) -> Floats:
         values = np.empty(columns.shape[1])
         _combine(self._code, columns, values)
         return values
+
+    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+        """Divide the effects by the Shapley values of a game that the two columns play.
+
+        Those differ by the mean score if only the first is known, less that if only the second is.
+        What the pair does together with other inputs is halved.
+        """
+        lead = np.zeros_like(effects)
+        if self.typical is not None:
+            first, second = columns
+            for typical_first, typical_second in self.typical.T:
+                first_known = np.array([first, np.full_like(second, typical_second)])
+                second_known = np.array([np.full_like(first, typical_first), second])
+                lead += main_effect(self.transform(first_known))
+                lead -= main_effect(self.transform(second_known))
+            lead /= self.typical.shape[1]
+        return np.array([effects + lead, effects - lead]) / 2
+
+    def with_typical(self, sample: Floats) -> Self:
+        if self.typical is not None:
+            return self
+        first, second = self.sources
+        return type(self)(first, second, self.kinds[self._code], _typical_values(sample))
 
     def fits(self, *columns: Column) -> bool:
         return all(column.type == "number" for column in columns)
@@ -40,12 +69,15 @@ class Pair(Transform):
         return f" {_SIGNS[self._code]} ".join(names)
 
     def to_stored(self) -> dict[str, Any]:
-        return {"kind": self.label, "sources": list(self.sources)}
+        return {"kind": self.label, "sources": list(self.sources), "typical": self.typical}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         entry = _StoredPair.model_validate(stored)
-        return cls(*entry.sources, entry.kind)
+        typical = entry.typical
+        if typical is not None and not (len(typical) == 2 and 0 < typical.shape[1] <= MOST_BANDS):
+            raise ValueError("a pair's typical values do not match its sources")
+        return cls(*entry.sources, entry.kind, typical)
 
     def to_onnx(self, graph: Graph, *columns: str) -> str:
         def operand(x: str, small: float) -> str:
@@ -68,6 +100,7 @@ class Pair(Transform):
 class _StoredPair(BaseModel):
     kind: Literal["difference", "product", "ratio"]
     sources: tuple[Count, Count]
+    typical: StoredMatrix | None = None
 
 
 def fit_pairs(rows: TrainingRows) -> Iterator[Fitted]:
@@ -85,13 +118,26 @@ def fit_pairs(rows: TrainingRows) -> Iterator[Fitted]:
 
     ranked = sorted((pair for pair in rows.gains if len(pair) == 2), key=lambda p: -rows.gains[p])
     for a, b in [pair for pair in ranked[: 8 * _MOST_PAIRS] if all(map(suits, pair))][:_MOST_PAIRS]:
+        offered = []
         if known(a).std() < 4 * known(b).std() < 16 * known(a).std():
-            yield Pair(a, b, "difference"), None
-        yield Pair(a, b, "product"), None
+            offered.append(Pair(a, b, "difference"))
+        offered.append(Pair(a, b, "product"))
         if (known(b) > 0).all():
-            yield Pair(a, b, "ratio"), None
+            offered.append(Pair(a, b, "ratio"))
         elif (known(a) > 0).all():
-            yield Pair(b, a, "ratio"), None
+            offered.append(Pair(b, a, "ratio"))
+        for pair in offered:
+            yield pair.with_typical(sample.T[list(pair.sources)]), None
+
+
+def _typical_values(sample: Floats) -> Floats | None:
+    """Return equally likely values [source, value] of some cells [source, row], if they are enough.
+
+    Gaps sort last, so a column with many of them gets its share of NaN.
+    """
+    operands = np.where(np.abs(sample) < _LARGEST, sample, np.nan)
+    typical = np.array([band_means(cells) for cells in operands])
+    return typical if typical.size else None
 
 
 @kernel

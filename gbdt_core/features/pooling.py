@@ -6,7 +6,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 
 MIN_POOLED_ROWS = 10  # behind any mean that is stored
 MIN_SHARING_ROWS = 5  # that have a word or a level, if it is to get a number of its own
-_MOST_BANDS = 16
+MOST_BANDS = 16
 _MOST_CLUSTERED = 4_000  # points, which bounds the time that clustering takes
 
 
@@ -47,5 +47,5 @@ def pool_rare_levels(statistics: Floats, counts: Ints) -> Floats:
 
 def _bands(values: Floats) -> list[Ints]:
     """Return the positions of the values in each band, from the lowest band to the highest."""
-    n_bands = min(len(values) // MIN_POOLED_ROWS, _MOST_BANDS)
+    n_bands = min(len(values) // MIN_POOLED_ROWS, MOST_BANDS)
     return np.array_split(np.argsort(values, kind="stable"), n_bands) if n_bands else []

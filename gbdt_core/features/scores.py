@@ -15,7 +15,7 @@ from gbdt_core.compute.graph import DOUBLE, Graph
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
-from gbdt_core.features.base import Count, Transform
+from gbdt_core.features.base import Count, MainEffect, Transform
 
 # The columns of a matrix of terms. `SOURCE` counts among a score's sources; `LEVEL` is -1 for none.
 SOURCE, LEVEL, LOW, HIGH, CENTRE, SCALE = range(6)
@@ -38,7 +38,7 @@ class Score(Transform):
     def parts(self, terms: Floats) -> Floats:
         """Return how much each term adds to the score [term, row], given their values."""
 
-    def share_effects(self, effects: Floats, columns: Floats) -> Floats:
+    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
         """Give each source its part times the local slope, and share the rest by the parts' sizes.
 
         The slope is damped where the parts cancel, since it would be huge there.

@@ -5,6 +5,7 @@ import numpy as np
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain.effects import dependence, explain_rows, importance
+from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.explain.shap import expected_value, shap_values
 from gbdt_core.model.forest import Forest
 
@@ -16,3 +17,4 @@ def warm_up() -> None:
     forest = Forest.from_trees(Features([Identity(0)]), np.zeros(1), [], np.zeros(0, np.uint8))
     shap_values(forest, np.zeros((1, 1)))
     expected_value(forest)
+    main_effect(forest, 0)

@@ -84,7 +84,8 @@ class Explanation:
 def explain_rows(model: Model, rows: Encoded, n_threads: int = 1) -> Explanation:
     """Predict the encoded `rows`, and find their SHAP values."""
     prediction = model.predict(rows, n_threads=n_threads)
-    effects = shap_values(model.forest, rows.values, n_threads, len(model.schema.columns))
+    n_columns = len(model.schema.columns)
+    effects = shap_values(model.forest, rows.values, n_threads, n_columns, model.background)
     return Explanation(model, rows, prediction, expected_value(model.forest), effects)
 
 
@@ -97,7 +98,8 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
         effects = np.zeros(len(columns))
         n_batches = 1 + background.size * forest.n_outputs // MAX_SHAP_VALUES
         for rows in np.array_split(background, n_batches):
-            effects += np.abs(shap_values(forest, rows, n_threads, len(columns))).sum(axis=(0, 1))
+            by_row = shap_values(forest, rows, n_threads, len(columns), background)
+            effects += np.abs(by_row).sum(axis=(0, 1))
         effects /= len(background) * forest.n_outputs
     return [
         {

@@ -32,6 +32,7 @@ from scipy.special import roots_legendre
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.forest import Forest
 
 BLOCK_ROWS = 256
@@ -81,16 +82,24 @@ def expected_given(forest: Forest, column: int, cells: Floats) -> Floats:
 
 
 def shap_values(
-    forest: Forest, values: Floats, n_threads: int = 1, n_columns: int | None = None
+    forest: Forest,
+    values: Floats,
+    n_threads: int = 1,
+    n_columns: int | None = None,
+    background: Floats | None = None,
 ) -> Floats:
     """Return the effects [row, output, column] on the raw score of encoded rows [row, column].
 
     A row's effects add up to its raw score less `expected_value(forest)`. If the rows have word
-    scores, `n_columns` says how many columns come before those.
+    scores, `n_columns` says how many columns come before those. The `background` rows serve shared
+    inputs that were stored without their columns' typical values.
     """
     n_rows, n_columns = len(values), values.shape[1] if n_columns is None else n_columns
     trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
     group_of, shared = forest.features.players(n_columns)
+    curves = [main_effect(forest, position) for position in np.flatnonzero(group_of >= n_columns)]
+    if background is not None:
+        shared = [each.with_typical(background.T[list(each.sources)]) for each in shared]
     plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
     _plan_nodes(trees, group_of, plans, n_points)
     points, point_ranges = _quadrature(n_points)
@@ -107,7 +116,8 @@ def shap_values(
             _explain_block(trees, plans, points, point_ranges, cells, buffers, sums)
             for k, each in enumerate(shared, n_columns):
                 sources = list(each.sources)
-                parts = each.share_effects(sums[:, k], values[rows].T[sources])
+                columns = values[rows].T[sources]
+                parts = each.share_effects(sums[:, k], columns, curves[k - n_columns])
                 np.add.at(sums.transpose(1, 0, 2), sources, parts)
             effects[rows] = sums[:, :n_columns].transpose(2, 0, 1)
 
