@@ -13,7 +13,7 @@ from gbdt_core.features.lags import lags_of
 from gbdt_core.model.forecasts import plan_forecast
 from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.training.forecast import _before_backtest
-from tests.core.fitting import fit, warning_codes
+from tests.core.fitting import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the backtest")
 NAMES = {"target": "sales", "time": "date", "series": "shop"}
