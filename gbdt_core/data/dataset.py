@@ -143,7 +143,8 @@ def training_rows(table: Table, options: TableOptions, limits: Limits) -> tuple[
     table = blank_missing_values(options.apply(require_rows(table)))
     roles = find_roles(table, options)
     if options.drop_missing_target and roles.targets:
-        table = _with_targets_only(table, roles.targets)
+        categories = [at for at in roles.targets if roles.types.get(at) == "category"]
+        table = _with_targets_only(table, roles.targets, categories=categories)
     return table, roles
 
 
@@ -204,14 +205,24 @@ def absent_weights_warning(name: str) -> Notice:
 
 
 def _with_targets_only(
-    table: Table, targets: Sequence[int], classes: Sequence[object] = ()
+    table: Table,
+    targets: Sequence[int],
+    classes: Sequence[object] = (),
+    categories: Sequence[int] = (),
 ) -> Table:
-    """Drop the rows that have no target, with a warning. `classes` are those known already."""
+    """Drop the rows that have no target, with a warning.
+
+    `classes` are those known already, and `categories` are the targets that were declared as such.
+    """
     is_missing = np.ones(table.n_rows, bool)
-    for raw in map(table.raw_column, targets):
+    for position in targets:
+        raw = table.raw_column(position)
         raw.check_scalars()
-        values = Levels.of_classes(classes).positions(raw.cells) if classes else None
-        is_missing &= np.isnan(infer_column(raw).values if values is None else values)
+        if classes:
+            values = Levels.of_classes(classes).positions(raw.cells)
+        else:
+            values = infer_column(raw, "category" if position in categories else None).values
+        is_missing &= np.isnan(values)
     rows, name = np.flatnonzero(is_missing), table.names[targets[0]]
     if len(rows) == table.n_rows:
         message = f"The target {shown(name)} is missing in every row. Give it values."

@@ -22,19 +22,26 @@ _NO_NAME = re.compile(
 )
 # What R, data.table, DuckDB and others call any first column whose name they do not know.
 _FIRST_NAME = re.compile(r"X|X\.?1|V1|F1|(?i:column|field)[ _]?0*[01]")
+# These may name an id, but also an amount, as "paid" does, or "child" for a child's height.
+_DOUBTFUL_NAME = re.compile(
+    r".*(?:id|no|nr|num)|individual|child|woman|man|student|customer|client|user|member|employee"
+    r"|household|sample|item|serial",
+    re.IGNORECASE,
+)
 _ID = r"(?:id|uid|uuid|guid|pk|identifier)"
 _NUMBER = r"(?:no|nr|num|number|#|№|idx|index)"
 # The things that a table has one row for.
 _THING = (
     r"(?:row|record|rec|line|entry|obs|observation|case|sample|instance|item|serial|s|sl|sr|seq"
-    r"|sequence|subject|patient|participant|respondent|person|student|passenger|employee|emp"
-    r"|member|user|customer|cust|client|account|order|invoice|ticket|transaction|policy|claim"
+    r"|sequence|subject|subj|patient|pat|participant|respondent|resp|person|student|pupil|passenger"
+    r"|employee|emp|member|user|customer|cust|client|household|hh|school|sch|document|doc"
+    r"|account|order|invoice|ticket|transaction|policy|claim"
     r"|loan|product|listing|application|booking|unique)"
 )
 _ID_NAME = re.compile(
     rf"(?:.* )?{_ID}(?: {_NUMBER}| [0-9]+| [xy])?|{_ID} .*"
-    rf"|{_NUMBER}|key|{_THING} ?(?:{_ID}|{_NUMBER}|key|code)|row ?names?"
-    r"|row|record|obs|observation|case|subject|patient|participant|respondent"
+    rf"|{_NUMBER}|key|{_THING} ?(?:{_ID}|{_NUMBER}|key|code)|row ?names?|id{_NUMBER}|pid"
+    r"|row|record|obs|observation|case|subject|patient|participant|respondent|person"
 )
 _CODE_NAME = re.compile(r"(?:.* )?(?:zip|postal|plz|fips|sku|(?:zip|post|postal|area|pin)?code)")
 
@@ -52,7 +59,9 @@ def is_named_like_code(name: str) -> bool:
 
 def may_hold_ids(table: Table, position: int) -> bool:
     """Return whether the column at this position has no real name, or that of an id or an index."""
-    return _is_named_like_id(table.names[position]) or _is_first_without_name(table, position)
+    name = table.names[position]
+    is_named_so = _is_named_like_id(name) or bool(_DOUBTFUL_NAME.fullmatch(name))
+    return is_named_so or _is_first_without_name(table, position)
 
 
 def are_ids(raw: RawColumn, values: Floats) -> bool:
@@ -64,9 +73,20 @@ def are_ids(raw: RawColumn, values: Floats) -> bool:
         return False
     if len(np.unique(known)) <= UNIQUE_SHARE * n_values:
         return False
-    # A first column with a made-up name may as well hold areas, unless it counts the rows.
+    # Where the name leaves doubt, the column may as well hold amounts, unless it counts the rows.
     counts_rows = known.min() in (0, 1) and known.max() - known.min() + 1 == raw.n_rows
     return _is_named_like_id(raw.name) or bool(counts_rows)
+
+
+def is_numbering(values: Floats) -> bool:
+    """Return whether a column's `values` [row] are whole, evenly spaced, distinct and no years."""
+    in_order = np.sort(values)
+    if len(values) < _FEWEST_IDS or not np.isfinite(values).all():
+        return False
+    steps = np.diff(in_order)
+    are_whole = (values == np.floor(values)).all()
+    are_years = in_order[0] >= 1500 and in_order[-1] <= 2200
+    return bool(are_whole and steps[0] > 0 and (steps == steps[0]).all() and not are_years)
 
 
 def _is_named_like_id(name: str) -> bool:

@@ -111,7 +111,8 @@ class Mixture:
             return ()
         are_known = all(map(_says_missing, self._word_counts))
         are_minor = len(self._word_counts) == 1 or self._n_odd < self._raw.n_rows / 2
-        if are_known or (self.has_many_values and are_minor):
+        cannot_be_levels = len(self._distinct) > _MANY_LEVELS
+        if are_known or cannot_be_levels or (self.has_many_values and are_minor):
             return tuple(sorted(self._repeated_words))
         return ()
 

@@ -104,6 +104,8 @@ def _is_isolated(value: float, count: int, others: list[float]) -> bool:
     gap = max(low - value, value - high)
     spread = high - low
     is_lone_negative = value < 0 <= low
+    if gap <= abs(value) / 4:  # such as the year 99, after 92 and 95
+        return False
     if count >= 3:
         return is_lone_negative or gap > spread / 2
     is_far = is_lone_negative or gap > 2 * spread

@@ -13,6 +13,7 @@ from gbdt_core.data.cells import distinct_texts, shown, text_of
 from gbdt_core.data.dataset import read_weights, training_rows
 from gbdt_core.data.dates import iso_date
 from gbdt_core.data.events import read_events, with_event_values
+from gbdt_core.data.identifiers import is_numbering
 from gbdt_core.data.inference import UNIQUE_ROWS, InferredColumn, SchemaInference, infer_column
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse
@@ -104,13 +105,13 @@ def _settled_target(inference: "_TolerantInference", options: TableOptions) -> T
 
 
 def _hint_at_id(column: InferredColumn) -> None:
-    values = column.values
-    is_whole = column.type == "number" and (values == np.floor(values)).all()
-    if is_whole and not column.is_declared and UNIQUE_ROWS <= len(values) == len(np.unique(values)):
+    """Point out a used column that numbers the rows, which may as well count days as name rows."""
+    is_inferred_number = column.type == "number" and not column.is_declared
+    if is_inferred_number and len(column.values) >= UNIQUE_ROWS and is_numbering(column.values):
         column.warn(
             "possible_id",
-            "has a different whole number in every row, so it may be an id. If it is, set ignore "
-            f"to {shown(column.raw.name)}.",
+            "numbers the rows in even steps, so it may be an id. If it is, set ignore to "
+            f"{shown(column.raw.name)}.",
         )
 
 

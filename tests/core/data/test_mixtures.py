@@ -114,3 +114,10 @@ def test_a_word_among_repeated_numbers_of_one_width_makes_them_codes(name, odd, 
 )
 def test_levels_that_look_like_numbers_stay_levels(cells):
     assert set(learn({"x": cells}).schema.columns[0].levels) == set(cells)
+
+
+def test_a_target_that_is_declared_a_category_keeps_its_word_when_gaps_are_dropped():
+    cells = [*map(str, list(range(30)) * 3), "other", None]
+    options = {"types": {"y": "category"}, "drop_missing_target": True}
+    data = learn({"x": list(range(len(cells))), "y": cells}, **options)
+    assert len(data.schema.target.classes) == 31

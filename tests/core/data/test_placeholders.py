@@ -44,8 +44,14 @@ def test_a_matrix_with_placeholders_is_left_as_it_was_given():
 
 @pytest.mark.parametrize(
     "cells",
-    [ROWS % 100, 400 + ROWS, np.array([199, 299, 399, 999])[ROWS % 4], np.where(ROWS, AMOUNTS, 99)],
-    ids=["ages", "counts", "prices", "outlier"],
+    [
+        ROWS % 100,
+        400 + ROWS,
+        np.array([199, 299, 399, 999])[ROWS % 4],
+        np.where(ROWS, AMOUNTS, 99),
+        np.array([92, 95, 99])[ROWS % 3],
+    ],
+    ids=["ages", "counts", "prices", "outlier", "years"],
 )
 def test_nines_that_belong_with_the_other_values_stay(cells):
     data = learn({"x": cells, "y": cells})
