@@ -182,7 +182,10 @@ def _infer_one(
     if options.duration_unit is not None:
         message = "duration_unit applies to a target of numbers, and not to classes. Leave it out."
         raise GBDTError("invalid_option", message)
-    column = _infer_type(raw, wants_classes=bool(task or is_category))
+    if is_category and len(parse(raw, "number").invalid):
+        column = infer_column(raw, "category")  # in which a word among numbers is one more class
+    else:
+        column = _infer_type(raw, wants_classes=bool(task or is_category))
     labels = column.values
     raw.check_complete("target", labels)
     classes: list[Label]

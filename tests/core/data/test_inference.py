@@ -53,10 +53,10 @@ def test_ids_and_constants_are_left_out_but_not_other_numbers():
             "same": np.ones(50_000),
             "shop": pl.Series([f"s{i % 5_000}" for i in rows]),
             "blank": [None] * 50_000,
-            "serial": rows,
+            "day": rows,
         }
     )
-    assert [(c.name, len(c.levels)) for c in data.schema.columns] == [("shop", 5000), ("serial", 0)]
+    assert [(c.name, len(c.levels)) for c in data.schema.columns] == [("shop", 5000), ("day", 0)]
     assert codes(data) == [
         ("id_column", "id"),
         ("constant_column", "same"),

@@ -36,7 +36,7 @@ def test_nothing_learnt_from_the_target_is_less_robust_than_huber(seed):
     x, z = random.uniform(0, 200, (2, 2000))
     columns = {"x": x, "z": z, "c": [f"c{i}" for i in random.integers(40, size=2000)]}
     clean = np.sin(x / 20) + (x > 100)
-    y = np.where(np.arange(2000) % 100, clean + 0.3 * random.normal(size=2000), 9_999_999)
+    y = np.where(np.arange(2000) % 100, clean + 0.3 * random.normal(size=2000), 10_000_000)
     errors = predict(fit(columns, y, loss="huber", **FAST), columns) - clean
     assert np.abs(errors[y < 100]).max() < 5
 
