@@ -91,7 +91,7 @@ def notated(type, sql_type, stored, written):
 KINDS = {
     "number": notated("number", "FLOAT8", lambda k: 90.25 * k - 5, lambda x, s: s.number(x)),
     "words": Kind("number", "INTEGER", lambda k: 3 * k, gaps={"unknown": None}),
-    "nines": Kind("number", "INTEGER", lambda k: k, gaps={"-999": -999}),
+    "nines": Kind("number", "FLOAT8", lambda k: k, gaps={"-999": -999}),
     "listed": Kind("number", "FLOAT8", lambda k: k - 20, gaps={"-7": -7, "void": None}),
     "price": notated("number", "FLOAT8", lambda k: 12.5 * k, lambda x, s: f"{s.number(x)} €"),
     "share": notated("number", "FLOAT8", lambda k: k / 50, percent),
