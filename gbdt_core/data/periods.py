@@ -48,7 +48,7 @@ _LABELS: dict[Period, tuple[str, ...]] = {
     ),
 }
 _PATTERNS = {period: list(map(re.compile, labels)) for period, labels in _LABELS.items()}
-_MONTHS_IN: dict[Period, int] = {"month": 1, "quarter": 3, "half-year": 6}
+MONTHS_IN: dict[Period, int] = {"month": 1, "quarter": 3, "half-year": 6}
 
 
 def parse_period(text: str, period: Period, latest_year: int = POSIX_LATEST_YEAR) -> float:
@@ -71,7 +71,7 @@ def _start(period: Period, year: int, number: int) -> float:
     try:
         if period == "week":
             return datetime.fromisocalendar(year, number, 1).replace(tzinfo=UTC).timestamp()
-        month = (number - 1) * _MONTHS_IN[period] + 1
+        month = (number - 1) * MONTHS_IN[period] + 1
         return datetime(year, month, 1, tzinfo=UTC).timestamp()
     except ValueError:
         return nan

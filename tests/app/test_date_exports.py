@@ -89,6 +89,25 @@ def test_sql_reads_dates_in_digits(run):
             write_model(model, "onnx")
 
 
+@pytest.mark.parametrize(
+    ("frequency", "forms"),
+    [
+        ("Q", ["%Y Q%q", "%YQ%q", "Q%q %Y", "%qQ%y"]),
+        ("M", ["%b-%y", "%YM%m", "%m/%Y", "%Y-%m", "%B %Y", "%Y %b", "%Y年%m月"]),
+        ("W", ["%G-W%V", "%GW%V", "W%V %G"]),
+    ],
+)
+def test_sql_reads_labels_of_periods(run, frequency, forms):
+    periods = pd.period_range("1998-09-01", periods=120, freq=frequency)
+    labelled = periods.start_time if frequency == "W" else periods  # a Period has no %G
+    model = trained(periods.start_time, {}, labelled.strftime(forms[0]).tolist())
+    cells = [label for form in forms for label in labelled.strftime(form)]
+    cells += ["2000-02-15", "2000-03-01 08:00", None]
+    np.testing.assert_allclose(run(model, cells, "TEXT"), predict(model, cells), 0, 1e-9)
+    with pytest.raises((duckdb.Error, psycopg.Error, sqlite3.Error), match="ISO 8601"):
+        run(model, ["2000 Q5"], "TEXT")
+
+
 @pytest.mark.parametrize("cell", ["03/04/2024", "2024-03-04 05:00:00 EST", "20240304"])
 def test_sql_fails_on_what_it_would_have_to_guess(run, cell):
     with pytest.raises((duckdb.Error, psycopg.Error, sqlite3.Error), match="ISO 8601"):

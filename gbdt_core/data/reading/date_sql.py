@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gbdt_core.compute.sql import Query
 from gbdt_core.data.date_style import DateStyle, Digits
 from gbdt_core.data.periods import SERIAL_OF_1970, SERIALS
+from gbdt_core.data.reading.period_sql import period_start
 from gbdt_core.data.zones import offsets_by_instant, offsets_by_local_time
 
 _DAY = 86_400
@@ -21,11 +22,11 @@ class _Written(NamedTuple):
 def read_dates(query: Query, cell: str, style: DateStyle, timezone: str | None) -> tuple[str, str]:
     """Return the name of a cell's value, and of the seconds that it spells before it is placed.
 
-    A cell has one of the engine's own types, or is ISO 8601 text, or has the style's digits. Any
-    other fails the query. `timezone` is the option that the model was trained with.
+    A cell has one of the engine's own types, or is ISO 8601 text, or has the style's digits or
+    labels. Any other fails the query. `timezone` is the option that the model was trained with.
     """
     text = query.let(query.iso_text(cell))
-    clock, offset = _split(query, text, style.digits)
+    clock, offset = _split(query, text, style)
     written = query.let(f"{clock} - coalesce({offset}, 0)")
     if style.zone is not None and not style.own_offsets:
         placed = _to_utc(query, clock, timezone or style.zone)
@@ -47,10 +48,18 @@ def _to_utc(query: Query, clock: str, zone: str) -> str:
     return f"{clock} - {query.step_function(clock, *offsets_by_local_time(zone))}"
 
 
-def _split(query: Query, text: str, digits: Digits | None) -> _Written:
+def _split(query: Query, text: str, style: DateStyle) -> _Written:
     """Read the text of a date. Engines differ on zones and on PM, so neither is left to them."""
-    if digits is None:
+    if style.digits is not None:
+        return _split_digits(query, text, style.digits)
+    if style.period is None:
         return _split_iso(query, text)
+    start = period_start(query, text, style.period, style.latest_year)
+    clock, offset = _split_iso(query, query.let(f"CASE WHEN {start} IS NULL THEN {text} END"))
+    return _Written(query.let(f"coalesce({start}, {clock})"), offset)
+
+
+def _split_digits(query: Query, text: str, digits: Digits) -> _Written:
     is_number = query.let(f"rtrim({text}, '0123456789.') = '' AND {text} <> ''")
     if digits != "serial":
         whole = query.let(f"CASE WHEN {text} LIKE '%.0' THEN rtrim(rtrim({text}, '0'), '.') END")
