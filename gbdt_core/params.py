@@ -93,7 +93,8 @@ class Params(BaseModel):
     )
     loss: str | None = None  # one of those in `objectives/registry.py`
 
-    # Whether to refuse a table that other libraries train on, although it is all but surely amiss.
+    # Whether to refuse or mend a table that is all but surely amiss, which other libraries take as
+    # it is.
     is_strict: ClassVar[bool] = True
 
     @property
