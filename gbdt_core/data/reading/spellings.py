@@ -51,8 +51,11 @@ class Spellings:
     @cached_property
     def numbers(self) -> dict[float, float]:
         """Positions by value, of the levels that are numbers which a double can tell apart."""
-        by_meaning = self._matcher.by_meaning
-        known = {float(n): at for n, at in by_meaning.items() if abs(n) < EXACT_INTEGERS}
+        known = {
+            float(number): position
+            for number, position in self._matcher.by_meaning.items()
+            if -EXACT_INTEGERS < number < EXACT_INTEGERS
+        }
         if not known:
             return {}
         return known | dict.fromkeys(self._missing_values.numbers, np.nan)
@@ -70,7 +73,7 @@ class Spellings:
             yield from (_LINE_END.sub(end, tidy) for end in ("\n", "\r\n", "\r"))
         yield from self._matcher.by_stored_time
         for meaning in self._matcher.by_meaning:
-            if abs(meaning) < 2**64 and meaning == int(meaning):
+            if -(2**64) < meaning < 2**64 and meaning == int(meaning):
                 yield str(int(meaning))
         if self._matcher.by_meaning:
             yield from in_usual_cases(TRUTH)
