@@ -55,6 +55,10 @@ def quarter(k):
     return date(2010 + k // 4, 1 + k % 4 * 3, 1)
 
 
+def birthday(k):
+    return date(1950 + k, 1 + k % 12, 15)
+
+
 def moment(k):
     """Training's times cross a change of the clocks, and later ones cross the next."""
     return datetime(2023, 1, 5) + timedelta(days=7 * k + k % 5, hours=5 * k)
@@ -106,7 +110,8 @@ KINDS = {
     "moment": Kind("datetime", "TIMESTAMP", moment, gaps={"void": None}),
     "clock": Kind("datetime", "TIMESTAMP", moment, lambda x, _: f"{x:%Y-%m-%d %I:%M:%S %p}"),
     "zoned": Kind("datetime", "TIMESTAMPTZ", at_offset, lambda x, _: x.isoformat()),
-    "quarter": notated("datetime", "DATE", quarter, lambda x, _: f"{x.year} Q{x.month // 3 + 1}"),
+    "quarter": Kind("datetime", "DATE", quarter, lambda x, _: f"{x.year} Q{x.month // 3 + 1}"),
+    "born": notated("datetime", "DATE", birthday, lambda x, _: f"{x:%d %b %y}"),
     "month": Kind("datetime", "DATE", quarter, lambda x, _: f"{x:%Y-%m}"),
     "date": Kind("datetime", "DATE", day, lambda x, _: f"{x:%Y%m%d}", refused_by=("onnx",)),
     "review": Kind("text", "TEXT", review, refused_by=("onnx", "sql")),
@@ -211,6 +216,8 @@ def _reading_options(names, style, random):
         options |= {"decimal": style.decimal, "date_order": style.date_order}
     if random.random() < 0.25:
         options["spelling"] = "exact"
+    if "born" in names:
+        options["latest_year"] = 2040
     if "slot" in names and random.random() < 0.5:
         options["level_order"] = {"slot": [f"{hour:02}:30" for hour in range(6, 14)]}
     return options
