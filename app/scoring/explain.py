@@ -136,7 +136,7 @@ def explanation_frames(
 
 def tree_rules(model: Model, limits: Limits) -> Rules:
     """Return the reader that describes a model's trees in the user's own columns."""
-    return Rules(model.forest, model.schema.columns, limits)
+    return Rules(model.forest, model.schema.columns, limits, model.schema.date_styles)
 
 
 def page_of_trees(model: Model, first: int, limit: int | None, limits: Limits) -> dict[str, Any]:

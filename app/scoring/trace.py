@@ -40,14 +40,16 @@ def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]
     data, schema = backend.examples(model.objective), model.schema
     values = model.forest.features.with_word_scores(data.values, data.texts)
     by_round = zip(traced_rounds(model, limits), model.predictor.leaves(values).T, strict=True)
+    features = []
+    for column, encoded in zip(schema.columns, values.T, strict=False):
+        style = schema.date_style(column.name)
+        cells = [decode(column, cell, style) for cell in encoded]
+        features.append(column.describe() | {"cells": cells})
     return {
         "model_id": None,
         "base_value": model.base_value,
         "classes": schema.target.classes,
-        "features": [
-            column.describe() | {"cells": [decode(column, cell) for cell in values[:, j]]}
-            for j, column in enumerate(schema.columns)
-        ],
+        "features": features,
         "actual": data.targets.labels,
         "rounds": [steps | {"leaves": leaves} for steps, leaves in by_round],
         "warnings": model.report.warnings,

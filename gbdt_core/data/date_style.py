@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.dates import POSIX_LATEST_YEAR
+from gbdt_core.data.dates import POSIX_LATEST_YEAR, iso_date
 from gbdt_core.data.zones import offsets_at, to_local, to_utc
 
 # How dates are written as numbers. A serial counts days, as a spreadsheet does.
@@ -50,6 +50,13 @@ class DateStyle:
     def local_times(self, values: Floats) -> Floats:
         """Return what the column's wall clock shows at its values, as seconds since 1970."""
         return values if self.calendar_zone is None else to_local(values, self.calendar_zone)
+
+    def show(self, value: float) -> str:
+        """Return a value as ISO 8601 text in local time, which is read back as that value."""
+        if self.calendar_zone is None:
+            return iso_date(value)
+        [offset] = offsets_at(np.array([value]), self.calendar_zone)
+        return iso_date(value, 60 * int(offset / 60))  # a cell's offset has no seconds
 
     def values_at(self, local_times: Floats) -> Floats:
         """Undo `local_times`. Of a time that the clock shows twice, this gives the first."""

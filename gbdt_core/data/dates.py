@@ -1,7 +1,7 @@
 """Parse dates as people write them, into seconds since 1970. A time with no zone is UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from math import nan
 
 import numpy as np
@@ -149,8 +149,12 @@ def seconds(moments: pl.Series) -> Floats:
     return microseconds / 1e6
 
 
-def iso_date(instant: float) -> str:
-    """Return seconds since 1970 as ISO 8601, with no time if it is midnight."""
-    within_calendar = min(max(instant, -62_135_596_800), 253_402_300_799)
-    moment = _EPOCH + timedelta(seconds=within_calendar)
+def iso_date(instant: float, offset: float = 0) -> str:
+    """Return seconds since 1970 as ISO 8601, in the zone that is `offset` seconds ahead of UTC.
+
+    Midnight in UTC is written with no time.
+    """
+    within_calendar = min(max(instant + offset, -62_135_596_800), 253_402_300_799)
+    clock = _EPOCH + timedelta(seconds=within_calendar)
+    moment = clock.replace(tzinfo=timezone(timedelta(seconds=offset)))
     return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")

@@ -51,7 +51,8 @@ class Explanation:
         effects, columns = self._leading_effects(), self.model.schema.columns
 
         def reason(row: int, j: int) -> dict[str, Any]:
-            value = decode(columns[j], self.rows.values[row, j])
+            style = self.model.schema.date_style(columns[j].name)
+            value = decode(columns[j], self.rows.values[row, j], style)
             found = {"feature": columns[j].name, "value": value, "effect": effects[row, j]}
             if columns[j].type == "text" and j in self.rows.texts:
                 words = self._words(row, j, effects[row, j])
@@ -108,7 +109,9 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
             "gain": float(gains[j]),
             "gain_share": float(shares[j]),
             "n_splits": int(counts[j]),
-            "typical": decode(columns[j], _typical(model, j)),
+            "typical": decode(
+                columns[j], _typical(model, j), model.schema.date_style(columns[j].name)
+            ),
         }
         for j in np.argsort(-(gains if effects is None else effects), kind="stable").tolist()
     ]
@@ -157,7 +160,7 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
         "type": column.type,
         "method": "cover" if model.background is None else "rows",
         "classes": model.schema.target.classes,
-        "grid": [decode(column, cell) for cell in cells],
+        "grid": [decode(column, cell, model.schema.date_style(column.name)) for cell in cells],
         "predictions": predictions,
         "raw": means if model.forest.n_outputs > 1 else means[:, 0],
     }

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Column
-from gbdt_core.data.dates import iso_date
+from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
 from gbdt_core.limits import DEFAULT_LIMITS, Limits, TextBudget
 from gbdt_core.model.forest import Forest
 
@@ -43,15 +43,21 @@ class Condition:
 class Rules:
     """Describes the trees of a forest that reads these `columns`, as decision rules.
 
-    One instance serves one answer, whose text must stay within the `limits`.
+    One instance serves one answer, whose text must stay within the `limits`. Dates are shown
+    in the local time of their `date_styles`, which are keyed by column.
     """
 
     def __init__(
-        self, forest: Forest, columns: Sequence[Column], limits: Limits = DEFAULT_LIMITS
+        self,
+        forest: Forest,
+        columns: Sequence[Column],
+        limits: Limits = DEFAULT_LIMITS,
+        date_styles: Mapping[str, DateStyle] | None = None,
     ) -> None:
         self.budget = TextBudget(limits, "Ask for fewer rows or trees, or export the model as JSON")
         self.forest = forest
         self.columns = columns
+        self._date_styles = date_styles or {}
         self._names = [c.name if c.name.isprintable() else _quoted(c.name) for c in columns]
         self._by_level: dict[int, Floats] = {}  # by input, its value for each level
 
@@ -125,7 +131,8 @@ class Rules:
             return _missing_condition(sources, subject, missing_left)
         exact: float | str = max(-_LARGEST_FLOAT, min(threshold, _LARGEST_FLOAT))
         if transform.is_identity and types == ["datetime"]:
-            exact = shown = iso_date(threshold)
+            style = self._date_styles.get(self.columns[sources[0]].name, DEFAULT_STYLE)
+            exact = shown = style.show(threshold)
         else:
             shown = transform.show(threshold) or _number_text(threshold)
         yes, no = f"{name} < {shown}", f"{name} ≥ {shown}"
@@ -212,13 +219,13 @@ class Rules:
         return routes
 
 
-def decode(column: Column, cell: float) -> float | str | None:
+def decode(column: Column, cell: float, style: DateStyle = DEFAULT_STYLE) -> float | str | None:
     """Return an encoded cell as the user would write it, or None if it is missing or text."""
     if math.isnan(cell) or column.type == "text":
         return None
     if column.type == "category":
         return column.levels[int(cell)]
-    return iso_date(cell) if column.type == "datetime" else float(cell)
+    return style.show(cell) if column.type == "datetime" else float(cell)
 
 
 def _missing_condition(sources: tuple[int, ...], subject: str, missing_left: bool) -> Condition:

@@ -16,6 +16,7 @@ from gbdt_core.data.zones import to_local, to_utc
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.base import TrainingRows
 from gbdt_core.features.calendar import fit_calendar_parts
+from gbdt_core.model.explain.rules import decode
 from tests.core.data.learning import learn
 
 NEW_YORK = "America/New_York"
@@ -132,6 +133,17 @@ def test_times_of_many_places_each_keep_their_own_clock():
 def test_the_repeated_hour_of_autumn_keeps_both_its_instants():
     twice = ["2024-11-03T01:30:00-04:00", "2024-11-03T01:30:00-05:00"]
     assert read(learn({"t": texts(YEAR)}), twice) == seconds(*twice)
+
+
+@pytest.mark.parametrize("zone", [NEW_YORK, "Asia/Tokyo", "Europe/London"])
+def test_an_explanation_shows_local_time_that_reads_back(zone):
+    times = YEAR.tz_convert(zone)
+    data = learn({"t": texts(times)})
+    [column] = data.schema.columns
+    values = data.values[:, 0].tolist()
+    shown = [decode(column, value, data.schema.date_style("t")) for value in values]
+    assert [pd.Timestamp(text).hour for text in shown] == times.hour.tolist()
+    assert read(data, shown) == values
 
 
 def test_calendar_days_are_not_moved_by_a_zone():
