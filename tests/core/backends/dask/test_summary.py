@@ -62,7 +62,7 @@ COLUMNS = {
     "shop_id": ROWS % 100,
     "nines once in each piece": np.where(ROWS % 100 == 9, 99, X),
     "nines twice": np.where(ROWS % 200 == 9, 99, X),
-    "a word once in each piece": texts(lambda row: "withheld" if row % 100 == 9 else str(row / 8)),
+    "a word once in each piece": texts(lambda row: "withheld" if row % 100 == 9 else str(row * 8)),
     "postal": texts(lambda row: str(98_101 + row % 30), "98146-1067"),
 }
 
