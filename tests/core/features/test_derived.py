@@ -46,7 +46,8 @@ def rmse(model, columns, y):
 def test_smooth_structure_is_learnt_better_and_reported_honestly(model):
     plain, new = fit(*smooth(900), derived="none", **AUTO), smooth(4000, seed=1)
     assert rmse(model, *new) < 0.9 * rmse(plain, *new)
-    assert model.report.metrics["validation"]["rmse"] == pytest.approx(rmse(model, *new), rel=0.12)
+    # The folds learn from four fifths of a small table, so their figure errs on the safe side.
+    assert 0.95 < model.report.metrics["validation"]["rmse"] / rmse(model, *new) < 1.25
     assert {"linear", "kernel", "ratio"} <= {
         each["kind"] for each in model.report.chosen["derived"]
     }
