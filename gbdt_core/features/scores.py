@@ -4,7 +4,6 @@ Both read *terms*. A term is a number column or the indicator of one level, kept
 centred and scaled. A missing value is at the centre, and so is 0.
 """
 
-from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -33,24 +32,6 @@ class Score(Transform):
     @property
     def needed_sources(self) -> tuple[int, ...]:
         return ()
-
-    @abstractmethod
-    def parts(self, terms: Floats) -> Floats:
-        """Return how much each term adds to the score [term, row], given their values."""
-
-    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
-        """Give each source its part times the local slope, and share the rest by the parts' sizes.
-
-        The slope is damped where the parts cancel, since it would be huge there.
-        """
-        parts = self._by_source(self.parts(term_values(self.terms, columns)))
-        total, size = parts.sum(axis=0), np.abs(parts).sum(axis=0)
-        is_centre = size < _TINY
-        size[is_centre] = 1.0
-        slope = total / (total**2 + (size / 4) ** 2)
-        shares = parts * slope + (1 - total * slope) * np.abs(parts) / size
-        shares[:, is_centre] = self.shares()[:, None]
-        return np.asarray(shares[:, None] * effects)
 
     def fits(self, *columns: Column) -> bool:
         kinds = (columns[int(source)].type for source in self.terms[:, SOURCE])
@@ -110,8 +91,19 @@ class LinearScore(Score):
         _add_linear(self.terms, self.weights, columns, scores)
         return scores
 
-    def parts(self, terms: Floats) -> Floats:
-        return self.weights[:, None] * terms
+    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+        """Give each source its part times the local slope, and share the rest by the parts' sizes.
+
+        The slope is damped where the parts cancel, since it would be huge there.
+        """
+        parts = self._by_source(self.weights[:, None] * term_values(self.terms, columns))
+        total, size = parts.sum(axis=0), np.abs(parts).sum(axis=0)
+        is_centre = size < _TINY
+        size[is_centre] = 1.0
+        slope = total / (total**2 + (size / 4) ** 2)
+        shares = parts * slope + (1 - total * slope) * np.abs(parts) / size
+        shares[:, is_centre] = self.shares()[:, None]
+        return np.asarray(shares[:, None] * effects)
 
     def shares(self) -> Floats:
         return self._as_shares(np.abs(self.weights))
@@ -148,10 +140,24 @@ class KernelScore(Score):
     def transform(self, columns: Floats) -> Floats:
         return self._score(term_values(self.terms, columns))
 
-    def parts(self, terms: Floats) -> Floats:
-        """A term's part is how much the score falls when that term alone goes to its centre."""
-        whole, others = self._score(terms), 1 - np.eye(len(terms))
-        return np.array([whole - self._score(terms * mask[:, None]) for mask in others])
+    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+        """Give each source what knowing it adds to the mean score, and share the rest by size.
+
+        An unknown term lies one standard deviation above or below its mean among the centres. The
+        mean itself would not do, since a bump there is far higher than it is on average.
+        """
+        terms = term_values(self.terms, columns)
+        means, deviations = self.centres.mean(axis=0), self.centres.std(axis=0)
+        by_term = np.tile(main_effect(self._score(terms)), (len(terms), 1, 1))
+        for k in range(len(terms)):
+            moved = terms.copy()
+            for value in (means[k] - deviations[k], means[k] + deviations[k]):
+                moved[k] = value
+                by_term[k] -= main_effect(self._score(moved)) / 2
+        parts = self._by_source(by_term)
+        sizes = np.abs(parts) + _TINY
+        rest = effects - parts.sum(axis=0)
+        return np.asarray(parts + rest * (sizes / sizes.sum(axis=0)))
 
     def shares(self) -> Floats:
         return self._as_shares(self.centres.var(axis=0))

@@ -10,6 +10,10 @@ from tests.core.estimators.releases import FROZEN, answer_of
 PICKLES = sorted([*FROZEN.glob("*/*.pkl"), *FROZEN.glob("*/*.joblib")])
 
 
+def has_shared(estimator):
+    return estimator._fitted_model().describe()["explanations"] == "shared"
+
+
 def test_every_estimator_is_frozen():
     kinds = {"classifier", "regressor", "ranker", "survival", "forecaster", "lightgbm", "xgboost"}
     assert {path.stem for path in PICKLES} >= kinds
@@ -23,6 +27,9 @@ def test_an_earlier_releases_pickle_predicts_the_same(path):
     assert estimator.get_params().items() >= case["params"].items()
     for method, expected in case["answers"].items():
         answer = answer_of(estimator, method, case["X"])
+        if method == "shap_values" and has_shared(estimator):
+            # The effect of a derived input is now divided otherwise among its columns.
+            answer, expected = answer.sum(axis=-1), np.sum(expected, axis=-1)
         if answer.dtype.kind == "f":  # exp may differ in its last bit between CPUs
             np.testing.assert_allclose(answer, expected, rtol=1e-12, atol=1e-14)
         else:

@@ -10,6 +10,7 @@ from benchmarks.shared_effects import brute_force
 from gbdt_core.data import as_table
 from gbdt_core.features import Features
 from gbdt_core.features.pairs import Pair
+from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.model.explain import explain_rows, shap_values
 from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.explain.shap import expected_given
@@ -44,6 +45,23 @@ def test_a_pair_alone_gets_the_shapley_values_of_its_columns(kind):
     exact = brute_force(alone, rows[:50], rows)
     error = np.abs(shap_values(alone.forest, rows[:50])[:, 0] - exact)
     assert error.mean() < 0.05 * np.abs(exact).mean()
+
+
+@pytest.mark.parametrize("kind", ["linear", "kernel"])
+def test_a_score_alone_comes_near_the_shapley_values_of_its_columns(kind):
+    rows = np.random.default_rng(0).uniform(-1, 1, (400, 3))
+    terms = np.array([(j, -1, -1, 1, 0, 0.5) for j in range(3)], float)
+    if kind == "linear":
+        score = LinearScore((0, 1, 2), terms, np.array([1.0, -2.0, 0.5]), 0)
+    else:
+        centres = rows[:40] * 0.5
+        score = KernelScore((0, 1, 2), terms, np.ones(40), 0, centres)
+    value = score.transform(rows.T.copy())
+    curve = fit({"value": value}, value, n_estimators=40)
+    alone = replace(curve, forest=replace(curve.forest, features=Features([score])))
+    exact = brute_force(alone, rows[:50], rows)
+    error = np.abs(shap_values(alone.forest, rows[:50])[:, 0] - exact)
+    assert error.mean() < 0.25 * np.abs(exact).mean()
 
 
 def test_a_taller_person_has_a_lower_ratio(model):
