@@ -43,6 +43,7 @@ _HAS_VALUE = re.compile(
     r"|(thir|four|for|fif|six|seven|eigh|nine|twen)(teen|ty)|hundred|thousand)\b"
 )
 _CODE = re.compile(r"[A-Za-z]{0,4}[-./ ]?[0-9][-./ 0-9A-Z]*[a-z]?")
+_LETTERED_NUMBER = re.compile(r"[0-9]+[A-Z]")
 _CODE_LETTERS = re.compile(r"[A-Z]{1,2}")
 # These follow a number without being its unit: "3 PM", "5 May", "12 High Street".
 _NO_UNIT = re.compile(r"[ap]\.?m\.?|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*|.* .*")
@@ -79,7 +80,7 @@ class Mixture:
         do_repeat = len(values) <= min(self._n_valid / 2, _MOST_CODES)
         if not is_whole or not do_repeat or values[0] < 0 or values[-1] >= 1e15:
             return False
-        if self._are_lettered_levels():
+        if self._are_lettered_levels() or self._are_subdivided():
             return True
         width = self._usual_width()
         if width is None or width < 3:
@@ -158,6 +159,11 @@ class Mixture:
         if len(letters) < 2 or letters != set(self._texts) or len(self._distinct) > _MANY_LEVELS:
             return False
         return all(_CODE_LETTERS.fullmatch(text) and not _says_missing(text) for text in letters)
+
+    def _are_subdivided(self) -> bool:
+        """Return whether the odd cells are labels put in between the numbers, as house 136A is."""
+        are_lettered = all(map(_LETTERED_NUMBER.fullmatch, self._texts))
+        return are_lettered and any(text.endswith("A") for text in self._texts)
 
     def _usual_width(self) -> int | None:
         """Return the number of digits that all but a few of the whole numbers have, if any."""

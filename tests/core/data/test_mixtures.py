@@ -121,3 +121,10 @@ def test_a_target_that_is_declared_a_category_keeps_its_word_when_gaps_are_dropp
     options = {"types": {"y": "category"}, "drop_missing_target": True}
     data = learn({"x": list(range(len(cells))), "y": cells}, **options)
     assert len(data.schema.target.classes) == 31
+
+
+def test_a_lettered_number_among_repeated_numbers_is_a_label_but_a_thousand_is_not():
+    families = 1 + ROWS % 40
+    assert "36A" in learn({"family": with_one(families, "36A")}).schema.columns[0].levels
+    with pytest.raises(GBDTError, match="36K"):
+        learn({"family": with_one(families, "36K")})
