@@ -97,7 +97,8 @@ def shap_values(
     n_rows, n_columns = len(values), values.shape[1] if n_columns is None else n_columns
     trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
     group_of, shared = forest.features.players(n_columns)
-    curves = [main_effect(forest, position) for position in np.flatnonzero(group_of >= n_columns)]
+    shared_positions = np.flatnonzero(group_of >= n_columns).tolist()
+    curves = [main_effect(forest, position) for position in shared_positions]
     if background is not None:
         shared = [each.with_typical(background.T[list(each.sources)]) for each in shared]
     plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
