@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,12 @@ def _joined_names(levels: Sequence[Sequence[str]]) -> list[str]:
 
 def _spread(groups: Sequence[str]) -> list[str]:
     """Return a line of names in which each also stands for the blank cells to its right."""
-    return list(accumulate(groups, lambda previous, name: name or previous))
+    spread = []
+    latest = ""
+    for name in groups:
+        latest = name or latest
+        spread.append(latest)
+    return spread
 
 
 def _repeats_a_name(names: Sequence[str]) -> bool:

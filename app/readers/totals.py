@@ -186,7 +186,9 @@ def _labelled_totals(numbers: Floats, labels: _Labels, has_gap: Bools) -> Bools:
     for match in _match_blocks(numbers, is_candidate):
         is_evident = has_gap[is_candidate] | (match.n_terms > 1)
         is_total[is_candidate] |= match.is_mostly_sums | ((match.n_sums > 0) & is_evident)
-    return is_total & (2 * is_total.sum() >= is_candidate.sum())
+    if 2 * is_total.sum() < is_candidate.sum():
+        return np.zeros(len(numbers), bool)
+    return is_total
 
 
 def _unlabelled_subtotals(numbers: Floats, is_candidate: Bools) -> Bools:

@@ -7,7 +7,7 @@ back. Beside a busy thread that takes milliseconds a row, during which no one el
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Connection, Select, column, func, literal
+from sqlalchemy import JSON, ColumnElement, Connection, SelectBase, column, func, literal
 
 Row = Sequence[str | float | None]
 
@@ -20,7 +20,7 @@ def elements(connection: Connection, rows: Sequence[Row]) -> ColumnElement[Any]:
     return table.c.value
 
 
-def fetch_all(connection: Connection, query: Select[Any]) -> list[list[Any]]:
+def fetch_all(connection: Connection, query: SelectBase) -> list[list[Any]]:
     """Return the rows of a query of texts and integers, in no particular order."""
     columns = query.subquery().c
     if connection.dialect.name == "sqlite":
