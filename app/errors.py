@@ -12,8 +12,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from app.monitoring.logs import log_exception
 from app.store import errors as store
+from app.telemetry.logs import log_exception
 from gbdt_core.errors import ClusterError, GBDTError, LimitError, NoProfileError, UnreadableError
 
 PROBLEM_JSON = "application/problem+json"

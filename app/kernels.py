@@ -7,7 +7,7 @@ from typing import Any
 
 from numba.core.event import Listener, install_listener
 
-from app.monitoring.logs import log
+from app.telemetry.logs import log
 from gbdt_core import training
 from gbdt_core.model import explain, predict, profile
 

@@ -21,7 +21,6 @@ from app.errors import handle_error
 from app.jobs.runner import Trainings
 from app.kernels import warm_serving
 from app.middleware import RequestMiddleware
-from app.monitoring.logs import log, log_exception
 from app.routes import ROUTERS, inference, operations
 from app.routes.dependencies import Service
 from app.routes.openapi import ANY_ERROR, describe_keys
@@ -29,6 +28,7 @@ from app.routes.predict import first_router
 from app.routes.query import refuse_unknown_parameters
 from app.settings import Settings
 from app.store import Store
+from app.telemetry.logs import log, log_exception
 from gbdt_core.errors import GBDTError
 
 

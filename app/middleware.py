@@ -14,10 +14,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import Problem, handle_error
-from app.monitoring.logs import log, request_id
-from app.monitoring.metrics import Metrics
 from app.routes.dependencies import MAY_ONLY_PREDICT, MODEL_ID_KEY
 from app.settings import Settings
+from app.telemetry.logs import log, request_id
+from app.telemetry.metrics import Metrics
 
 Rights = Literal["public", "predict", "all"]
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from gbdt_client.errors import ServiceError
 from gbdt_core.data import as_table
-from gbdt_core.data.cells import Cells, text_of
+from gbdt_core.data.table.cells import Cells, text_of
 from gbdt_core.errors import GBDTError
 
 

@@ -19,10 +19,10 @@ from uvicorn.supervisors import Multiprocess
 
 from app.jobs.trainer import end_with_parent
 from app.main import create_app
-from app.monitoring.logs import LIBRARY_LOGGING, log
-from app.monitoring.metrics import SHARED_FOLDER_VARIABLE
 from app.settings import Settings
 from app.store import Store
+from app.telemetry.logs import LIBRARY_LOGGING, log
+from app.telemetry.metrics import SHARED_FOLDER_VARIABLE
 
 
 def serve(settings: Settings) -> None:

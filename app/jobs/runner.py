@@ -18,15 +18,15 @@ from starlette.requests import Request
 from app.errors import RETRY_SOON, Problem, as_problem
 from app.jobs.lineage import with_earlier_model, with_parents_options
 from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess, check_engine
-from app.monitoring.logs import log, log_exception, request_id
-from app.monitoring.metrics import Metrics
 from app.readers.options import RetrainRequest, TrainRequest
-from app.readers.request import save_job, save_options
+from app.requests.bodies import save_job, save_options
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.errors import NotFoundError, is_disk_full
 from app.store.queue import Lease
 from app.store.records import ACTIVE, Record, Submission, new_id
+from app.telemetry.logs import log, log_exception, request_id
+from app.telemetry.metrics import Metrics
 from gbdt_core.model import Model
 
 _TICK_SECONDS = 0.25  # how often a lease is renewed, and so how soon a cancel is seen

@@ -22,12 +22,12 @@ import psutil
 from app.errors import as_problem
 from app.jobs.lineage import read_lineage
 from app.kernels import warm_training
-from app.monitoring.logs import log_exception, request_id
 from app.readers.options import JobOptions
-from app.readers.request import read_job
+from app.requests.bodies import read_job
 from app.settings import Settings
 from app.store.files import write_model_file
 from app.store.queue import Lease
+from app.telemetry.logs import log_exception, request_id
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under
 from gbdt_core.backends.local import LocalBackend

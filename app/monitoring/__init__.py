@@ -1,1 +1,1 @@
-"""What an operator sees of the service: its log and its metrics."""
+"""What a live model has served, and the outcomes that came of it."""

@@ -1,1 +1,1 @@
-"""Readers, which turn the bytes of a request into options and raw tables. See `request`."""
+"""Readers, which turn the bytes of a file into raw tables. `formats` lists them."""

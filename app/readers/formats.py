@@ -21,8 +21,8 @@ from app.readers.options import FileOptions
 from app.readers.parquet import read_parquet
 from app.readers.xlsx import read_xlsx
 from gbdt_core.data import Table, TableOptions
-from gbdt_core.data.cells import Cells, as_list, is_number, shown
-from gbdt_core.data.table import LazyColumns
+from gbdt_core.data.table.cells import Cells, as_list, is_number, shown
+from gbdt_core.data.table.raw import LazyColumns
 from gbdt_core.errors import UnreadableError
 from gbdt_core.limits import Limits
 

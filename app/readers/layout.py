@@ -13,10 +13,10 @@ from app.readers.options import FileOptions
 from app.readers.totals import find_totals
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Schema, Table
-from gbdt_core.data.cells import MISSING, Cells, is_blank, shown, text_of
-from gbdt_core.data.dates import parse_date
-from gbdt_core.data.numbers import parse_number
-from gbdt_core.data.table import Layout, checked_names, repeated_name
+from gbdt_core.data.parse.dates import parse_date
+from gbdt_core.data.parse.numbers import parse_number
+from gbdt_core.data.table.cells import MISSING, Cells, is_blank, shown, text_of
+from gbdt_core.data.table.raw import Layout, checked_names, repeated_name
 from gbdt_core.errors import GBDTError, Notice
 
 SAMPLE_ROWS = 100

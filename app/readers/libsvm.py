@@ -17,8 +17,8 @@ from app.readers.options import FileOptions
 from app.readers.text import read_blocks
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Schema, Table
-from gbdt_core.data.cells import Cells
-from gbdt_core.data.table import LazyColumns
+from gbdt_core.data.table.cells import Cells
+from gbdt_core.data.table.raw import LazyColumns
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 

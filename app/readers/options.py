@@ -22,9 +22,9 @@ from pydantic import (
 )
 
 from gbdt_core.data import Schema, TableOptions
-from gbdt_core.data.cells import shown
 from gbdt_core.data.options import NotationOptions
-from gbdt_core.data.table import fold
+from gbdt_core.data.table.cells import shown
+from gbdt_core.data.table.raw import fold
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.training import TrainOptions

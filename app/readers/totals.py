@@ -11,8 +11,8 @@ import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Table
-from gbdt_core.data.cells import Cells, as_list, is_blank, text_of
-from gbdt_core.data.parsing import parse
+from gbdt_core.data.parse.columns import parse
+from gbdt_core.data.table.cells import Cells, as_list, is_blank, text_of
 
 _TOTAL = (
     r"(?i)\b(sub)?tota(ls?|le|al|ux)\b|\bsum(me|ma|a)?\b|\bgesamt|zwischensumme|итого|всего"

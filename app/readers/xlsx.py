@@ -15,8 +15,8 @@ from app.readers.layout import SAMPLE_ROWS, Header, find_header, no_rows_error
 from app.readers.options import FileOptions
 from app.readers.xlsx_archive import Formula, check_unpacked_size, uncomputed_formulas
 from gbdt_core.data import Table
-from gbdt_core.data.cells import listed, shown
-from gbdt_core.data.table import fold, sheets_advice
+from gbdt_core.data.table.cells import listed, shown
+from gbdt_core.data.table.raw import fold, sheets_advice
 from gbdt_core.errors import GBDTError, Notice, UnreadableError
 from gbdt_core.limits import Limits
 

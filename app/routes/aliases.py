@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import Problem, invalid_options
-from app.readers.request import read_small_json
+from app.requests.bodies import read_small_json
 from app.routes.dependencies import CurrentService
 from app.routes.openapi import json_request
 from app.store.aliases import Alias

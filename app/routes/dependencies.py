@@ -8,13 +8,13 @@ from fastapi import Depends, Header, Path, Request
 
 from app.errors import RETRY_SOON, Problem, store_unavailable
 from app.jobs.runner import Trainings
-from app.monitoring.metrics import Metrics
+from app.monitoring.recorder import Recorder
 from app.scoring.cache import LoadedModel, ModelCache
 from app.scoring.predict import Scorer
-from app.scoring.recorder import Recorder
 from app.settings import Settings
 from app.store import Store
 from app.store.records import Record
+from app.telemetry.metrics import Metrics
 from gbdt_core.compute.threads import available_threads
 
 ModelId = Annotated[str, Path(description="A model's id, or an alias.")]

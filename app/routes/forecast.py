@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from app.readers.request import read_upload
+from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, require_full_key
 from app.routes.openapi import TABLE_ANSWER, table_request
 from app.scoring.forecast import ForecastOptions, forecast_response

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from app.errors import Problem
 from app.readers.formats import unsupported_error
-from app.readers.tensors import LENGTH_HEADER, read_inference
+from app.requests.tensors import LENGTH_HEADER, read_inference
 from app.routes.dependencies import (
     CurrentModel,
     CurrentService,

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from app.readers.options import Name, NameAndTags, RetrainRequest, TrainRequest
-from app.readers.request import read_small_json
+from app.requests.bodies import read_small_json
 from app.routes.dependencies import (
     CurrentModel,
     CurrentRecord,

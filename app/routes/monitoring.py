@@ -9,18 +9,18 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import HTMLResponse
 
 from app.errors import Problem
-from app.readers.request import read_upload
-from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
-from app.routes.openapi import table_request
-from app.scoring.monitor import (
+from app.monitoring.answers import (
     OutcomeOptions,
     id_column,
     join_outcomes,
     monitor_answer,
     rows_by_model,
 )
-from app.scoring.recorder import read_row_ids
-from app.scoring.report import POLICY, write_report
+from app.monitoring.recorder import read_row_ids
+from app.report.document import POLICY, write_report
+from app.requests.bodies import read_upload
+from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
+from app.routes.openapi import table_request
 from app.scoring.writers import rows_per_chunk
 from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows

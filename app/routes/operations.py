@@ -5,8 +5,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
-from app.monitoring.metrics import MAX_DRIFT_MODELS
 from app.routes.dependencies import CurrentService
+from app.telemetry.metrics import MAX_DRIFT_MODELS
 
 router = APIRouter(tags=["Operations"])
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from app.readers.request import read_upload
+from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, get_loaded_model, get_service
 from app.routes.openapi import ANY_ERROR, MODEL_ID_PARAMETER, TABLE_ANSWER, table_request
 from app.routes.schemas import Scored

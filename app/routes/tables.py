@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request
 
-from app.readers.request import read_upload
+from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentService
 from app.routes.openapi import table_request
 from gbdt_core.data import TableOptions

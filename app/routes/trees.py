@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.errors import Problem
-from app.readers.request import read_upload
+from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService
 from app.routes.openapi import table_request
 from app.routes.schemas import ClassLabel

@@ -8,10 +8,10 @@ from typing import Self
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.monitoring.metrics import Metrics
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.files import damaged_file_error
+from app.telemetry.metrics import Metrics
 from app.threads import LOADING
 from gbdt_core.limits import excess_length
 from gbdt_core.model import Model

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
-from app.readers.request import Upload
+from app.requests.bodies import Upload
 from app.scoring.cache import LoadedModel
 from app.scoring.explain import ExplainOptions, check_size
 from app.scoring.predict import n_contributions

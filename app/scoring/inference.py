@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
+from app.monitoring.recorder import Tally
 from app.readers.options import validated
-from app.readers.tensors import LENGTH_HEADER, NUMBER_TYPES, InferenceRequest, WantedOutput
+from app.requests.tensors import LENGTH_HEADER, NUMBER_TYPES, InferenceRequest, WantedOutput
 from app.scoring.cache import LoadedModel
 from app.scoring.predict import PredictOptions, Scorer
-from app.scoring.recorder import Tally
 from app.scoring.writers import JsonResponse, to_json
 from gbdt_core.data import Table
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
 

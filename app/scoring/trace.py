@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.readers.request import Upload
+from app.requests.bodies import Upload
 from app.scoring.explain import tree_rules
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.errors import GBDTError, LimitError

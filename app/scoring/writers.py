@@ -18,7 +18,7 @@ from app.readers.formats import FORMAT_OF_MEDIA_TYPE, FORMATS
 from app.scoring.accept import preferred
 from app.scoring.cache import LoadedModel
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.cells import Cells, as_list, json_value, shown, text_of
+from gbdt_core.data.table.cells import Cells, as_list, json_value, shown, text_of
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits, TextBudget, excess_length
 from gbdt_core.model import Prediction

@@ -12,7 +12,6 @@ import orjson
 from sqlalchemy import ColumnElement, Connection, Text, cast, delete, func, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
-from app.monitoring.logs import request_id
 from app.store.database import Database, timestamp
 from app.store.errors import (
     ConflictError,
@@ -23,6 +22,7 @@ from app.store.errors import (
 )
 from app.store.files import Files, write_model_file
 from app.store.tables import aliases, deleted_models, models, tags
+from app.telemetry.logs import request_id
 from gbdt_core.model import Model
 
 Status = Literal["queued", "training", "ready", "failed", "cancelled"]

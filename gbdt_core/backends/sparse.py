@@ -13,7 +13,7 @@ from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Column, Dataset, Table, TableOptions, labelled, prepare
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.data.sampling import whole_weights
-from gbdt_core.data.sparse import SparseRows
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
 from gbdt_core.objectives import Objective

@@ -16,7 +16,7 @@ from gbdt_core.compat.callbacks import EarlyStopping, Result, Round, log_evaluat
 from gbdt_core.compat.metrics import find_metric
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
-from gbdt_core.data.cells import text_of
+from gbdt_core.data.table.cells import text_of
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.params import MAX_LEAVES

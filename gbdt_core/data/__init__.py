@@ -1,15 +1,14 @@
 """Turn raw columns into numbers. A schema is inferred at training, and encodes every later table.
 
-`table` and `cells` hold the data as it arrived. `parsing`, `numbers`, `dates` and `levels` read one
-column. `inference` makes a `schema`, and `encoding` applies it through each column's `reading`.
-`dataset` adds the targets.
+`table` holds the data as it arrived, and `parse` reads one column of it. `inference` makes a
+`schema`, and `encoding` applies it through each column's `reading`. `dataset` adds the targets.
 """
 
 from gbdt_core.data.dataset import Dataset, Targets, labelled, prepare
 from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Column, Schema, Target
-from gbdt_core.data.table import Table, as_table
+from gbdt_core.data.table.raw import Table, as_table
 
 __all__ = [
     "Column",

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdt_core.data.cells import listed
 from gbdt_core.data.dataset import (
     Dataset,
     LabelReader,
@@ -14,10 +13,11 @@ from gbdt_core.data.dataset import (
     read_times,
     training_rows,
 )
-from gbdt_core.data.events import with_event_values
 from gbdt_core.data.options import TableOptions
+from gbdt_core.data.parse.events import with_event_values
 from gbdt_core.data.schema import Schema
-from gbdt_core.data.table import Table
+from gbdt_core.data.table.cells import listed
+from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 

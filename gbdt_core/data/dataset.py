@@ -10,10 +10,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data.absent import similar_keys, unknown_keys
-from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.encoding import Encoder
-from gbdt_core.data.events import read_events, with_event_values
-from gbdt_core.data.inference import (
+from gbdt_core.data.inference.columns import (
     InferredColumn,
     SchemaInference,
     TargetReader,
@@ -21,12 +19,14 @@ from gbdt_core.data.inference import (
     infer_column,
     with_date_form,
 )
-from gbdt_core.data.levels import Levels
-from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
-from gbdt_core.data.parsing import parse_complete, resolve
+from gbdt_core.data.parse.columns import parse_complete, resolve
+from gbdt_core.data.parse.events import read_events, with_event_values
+from gbdt_core.data.parse.levels import Levels
+from gbdt_core.data.parse.missing import blank_missing_values
 from gbdt_core.data.schema import Column, Schema
-from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.table.cells import distinct_texts, shown
+from gbdt_core.data.table.raw import RawColumn, Table
 from gbdt_core.data.text import Texts
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import shown
-from gbdt_core.data.table import Table
+from gbdt_core.data.table.cells import shown
+from gbdt_core.data.table.raw import Table
 from gbdt_core.data.text import Texts
 from gbdt_core.errors import Notice
 

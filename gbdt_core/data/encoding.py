@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.absent import check_absent_keys
-from gbdt_core.data.cells import as_list, listed
 from gbdt_core.data.encoded import Encoded
-from gbdt_core.data.missing import blank_missing_values
-from gbdt_core.data.parsing import ParsedColumn, parse_complete, resolve
+from gbdt_core.data.parse.columns import ParsedColumn, parse_complete, resolve
+from gbdt_core.data.parse.missing import blank_missing_values
 from gbdt_core.data.reading import Findings, readings_of
 from gbdt_core.data.schema import Column, Schema
-from gbdt_core.data.table import Table
+from gbdt_core.data.table.cells import as_list, listed
+from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from gbdt_core.data.cells import SCALAR_TYPES, listed, shown, text_of
-from gbdt_core.data.durations import DurationUnit
+from gbdt_core.data.parse.durations import DurationUnit
+from gbdt_core.data.parse.zones import is_zone
 from gbdt_core.data.schema import ColumnType, Label, Task
-from gbdt_core.data.table import Table, sheets_advice
-from gbdt_core.data.zones import is_zone
+from gbdt_core.data.table.cells import SCALAR_TYPES, listed, shown, text_of
+from gbdt_core.data.table.raw import Table, sheets_advice
 from gbdt_core.errors import GBDTError
 
 # A cell that an option names, which may be given as a number or a boolean too.

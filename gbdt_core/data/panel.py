@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.steps import Step
-from gbdt_core.data.table import Table
+from gbdt_core.data.table.cells import distinct_texts, shown
+from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
 
 Key = tuple[str, ...]  # the cells that name a series

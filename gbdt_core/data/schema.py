@@ -4,12 +4,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from gbdt_core.data.cells import text_of
-from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
-from gbdt_core.data.dates import iso_date
-from gbdt_core.data.durations import DurationUnit, counted_in, holds_typed_durations, unit_of_time
-from gbdt_core.data.levels import Levels
-from gbdt_core.data.table import Layout, RawColumn, Table
+from gbdt_core.data.parse.date_style import DEFAULT_STYLE, DateStyle
+from gbdt_core.data.parse.dates import iso_date
+from gbdt_core.data.parse.durations import (
+    DurationUnit,
+    counted_in,
+    holds_typed_durations,
+    unit_of_time,
+)
+from gbdt_core.data.parse.levels import Levels
+from gbdt_core.data.table.cells import text_of
+from gbdt_core.data.table.raw import Layout, RawColumn, Table
 
 ColumnType = Literal["number", "category", "datetime", "text"]
 Task = Literal[

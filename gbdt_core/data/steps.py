@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.dates import iso_date
+from gbdt_core.data.parse.dates import iso_date
 
 _Dates = NDArray[np.datetime64]
 _DAY = 86_400

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import NEVER_A_LEVEL, Cells, distinct_texts
+from gbdt_core.data.table.cells import NEVER_A_LEVEL, Cells, distinct_texts
 
 # These scripts put no spaces between words, so each character stands for one. Polars matches the
 # patterns, since Python's own `\w` would break an Indic word at each vowel sign.

@@ -18,8 +18,8 @@ from sklearn.utils import Tags, get_tags
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
-from gbdt_core.data.cells import as_list, text_of
-from gbdt_core.data.sparse import SparseRows
+from gbdt_core.data.table.cells import as_list, text_of
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import keywords, partitioned
 from gbdt_core.estimators.listening import listening

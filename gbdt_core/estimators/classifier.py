@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import as_cells, is_blank, text_of
-from gbdt_core.data.levels import Levels
+from gbdt_core.data.parse.levels import Levels
+from gbdt_core.data.table.cells import as_cells, is_blank, text_of
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gbdt_core.data.cells import text_of
-from gbdt_core.data.levels import Levels
+from gbdt_core.data.parse.levels import Levels
+from gbdt_core.data.table.cells import text_of
 from gbdt_core.model import Model
 
 # A model's own report holds all other keywords. These are listed with their defaults.

@@ -10,7 +10,7 @@ from gbdt_core.backends.base import Backend
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.backends.sparse import SparseBackend, SparseTable
 from gbdt_core.data import Table
-from gbdt_core.data.cells import unmasked
+from gbdt_core.data.table.cells import unmasked
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.tables import Array, Data, free_name, to_column, to_sparse, to_table
 

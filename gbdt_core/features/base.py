@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints, StoredFloats
-from gbdt_core.compute.graph import Graph
-from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.data import Column, Dataset
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import Objective

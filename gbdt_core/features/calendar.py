@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbdt_core.codegen.graph import DOUBLE, INT64, Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import DOUBLE, INT64, Graph
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
-from gbdt_core.data.zones import is_zone, offsets_by_instant, to_local
+from gbdt_core.data.parse.zones import is_zone, offsets_by_instant, to_local
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 
 HOUR, WEEKDAY, DAY, MONTH, DAY_OF_YEAR = range(5)

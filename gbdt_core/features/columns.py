@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import Graph
-from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
 from gbdt_core.features.base import Fitted, StoredInput, TrainingRows, Transform
 

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, StoredMatrix
-from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
 from gbdt_core.features.base import Count, Fitted, MainEffect, TrainingRows, Transform
 from gbdt_core.features.pooling import MOST_BANDS, band_means

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
+from gbdt_core.codegen.graph import DOUBLE, Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, StoredFloats, StoredMatrix
-from gbdt_core.compute.graph import DOUBLE, Graph
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sql import Query
 from gbdt_core.data import Column
 from gbdt_core.features.base import Count, MainEffect, Transform
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
+from gbdt_core.codegen.graph import Graph
 from gbdt_core.compute.arrays import Floats, Ints, StoredFloats
-from gbdt_core.compute.graph import Graph
 from gbdt_core.data import Column
 from gbdt_core.data.text import Corpus, Terms, Texts
 from gbdt_core.features.base import Count

@@ -15,7 +15,7 @@ from scipy.special import gammaln
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Table
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, NoProfileError, Notice
 from gbdt_core.model.model import Model
 from gbdt_core.model.profile import MISSING, UNSEEN, Profile

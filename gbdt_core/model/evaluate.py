@@ -12,8 +12,8 @@ from scipy.special import stdtrit
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Encoded, Table, Targets, labelled
-from gbdt_core.data.cells import distinct_texts, shown
 from gbdt_core.data.dataset import require_rows
+from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
 from gbdt_core.model.forecasts import forecast_metrics, plan_evaluation
 from gbdt_core.model.model import Model

@@ -8,12 +8,12 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Column, Schema, Table
-from gbdt_core.data.cells import shown
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.encoding import Encoder
-from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.panel import Panel, SeriesRows
-from gbdt_core.data.parsing import parse, resolve
+from gbdt_core.data.parse.columns import parse, resolve
+from gbdt_core.data.parse.missing import blank_missing_values
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import Notice
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.lags import Lags, input_names, lags_of

@@ -10,8 +10,8 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.cells import shown, text_of
 from gbdt_core.data.panel import Key, Panel, SeriesRows
+from gbdt_core.data.table.cells import shown, text_of
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features.lags import history_needed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits

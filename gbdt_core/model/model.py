@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Schema, Table
-from gbdt_core.data.durations import Time
 from gbdt_core.data.encoding import Encoder
+from gbdt_core.data.parse.durations import Time
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model.forecaster import Forecaster
 from gbdt_core.model.forest import Forest

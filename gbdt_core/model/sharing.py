@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 
 from gbdt_core.data import Column, Schema
-from gbdt_core.data.cells import shown
 from gbdt_core.data.schema import ColumnType
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import Notice
 from gbdt_core.model.forecaster import Forecaster
 from gbdt_core.model.model import Model

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.graph import Graph
-from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Target, Targets
-from gbdt_core.data.durations import Time
 from gbdt_core.data.folds import Folds, make_folds
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.parse.durations import Time
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.objectives.chunks import RawScores
 from gbdt_core.objectives.leaves import LeafRule

@@ -8,17 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbdt_core.codegen.graph import INT64, Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
-from gbdt_core.compute.graph import INT64, Graph
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.cells import listed, shown, text_of
-from gbdt_core.data.levels import UNSEEN, Levels
-from gbdt_core.data.parsing import parse, resolve
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.parse.columns import parse, resolve
+from gbdt_core.data.parse.levels import UNSEEN, Levels
+from gbdt_core.data.table.cells import listed, shown, text_of
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.objectives import review
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import Graph
-from gbdt_core.compute.sql import Query
 
 LinkName = Literal["identity", "logit", "log", "softmax", "sort"]
 _MAX_EXPONENT = 700.0  # keeps exp() finite

@@ -9,9 +9,9 @@ from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Targets
-from gbdt_core.data.cells import shown
 from gbdt_core.data.dataset import read_groups
 from gbdt_core.data.folds import Folds, make_folds
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import GRADIENTS
 from gbdt_core.objectives.queries import Queries, query_metrics, sort_by_score, tied_gain

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Records
-from gbdt_core.compute.graph import Graph
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import block_sums, mean
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.durations import read_durations, unit_of_time
-from gbdt_core.data.parsing import parse_complete
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.parse.columns import parse_complete
+from gbdt_core.data.parse.durations import read_durations, unit_of_time
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gbdt_core.codegen.graph import Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.graph import Graph
-from gbdt_core.compute.sql import Query
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Target, Targets
-from gbdt_core.data.inference import infer_column
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.inference.columns import infer_column
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import classification, regression
 from gbdt_core.objectives.base import Objective

@@ -12,9 +12,9 @@ from pydantic import Field
 from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.cells import shown, stored_number, text_of
-from gbdt_core.data.durations import SECONDS, Time, holds_typed_durations, seconds_of
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.parse.durations import SECONDS, Time, holds_typed_durations, seconds_of
+from gbdt_core.data.table.cells import shown, stored_number, text_of
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.durations import Durations, brier_score, concordance
 from gbdt_core.objectives.links import Log

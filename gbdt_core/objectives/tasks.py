@@ -7,8 +7,11 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import EXACT_INTEGERS, as_list, listed, map_texts, shown, take, text_of
-from gbdt_core.data.durations import (
+from gbdt_core.data.inference.columns import InferredColumn, infer_column
+from gbdt_core.data.inference.mixtures import PLAIN_DISTINCT, Mixture
+from gbdt_core.data.options import TableOptions
+from gbdt_core.data.parse.columns import parse, parse_complete, resolve
+from gbdt_core.data.parse.durations import (
     DurationUnit,
     has_durations,
     holds_typed_durations,
@@ -17,13 +20,18 @@ from gbdt_core.data.durations import (
     spelt_unit,
     unit_of_time,
 )
-from gbdt_core.data.inference import InferredColumn, infer_column
-from gbdt_core.data.levels import Levels
-from gbdt_core.data.mixtures import PLAIN_DISTINCT, Mixture
-from gbdt_core.data.options import TableOptions
-from gbdt_core.data.parsing import parse, parse_complete, resolve
+from gbdt_core.data.parse.levels import Levels
 from gbdt_core.data.schema import Label, Target, TargetPart, Task
-from gbdt_core.data.table import RawColumn, words_of
+from gbdt_core.data.table.cells import (
+    EXACT_INTEGERS,
+    as_list,
+    listed,
+    map_texts,
+    shown,
+    take,
+    text_of,
+)
+from gbdt_core.data.table.raw import RawColumn, words_of
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Targets
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.positive import POSITIVE_CLASS

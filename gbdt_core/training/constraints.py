@@ -6,7 +6,7 @@ from operator import and_
 from typing import Self
 
 from gbdt_core.data import Schema
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features, Transform
 from gbdt_core.params import Params

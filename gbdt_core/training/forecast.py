@@ -12,11 +12,11 @@ from gbdt_core.backends.local import ExamplesBackend, LocalBackend
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, prepare
-from gbdt_core.data.cells import shown
 from gbdt_core.data.dataset import training_rows
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.panel import Panel, SeriesRows
 from gbdt_core.data.steps import Step
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features.lags import history_needed
 from gbdt_core.limits import Limits

@@ -9,16 +9,21 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbdt_core.data.cells import distinct_texts, shown, text_of
 from gbdt_core.data.dataset import read_weights, training_rows
-from gbdt_core.data.dates import iso_date
-from gbdt_core.data.events import read_events, with_event_values
-from gbdt_core.data.identifiers import is_numbering
-from gbdt_core.data.inference import UNIQUE_ROWS, InferredColumn, SchemaInference, infer_column
+from gbdt_core.data.inference.columns import (
+    UNIQUE_ROWS,
+    InferredColumn,
+    SchemaInference,
+    infer_column,
+)
+from gbdt_core.data.inference.identifiers import is_numbering
 from gbdt_core.data.options import TableOptions
-from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse
+from gbdt_core.data.parse.columns import ParsedColumn, ParsedType, parse
+from gbdt_core.data.parse.dates import iso_date
+from gbdt_core.data.parse.events import read_events, with_event_values
 from gbdt_core.data.schema import ColumnType, Target
-from gbdt_core.data.table import Table
+from gbdt_core.data.table.cells import distinct_texts, shown, text_of
+from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 from gbdt_core.objectives.positive import with_positive_class

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.backends.base import TableSummary
-from gbdt_core.data.leakage import centred_ranks
+from gbdt_core.data.inference.leakage import centred_ranks
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import Problem
 

@@ -17,7 +17,7 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.matrix import flatten, gather
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.sampling import Candidates
-from gbdt_core.data.sparse import SparseRows
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.tree.columns import Columns
 
 MISSING = 0  # the bin of NaN; numbers get 1..255

@@ -20,10 +20,10 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, labelled
 from gbdt_core.data.dataset import LabelReader, drop_zero_weights, read_weights
 from gbdt_core.data.digest import BlockDigests
-from gbdt_core.data.missing import blank_missing_values
 from gbdt_core.data.options import NotationOptions
+from gbdt_core.data.parse.missing import blank_missing_values
 from gbdt_core.data.sampling import Candidates
-from gbdt_core.data.table import Notation
+from gbdt_core.data.table.raw import Notation
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
 from gbdt_core.objectives import Objective

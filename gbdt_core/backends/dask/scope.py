@@ -3,7 +3,7 @@
 import posixpath
 
 from gbdt_core.data import TableOptions
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.registry import CLUSTER_TASKS, suits_cluster
 from gbdt_core.params import Params

@@ -19,8 +19,24 @@ from gbdt_core.backends.dask.loading import DistributedTable, RowFilter, mixed_n
 from gbdt_core.backends.dask.pieces import Piece
 from gbdt_core.backends.dask.scope import MAX_ROWS
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import Column, Table, TableOptions, parsing
-from gbdt_core.data.cells import (
+from gbdt_core.data import Column, Table, TableOptions
+from gbdt_core.data.dataset import zero_weights_error
+from gbdt_core.data.inference.columns import SchemaInference
+from gbdt_core.data.inference.dates import deciding_rows
+from gbdt_core.data.inference.identifiers import UNIQUE_SHARE, may_hold_ids
+from gbdt_core.data.inference.mixtures import MOST_SPELLINGS
+from gbdt_core.data.inference.placeholders import end_values
+from gbdt_core.data.options import find_roles, require_target
+from gbdt_core.data.parse.columns import (
+    NO_ROWS,
+    ParsedColumn,
+    ParsedType,
+    parse,
+    record_evidence,
+    resolve,
+)
+from gbdt_core.data.parse.dates import seconds
+from gbdt_core.data.table.cells import (
     MISSING,
     Cells,
     as_list,
@@ -29,16 +45,7 @@ from gbdt_core.data.cells import (
     text_of,
     typed_numbers,
 )
-from gbdt_core.data.dataset import zero_weights_error
-from gbdt_core.data.date_inference import deciding_rows
-from gbdt_core.data.dates import seconds
-from gbdt_core.data.identifiers import UNIQUE_SHARE, may_hold_ids
-from gbdt_core.data.inference import SchemaInference
-from gbdt_core.data.mixtures import MOST_SPELLINGS
-from gbdt_core.data.options import find_roles, require_target
-from gbdt_core.data.parsing import NO_ROWS, ParsedColumn, ParsedType, parse
-from gbdt_core.data.placeholders import end_values
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.limits import Limits
 from gbdt_core.objectives.tasks import FEW_VALUES, infer_target
@@ -189,9 +196,9 @@ class SketchInference(SchemaInference):
         return replace(self._sketches[position].column, notation=self.table.notation)
 
     def _resolve(self, parsed: Sequence[ParsedColumn]) -> None:
-        parsing.record_evidence(parsed)
+        record_evidence(parsed)
         for column in parsed:
-            parsing.resolve([column])
+            resolve([column])
             if _may_be_misread(column):
                 raise mixed_notation(column.option)
 

@@ -14,17 +14,17 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from gbdt_core.codegen.graph import DOUBLE, Graph, no_onnx
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.graph import DOUBLE, Graph, no_onnx
-from gbdt_core.compute.sql import Query, no_sql
-from gbdt_core.data.cells import MISSING, map_texts, shown, take, text_of
 from gbdt_core.data.encoded import Encoded
-from gbdt_core.data.missing import MissingValues
-from gbdt_core.data.parsing import ParsedColumn
+from gbdt_core.data.parse.columns import ParsedColumn
+from gbdt_core.data.parse.missing import MissingValues
 from gbdt_core.data.reading.options import options_of
 from gbdt_core.data.reading.spellings import in_usual_cases
 from gbdt_core.data.schema import Column, Schema
-from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.table.cells import MISSING, map_texts, shown, take, text_of
+from gbdt_core.data.table.raw import RawColumn, Table
 from gbdt_core.data.text import Texts
 
 Parsed = TypeVar("Parsed")

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from gbdt_core.codegen.graph import STRING, Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.graph import STRING, Graph
-from gbdt_core.compute.sql import Query
-from gbdt_core.data.cells import distinct_texts, listed, map_texts, take
-from gbdt_core.data.levels import UNSEEN, Levels
-from gbdt_core.data.numbers import parse_number
+from gbdt_core.data.parse.levels import UNSEEN, Levels
+from gbdt_core.data.parse.numbers import parse_number
 from gbdt_core.data.reading.base import Findings, Reading
 from gbdt_core.data.reading.category_onnx import level_in_onnx
 from gbdt_core.data.reading.category_sql import level_in_sql
 from gbdt_core.data.reading.spellings import Spellings
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.cells import distinct_texts, listed, map_texts, take
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.data.text import Corpus, Texts
 
 

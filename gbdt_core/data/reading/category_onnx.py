@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from gbdt_core.compute.graph import DOUBLE, INT64, ML, Graph
-from gbdt_core.compute.sql import NUMERAL
-from gbdt_core.data.levels import UNSEEN, fold_level
+from gbdt_core.codegen.graph import DOUBLE, INT64, ML, Graph
+from gbdt_core.codegen.sql import NUMERAL
+from gbdt_core.data.parse.levels import UNSEEN, fold_level
 from gbdt_core.data.reading.spellings import Spellings, in_usual_cases, units_of, variants
 from gbdt_core.data.schema import Column
-from gbdt_core.data.table import fold
+from gbdt_core.data.table.raw import fold
 
 # Patterns take hundreds of bytes for each character of a level, and a runtime limits their size.
 MAX_PATTERNED_CHARACTERS = 20_000

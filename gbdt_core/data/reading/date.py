@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from gbdt_core.codegen.graph import Graph, no_onnx
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import Graph, no_onnx
-from gbdt_core.compute.sql import Query, no_sql
-from gbdt_core.data.cells import shown
-from gbdt_core.data.parsing import ParsedColumn, check_date_order, parse
-from gbdt_core.data.periods import from_digits
+from gbdt_core.data.parse.columns import ParsedColumn, check_date_order, parse
+from gbdt_core.data.parse.periods import from_digits
 from gbdt_core.data.reading.base import Findings, Reading, blank_in_onnx, blank_in_sql
 from gbdt_core.data.reading.date_sql import read_dates
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.cells import shown
+from gbdt_core.data.table.raw import RawColumn
 
 _OF_MANY_ZONES = "The model reads each time in the column {} by its own offset from UTC"
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from gbdt_core.compute.sql import Query
-from gbdt_core.data.date_style import DateStyle, Digits
-from gbdt_core.data.periods import SERIAL_OF_1970, SERIALS
+from gbdt_core.codegen.sql import Query
+from gbdt_core.data.parse.date_style import DateStyle, Digits
+from gbdt_core.data.parse.periods import SERIAL_OF_1970, SERIALS
+from gbdt_core.data.parse.zones import offsets_by_instant, offsets_by_local_time
 from gbdt_core.data.reading.period_sql import period_start
-from gbdt_core.data.zones import offsets_by_instant, offsets_by_local_time
 
 _DAY = 86_400
 _HALF_DAY = 43_200

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from gbdt_core.codegen.graph import INT64, Graph
+from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import INT64, Graph
-from gbdt_core.compute.sql import Query
-from gbdt_core.data.cells import TRUTH, map_texts, take
-from gbdt_core.data.parsing import ParsedColumn, parse
+from gbdt_core.data.parse.columns import ParsedColumn, parse
+from gbdt_core.data.parse.symbols import PERCENT
 from gbdt_core.data.reading.base import Findings, Reading, blank_in_onnx, blank_in_sql
-from gbdt_core.data.symbols import PERCENT
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.cells import TRUTH, map_texts, take
+from gbdt_core.data.table.raw import RawColumn
 
 # These say how a number is written as text, so they do not bear on a real number.
 _OF_TEXT = frozenset({"is_flag", "missing_words", "decimal", "units", "currencies"})

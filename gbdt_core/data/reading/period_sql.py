@@ -1,9 +1,9 @@
 """Read the label of a period in SQL, as `parse_period` does in the service."""
 
-from gbdt_core.compute.sql import Query
-from gbdt_core.data.date_style import Period
-from gbdt_core.data.dates import MONTHS
-from gbdt_core.data.periods import MONTHS_IN
+from gbdt_core.codegen.sql import Query
+from gbdt_core.data.parse.date_style import Period
+from gbdt_core.data.parse.dates import MONTHS
+from gbdt_core.data.parse.periods import MONTHS_IN
 
 _DAY = 86_400
 _WEEK = 7 * _DAY

@@ -13,10 +13,10 @@ from itertools import product
 
 import numpy as np
 
-from gbdt_core.data.cells import EXACT_INTEGERS, NEVER_A_LEVEL, TRUTH, text_of
-from gbdt_core.data.levels import UNSEEN, Levels
-from gbdt_core.data.missing import MissingValues
-from gbdt_core.data.table import fold
+from gbdt_core.data.parse.levels import UNSEEN, Levels
+from gbdt_core.data.parse.missing import MissingValues
+from gbdt_core.data.table.cells import EXACT_INTEGERS, NEVER_A_LEVEL, TRUTH, text_of
+from gbdt_core.data.table.raw import fold
 
 _UNIT = re.compile("ss|.")  # "ss" is one unit, since "ß" folds to it
 _LINE_END = re.compile(r"\r\n?|\n")

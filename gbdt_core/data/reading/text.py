@@ -1,11 +1,11 @@
 """The reading of a column of free text."""
 
+from gbdt_core.codegen.graph import Graph, no_onnx
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.compute.graph import Graph, no_onnx
-from gbdt_core.compute.sql import Query, no_sql
-from gbdt_core.data.cells import shown
 from gbdt_core.data.reading.base import Findings, Reading
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.cells import shown
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.data.text import Texts
 
 _REMEDY = "Train it with derived=none, or with that column in ignore."

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.cells import listed, shown
+from gbdt_core.data.table.cells import listed, shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model, Prediction
 from gbdt_core.model.explain.rules import decode

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Column
-from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
+from gbdt_core.data.parse.date_style import DEFAULT_STYLE, DateStyle
 from gbdt_core.limits import DEFAULT_LIMITS, Limits, TextBudget
 from gbdt_core.model.forest import Forest
 

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
 from gbdt_core.data import Column, Schema, Target
-from gbdt_core.data.cells import listed, shown, text_of
 from gbdt_core.data.schema import Task
+from gbdt_core.data.table.cells import listed, shown, text_of
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity

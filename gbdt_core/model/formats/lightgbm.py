@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.data.numbers import parse_number
+from gbdt_core.data.parse.numbers import parse_number
 from gbdt_core.data.schema import Task
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import Limits

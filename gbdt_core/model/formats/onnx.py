@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import orjson
 
+from gbdt_core.codegen.graph import ML, Graph, no_onnx
 from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.graph import ML, Graph, no_onnx
-from gbdt_core.data.cells import shown
 from gbdt_core.data.reading import AnyReading, offset_reading, readings_of
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapt
 from gbdt_core.compute import arrays
 from gbdt_core.data import Column, Schema
 from gbdt_core.data.options import NotationOptions
-from gbdt_core.data.zones import is_zone
+from gbdt_core.data.parse.zones import is_zone
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, Limits

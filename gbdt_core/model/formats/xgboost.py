@@ -13,8 +13,8 @@ from pydantic import BaseModel, FailFast, Field, Json, ValidationError
 from ubjson import decoder as ubjson  # the C decoder allocates whatever length an array claims
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import shown, text_of
 from gbdt_core.data.schema import Task
+from gbdt_core.data.table.cells import shown, text_of
 from gbdt_core.errors import GBDTError, Notice, malformed
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.matrix import FlatMatrix, flatten
 from gbdt_core.compute.threads import run_in_chunks
-from gbdt_core.data.sparse import SparseRows
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity

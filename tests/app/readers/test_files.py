@@ -19,8 +19,8 @@ from app.readers.csv import _Splitter
 from app.readers.formats import TableFile, identify
 from app.readers.options import FileOptions
 from gbdt_core.data import TableOptions, as_table
-from gbdt_core.data.cells import as_list, text_of
 from gbdt_core.data.encoding import Encoder
+from gbdt_core.data.table.cells import as_list, text_of
 from gbdt_core.errors import GBDTError, LimitError, UnreadableError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from tests.core.data.learning import prepare

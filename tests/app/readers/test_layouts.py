@@ -16,9 +16,9 @@ from sklearn.datasets import dump_svmlight_file
 
 from app.readers.formats import TableFile, identify
 from app.readers.options import FileOptions
-from app.readers.tensors import read_inference
+from app.requests.tensors import read_inference
 from gbdt_core.data import Column, Schema, Target
-from gbdt_core.data.cells import as_list, text_of
+from gbdt_core.data.table.cells import as_list, text_of
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS
 from tests.app.samples import refusal

@@ -9,10 +9,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gbdt_core.data import as_table, date_inference
+from gbdt_core.data import as_table
 from gbdt_core.data.encoding import Encoder
+from gbdt_core.data.inference import dates as date_inference
 from gbdt_core.data.options import NotationOptions
-from gbdt_core.data.zones import to_local, to_utc
+from gbdt_core.data.parse.zones import to_local, to_utc
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.base import TrainingRows
 from gbdt_core.features.calendar import fit_calendar_parts

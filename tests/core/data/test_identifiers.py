@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gbdt_core.data import TableOptions, as_table
-from gbdt_core.data.identifiers import is_numbering
+from gbdt_core.data.inference.identifiers import is_numbering
 from tests.core.data.learning import NOISE, codes, learn, prepare
 
 ROWS = np.arange(200)

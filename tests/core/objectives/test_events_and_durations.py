@@ -9,7 +9,7 @@ from sksurv.metrics import concordance_index_censored
 
 from gbdt_core import GBDTSurvival
 from gbdt_core.data import as_table
-from gbdt_core.data.durations import parse_duration
+from gbdt_core.data.parse.durations import parse_duration
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.evaluate import evaluate
 from gbdt_core.model.formats.stored import from_stored, to_stored

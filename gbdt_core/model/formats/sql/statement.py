@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gbdt_core.compute.sql import DIALECTS, DialectName, Query, no_sql
+from gbdt_core.codegen.sql import DIALECTS, DialectName, Query, no_sql
 from gbdt_core.data import Schema
-from gbdt_core.data.cells import shown
 from gbdt_core.data.reading import offset_reading, readings_of
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Bools, Records
-from gbdt_core.compute.sql import Query, no_sql
 from gbdt_core.model.forest import Forest
 
 MAX_NODES = 4_000_000

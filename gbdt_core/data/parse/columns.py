@@ -15,8 +15,11 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data import dates, numbers, periods, units
-from gbdt_core.data.cells import (
+from gbdt_core.data.parse import dates, numbers, periods, units
+from gbdt_core.data.parse.date_style import Period
+from gbdt_core.data.parse.symbols import PERCENT, check_symbols, find_symbols
+from gbdt_core.data.parse.zones import offset_of_text, offsets_of_series
+from gbdt_core.data.table.cells import (
     FEW_ROWS,
     MISSING,
     distinct_texts,
@@ -25,10 +28,7 @@ from gbdt_core.data.cells import (
     take,
     typed_numbers,
 )
-from gbdt_core.data.date_style import Period
-from gbdt_core.data.symbols import PERCENT, check_symbols, find_symbols
-from gbdt_core.data.table import RawColumn
-from gbdt_core.data.zones import offset_of_text, offsets_of_series
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 
 ParsedType = Literal["number", "datetime"]

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from gbdt_core.data.cells import EXACT_INTEGERS
-from gbdt_core.data.dates import bulk_dates
-from gbdt_core.data.numbers import has_codes, proves
-from gbdt_core.data.zones import has_offset
+from gbdt_core.data.parse.dates import bulk_dates
+from gbdt_core.data.parse.numbers import has_codes, proves
+from gbdt_core.data.parse.zones import has_offset
+from gbdt_core.data.table.cells import EXACT_INTEGERS
 
 _MISSING = ["", "NA"]  # as quoting and R write it; other spellings are left to inference
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import shown
-from gbdt_core.data.numbers import CURRENCY, symbol_of
-from gbdt_core.data.table import RawColumn
-from gbdt_core.data.units import split_unit
+from gbdt_core.data.parse.numbers import CURRENCY, symbol_of
+from gbdt_core.data.parse.units import split_unit
+from gbdt_core.data.table.cells import shown
+from gbdt_core.data.table.raw import RawColumn
 
 PERCENT = "%"
 _CURRENCY = re.compile(CURRENCY)

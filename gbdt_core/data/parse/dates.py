@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import unparsed_rows
+from gbdt_core.data.table.cells import unparsed_rows
 
 ORDERS = ("dmy", "mdy", "ymd")
 POSIX_LATEST_YEAR = 2068  # POSIX reads the year 68 as 2068, and 69 as 1969

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats
-from gbdt_core.data.cells import Cells, map_texts, stored_number, take, typed_numbers
-from gbdt_core.data.dates import parse_date, seconds
-from gbdt_core.data.numbers import MARKS, parse_number
-from gbdt_core.data.table import LazyColumns, Table
+from gbdt_core.data.parse.dates import parse_date, seconds
+from gbdt_core.data.parse.numbers import MARKS, parse_number
+from gbdt_core.data.table.cells import Cells, map_texts, stored_number, take, typed_numbers
+from gbdt_core.data.table.raw import LazyColumns, Table
 
 
 class MissingValues:

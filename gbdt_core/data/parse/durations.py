@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import as_list, distinct_texts, map_texts, take, typed_numbers
-from gbdt_core.data.parsing import parse, parse_complete
-from gbdt_core.data.table import RawColumn
-from gbdt_core.data.units import common_unit
+from gbdt_core.data.parse.columns import parse, parse_complete
+from gbdt_core.data.parse.units import common_unit
+from gbdt_core.data.table.cells import as_list, distinct_texts, map_texts, take, typed_numbers
+from gbdt_core.data.table.raw import RawColumn
 
 DurationUnit = Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"]
 Time = float | str | timedelta | np.timedelta64  # a duration, or a number in a model's own unit

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.zones import at_offset
+from gbdt_core.data.parse.zones import at_offset
 from gbdt_core.errors import GBDTError
 
 # Python values as from JSON or a spreadsheet, a Polars column, or numbers with NaN for missing.

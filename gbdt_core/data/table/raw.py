@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.cells import (
+from gbdt_core.data.parse.date_style import DEFAULT_STYLE, DateStyle
+from gbdt_core.data.table.cells import (
     SCALAR_TYPES,
     Cells,
     as_cells,
@@ -26,7 +27,6 @@ from gbdt_core.data.cells import (
     text_of,
     unmasked,
 )
-from gbdt_core.data.date_style import DEFAULT_STYLE, DateStyle
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 

@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.monitoring.logs import log_exception
 from app.scoring.cache import LoadedModel
 from app.settings import Settings
 from app.store import Store
 from app.store.predictions import BATCH_ROWS, Scores
 from app.store.served import day_of
+from app.telemetry.logs import log_exception
 from app.threads import STORING
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.cells import distinct_texts
+from gbdt_core.data.table.cells import distinct_texts
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
 from gbdt_core.model.drift import compare

@@ -6,7 +6,7 @@ from math import nan
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import Cells, unparsed_rows
+from gbdt_core.data.table.cells import Cells, unparsed_rows
 
 MARKS = (".", ",")
 CODE = re.compile(r"^\s*0[0-9]+\s*$")

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import text_of
-from gbdt_core.data.table import RawColumn
+from gbdt_core.data.table.cells import text_of
+from gbdt_core.data.table.raw import RawColumn
 
 N_ENDS = 12  # distinct values at each end of a column
 _MANY_VALUES = 10  # distinct ones, which show the range that a column's values have

@@ -13,11 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import distinct_texts, listed
-from gbdt_core.data.identifiers import is_named_like_code
-from gbdt_core.data.parsing import ParsedColumn
-from gbdt_core.data.table import RawColumn
-from gbdt_core.data.units import count_units, split_unit
+from gbdt_core.data.inference.identifiers import is_named_like_code
+from gbdt_core.data.parse.columns import ParsedColumn
+from gbdt_core.data.parse.units import count_units, split_unit
+from gbdt_core.data.table.cells import distinct_texts, listed
+from gbdt_core.data.table.raw import RawColumn
 
 # Up to this many distinct numbers may as well be levels.
 PLAIN_DISTINCT = 20

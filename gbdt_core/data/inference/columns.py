@@ -10,8 +10,19 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data import placeholders
-from gbdt_core.data.cells import (
+from gbdt_core.data.inference import placeholders
+from gbdt_core.data.inference.dates import as_instants, find_form, settle_style
+from gbdt_core.data.inference.identifiers import UNIQUE_SHARE, are_ids, may_hold_ids
+from gbdt_core.data.inference.leakage import LeakageDetector
+from gbdt_core.data.inference.mixtures import MOST_SPELLINGS, Mixture, check_one_unit, is_word
+from gbdt_core.data.options import Roles, TableOptions
+from gbdt_core.data.parse.columns import ParsedColumn, ParsedType, parse, resolve
+from gbdt_core.data.parse.dates import parse_date
+from gbdt_core.data.parse.levels import UNSEEN, Levels, find_levels
+from gbdt_core.data.parse.numbers import has_codes, parse_number
+from gbdt_core.data.parse.units import common_unit
+from gbdt_core.data.schema import Column, ColumnType, Schema, Target
+from gbdt_core.data.table.cells import (
     MISSING,
     Cells,
     as_list,
@@ -22,19 +33,8 @@ from gbdt_core.data.cells import (
     text_of,
     typed_numbers,
 )
-from gbdt_core.data.date_inference import as_instants, find_form, settle_style
-from gbdt_core.data.dates import parse_date
-from gbdt_core.data.identifiers import UNIQUE_SHARE, are_ids, may_hold_ids
-from gbdt_core.data.leakage import LeakageDetector
-from gbdt_core.data.levels import UNSEEN, Levels, find_levels
-from gbdt_core.data.mixtures import MOST_SPELLINGS, Mixture, check_one_unit, is_word
-from gbdt_core.data.numbers import has_codes, parse_number
-from gbdt_core.data.options import Roles, TableOptions
-from gbdt_core.data.parsing import ParsedColumn, ParsedType, parse, resolve
-from gbdt_core.data.schema import Column, ColumnType, Schema, Target
-from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.table.raw import RawColumn, Table
 from gbdt_core.data.text import Texts, are_phrases
-from gbdt_core.data.units import common_unit
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 

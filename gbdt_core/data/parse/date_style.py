@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.dates import POSIX_LATEST_YEAR, iso_date
-from gbdt_core.data.zones import offsets_at, to_local, to_utc
+from gbdt_core.data.parse.dates import POSIX_LATEST_YEAR, iso_date
+from gbdt_core.data.parse.zones import offsets_at, to_local, to_utc
 
 # How dates are written as numbers. A serial counts days, as a spreadsheet does.
 Digits = Literal["yyyymm", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss", "serial"]

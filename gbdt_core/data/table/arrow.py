@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import types
 
-from gbdt_core.data.zones import at_offset, fixed_offset
+from gbdt_core.data.parse.zones import at_offset, fixed_offset
 
 # pandas and Dask store their row labels under such names, and hide them again when they read.
 _INDEX_NAMES = ("__index_level_", "__null_dask_index__")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from app.scoring.plots import as_html, bars, lines
+from app.report.plots import as_html, bars, lines
 from app.store.records import Record
 from gbdt_core.compute.rounding import rounded_outwards
 from gbdt_core.data import Column
-from gbdt_core.data.dates import iso_date
+from gbdt_core.data.parse.dates import iso_date
 from gbdt_core.errors import summarise
 from gbdt_core.model import Model
 from gbdt_core.model.explain import effects

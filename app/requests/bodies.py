@@ -50,7 +50,7 @@ from app.readers.options import (
 from app.readers.text import size_of
 from app.threads import ANALYSING, Pool
 from gbdt_core.data import Schema, Table, TableOptions
-from gbdt_core.data.cells import shown
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 

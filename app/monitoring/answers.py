@@ -16,7 +16,7 @@ from app.scoring.cache import LoadedModel
 from app.store import Store
 from app.store.predictions import BATCH_ROWS, Outcome, Predictions
 from gbdt_core.data import Table, Targets, labelled
-from gbdt_core.data.cells import distinct_texts, listed
+from gbdt_core.data.table.cells import distinct_texts, listed
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
 from gbdt_core.model.drift import compare, require_profile

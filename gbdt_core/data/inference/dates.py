@@ -10,20 +10,28 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.cells import FEW_ROWS, MISSING, Cells, as_list, distinct_texts, take, text_of
-from gbdt_core.data.date_style import DateStyle, Digits, Period
-from gbdt_core.data.dates import ORDERS
-from gbdt_core.data.mixtures import is_word
-from gbdt_core.data.parsing import ParsedColumn, parse, place_in_zone
-from gbdt_core.data.periods import (
+from gbdt_core.data.inference.mixtures import is_word
+from gbdt_core.data.parse.columns import ParsedColumn, parse, place_in_zone
+from gbdt_core.data.parse.date_style import DateStyle, Digits, Period
+from gbdt_core.data.parse.dates import ORDERS
+from gbdt_core.data.parse.periods import (
     SERIAL_OF_1970,
     digit_numbers,
     digits_of,
     from_digits,
     parse_period,
 )
-from gbdt_core.data.table import RawColumn, words_of
-from gbdt_core.data.zones import zone_name, zone_with_offsets
+from gbdt_core.data.parse.zones import zone_name, zone_with_offsets
+from gbdt_core.data.table.cells import (
+    FEW_ROWS,
+    MISSING,
+    Cells,
+    as_list,
+    distinct_texts,
+    take,
+    text_of,
+)
+from gbdt_core.data.table.raw import RawColumn, words_of
 
 _DAY = 86_400
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "dateofbirth", "born", "dob", "geburtsdatum"}

@@ -7,9 +7,9 @@ from math import nan
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.cells import Cells, map_texts, typed_numbers
-from gbdt_core.data.date_style import Digits, Period
-from gbdt_core.data.dates import MONTHS, POSIX_LATEST_YEAR, full_year
+from gbdt_core.data.parse.date_style import Digits, Period
+from gbdt_core.data.parse.dates import MONTHS, POSIX_LATEST_YEAR, full_year
+from gbdt_core.data.table.cells import Cells, map_texts, typed_numbers
 
 SERIAL_OF_1970 = 25_569
 # Serials from 1927 to 2099. A smaller number is more likely a year or a count.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from gbdt_core.data.numbers import CODE, parse_number
+from gbdt_core.data.parse.numbers import CODE, parse_number
 
 # A unit starts with a letter or a degree sign, and has no digit but a last power, as in m2.
 _WITH_UNIT = re.compile(

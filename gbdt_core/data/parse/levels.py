@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.data.cells import (
+from gbdt_core.data.table.cells import (
     MISSING,
     NEVER_A_LEVEL,
     TRUTH,
@@ -22,7 +22,7 @@ from gbdt_core.data.cells import (
     map_texts,
     text_of,
 )
-from gbdt_core.data.table import fold
+from gbdt_core.data.table.raw import fold
 
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")

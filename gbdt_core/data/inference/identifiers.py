@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.table import RawColumn, Table
+from gbdt_core.data.table.raw import RawColumn, Table
 
 UNIQUE_SHARE = 0.9  # of a column's values must differ for it to be an id
 _FEWEST_IDS = 8

@@ -1,0 +1,1 @@
+"""The report on a model, which is one HTML file."""

@@ -1,0 +1,1 @@
+"""From an HTTP request to its options and its tables."""

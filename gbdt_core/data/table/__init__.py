@@ -1,0 +1,1 @@
+"""A table as it arrived: named columns of cells that have no types yet."""
