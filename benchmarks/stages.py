@@ -19,7 +19,7 @@ from gbdt_core.features.columns import Identity
 from gbdt_core.model.predict import Predictor
 from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 from gbdt_core.tree.histogram import build_histogram
 from gbdt_core.tree.nodes import NODE, start_node
@@ -47,7 +47,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     features = Features(map(Identity, range(n_columns)))
     data = BinnedMatrix.of(TrainingMatrix(features, x, Targets(y)), None, 255, pool)
     run = Run(LocalRows(data, loss, settings, pool), settings)
-    predictor = Predictor(run.finish(Monitor(None, None)))
+    predictor = Predictor(run.finish(Progress()))
 
     tree_params = TreeParams(settings, loss, n_rows, n_columns)
     tree_params.start_tree(GradientSums(np.abs(y).sum(), n_rows, (y**2).sum()))

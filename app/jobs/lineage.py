@@ -15,7 +15,7 @@ from app.store.files import damaged_file_error
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.formats.exchange import read_model, write_model
-from gbdt_core.training import Given
+from gbdt_core.training import Extras
 from gbdt_core.training.retraining import check_added_trees, repeated_options
 
 _PARENT, _EARLIER = "parent.json", "earlier-model.json"
@@ -70,11 +70,11 @@ def with_earlier_model(
     return options.model_copy(update={"params": params})
 
 
-def read_lineage(folder: Path, limits: Limits) -> tuple[Given, str | None]:
+def read_lineage(folder: Path, limits: Limits) -> tuple[Extras, str | None]:
     """Return what a job's training is given, and the id of the model that it retrains."""
     earlier = parent = None
     if (folder / _EARLIER).exists():
         earlier = read_model((folder / _EARLIER).read_bytes(), "json", None, limits)
     if (folder / _PARENT).exists():
         parent = _Parent.model_validate_json((folder / _PARENT).read_bytes())
-    return Given(earlier, chosen=parent.chosen if parent else None), parent.id if parent else None
+    return Extras(earlier, chosen=parent.chosen if parent else None), parent.id if parent else None

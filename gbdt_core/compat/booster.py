@@ -21,7 +21,7 @@ from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.model import explain
 from gbdt_core.model.forest import fingerprint
 from gbdt_core.objectives.registry import restore_objective, store_objective
-from gbdt_core.training import Progress, TrainParams
+from gbdt_core.training import ProgressUpdate, TrainParams
 
 _ESTIMATORS = {"regression": GBDTRegressor, "classification": GBDTClassifier, "ranking": GBDTRanker}
 
@@ -256,7 +256,7 @@ class _Listener:
     def __init__(self, booster: Booster, settings: Settings) -> None:
         self._booster, self._settings = booster, settings
 
-    def __call__(self, progress: Progress) -> bool:
+    def __call__(self, progress: ProgressUpdate) -> bool:
         booster, n_rounds = self._booster, self._settings.params["n_estimators"]
         now = Round(booster, {}, progress.round, 0, n_rounds, booster.results)
         try:

@@ -40,7 +40,7 @@ from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.stored import from_stored, to_stored
 from gbdt_core.objectives.custom import LossFunction
 from gbdt_core.objectives.watching import MetricFunction
-from gbdt_core.training import Given, TrainOptions, TrainParams, train
+from gbdt_core.training import Extras, TrainOptions, TrainParams, train
 from gbdt_core.training.progress import Listener
 
 
@@ -295,14 +295,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Return the fields of `Names` that make another library's model one of this class's."""
         return {}
 
-    def _given(self) -> Given:
+    def _given(self) -> Extras:
         """Return those of the parameters that options cannot hold."""
         source, earlier = self.continue_from, None
         if source is not None:
             is_fitted = hasattr(source, "_fitted_model")
             earlier = source._fitted_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr]
         loss, metric = self.loss, self.metric
-        return Given(
+        return Extras(
             earlier, loss if callable(loss) else None, metric if callable(metric) else None
         )
 

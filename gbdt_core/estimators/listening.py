@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 from tqdm import tqdm
 
-from gbdt_core.training.progress import Listener, Progress
+from gbdt_core.training.progress import Listener, ProgressUpdate
 
 _LAYOUT = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -20,7 +20,7 @@ def listening(shows_bar: bool, callbacks: Sequence[Listener]) -> Iterator[Listen
     latest = None
     with tqdm(total=100, bar_format=_LAYOUT) if shows_bar else nullcontext() as bar:
 
-        def listen(progress: Progress) -> bool:
+        def listen(progress: ProgressUpdate) -> bool:
             nonlocal latest
             if progress is latest:
                 return False

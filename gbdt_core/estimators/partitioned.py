@@ -12,7 +12,7 @@ from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data, to_column, to_table
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
-from gbdt_core.training import Given, TrainOptions, train
+from gbdt_core.training import Extras, TrainOptions, train
 from gbdt_core.training.progress import Listener
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -50,7 +50,7 @@ def train_on_cluster(
     options: TrainOptions,
     validation: Rows | None,
     progress: Listener | None,
-    given: Given,
+    given: Extras,
 ) -> Model:
     """Train a model on the cluster of the current Dask client."""
     import distributed
@@ -61,7 +61,7 @@ def train_on_cluster(
     from gbdt_core.backends.dask.scope import check_scope
 
     check_scope(options, options.params)
-    if given != Given():
+    if given != Extras():
         message = (
             "A cluster takes no function as loss or metric, and no continue_from. Leave it out."
         )

@@ -30,8 +30,8 @@ from gbdt_core.training.kinds import (
     kinds_to_try,
 )
 from gbdt_core.training.plain import check_size, chosen_params
-from gbdt_core.training.problem import FittedForest, Problem, raw_scores
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import FittedForest, TrainingProblem, raw_scores
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.validation import Candidate, Trial, ValidationPlan, run_trials
 from gbdt_core.tree.bins import LEVELS_PER_FEATURE
 
@@ -46,22 +46,24 @@ _PILOT_RATE, _PILOT_PATIENCE = 0.16, 20
 _LEAST_RATE = 0.03
 
 
-def fit_auto(problem: Problem, monitor: Monitor) -> FittedForest:
+def fit_auto(problem: TrainingProblem, progress: Progress) -> FittedForest:
     """Choose every param that was not given by validation, and return the blended forest."""
     plan, objective = _plan_validation(problem), problem.objective
     with one_blas_thread():
-        trials, is_final_rate = _search(problem, plan, monitor)
+        trials, is_final_rate = _search(problem, plan, progress)
         weights, raw = _blend(plan, trials)
         kept = {kind: trials[kind] for kind in weights}
         params = [_final_params(plan, trial, is_final_rate, len(kept)) for trial in kept.values()]
-        parts = _refit(problem, plan, kept, params, monitor)
+        parts = _refit(problem, plan, kept, params, progress)
     leading = next(iter(kept.values()))
     centre = leading.held_out_scores(n_rounds=0)
     calibration = blend.calibrate(raw, centre, objective, plan.weighted_targets)
     return _assembled(plan, leading, weights, parts, calibration, raw)
 
 
-def fit_as_before(problem: Problem, chosen: dict[str, Any], monitor: Monitor) -> FittedForest:
+def fit_as_before(
+    problem: TrainingProblem, chosen: dict[str, Any], progress: Progress
+) -> FittedForest:
     """Fit the blend that an earlier model has `chosen`.
 
     It is validated, but nothing is searched.
@@ -69,12 +71,12 @@ def fit_as_before(problem: Problem, chosen: dict[str, Any], monitor: Monitor) ->
     plan, kinds = _plan_validation(problem), kinds_as_before(problem, chosen.get("blend"))
     for params, _ in kinds.values():
         check_size(params, problem)
-    monitor.begin("cross-validating", until=0.7)
+    progress.begin("cross-validating", until=0.7)
     with one_blas_thread():
         variants = plan.bin(partial(_matrices, problem, list(kinds)), params.max_bins)
         candidates = [Candidate(each, variants[k.is_derived]) for k, (each, _) in kinds.items()]
-        trials = dict(zip(kinds, run_trials(problem, candidates, monitor), strict=True))
-        parts = _refit(problem, plan, trials, [each for each, _ in kinds.values()], monitor)
+        trials = dict(zip(kinds, run_trials(problem, candidates, progress), strict=True))
+        parts = _refit(problem, plan, trials, [each for each, _ in kinds.values()], progress)
     total = sum(weight for _, weight in kinds.values())
     weights = {kind: weight / total for kind, (_, weight) in kinds.items()}
     raw = np.sum(
@@ -108,7 +110,7 @@ def _assembled(
     )
 
 
-def _plan_validation(problem: Problem) -> ValidationPlan:
+def _plan_validation(problem: TrainingProblem) -> ValidationPlan:
     if validation := problem.backend.validation:
         return ValidationPlan.of_table(problem, validation)
     if problem.params.folds:
@@ -116,7 +118,9 @@ def _plan_validation(problem: Problem) -> ValidationPlan:
     return ValidationPlan.of_folds(problem, _FOLDS, effort_of(problem.params).held_out_rows)
 
 
-def _matrices(problem: Problem, kinds: list[Kind], rows: Ints | None) -> list[TrainingMatrix]:
+def _matrices(
+    problem: TrainingProblem, kinds: list[Kind], rows: Ints | None
+) -> list[TrainingMatrix]:
     """Return the matrix of the examples at `rows`, and then that with derived inputs if needed."""
     of_words = fit_word_scores if problem.params.derives_inputs else fit_text_scores
     matrix = problem.fit_features((*_FITTERS, of_words), rows)
@@ -125,7 +129,7 @@ def _matrices(problem: Problem, kinds: list[Kind], rows: Ints | None) -> list[Tr
 
 
 def _search(
-    problem: Problem, plan: ValidationPlan, monitor: Monitor
+    problem: TrainingProblem, plan: ValidationPlan, progress: Progress
 ) -> tuple[dict[Kind, Trial], bool]:
     """Return the kinds' trials, and whether those ran at the learning rate that the model keeps."""
     effort, kinds = effort_of(problem.params), kinds_to_try(problem)
@@ -135,23 +139,23 @@ def _search(
 
     def run(tried: dict[Kind, BoostingParams]) -> dict[Kind, Trial]:
         candidates = [Candidate(each, variants[kind.is_derived]) for kind, each in tried.items()]
-        return dict(zip(tried, run_trials(problem, candidates, monitor), strict=True))
+        return dict(zip(tried, run_trials(problem, candidates, progress), strict=True))
 
     # Refitting on all rows takes about as long as two folds.
     n_folds, has_validation = len(plan.folds), problem.backend.has_validation
     share = 1 if has_validation else n_folds / (n_folds + 2)
     if problem.params.learning_rate or not effort.rounds_aimed_at:
-        monitor.begin("searching", until=share)
+        progress.begin("searching", until=share)
         return run(kinds), True
     runs_again = effort.validates_again or has_validation
-    monitor.begin("piloting", until=share / 3 if runs_again else share, deadline=share)
+    progress.begin("piloting", until=share / 3 if runs_again else share, deadline=share)
     pilots = run({kind: _as_pilot(params) for kind, params in kinds.items()})
-    if monitor.out_of_time() or not runs_again:
+    if progress.out_of_time() or not runs_again:
         return pilots, False
-    monitor.begin("searching", until=share)
+    progress.begin("searching", until=share)
     rates = {kind: _slower(problem, pilots[kind]).learning_rate for kind in _blend(plan, pilots)[0]}
     trials = run({kind: replace(kinds[kind], learning_rate=rate) for kind, rate in rates.items()})
-    if monitor.cut_short:  # a finished pilot may well beat a slow run that was stopped
+    if progress.cut_short:  # a finished pilot may well beat a slow run that was stopped
         return {
             kind: min(trials[kind], pilots[kind], key=lambda t: t.loss) for kind in trials
         }, True
@@ -178,7 +182,7 @@ def _as_pilot(params: BoostingParams) -> BoostingParams:
     )
 
 
-def _slower(problem: Problem, pilot: Trial) -> BoostingParams:
+def _slower(problem: TrainingProblem, pilot: Trial) -> BoostingParams:
     """Return a pilot's params with a lower rate, and the rounds that go as far at that rate."""
     aim = effort_of(problem.params).rounds_aimed_at / np.sqrt(problem.objective.n_outputs)
     distance = _PILOT_RATE * pilot.n_rounds
@@ -200,16 +204,16 @@ def _final_params(
 
 
 def _refit(
-    problem: Problem,
+    problem: TrainingProblem,
     plan: ValidationPlan,
     kept: dict[Kind, Trial],
     params: list[BoostingParams],
-    monitor: Monitor,
+    progress: Progress,
 ) -> list[tuple[Forest, BoostingParams]]:
     """Refit on all rows. A fold's forests serve if they saw them all, or if the refit fails."""
-    monitor.begin("refitting", until=1)
+    progress.begin("refitting", until=1)
     fold, trials = 0, list(kept.values())
-    if not problem.backend.has_validation and not monitor.out_of_time():
+    if not problem.backend.has_validation and not progress.out_of_time():
         pool = problem.backend.pool
         matrices, max_bins = _matrices(problem, list(kept), None), trials[0].params.max_bins
         variants = {kind.is_derived for kind in kept}
@@ -218,7 +222,7 @@ def _refit(
         candidates = [
             Candidate(p, [binned[k.is_derived]]) for p, k in zip(params, kept, strict=True)
         ]
-        refits = run_trials(problem, candidates, monitor)
+        refits = run_trials(problem, candidates, progress)
         if all(refit.history.is_over for refit in refits):
             fold = _best_whole_fold(plan, trials[0])
             if not any(_has_stalled(r, t, fold) for r, t in zip(refits, trials, strict=True)):
@@ -244,7 +248,7 @@ def _has_stalled(refit: Trial, trial: Trial, fold: int) -> bool:
 
 
 def _choices(
-    problem: Problem,
+    problem: TrainingProblem,
     weights: dict[Kind, float],
     parts: list[tuple[Forest, BoostingParams]],
     calibration: blend.Calibration,

@@ -18,8 +18,8 @@ from gbdt_core.features.score_fitting import fit_scores
 from gbdt_core.features.target_statistics import MANY_LEVELS
 from gbdt_core.model.forest import Forest
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.problem import Problem
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import TrainingProblem
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 
 _FIRST_TREES, _FIRST_ROWS = 30, 12_000
@@ -31,7 +31,9 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], _LIBRARIES.limit(limits=1, user_api="blas"))
 
 
-def with_derived(problem: Problem, matrix: TrainingMatrix, rows: Ints | None) -> TrainingMatrix:
+def with_derived(
+    problem: TrainingProblem, matrix: TrainingMatrix, rows: Ints | None
+) -> TrainingMatrix:
     """Return the matrix of the examples at `rows`, or of all, with pairs and scores added."""
     more = problem.fit_features(
         (fit_pairs, fit_scores), rows, _gains(_first_trees(problem, matrix))
@@ -42,7 +44,7 @@ def with_derived(problem: Problem, matrix: TrainingMatrix, rows: Ints | None) ->
     return TrainingMatrix(features, inputs, matrix.targets, constraints, matrix.bin_weight)
 
 
-def _first_trees(problem: Problem, matrix: TrainingMatrix) -> Forest:
+def _first_trees(problem: TrainingProblem, matrix: TrainingMatrix) -> Forest:
     rows, pool = pick_rows(len(matrix.targets), _FIRST_ROWS), ThreadPool(1)
     sample = TrainingMatrix(
         matrix.features, matrix.inputs[rows], matrix.targets.take(rows), matrix.constraints
@@ -58,9 +60,7 @@ def _first_trees(problem: Problem, matrix: TrainingMatrix) -> Forest:
         cautious_leaves=True,
     )
     binned = BinnedMatrix.of(sample, None, 32, pool)
-    return Run(LocalRows(binned, problem.objective, params, pool), params).finish(
-        Monitor(None, None)
-    )
+    return Run(LocalRows(binned, problem.objective, params, pool), params).finish(Progress())
 
 
 def _gains(forest: Forest) -> dict[tuple[int, ...], float]:

@@ -25,8 +25,8 @@ from gbdt_core.model.forecaster import Examples, Forecaster
 from gbdt_core.model.forecasts import Forecast, forecast_metrics
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.training import pipeline
-from gbdt_core.training.pipeline import Given, TrainOptions
-from gbdt_core.training.progress import Listener, Progress
+from gbdt_core.training.pipeline import Extras, TrainOptions
+from gbdt_core.training.progress import Listener, ProgressUpdate
 
 _MOST_EXAMPLES, _MOST_ORIGINS, _MOST_BACKTESTED = 300_000, 100_000, 100_000
 _OTHER_OPTIONS = ("targets", "weight", "offset", "group", "event", "trace", "threshold")
@@ -34,7 +34,11 @@ _OTHER_PARAMS = ("folds", "effort", "metric", "continue_from", "quantiles", "cla
 
 
 def train_forecast(
-    backend: Backend, options: TrainOptions, limits: Limits, progress: Listener | None, given: Given
+    backend: Backend,
+    options: TrainOptions,
+    limits: Limits,
+    progress: Listener | None,
+    given: Extras,
 ) -> Model:
     """Train one model for all the series of a table, with the step ahead among its inputs."""
     table = _check_request(backend, options, given)
@@ -51,7 +55,7 @@ def train_forecast(
         return examples, panel.values[at + steps]
 
     def fit(train: Dataset, validation: Dataset | None, settings: dict[str, Any]) -> Model:
-        def report(now: Progress) -> object:
+        def report(now: ProgressUpdate) -> object:
             stage, start = ("backtesting", 0) if validation else ("refitting", 0.5)
             return progress and progress(
                 replace(now, stage=stage, fraction=start + now.fraction / 2)
@@ -60,7 +64,7 @@ def train_forecast(
         seconds = options.params.time_limit and options.params.time_limit / 2
         params = options.params.model_copy(update=settings | {"time_limit": seconds})
         examples = ExamplesBackend(train, validation, n_threads)
-        return pipeline.train(examples, TrainOptions(params=params), limits=limits, progress=report)
+        return pipeline.train(examples, TrainOptions(params=params), limits=limits, listener=report)
 
     everywhere, is_last_early = (
         np.ones(len(is_early), bool),
@@ -113,11 +117,13 @@ def train_forecast(
     )
 
 
-def _check_request(backend: Backend, options: TrainOptions, given: Given) -> Table:
+def _check_request(backend: Backend, options: TrainOptions, given: Extras) -> Table:
     """Refuse, by name, what a forecast cannot take, and return the table."""
     refused = [name for name in _OTHER_OPTIONS if getattr(options, name)]
     refused += [name for name in _OTHER_PARAMS if getattr(options.params, name)]
-    refused += ["a validation table"] * backend.has_validation + ["a function"] * (given != Given())
+    refused += ["a validation table"] * backend.has_validation + ["a function"] * (
+        given != Extras()
+    )
     refused += ["a text column"] * ("text" in (options.types or {}).values())
     if refused or not isinstance(backend, LocalBackend):
         message = (

@@ -15,7 +15,7 @@ from gbdt_core.model.predict import Predictor
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.regression import Gamma
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 
 MAX_HELD_OUT_ROWS = 20_000  # intervals are learnt from this many at most
@@ -46,7 +46,7 @@ def fit_intervals(
         matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]))
         binned = BinnedMatrix.of(matrix, None, _PARAMS.max_bins, pool)
         run = Run(LocalRows(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
-        return run.finish(Monitor(None, None))
+        return run.finish(Progress())
 
     everything = np.arange(len(held_out))
     halves = np.array_split(everything, 2) if len(held_out) > 1 else [everything] * 2

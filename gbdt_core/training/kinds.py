@@ -9,7 +9,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.features.target_statistics import MANY_LEVELS
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.training.plain import given_params
-from gbdt_core.training.problem import Problem
+from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.tree.bins import LEVELS_PER_FEATURE
 
 MAX_ROUNDS = 1_000  # of one kind
@@ -48,7 +48,7 @@ def effort_of(params: Params) -> Effort:
     return _EFFORTS[params.effort or DEFAULT_EFFORT]
 
 
-def kinds_to_try(problem: Problem) -> dict[Kind, BoostingParams]:
+def kinds_to_try(problem: TrainingProblem) -> dict[Kind, BoostingParams]:
     """Return the params of each kind. Whatever the user gave holds for all of them."""
     params, effort, shapes = problem.params, effort_of(problem.params), _shapes(problem)
     kinds = [Kind(shape, False) for shape in effort.shapes]
@@ -61,7 +61,9 @@ def kinds_to_try(problem: Problem) -> dict[Kind, BoostingParams]:
     return {kind: _as_given(shapes[kind.shape], params) for kind in kinds}
 
 
-def kinds_as_before(problem: Problem, blend: object) -> dict[Kind, tuple[BoostingParams, float]]:
+def kinds_as_before(
+    problem: TrainingProblem, blend: object
+) -> dict[Kind, tuple[BoostingParams, float]]:
     """Return the params and the weight of each part that a model's `chosen.blend` lists."""
     shapes, found = _shapes(problem), {}
     try:
@@ -83,7 +85,7 @@ class _Part(Params, extra="ignore"):
     is_derived: bool = Field(False, alias="derived_inputs")
 
 
-def _shapes(problem: Problem) -> dict[str, BoostingParams]:
+def _shapes(problem: TrainingProblem) -> dict[str, BoostingParams]:
     n_rows, objective = len(problem.data), problem.objective
     common = BoostingParams(
         n_estimators=max(50, min(MAX_ROUNDS, _MAX_TREES // objective.n_outputs)),

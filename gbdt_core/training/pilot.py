@@ -8,15 +8,15 @@ from gbdt_core.backends.local import BinnedMatrix, LocalRows
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.plain import FITTERS
-from gbdt_core.training.problem import Problem, raw_scores
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import TrainingProblem, raw_scores
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 
 _MOST_ROWS = 20_000
 _PARAMS = BoostingParams(n_estimators=60, learning_rate=0.3, max_leaves=16, cautious_leaves=True)
 
 
-def after_pilot(problem: Problem) -> Objective:
+def after_pilot(problem: TrainingProblem) -> Objective:
     """Return the problem's objective, after a look at held-out residuals if it needs one."""
     objective, pool = problem.objective, problem.backend.pool
     if (pilot := objective.pilot(problem.params)) is None:
@@ -29,7 +29,7 @@ def after_pilot(problem: Problem) -> Objective:
     params = replace(_PARAMS, min_samples_leaf=min(max(len(train) // 50, 1), 20))
     matrix = replace(problem, objective=pilot).fit_features(FITTERS, train)
     binned = BinnedMatrix.of(matrix, None, params.max_bins, pool)
-    forest = Run(LocalRows(binned, pilot, params, pool), params).finish(Monitor(None, None))
+    forest = Run(LocalRows(binned, pilot, params, pool), params).finish(Progress())
     data = problem.data.take(held_out)
     residuals = data.targets.labels - pilot.response(raw_scores(forest, data))
     return objective.with_residuals(residuals, data.targets.weight)

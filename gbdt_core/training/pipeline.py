@@ -28,8 +28,8 @@ from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.pilot import after_pilot
 from gbdt_core.training.plain import fit_plain
-from gbdt_core.training.problem import FittedForest, Problem, raw_scores
-from gbdt_core.training.progress import Listener, Monitor
+from gbdt_core.training.problem import FittedForest, TrainingProblem, raw_scores
+from gbdt_core.training.progress import Listener, Progress
 from gbdt_core.training.run import History
 from gbdt_core.training.sampled import fit_auto_on_sample
 from gbdt_core.training.trace import check_trace, trace_rounds
@@ -69,7 +69,7 @@ class TrainOptions(TableOptions):
 
 
 @dataclass(frozen=True)
-class Given:
+class Extras:
     """What a training takes that options cannot hold."""
 
     earlier: Model | None = None  # the model that `continue_from` names
@@ -83,25 +83,25 @@ def train(
     options: TrainOptions,
     *,
     limits: Limits = DEFAULT_LIMITS,
-    progress: Listener | None = None,
-    given: Given | None = None,
+    listener: Listener | None = None,
+    given: Extras | None = None,
 ) -> Model:
     """Train a model on the tables that a backend holds.
 
     The same tables and options give the same model on any number of threads or machines.
-    `progress` hears of every round, as a `Monitor`'s listener does.
+    `listener` hears of every round, as a `Progress`'s listener does.
     """
-    monitor, given = Monitor(progress, options.params.time_limit), given or Given()
+    progress, given = Progress(listener, options.params.time_limit), given or Extras()
     with backend.pool:
         problem = _build_problem(backend, options, limits, given)
-        monitor.rising = problem.rising
+        progress.rising = problem.rising
         if options.params.mode == "plain":
-            fitted = fit_plain(problem, monitor)
+            fitted = fit_plain(problem, progress)
         elif given.chosen and backend.holds_rows:
-            fitted = fit_as_before(problem, given.chosen, monitor)
+            fitted = fit_as_before(problem, given.chosen, progress)
         else:
-            fitted = (fit_auto if backend.holds_rows else fit_auto_on_sample)(problem, monitor)
-        model = _build_model(problem, options, fitted, monitor)
+            fitted = (fit_auto if backend.holds_rows else fit_auto_on_sample)(problem, progress)
+        model = _build_model(problem, options, fitted, progress)
     return _after(given.earlier, model, limits) if given.earlier else model
 
 
@@ -121,8 +121,8 @@ def warm_up(is_thorough: bool = True) -> None:
 
 
 def _build_problem(
-    backend: Backend, options: TrainOptions, limits: Limits, given: Given
-) -> Problem:
+    backend: Backend, options: TrainOptions, limits: Limits, given: Extras
+) -> TrainingProblem:
     params = options.params
     if earlier := given.earlier:
         _check_earlier(earlier, options)
@@ -142,7 +142,7 @@ def _build_problem(
     elif params.metric not in (None, objective.metric):
         watched = Watched.named(str(params.metric), objective, examples.targets)
     constraints = Constraints.from_params(params, examples.schema)
-    problem = Problem(backend, examples, objective, params, limits, constraints, watched)
+    problem = TrainingProblem(backend, examples, objective, params, limits, constraints, watched)
     n_scores = backend.n_rows * objective.n_outputs if backend.holds_rows else 0
     what = f"Training would hold {3 * n_scores:,} scores, gradients and hessians"
     limits.check("max_cells", 3 * n_scores, what, "Use fewer rows, classes or targets")
@@ -151,7 +151,7 @@ def _build_problem(
     return replace(problem, objective=after_pilot(problem))
 
 
-def _objective(table: Dataset, params: Params, given: Given) -> Objective:
+def _objective(table: Dataset, params: Params, given: Extras) -> Objective:
     """Return the objective that the params ask for. An earlier model's is the default."""
     target, earlier = table.schema.target, given.earlier and given.earlier.objective
     if earlier and not (params.loss or params.quantiles):
@@ -206,7 +206,7 @@ def _after(earlier: Model, model: Model, limits: Limits) -> Model:
 
 
 def _build_model(
-    problem: Problem, options: TrainOptions, fitted: FittedForest, monitor: Monitor
+    problem: TrainingProblem, options: TrainOptions, fitted: FittedForest, progress: Progress
 ) -> Model:
     schema = replace(problem.data.schema, target=problem.objective.target)
     params = options.params
@@ -240,7 +240,7 @@ def _build_model(
             "options": options.as_given(),
             "fingerprint": fingerprint(schema, forest, objective),
         },
-        warnings=training_warnings(problem, table, monitor.cut_short and not monitor.was_stopped),
+        warnings=training_warnings(problem, table, progress.cut_short and not progress.was_stopped),
         history=_history(problem, history),
         trace=trace_rounds(problem, forest) if options.trace else None,
         held_out=shown,
@@ -249,7 +249,7 @@ def _build_model(
     return Model(schema, forest, objective, report, intervals, background, profile)
 
 
-def _with_weights(problem: Problem, forest: Forest) -> Forest:
+def _with_weights(problem: TrainingProblem, forest: Forest) -> Forest:
     """Return a forest with its nodes' weights, unless its covers count every row once already."""
     params, backend, features = problem.params, problem.backend, forest.features
     is_plain = params.mode == "plain" and params.subsample in (None, 1) and not features.word_scores
@@ -265,14 +265,14 @@ def _with_weights(problem: Problem, forest: Forest) -> Forest:
     )
 
 
-def _chosen_for_objective(problem: Problem) -> dict[str, Any]:
+def _chosen_for_objective(problem: TrainingProblem) -> dict[str, Any]:
     """Return the loss and those of its params that were left to us."""
     objective, given = problem.objective, problem.params
     own = {"loss": objective.loss, **objective.params}
     return {name: own[name] for name, value in given if value is None and name in own}
 
 
-def _history(problem: Problem, history: History) -> dict[str, Any]:
+def _history(problem: TrainingProblem, history: History) -> dict[str, Any]:
     pairs = zip((history.train, history.validation), problem.rising, strict=True)
     train, validation = ([as_reported(loss, rises) for loss in losses] for losses, rises in pairs)
     watched = {"validation_metric": problem.watched.name} if problem.watched else {}

@@ -9,15 +9,15 @@ from gbdt_core.features.calendar import fit_calendar_parts
 from gbdt_core.features.columns import fit_columns
 from gbdt_core.features.word_fitting import fit_text_scores
 from gbdt_core.params import MAX_LEAVES, BoostingParams, Params
-from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, Problem, raw_scores
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, TrainingProblem, raw_scores
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 from gbdt_core.training.validation import Candidate, ValidationPlan, run_trials
 
 FITTERS = (fit_columns, fit_calendar_parts, fit_text_scores)
 
 
-def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
+def fit_plain(problem: TrainingProblem, progress: Progress) -> FittedForest:
     """Boost `n_estimators` rounds. With `folds`, cross-validate those params first."""
     backend, given = problem.backend, problem.params
     _check_params(given, backend.has_validation)
@@ -26,14 +26,14 @@ def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
     check_size(params, problem)
     chosen = chosen_params(params, given)
     if given.folds:
-        monitor.begin("cross-validating", until=1 - 1 / given.folds)
+        progress.begin("cross-validating", until=1 - 1 / given.folds)
         plan = ValidationPlan.of_folds(problem, given.folds)
         [folds] = plan.bin(lambda rows: [problem.fit_features(FITTERS, rows)], params.max_bins)
-        [trial] = run_trials(problem, [Candidate(params, folds)], monitor)
+        [trial] = run_trials(problem, [Candidate(params, folds)], progress)
         params = replace(params, n_estimators=trial.n_rounds)
 
-    monitor.begin("training", until=1)
-    fitted = fit_all_rows(problem, params, chosen, monitor)
+    progress.begin("training", until=1)
+    fitted = fit_all_rows(problem, params, chosen, progress)
     if not given.folds:
         return fitted
     fitted.history.validation = trial.history.validation[: len(fitted.history)]
@@ -43,12 +43,12 @@ def fit_plain(problem: Problem, monitor: Monitor) -> FittedForest:
 
 
 def fit_all_rows(
-    problem: Problem, params: BoostingParams, chosen: dict[str, Any], monitor: Monitor
+    problem: TrainingProblem, params: BoostingParams, chosen: dict[str, Any], progress: Progress
 ) -> FittedForest:
     """Make one boosting run on all of a backend's rows, and score them and any validation rows."""
     backend = problem.backend
     run = Run(backend.bin(problem.fit_features(FITTERS), params, problem.watched), params)
-    forest = run.finish(monitor)
+    forest = run.finish(progress)
     scorer = partial(raw_scores, forest, n_threads=backend.pool.size)
     train, validation = backend.scored(forest.n_trees, scorer)
     return FittedForest(forest, run.history, chosen, train, validation, VALIDATION_TABLE)
@@ -69,7 +69,7 @@ def chosen_params(params: BoostingParams, given: Params) -> dict[str, Any]:
     return {name: values[name] for name, value in given if value is None and name in values}
 
 
-def check_size(params: BoostingParams, problem: Problem) -> None:
+def check_size(params: BoostingParams, problem: TrainingProblem) -> None:
     """Refuse params under which the model could grow past the limits."""
     n_trees = params.n_estimators * problem.objective.n_outputs
     n_leaves = min(params.max_leaves, max(1, problem.backend.n_rows // params.min_samples_leaf))

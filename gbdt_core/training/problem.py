@@ -25,7 +25,7 @@ VALIDATION_TABLE = "validation table"
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingProblem:
     """A training that has been read and checked."""
 
     backend: Backend

@@ -10,7 +10,7 @@ from gbdt_core.objectives.watching import as_reported
 
 
 @dataclass(frozen=True)
-class Progress:
+class ProgressUpdate:
     """What a training reports after a round."""
 
     fraction: float  # an estimate, which never falls
@@ -20,22 +20,22 @@ class Progress:
     validation_loss: float | None
 
 
-Listener = Callable[[Progress], object]
+Listener = Callable[[ProgressUpdate], object]
 
 
-class Monitor:
+class Progress:
     """Reports to `listener`, and keeps a `time_limit` in seconds.
 
     The listener may abandon the training by raising, or end it with the trees so far by returning
     True.
     """
 
-    def __init__(self, listener: Listener | None, time_limit: float | None) -> None:
+    def __init__(self, listener: Listener | None = None, time_limit: float | None = None) -> None:
         self._listener, self._time_limit = listener, time_limit or math.inf
         self._started = time.monotonic()
         self._lock = threading.Lock()
         self._stage, self._first, self._last, self._fraction = "training", 0.0, 1.0, 0.0
-        self._latest: Progress | None = None
+        self._latest: ProgressUpdate | None = None
         self._deadline = 1.0
         self.cut_short = self.was_stopped = False
         self.rising = False, False  # whether more is better, of the training and held-out figures
@@ -55,7 +55,7 @@ class Monitor:
             self._fraction = max(self._fraction, fraction, min(self._time_used(), self._last))
             train = as_reported(train, self.rising[0])
             validation = None if validation is None else as_reported(validation, self.rising[1])
-            self._latest = Progress(self._fraction, self._stage, index, train, validation)
+            self._latest = ProgressUpdate(self._fraction, self._stage, index, train, validation)
             if self._listener:
                 self.was_stopped |= self._listener(self._latest) is True
 

@@ -24,7 +24,7 @@ def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[
     """Return the options that a model was trained with, under those that are `given` now.
 
     Without `search`, what the model has `chosen` counts as given too. A blend's parts are no
-    options, so `Given.chosen` carries those.
+    options, so `Extras.chosen` carries those.
     """
     report, earlier = model.report, model.report.provenance.get("options")
     if not isinstance(earlier, dict) or not isinstance(report.params, dict):

@@ -6,7 +6,7 @@ from gbdt_core.backends.base import BinnedTable
 from gbdt_core.boosting import boost
 from gbdt_core.model.forest import Forest, build_forest
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.progress import Progress
 from gbdt_core.tree.nodes import Tree
 
 
@@ -58,15 +58,15 @@ class Run:
         self._trees += trees
         self.history.record(train_loss, validation_loss)
 
-    def finish(self, monitor: Monitor) -> Forest:
+    def finish(self, progress: Progress) -> Forest:
         """Boost to the last round, to an early stop or to the time limit, and return the forest."""
         history = self.history
         while True:
             self.advance()
             validation = history.validation[-1] if history.validation else None
             done = len(history) / history.params.n_estimators
-            monitor.report(done, len(history) - 1, history.train[-1], validation)
-            if history.is_over or monitor.out_of_time():
+            progress.report(done, len(history) - 1, history.train[-1], validation)
+            if history.is_over or progress.out_of_time():
                 return self.forest(history.kept_rounds)
 
     def forest(self, n_rounds: int) -> Forest:

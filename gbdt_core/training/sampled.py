@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.plain import FITTERS, check_size, chosen_params, fit_all_rows, given_params
-from gbdt_core.training.problem import FittedForest, Problem
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import FittedForest, TrainingProblem
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.validation import Candidate, ValidationPlan, run_trials
 
 _LEAVES = (7, 31, 127)
@@ -15,7 +15,7 @@ _MOST_ROUNDS = 1_000
 _MOST_GROWTH = 3.0
 
 
-def fit_auto_on_sample(problem: Problem, monitor: Monitor) -> FittedForest:
+def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedForest:
     """Choose the size of the trees and the number of rounds by validation on the sample."""
     given, n_rows = problem.params, len(problem.data)
     common = BoostingParams(
@@ -29,16 +29,16 @@ def fit_auto_on_sample(problem: Problem, monitor: Monitor) -> FittedForest:
     tried = {replace(replace(common, max_leaves=n), **given_params(given)): 0 for n in _LEAVES}
     for params in tried:
         check_size(params, problem)
-    monitor.begin("searching", until=0.3)
+    progress.begin("searching", until=0.3)
     plan = ValidationPlan.of_folds(problem, 5, _HELD_OUT_ROWS)
     [folds] = plan.bin(lambda rows: [problem.fit_features(FITTERS, rows)], common.max_bins)
-    trials = run_trials(problem, [Candidate(params, folds) for params in tried], monitor)
+    trials = run_trials(problem, [Candidate(params, folds) for params in tried], progress)
     best = min(trials, key=lambda trial: trial.loss)
 
-    monitor.begin("training", until=1)
+    progress.begin("training", until=1)
     growth = min(math.sqrt(problem.backend.n_rows / len(plan.folds[0].train)), _MOST_GROWTH)
     params = replace(best.params, n_estimators=round(best.n_rounds * growth))
-    fitted = fit_all_rows(problem, params, chosen_params(params, given), monitor)
+    fitted = fit_all_rows(problem, params, chosen_params(params, given), progress)
     if fitted.held_out:
         return fitted
     method = f"{plan.method}, of a sample of {n_rows:,} rows"

@@ -6,7 +6,7 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
 from gbdt_core.training import pipeline
 from gbdt_core.training.forecast import train_forecast
-from gbdt_core.training.pipeline import Given, TrainOptions
+from gbdt_core.training.pipeline import Extras, TrainOptions
 from gbdt_core.training.progress import Listener
 
 
@@ -16,13 +16,13 @@ def train(
     *,
     limits: Limits = DEFAULT_LIMITS,
     progress: Listener | None = None,
-    given: Given | None = None,
+    given: Extras | None = None,
 ) -> Model:
     """Train a model on the tables that a backend holds, for any task."""
     of_forecasts = [name for name in ("horizon", "series", "season") if getattr(options, name)]
     if options.task == "forecast" or (options.task is None and options.horizon):
-        return train_forecast(backend, options, limits, progress, given or Given())
+        return train_forecast(backend, options, limits, progress, given or Extras())
     if of_forecasts:
         message = f"{of_forecasts[0]} applies to task=forecast. Set that, or leave it out."
         raise GBDTError("invalid_option", message)
-    return pipeline.train(backend, options, limits=limits, progress=progress, given=given)
+    return pipeline.train(backend, options, limits=limits, listener=progress, given=given)

@@ -10,14 +10,14 @@ from gbdt_core.data.sampling import Candidates
 from gbdt_core.errors import GBDTError, LimitError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
-from gbdt_core.training.problem import Problem
+from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.tree.bins import number_feature
 
 MAX_ROWS = 1_000
 MAX_ENTRIES = 200_000  # rows and candidate splits, over all rounds
 
 
-def check_trace(problem: Problem) -> None:
+def check_trace(problem: TrainingProblem) -> None:
     """Refuse a trace of anything but one small, plain run with one tree a round."""
     n_rounds, n_rows = problem.params.n_estimators, len(problem.data)
     if n_rounds is None:
@@ -46,7 +46,7 @@ def check_trace(problem: Problem) -> None:
     )
 
 
-def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
+def trace_rounds(problem: TrainingProblem, forest: Forest) -> list[dict[str, Any]]:
     """Read each round back from the trees. The candidates are the root's, on number columns."""
     data, targets = problem.data, problem.weighted.targets
     weight = targets.weights()
@@ -77,7 +77,7 @@ def trace_rounds(problem: Problem, forest: Forest) -> list[dict[str, Any]]:
     return rounds
 
 
-def _thresholds(problem: Problem) -> dict[int, Floats]:
+def _thresholds(problem: TrainingProblem) -> dict[int, Floats]:
     data, max_bins = problem.data, problem.params.max_bins or 255
     numbers = [i for i, column in enumerate(data.schema.columns) if column.type == "number"]
     weight = data.targets.weight

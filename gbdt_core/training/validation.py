@@ -17,8 +17,8 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.folds import Fold, Folds
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.problem import VALIDATION_TABLE, Problem, raw_scores
-from gbdt_core.training.progress import Monitor
+from gbdt_core.training.problem import VALIDATION_TABLE, TrainingProblem, raw_scores
+from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import History, Run
 
 _ROUNDS_PER_STEP = 20  # rounds that each run makes before the folds are compared
@@ -28,13 +28,15 @@ _ROUNDS_PER_STEP = 20  # rounds that each run makes before the folds are compare
 class ValidationPlan:
     """Which rows each fit learns from, and which it is scored on."""
 
-    problem: Problem
+    problem: TrainingProblem
     held_out_from: Dataset  # the training examples, or those of the validation table
     folds: list[Fold]
     method: str
 
     @classmethod
-    def of_folds(cls, problem: Problem, n_folds: int, enough_rows: float = math.inf) -> Self:
+    def of_folds(
+        cls, problem: TrainingProblem, n_folds: int, enough_rows: float = math.inf
+    ) -> Self:
         """Plan the objective's folds, or only as many as it takes to hold out `enough_rows`."""
         cut = _cut_folds(problem, n_folds)
         held_out = np.cumsum([len(fold.held_out) for fold in cut.folds])
@@ -42,7 +44,7 @@ class ValidationPlan:
         return cls(problem, problem.data, cut.folds, cut.describe())
 
     @classmethod
-    def of_table(cls, problem: Problem, validation: Dataset) -> Self:
+    def of_table(cls, problem: TrainingProblem, validation: Dataset) -> Self:
         """Plan one fit on all the training rows, scored on a validation table."""
         fold = Fold(np.arange(len(problem.data)), np.arange(len(validation)))
         return cls(problem, validation, [fold], VALIDATION_TABLE)
@@ -80,7 +82,7 @@ class ValidationPlan:
         return LocalScoredRows(self.problem.objective, self.held_out_from, raw, self.held_out_rows)
 
 
-def _cut_folds(problem: Problem, n_folds: int) -> Folds:
+def _cut_folds(problem: TrainingProblem, n_folds: int) -> Folds:
     """Return the objective's folds. Unless they go by time, a row shares a fold with its copies."""
     targets, seed = problem.data.targets, problem.params.random_state
     if targets.time is not None or problem.copies is None:
@@ -100,7 +102,7 @@ class Trial:
     """One set of params, tried on every fold. Its `history` holds the folds' mean losses."""
 
     def __init__(
-        self, problem: Problem, candidate: Candidate, new_pool: Callable[[], ThreadPool]
+        self, problem: TrainingProblem, candidate: Candidate, new_pool: Callable[[], ThreadPool]
     ) -> None:
         params, folds = candidate
         self.params, self.history = params, History(params)
@@ -143,7 +145,9 @@ class Trial:
         return np.concatenate([raw_scores(run.forest(n_rounds), rows) for run, rows in pairs])
 
 
-def run_trials(problem: Problem, candidates: Sequence[Candidate], monitor: Monitor) -> list[Trial]:
+def run_trials(
+    problem: TrainingProblem, candidates: Sequence[Candidate], progress: Progress
+) -> list[Trial]:
     """Try each candidate on each fold, until all are over or the time is up.
 
     Threads go to separate runs first, where none waits for another, and then within runs.
@@ -156,18 +160,18 @@ def run_trials(problem: Problem, candidates: Sequence[Candidate], monitor: Monit
             return pools.enter_context(ThreadPool(pool_size))
 
         trials = [Trial(problem, candidate, new_pool) for candidate in candidates]
-        _advance_together(trials, n_threads, monitor)
+        _advance_together(trials, n_threads, progress)
     return trials
 
 
-def _advance_together(trials: Sequence[Trial], n_threads: int, monitor: Monitor) -> None:
+def _advance_together(trials: Sequence[Trial], n_threads: int, progress: Progress) -> None:
     """Boost all runs in short steps, so that a time limit finds them equally far."""
 
     def step(run: Run) -> None:
         for _ in range(min(_ROUNDS_PER_STEP, run.history.params.n_estimators - len(run.history))):
             run.advance()
-            monitor.repeat_report()
-            if monitor.out_of_time():
+            progress.repeat_report()
+            if progress.out_of_time():
                 return
 
     with ThreadPoolExecutor(n_threads) as executor:
@@ -176,15 +180,17 @@ def _advance_together(trials: Sequence[Trial], n_threads: int, monitor: Monitor)
             reported = max(len(trial.history) for trial in active)
             for trial in active:
                 trial.average_folds()
-            _report(trials, active, reported, monitor)
-            if monitor.out_of_time():
+            _report(trials, active, reported, progress)
+            if progress.out_of_time():
                 return
 
 
-def _report(trials: Sequence[Trial], active: Sequence[Trial], first: int, monitor: Monitor) -> None:
+def _report(
+    trials: Sequence[Trial], active: Sequence[Trial], first: int, progress: Progress
+) -> None:
     """Report the new rounds of the trial that has the least loss."""
     shares = [1 if t.history.is_over else len(t.history) / t.params.n_estimators for t in trials]
     history = min((t.history for t in active), key=lambda h: (h.validation or h.train)[-1])
     for index in range(first, len(history)):
         validation = history.validation[index] if history.validation else None
-        monitor.report(float(np.mean(shares)), index, history.train[index], validation)
+        progress.report(float(np.mean(shares)), index, history.train[index], validation)

@@ -5,12 +5,14 @@ import numpy as np
 from gbdt_core.backends.base import TableSummary
 from gbdt_core.data.inference.leakage import centred_ranks
 from gbdt_core.errors import Notice
-from gbdt_core.training.problem import Problem
+from gbdt_core.training.problem import TrainingProblem
 
 _CLEARLY_AGAINST = -0.3  # a rank correlation
 
 
-def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bool) -> list[Notice]:
+def training_warnings(
+    problem: TrainingProblem, table: TableSummary, ran_out_of_time: bool
+) -> list[Notice]:
     """Return all of a model's warnings, starting with those from reading its tables."""
     data, notices = problem.data, [*table.warnings, *_against_monotone(problem)]
     notices += problem.objective.warnings(data)
@@ -33,7 +35,7 @@ def training_warnings(problem: Problem, table: TableSummary, ran_out_of_time: bo
     return notices
 
 
-def _dates_without_time(problem: Problem) -> list[Notice]:
+def _dates_without_time(problem: TrainingProblem) -> list[Notice]:
     dates = [column.name for column in problem.data.schema.columns if column.type == "datetime"]
     if not dates:
         return []
@@ -44,7 +46,7 @@ def _dates_without_time(problem: Problem) -> list[Notice]:
     return [Notice("dates_without_time", dates[0], message)]
 
 
-def _against_monotone(problem: Problem) -> list[Notice]:
+def _against_monotone(problem: TrainingProblem) -> list[Notice]:
     data, notices = problem.data, []
     # The longer a duration, the lower its risk. Of several targets, the first is looked at.
     labels = np.atleast_2d(data.targets.labels.T)[0] * (1 if data.targets.event is None else -1)
