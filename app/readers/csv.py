@@ -33,7 +33,8 @@ from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Table
 from gbdt_core.data.table.cells import Cells, listed
 from gbdt_core.data.table.compact import Compactor
-from gbdt_core.data.table.raw import Notation, fold
+from gbdt_core.data.table.names import fold
+from gbdt_core.data.table.raw import Notation
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 

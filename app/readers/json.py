@@ -15,8 +15,8 @@ import numpy as np
 from app.readers.options import FileOptions
 from app.readers.text import count_byte, decoding, read_blocks, with_line_feeds
 from gbdt_core.data import Table
+from gbdt_core.data.table.build import from_columns, from_records, from_rows, from_sparse_records
 from gbdt_core.data.table.cells import shown
-from gbdt_core.data.table.raw import from_columns, from_records, from_rows, from_sparse_records
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 

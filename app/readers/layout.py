@@ -16,7 +16,8 @@ from gbdt_core.data import Schema, Table
 from gbdt_core.data.parse.dates import parse_date
 from gbdt_core.data.parse.numbers import parse_number
 from gbdt_core.data.table.cells import MISSING, Cells, is_blank, shown, text_of
-from gbdt_core.data.table.raw import Layout, checked_names, repeated_name
+from gbdt_core.data.table.names import checked_names, repeated_name
+from gbdt_core.data.table.raw import Layout
 from gbdt_core.errors import GBDTError, Notice
 
 SAMPLE_ROWS = 100

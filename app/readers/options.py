@@ -24,7 +24,7 @@ from pydantic import (
 from gbdt_core.data import Schema, TableOptions
 from gbdt_core.data.options import NotationOptions
 from gbdt_core.data.table.cells import shown
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.training import TrainOptions

@@ -17,7 +17,8 @@ from pyarrow.types import is_nested
 from app.readers.options import FileOptions
 from gbdt_core.data import Schema, Table
 from gbdt_core.data.table.arrow import is_index, to_series
-from gbdt_core.data.table.raw import fold, from_columns
+from gbdt_core.data.table.build import from_columns
+from gbdt_core.data.table.names import fold
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 

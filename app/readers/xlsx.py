@@ -16,7 +16,8 @@ from app.readers.options import FileOptions
 from app.readers.xlsx_archive import Formula, check_unpacked_size, uncomputed_formulas
 from gbdt_core.data import Table
 from gbdt_core.data.table.cells import listed, shown
-from gbdt_core.data.table.raw import fold, sheets_advice
+from gbdt_core.data.table.names import fold
+from gbdt_core.data.table.raw import sheets_advice
 from gbdt_core.errors import GBDTError, Notice, UnreadableError
 from gbdt_core.limits import Limits
 

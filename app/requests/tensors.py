@@ -14,8 +14,9 @@ from app.readers.formats import check_cell_lengths
 from app.readers.json import parse_document
 from gbdt_core.compute.strings import unpack_strings
 from gbdt_core.data import Schema, Table, as_table
+from gbdt_core.data.table.build import from_columns, from_rows
 from gbdt_core.data.table.cells import Cells, as_list, shown
-from gbdt_core.data.table.raw import checked_names, from_columns, from_rows
+from gbdt_core.data.table.names import checked_names
 from gbdt_core.errors import GBDTError, UnreadableError
 from gbdt_core.limits import Limits
 

@@ -8,7 +8,8 @@ from gbdt_core.data.dataset import Dataset, Targets, labelled, prepare
 from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.schema import Column, Schema, Target
-from gbdt_core.data.table.raw import Table, as_table
+from gbdt_core.data.table.build import as_table
+from gbdt_core.data.table.raw import Table
 
 __all__ = [
     "Column",

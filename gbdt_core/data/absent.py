@@ -7,7 +7,8 @@ from typing import Any
 
 from gbdt_core.data.schema import Schema
 from gbdt_core.data.table.cells import listed, shown
-from gbdt_core.data.table.raw import Table, fold
+from gbdt_core.data.table.names import fold
+from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
 
 _MOST_COMPARISONS = 20_000  # of two names, in one table

@@ -13,12 +13,11 @@ from gbdt_core.data.absent import similar_keys, unknown_keys
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.inference.columns import (
     InferredColumn,
-    SchemaInference,
-    TargetReader,
     describe_column,
     infer_column,
     with_date_form,
 )
+from gbdt_core.data.inference.schema import SchemaInference, TargetReader
 from gbdt_core.data.options import Roles, TableOptions, find_roles, require_target
 from gbdt_core.data.parse.columns import parse_complete, resolve
 from gbdt_core.data.parse.events import read_events, with_event_values

@@ -7,7 +7,7 @@ from typing import Any, Self
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
 from gbdt_core.data.dataset import read_groups
-from gbdt_core.data.table.raw import as_table
+from gbdt_core.data.table.build import as_table
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data, to_column, to_table

@@ -10,7 +10,7 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
 from gbdt_core.data.parse.durations import DurationUnit, Time
 from gbdt_core.data.parse.events import check_event_name, read_events
-from gbdt_core.data.table.raw import from_columns
+from gbdt_core.data.table.build import from_columns
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data, to_column

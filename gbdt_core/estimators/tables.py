@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_array, column_or_1d
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Table, as_table
 from gbdt_core.data.parse.missing import MissingValues
+from gbdt_core.data.table.build import is_frame
 from gbdt_core.data.table.cells import unmasked
-from gbdt_core.data.table.raw import is_frame
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.model import Model

@@ -9,7 +9,7 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.schema import Label, Target, TargetPart
 from gbdt_core.data.table.cells import text_of
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 
 POSITIVE_CLASS = "positive_class"  # its name among the metrics, where it is a label and no figure
 

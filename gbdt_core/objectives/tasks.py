@@ -31,7 +31,8 @@ from gbdt_core.data.table.cells import (
     take,
     text_of,
 )
-from gbdt_core.data.table.raw import RawColumn, words_of
+from gbdt_core.data.table.names import words_of
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 

@@ -10,13 +10,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from gbdt_core.data.dataset import read_weights, training_rows
-from gbdt_core.data.inference.columns import (
-    UNIQUE_ROWS,
-    InferredColumn,
-    SchemaInference,
-    infer_column,
-)
+from gbdt_core.data.inference.columns import UNIQUE_ROWS, InferredColumn, infer_column
 from gbdt_core.data.inference.identifiers import is_numbering
+from gbdt_core.data.inference.schema import SchemaInference
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parse.columns import ParsedColumn, ParsedType, parse
 from gbdt_core.data.parse.dates import iso_date

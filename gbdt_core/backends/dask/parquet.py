@@ -20,8 +20,8 @@ from gbdt_core.backends.dask.pieces import Piece, chunk_rows
 from gbdt_core.backends.dask.scope import outside_root, path_under
 from gbdt_core.data import Table
 from gbdt_core.data.table.arrow import is_index, to_series
+from gbdt_core.data.table.build import from_columns
 from gbdt_core.data.table.cells import listed, shown
-from gbdt_core.data.table.raw import from_columns
 from gbdt_core.errors import ClusterError, GBDTError, UnreadableError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")

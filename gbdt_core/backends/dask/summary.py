@@ -21,11 +21,11 @@ from gbdt_core.backends.dask.scope import MAX_ROWS
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Column, Table, TableOptions
 from gbdt_core.data.dataset import zero_weights_error
-from gbdt_core.data.inference.columns import SchemaInference
 from gbdt_core.data.inference.dates import deciding_rows
 from gbdt_core.data.inference.identifiers import UNIQUE_SHARE, may_hold_ids
 from gbdt_core.data.inference.mixtures import MOST_SPELLINGS
 from gbdt_core.data.inference.placeholders import end_values
+from gbdt_core.data.inference.schema import SchemaInference
 from gbdt_core.data.options import find_roles, require_target
 from gbdt_core.data.parse.columns import (
     NO_ROWS,

@@ -9,7 +9,8 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.parse.levels import UNSEEN, Levels, find_levels
 from gbdt_core.data.schema import Label, Target
 from gbdt_core.data.table.cells import listed, map_texts, shown, text_of
-from gbdt_core.data.table.raw import RawColumn, fold, words_of
+from gbdt_core.data.table.names import fold, words_of
+from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 
 MAX_VALUES = 20  # a column with more is no column of events, but perhaps one of their dates

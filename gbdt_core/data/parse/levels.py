@@ -22,7 +22,7 @@ from gbdt_core.data.table.cells import (
     map_texts,
     text_of,
 )
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 
 UNSEEN = -1.0
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")

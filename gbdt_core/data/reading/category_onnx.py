@@ -13,7 +13,7 @@ from gbdt_core.codegen.sql import NUMERAL
 from gbdt_core.data.parse.levels import UNSEEN, fold_level
 from gbdt_core.data.reading.spellings import Spellings, in_usual_cases, units_of, variants
 from gbdt_core.data.schema import Column
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 
 # Patterns take hundreds of bytes for each character of a level, and a runtime limits their size.
 MAX_PATTERNED_CHARACTERS = 20_000

@@ -7,7 +7,7 @@ from gbdt_core.codegen.sql import Query
 from gbdt_core.data.parse.levels import UNSEEN, fold_level
 from gbdt_core.data.reading.spellings import Spellings, units_of, variants
 from gbdt_core.data.schema import Column
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 
 _MISSING = "CAST(NULL AS INTEGER)"
 _HALVINGS = 6  # of a run of blanks, so that one of up to 64 becomes a single blank

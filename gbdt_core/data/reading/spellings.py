@@ -16,7 +16,7 @@ import numpy as np
 from gbdt_core.data.parse.levels import UNSEEN, Levels
 from gbdt_core.data.parse.missing import MissingValues
 from gbdt_core.data.table.cells import EXACT_INTEGERS, NEVER_A_LEVEL, TRUTH, text_of
-from gbdt_core.data.table.raw import fold
+from gbdt_core.data.table.names import fold
 
 _UNIT = re.compile("ss|.")  # "ss" is one unit, since "ß" folds to it
 _LINE_END = re.compile(r"\r\n?|\n")

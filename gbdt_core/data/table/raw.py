@@ -1,14 +1,9 @@
-"""A table as it arrived, as named columns of cells without types, and the ways to make one."""
+"""A table as it arrived: named columns of cells that have no types yet."""
 
 import difflib
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from itertools import chain
-from operator import itemgetter
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -25,10 +20,10 @@ from gbdt_core.data.table.cells import (
     shown,
     take,
     text_of,
-    unmasked,
 )
+from gbdt_core.data.table.names import fold, fold_with_underscores, repeated_name
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.limits import Limits
 
 # How a file says which column a cell is in: by a header, by position alone, or by an index beside
 # each cell that is not zero.
@@ -218,8 +213,8 @@ class Table:
         if name in self.names:
             raise repeated_name(name)
         if len(added) != self.n_rows:
-            raise _uneven_column(name, len(added), self.n_rows)
-        durations = self.duration_columns | _duration_columns([name], [cells])
+            raise uneven_column_error(name, len(added), self.n_rows)
+        durations = self.duration_columns | find_duration_columns([name], [cells])
         names, cells = [*self.names, name], self.cells
         if isinstance(cells, LazyColumns):
             more = LazyColumns(len(names), lambda at: cells[at] if at < len(cells) else added)
@@ -265,7 +260,7 @@ class Table:
         """
         exact = {name: position for position, name in enumerate(self.names)}
         found = [exact.get(name) for name in names]
-        for key in (fold, _fold_with_underscores):
+        for key in (fold, fold_with_underscores):
             if None not in found:
                 break
             loose: dict[str, list[int]] = {}
@@ -309,29 +304,7 @@ def sheets_advice(sheets: Sequence[str]) -> str:
     return f" If the table is on another sheet, set sheet to one of {listed(sheets, 20)}."
 
 
-def fold(name: str) -> str:
-    """Return a name in the form in which letter case and spacing make no difference."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def words_of(name: str) -> list[str]:
-    """Return the words of a name in lower case, whether it is `is_alive` or `isAlive`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall(r"[^\W\d_]+", fold(spaced))
-
-
-def _fold_with_underscores(name: str) -> str:
-    return fold(name.replace(" ", "_"))
-
-
-def repeated_name(name: str, row: int | None = None) -> GBDTError:
-    """Return the refusal of a column name that appears twice, in the header on line `row`."""
-    where = "" if row is None else f" in the header on line {row}"
-    message = f"The column name {shown(name)} appears twice{where}. Rename one of them."
-    return GBDTError("repeated_column", message, name, row)
-
-
-def _uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
+def uneven_column_error(name: str, length: int, n_rows: int) -> GBDTError:
     return GBDTError(
         "ragged_table",
         f"Column {shown(name)} has {length:,} values, but the table has {n_rows:,} rows. "
@@ -340,57 +313,7 @@ def _uneven_column(name: str, length: int, n_rows: int) -> GBDTError:
     )
 
 
-def as_table(x: Any, names: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
-    """Return a table from an array, a data frame, a dict of columns, a record, records or rows.
-
-    Columns that come without `names` are called x0, x1, ... and a model reads them by position.
-    """
-    if isinstance(x, np.ndarray):
-        return _from_array(unmasked(x), names)
-    if isinstance(x, Table):
-        return x
-    if isinstance(x, list | tuple):
-        if x and isinstance(x[0], dict):
-            return from_records(x, limits)
-        return from_rows(x, names, limits)
-    if isinstance(x, pl.LazyFrame):
-        x = x.collect()
-    if isinstance(x, pl.DataFrame):
-        return from_columns(x.columns, x.get_columns())
-    if isinstance(x, Mapping):
-        if x and all(isinstance(cell, SCALAR_TYPES) for cell in x.values()):
-            return from_records([dict(x)], limits)
-        return from_columns([str(name) for name in x], list(x.values()))
-    if is_frame(x) and hasattr(x, "iloc"):
-        if names is None and list(x.columns) != list(range(x.shape[1])):
-            names = [str(name) for name in x.columns]
-        if len(x) > 1 and set(x.dtypes) == {np.dtype(np.float64)}:  # usually one array, uncopied
-            return _from_array(x.to_numpy(), names)
-        table = from_columns(names or _default_names(x.shape[1]), _pandas_columns(x))
-        table.n_unnamed = 0 if names else x.shape[1]
-        return table
-    if is_frame(x) and hasattr(x, "__arrow_c_stream__"):
-        return as_table(pl.DataFrame(x))
-    return _from_array(np.asarray(x), names)
-
-
-def is_frame(x: object) -> bool:
-    """Return whether `x` is a data frame. Its class is asked, as a lazy frame would compute."""
-    return hasattr(type(x), "columns")
-
-
-def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
-    """Return a table from its columns, each a list, an array or a series."""
-    cells = [as_cells(name, column) for name, column in zip(names, columns, strict=True)]
-    n_rows = len(cells[0]) if cells else 0
-    for name, column in zip(names, cells, strict=True):
-        if len(column) != n_rows:
-            raise _uneven_column(name, len(column), n_rows)
-    durations = _duration_columns(names, columns)
-    return Table(checked_names(names, len(cells)), n_rows, cells, duration_columns=durations)
-
-
-def _duration_columns(names: Sequence[str], columns: Sequence[Any]) -> frozenset[str]:
+def find_duration_columns(names: Sequence[str], columns: Sequence[Any]) -> frozenset[str]:
     """Return the names of the arrays and series of durations, which `as_cells` makes seconds."""
     found = set()
     for name, column in zip(names, columns, strict=True):
@@ -398,109 +321,3 @@ def _duration_columns(names: Sequence[str], columns: Sequence[Any]) -> frozenset
         if isinstance(dtype, pl.Duration) or (isinstance(dtype, np.dtype) and dtype.kind == "m"):
             found.add(name)
     return frozenset(found)
-
-
-def from_records(records: Sequence[Any], limits: Limits) -> Table:
-    """Return a table from a dict for each row. Its columns are the keys that any row has."""
-    if len(records) == 1 and isinstance(records[0], dict):
-        limits.check_shape(1, len(records[0]))
-        return Table(list(records[0]), 1, list(zip(records[0].values())), records=records)
-    _check_all(records, dict, "an object of column names and values")
-    names = list(records[0]) if records else []
-    limits.check_shape(len(records), len(names))
-    try:
-        columns = [list(map(itemgetter(name), records)) for name in names]
-        is_uniform = (n_given := sum(map(len, records))) == len(names) * len(records)
-    except KeyError:
-        is_uniform = False
-    if is_uniform:
-        return Table(names, len(records), columns, records=records, n_given=n_given)
-    return from_sparse_records(records, list(dict.fromkeys(chain.from_iterable(records))))
-
-
-def from_sparse_records(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Table:
-    """Return a table with these columns, from records that may each lack any of them."""
-    columns = LazyColumns(len(names), lambda at: [record.get(names[at]) for record in records])
-    return Table(names, len(records), columns, records=records, n_given=sum(map(len, records)))
-
-
-def from_rows(rows: Sequence[Any], names: Sequence[str] | None, limits: Limits) -> Table:
-    """Return a table from a list of values for each row, or from one flat list of values."""
-    if rows and not isinstance(rows[0], list | tuple | np.ndarray):
-        if names is None or len(names) == 1:
-            limits.check_shape(len(rows), 1)
-            unnamed = int(names is None)
-            return Table(names or ["x0"], len(rows), [rows], n_unnamed=unnamed, is_flat=not names)
-        rows = [rows]
-    if len(rows) == 1 and type(rows[0]) is list:
-        limits.check_shape(1, width := len(rows[0]))
-        return Table(
-            checked_names(names, width), 1, list(zip(rows[0])), n_unnamed=0 if names else width
-        )
-    _check_all(rows, (list, tuple, np.ndarray), "a list of values")
-    width = len(rows[0]) if rows else len(names or ())
-    if len(set(map(len, rows))) > 1:
-        row = next(i for i, cells in enumerate(rows) if len(cells) != width)
-        raise GBDTError(
-            "ragged_row",
-            f"Row {row + 1} has {len(rows[row])} values, but the first row has {width}. "
-            "Give every row one value for each column, with null where it is missing.",
-            row=row + 1,
-        )
-    limits.check_shape(len(rows), width)
-    flat: list[Any] = []
-    for cells in rows:
-        flat.extend(cells)
-    columns = [flat[position::width] for position in range(width)]
-    return Table(checked_names(names, width), len(rows), columns, n_unnamed=0 if names else width)
-
-
-def _from_array(array: np.ndarray[Any, Any], names: Sequence[str] | None) -> Table:
-    if array.ndim == 1 and array.dtype.names:
-        return from_columns(array.dtype.names, [array[name] for name in array.dtype.names])
-    if array.ndim == 1:
-        return from_rows(array.tolist(), names, DEFAULT_LIMITS)
-    if array.ndim != 2:
-        message = f"A table has rows and columns, but this array has {array.ndim} dimensions."
-        raise GBDTError("invalid_table", message)
-    n_rows, width = array.shape
-    table = Table(checked_names(names, width), n_rows, n_unnamed=0 if names else width)
-    if array.dtype.kind in "fiub":
-        table.matrix = np.asarray(array, np.float64)
-    else:
-        table.cells = [as_cells(name, array[:, j]) for j, name in enumerate(table.names)]
-        table.duration_columns = _duration_columns(table.names, list(array.T))
-    return table
-
-
-def _pandas_columns(frame: Any) -> list[Any]:
-    """Return a frame's columns. A single row becomes tuples, which cost far less than series."""
-    if len(frame) == 1:
-        [row] = frame.to_numpy(object).tolist()
-        if set(map(type, row)) <= {str, int, float, bool}:
-            return list(zip(row))
-    return [column for _, column in frame.items()]
-
-
-def _check_all(rows: Sequence[Any], kind: type | tuple[type, ...], wanted: str) -> None:
-    if not all(issubclass(found, kind) for found in set(map(type, rows))):
-        row = next(i for i, cells in enumerate(rows) if not isinstance(cells, kind))
-        message = f"Row {row + 1} is {shown(rows[row])}. Make every row {wanted}."
-        raise GBDTError("invalid_table", message, row=row + 1)
-
-
-@lru_cache(maxsize=16)
-def _default_names(width: int) -> tuple[str, ...]:
-    return tuple(f"x{position}" for position in range(width))
-
-
-def checked_names(names: Sequence[str] | None, width: int) -> Sequence[str]:
-    """Return the names of so many columns: those given, if they fit, or else x0, x1 and so on."""
-    if names is None:
-        return list(_default_names(width))
-    if len(names) != width:
-        message = f"There are {len(names)} column names for {width} columns. Give one for each."
-        raise GBDTError("invalid_table", message)
-    if len(set(names)) < width:
-        raise repeated_name(Counter(names).most_common(1)[0][0])
-    return names

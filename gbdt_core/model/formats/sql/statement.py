@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gbdt_core.codegen.sql import DIALECTS, DialectName, Query, no_sql
+from gbdt_core.codegen.dialects import DIALECTS, DialectName
+from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.data import Schema
 from gbdt_core.data.reading import offset_reading, readings_of
 from gbdt_core.data.table.cells import shown
