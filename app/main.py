@@ -19,6 +19,7 @@ from starlette.exceptions import HTTPException
 from app import ui
 from app.errors import handle_error
 from app.jobs.runner import Trainings
+from app.jobs.trainer import StartTrainer, TrainerProcess
 from app.kernels import warm_serving
 from app.middleware import RequestMiddleware
 from app.routes import ROUTERS, inference, operations
@@ -32,13 +33,18 @@ from app.telemetry.logs import log, log_exception
 from gbdt_core.errors import GBDTError
 
 
-def create_app(settings: Settings, shared_folder: Path | None = None) -> FastAPI:
+def create_app(
+    settings: Settings,
+    shared_folder: Path | None = None,
+    start_trainer: StartTrainer = TrainerProcess,
+) -> FastAPI:
     """Return the application of one serving process.
 
     `shared_folder` is where the serving processes of one replica agree which of them train.
+    `start_trainer` starts what runs the trainings, which by default is a process of its own.
     """
     app = create_api()
-    app.state.service = service = Service(settings, shared_folder)
+    app.state.service = service = Service(settings, shared_folder, start_trainer)
     app.add_middleware(RequestMiddleware, settings=settings, metrics=service.metrics)
     return app
 

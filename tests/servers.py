@@ -40,7 +40,7 @@ class Server:
         self._log = folder / "log"
         self.process = self.client = self.url = None
 
-    def start(self, *, until="/ready", same_port=False):
+    def start(self, *, same_port=False):
         port = self.url.rpartition(":")[2] if same_port else "0"
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GBDT_")}
         environment |= {f"GBDT_{k.upper()}": str(v) for k, v in self.settings.items()}
@@ -52,7 +52,9 @@ class Server:
         self._disconnect()
         self.client = self.connect()
         wait_until(
-            lambda: self._alive() and self.client.get(until).is_success, FIRST_START_SECONDS, 0.05
+            lambda: self._alive() and self.client.get("/ready").is_success,
+            FIRST_START_SECONDS,
+            0.05,
         )
         return self
 

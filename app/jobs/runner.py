@@ -17,7 +17,15 @@ from starlette.requests import Request
 
 from app.errors import RETRY_SOON, Problem, as_problem
 from app.jobs.lineage import with_earlier_model, with_parents_options
-from app.jobs.trainer import Failed, Rounds, Trained, TrainerDiedError, TrainerProcess, check_engine
+from app.jobs.trainer import (
+    Failed,
+    Rounds,
+    StartTrainer,
+    Trained,
+    Trainer,
+    TrainerDiedError,
+    check_engine,
+)
 from app.readers.options import RetrainRequest, TrainRequest
 from app.requests.bodies import save_job, save_options
 from app.settings import MB, Settings
@@ -41,12 +49,17 @@ class Trainings:
     """
 
     def __init__(
-        self, store: Store, settings: Settings, metrics: Metrics, shared_folder: Path | None
+        self,
+        store: Store,
+        settings: Settings,
+        metrics: Metrics,
+        shared_folder: Path | None,
+        start_trainer: StartTrainer,
     ) -> None:
         self._store = store
         self._settings = settings
         locks = [shared_folder and shared_folder / f"trainer-{i}" for i in range(settings.trainers)]
-        self._runners = [Runner(store, settings, metrics, lock) for lock in locks]
+        self._runners = [Runner(store, settings, metrics, lock, start_trainer) for lock in locks]
         self._deadline = math.inf
 
     async def train(
@@ -196,14 +209,20 @@ class Runner(threading.Thread):
     """
 
     def __init__(
-        self, store: Store, settings: Settings, metrics: Metrics, lock_file: Path | None
+        self,
+        store: Store,
+        settings: Settings,
+        metrics: Metrics,
+        lock_file: Path | None,
+        start_trainer: StartTrainer,
     ) -> None:
         super().__init__(daemon=True)
         self._store = store
         self._settings = settings
         self._metrics = metrics
         self._lock_file = lock_file
-        self._trainer: TrainerProcess | None = None
+        self._start_trainer = start_trainer
+        self._trainer: Trainer | None = None
         self._wakeup = threading.Event()
         self._deadline = math.inf
         self.is_starting = True
@@ -240,7 +259,7 @@ class Runner(threading.Thread):
     def _step(self) -> None:
         if self._trainer is None or not self._trainer.is_alive():
             self._kill_trainer()
-            self._trainer = TrainerProcess(self._settings)
+            self._trainer = self._start_trainer(self._settings)
         if not self._trainer.wait_until_warm(_TICK_SECONDS):
             return
         self.is_starting = False
@@ -250,7 +269,7 @@ class Runner(threading.Thread):
         else:
             self._wakeup.wait(_TICK_SECONDS)
 
-    def _run_job(self, trainer: TrainerProcess, lease: Lease) -> None:
+    def _run_job(self, trainer: Trainer, lease: Lease) -> None:
         token, started = request_id.set(lease.request_id), time.monotonic()
         log("Training started.", model_id=lease.model_id, attempt=lease.attempt, pid=trainer.pid)
         try:
@@ -264,7 +283,7 @@ class Runner(threading.Thread):
         if self._trainer and trainer.grown_bytes() > _KEPT_GROWTH:
             self._kill_trainer()
 
-    def _attempt(self, trainer: TrainerProcess, lease: Lease) -> str:
+    def _attempt(self, trainer: Trainer, lease: Lease) -> str:
         """Make one attempt at a job. Return `ready`, `failed`, `cancelled` or `interrupted`."""
         queue = self._store.queue
         if lease.attempt > self._settings.max_attempts:
@@ -284,7 +303,7 @@ class Runner(threading.Thread):
             return self._record(lease, result)
         return "interrupted" if queue.requeue(lease, counts_as_attempt=False) else "cancelled"
 
-    def _relay_progress(self, trainer: TrainerProcess, lease: Lease) -> Trained | Failed | None:
+    def _relay_progress(self, trainer: Trainer, lease: Lease) -> Trained | Failed | None:
         """Record progress until there is a result. Return None if the job is lost or must stop."""
         trainer.send(lease)
         rounds: Rounds = []
@@ -320,7 +339,7 @@ class Runner(threading.Thread):
         lease.draft.unlink(missing_ok=True)  # on a full disk, this makes room for the record
         return "failed" if queue.fail(lease, result.error) else "cancelled"
 
-    def _check_memory(self, trainer: TrainerProcess) -> Failed | None:
+    def _check_memory(self, trainer: Trainer) -> Failed | None:
         limit = self._settings.training_memory_mb
         if limit is None or trainer.memory_bytes() <= limit * MB:
             return None

@@ -9,13 +9,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
@@ -33,7 +33,7 @@ from gbdt_core.backends.dask.scope import check_scope, path_under
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
-from gbdt_core.training import Progress, train
+from gbdt_core.training import ProgressUpdate, train
 from gbdt_core.training.retraining import with_parent
 
 _REPORT_SECONDS = 0.1
@@ -59,12 +59,17 @@ Rounds = list[dict[str, Any]]
 
 
 def _main(pipe: Connection, settings: Settings) -> None:
-    """Load the kernels and say so. Then answer each lease with batches of rounds and a result."""
+    """Run a trainer process: load the kernels, say so, and then serve jobs."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the runner decides how long a drain may take
     end_with_parent(signal.SIGKILL)
     warm_training(is_thorough=False)
     pipe.send(None)
+    serve_jobs(pipe, settings)
+
+
+def serve_jobs(pipe: Connection, settings: Settings) -> None:
+    """Answer each lease that comes through `pipe` with batches of rounds, and then a result."""
     while True:
         lease: Lease = pipe.recv()
         request_id.set(lease.request_id)
@@ -168,7 +173,7 @@ class _ProgressReporter:
         self._sent_at = 0.0
         self._first: tuple[float, float] | None = None
 
-    def __call__(self, progress: Progress) -> None:
+    def __call__(self, progress: ProgressUpdate) -> None:
         now = time.monotonic()
         # Reading and binning come before the first round, and say nothing about the pace.
         self._first = started, head_start = self._first or (now, progress.fraction)
@@ -186,6 +191,38 @@ class _ProgressReporter:
 
 class TrainerDiedError(Exception):
     """The trainer process has ended. The message says how."""
+
+
+class Trainer(Protocol):
+    """What a runner needs of whatever runs `serve_jobs`. The service uses `TrainerProcess`."""
+
+    @property
+    def pid(self) -> int:
+        """The id of the process that trains."""
+
+    def is_alive(self) -> bool:
+        """Return whether the trainer is still running."""
+
+    def wait_until_warm(self, seconds: float) -> bool:
+        """Wait up to `seconds` for the trainer to be ready for jobs, and return whether it is."""
+
+    def send(self, lease: Lease) -> None:
+        """Give the trainer a job."""
+
+    def receive(self, seconds: float) -> Rounds | Trained | Failed:
+        """Return the next message, or an empty list of rounds if none comes within `seconds`."""
+
+    def memory_bytes(self) -> int:
+        """Return the memory that the trainer holds."""
+
+    def grown_bytes(self) -> int:
+        """Return how much that memory has grown since the trainer became ready."""
+
+    def kill(self) -> None:
+        """Stop the trainer, even in the middle of a job, and wait for it to end."""
+
+
+StartTrainer = Callable[[Settings], Trainer]
 
 
 class TrainerProcess:

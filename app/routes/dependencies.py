@@ -8,6 +8,7 @@ from fastapi import Depends, Header, Path, Request
 
 from app.errors import RETRY_SOON, Problem, store_unavailable
 from app.jobs.runner import Trainings
+from app.jobs.trainer import StartTrainer
 from app.monitoring.recorder import Recorder
 from app.scoring.cache import LoadedModel, ModelCache
 from app.scoring.predict import Scorer
@@ -38,7 +39,9 @@ _PROBE_SECONDS = 3
 class Service:
     """The parts of one serving process. `app.main` starts and stops them."""
 
-    def __init__(self, settings: Settings, shared_folder: FilePath | None) -> None:
+    def __init__(
+        self, settings: Settings, shared_folder: FilePath | None, start_trainer: StartTrainer
+    ) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.threads = settings.threads or available_threads()
@@ -47,7 +50,7 @@ class Service:
         self.cache = ModelCache(self.store, settings, self.metrics)
         self.recorder = Recorder(self.store, settings)
         self.scorer = Scorer(self.limits, self.threads, self.recorder)
-        self.trainings = Trainings(self.store, settings, self.metrics, shared_folder)
+        self.trainings = Trainings(self.store, settings, self.metrics, shared_folder, start_trainer)
         self.is_warm = False  # until the kernels are loaded, here and in the trainers
         self._probe: asyncio.Future[int] | None = None
 

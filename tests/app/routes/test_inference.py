@@ -100,8 +100,8 @@ def test_errors_have_the_protocols_shape(client, train, change, message):
     )
 
 
-def test_keys(start_server):
-    client = start_server(api_keys="all", predict_keys="some").client
+def test_keys(start_app):
+    client = start_app(api_keys="all", predict_keys="some").client
     model = client.post("/models", json=QUICK, headers={"Authorization": "Bearer all"}).json()["id"]
     body, key = (
         {"inputs": [{"name": "x", "shape": [1], "datatype": "FP64", "data": [1]}]},

@@ -61,7 +61,7 @@ def test_a_training_that_nobody_waits_for_keeps_its_error(client):
 def test_hanging_up_does_not_stop_a_training(server, client):
     body = json.dumps(QUICK | {"name": "hung up", "n_estimators": 1000}).encode()
     head = b"POST /models HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body)
-    with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(head + body)
         [model] = wait_until(lambda: listed(client, name="hung up")["items"])
     assert ended(client, model["id"])["status"] == "ready"
@@ -69,7 +69,7 @@ def test_hanging_up_does_not_stop_a_training(server, client):
 
 def test_half_an_upload_leaves_nothing(server, client):
     head = b"POST /models?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\nx,y\n"
-    with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(head)
         wait_until(lambda: work_folders(server))
     assert wait_until(lambda: work_folders(server) == [])

@@ -135,8 +135,8 @@ def test_counts_add_up_over_workers_last_and_are_bounded(database, request, star
     store.database.close()
 
 
-def test_monitoring_can_be_turned_off(start_server):
-    client = start_server(monitoring=False).client
+def test_monitoring_can_be_turned_off(start_app):
+    client = start_app(monitoring=False).client
     path = trained(client)
     assert "GBDT_MONITORING" in refusal(client.get(f"{path}/monitor"), 409)["detail"]
     assert client.post(f"{path}/drift", json={"data": loans(50)}).is_success

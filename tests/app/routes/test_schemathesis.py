@@ -1,7 +1,6 @@
 """Requests generated from the OpenAPI document, and answers checked against it."""
 
 import os
-from contextlib import closing
 from copy import copy, deepcopy
 
 import lightgbm
@@ -19,7 +18,6 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from tests.app.samples import ENDLESS, QUICK, X, ended, submit, under_way
-from tests.servers import Server
 
 CHECKS = [
     not_a_server_error,
@@ -75,10 +73,10 @@ class Checked:
 
 
 @pytest.fixture(scope="module")
-def checked(tmp_path_factory):
+def checked(new_app):
     """A server of its own, since these tests make and delete models and aliases."""
-    with closing(Server(tmp_path_factory.mktemp("checked"))) as server:
-        yield Checked(server.start())
+    with new_app() as server:
+        yield Checked(server)
 
 
 COLUMNS = {

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from gbdt_core.limits import Limits
 from tests.app.samples import WAVE
 
 FRAME = pd.DataFrame(
@@ -191,8 +192,8 @@ def test_refusals_give_the_remedy(client, query, request_, status, words):
     assert words in refusal(client.post(TRAIN + query, **request_), status)
 
 
-def test_the_body_limit_counts_unpacked_bytes(start_server):
-    client = start_server(until="/health", max_body_bytes=100_000).client
+def test_the_body_limit_counts_unpacked_bytes(start_app):
+    client = start_app(limits=Limits(max_body_bytes=100_000)).client
     packed = gzip.compress(CSV + b"\n" * 100_000)
     for request in ({"content": packed}, {"files": {"file": packed}}):
         assert "GBDT_MAX_BODY_BYTES" in refusal(client.post("/tables/inspect", **request), 413)

@@ -24,7 +24,8 @@ def test_events_tell_the_history_as_it_is_made(client):
     assert [entry["train_loss"] for entry in rounds] == history["train"]
 
 
-def test_cancelling_a_running_and_a_queued_training(server, client):
+def test_cancelling_a_running_and_a_queued_training(server_process):
+    server, client = server_process, server_process.client
     running, queued = submit(client, ENDLESS), submit(client, QUICK)
     under_way(client, running)
     assert wait_until(lambda: show(client, running)["progress"]["seconds_left"]) > 0

@@ -75,8 +75,8 @@ def test_watch_a_table_of_ones_own(visit, houses, tmp_path):
     expect(page.get_by_role("alert")).to_contain_text('"cost"')
 
 
-def test_the_page_asks_for_a_key(visit, start_server):
-    locked = start_server(api_keys="the-right-key", predict_keys="a-weaker-key")
+def test_the_page_asks_for_a_key(visit, start_app):
+    locked = start_app(api_keys="the-right-key", predict_keys="a-weaker-key")
     page = visit(url=locked.url, refusals=[401, 403])
     page.get_by_label("API key").fill("a-wrong-key")
     page.get_by_label("API key").press("Enter")

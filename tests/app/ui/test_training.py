@@ -194,8 +194,8 @@ def test_the_page_reconnects_after_a_restart(visit, start_server):
     expect(page.get_by_text("This model was deleted.")).to_be_visible()
 
 
-def test_sixty_models_can_be_searched_and_renamed_and_the_place_is_kept(visit, start_server):
-    own = start_server()
+def test_sixty_models_can_be_searched_and_renamed_and_the_place_is_kept(visit, start_app):
+    own = start_app()
     body = {"X": [[1], [2], [3]], "y": [1, 2, 4], "n_estimators": 1, "name": "W" * 200}
     first = own.client.post("/models", json=body).json()["id"]
     for k in range(60):
