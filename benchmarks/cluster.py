@@ -117,7 +117,7 @@ def traffic_per_tree(folder: Path) -> list[float]:
         train(
             DaskBackend(cluster, pieces),
             OPTIONS,
-            progress=lambda _: seen.append(astuple(cluster.traffic)),
+            listener=lambda _: seen.append(astuple(cluster.traffic)),
         )
     return list(np.subtract(seen[-1], seen[0]) / (len(seen) - 1) / [1, 2, 2])
 

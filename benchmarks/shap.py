@@ -11,11 +11,12 @@ import xgboost
 
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
+from gbdt_core.any_model import tree_model
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
 from gbdt_core.model import Model
 from gbdt_core.model.explain import shap_values
-from gbdt_core.model.formats.exchange import read_model
 
 N_TREES, N_LEAVES, N_COLUMNS = 100, 63, 28
 
@@ -44,13 +45,13 @@ def main() -> None:
         compare(
             f"LightGBM {lightgbm.__version__}",
             lambda: light.predict(rows, pred_contrib=True, num_threads=n_threads),
-            read_model(light.model_to_string().encode(), "lightgbm"),
+            tree_model(read_model(light.model_to_string().encode(), "lightgbm")),
             rows,
         ),
         compare(
             f"XGBoost {xgboost.__version__}",
             lambda: extreme.predict(matrix, pred_contribs=True),
-            read_model(bytes(extreme.save_raw("json")), "xgboost"),
+            tree_model(read_model(bytes(extreme.save_raw("json")), "xgboost")),
             rows,
         ),
     ]

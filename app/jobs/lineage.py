@@ -12,11 +12,12 @@ from app.readers.options import RetrainRequest, TrainRequest, validated
 from app.store import Store
 from app.store.errors import ConflictError, NotFoundError
 from app.store.files import damaged_file_error
+from gbdt_core.any_model import AnyModel, tree_model
+from gbdt_core.any_model.exchange import read_model, write_model
+from gbdt_core.any_model.training import model_to_continue, repeated_options
 from gbdt_core.limits import Limits
-from gbdt_core.model import Model
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.training import Extras
-from gbdt_core.training.retraining import check_added_trees, repeated_options
+from gbdt_core.training.retraining import check_added_trees
 
 _PARENT, _EARLIER = "parent.json", "earlier-model.json"
 
@@ -27,11 +28,12 @@ class _Parent(BaseModel):
 
 
 def with_parents_options(
-    options: RetrainRequest, parent_id: str, parent: Model, folder: Path
+    options: RetrainRequest, parent_id: str, parent: AnyModel, folder: Path
 ) -> RetrainRequest:
     """Return a retraining's options on top of its parent's, and note that parent in `folder`."""
-    repeats_blend = not options.search and "blend" in parent.report.chosen
-    note = _Parent(id=parent_id, chosen=parent.report.chosen if repeats_blend else None)
+    chosen = tree_model(parent).report.chosen
+    repeats_blend = not options.search and "blend" in chosen
+    note = _Parent(id=parent_id, chosen=chosen if repeats_blend else None)
     (folder / _PARENT).write_text(note.model_dump_json())
     return validated(
         RetrainRequest,
@@ -40,7 +42,7 @@ def with_parents_options(
 
 
 def with_earlier_model(
-    options: TrainRequest, store: Store, folder: Path, limits: Limits, parent: Model | None
+    options: TrainRequest, store: Store, folder: Path, limits: Limits, parent: AnyModel | None
 ) -> TrainRequest:
     """Copy the model that `continue_from` names into `folder`, and have the options give its id.
 
@@ -52,7 +54,7 @@ def with_earlier_model(
     try:
         record = store.records.get(reference)
     except NotFoundError:
-        if parent is None or reference != parent.report.params.get("continue_from"):
+        if parent is None or reference != tree_model(parent).report.params.get("continue_from"):
             raise
         raise ConflictError(
             "base_model_deleted",
@@ -61,7 +63,7 @@ def with_earlier_model(
             "with POST /models.",
         ) from None
     try:
-        earlier = store.files.read_model(record.id, record.require_ready())
+        earlier = model_to_continue(store.files.read_model(record.id, record.require_ready()))
     except FileNotFoundError:
         raise damaged_file_error(record.id, "is missing") from None
     check_added_trees(earlier, options.params, limits)
@@ -74,7 +76,8 @@ def read_lineage(folder: Path, limits: Limits) -> tuple[Extras, str | None]:
     """Return what a job's training is given, and the id of the model that it retrains."""
     earlier = parent = None
     if (folder / _EARLIER).exists():
-        earlier = read_model((folder / _EARLIER).read_bytes(), "json", None, limits)
+        file = (folder / _EARLIER).read_bytes()
+        earlier = model_to_continue(read_model(file, "json", None, limits))
     if (folder / _PARENT).exists():
         parent = _Parent.model_validate_json((folder / _PARENT).read_bytes())
     return Extras(earlier, chosen=parent.chosen if parent else None), parent.id if parent else None

@@ -35,7 +35,7 @@ from app.store.queue import Lease
 from app.store.records import ACTIVE, Record, Submission, new_id
 from app.telemetry.logs import log, log_exception, request_id
 from app.telemetry.metrics import Metrics
-from gbdt_core.model import Model
+from gbdt_core.any_model import AnyModel
 
 _TICK_SECONDS = 0.25  # how often a lease is renewed, and so how soon a cancel is seen
 _EVENT_POLL_SECONDS = 0.2
@@ -63,7 +63,10 @@ class Trainings:
         self._deadline = math.inf
 
     async def train(
-        self, request: Request, idempotency_key: str | None, parent: tuple[str, Model] | None = None
+        self,
+        request: Request,
+        idempotency_key: str | None,
+        parent: tuple[str, AnyModel] | None = None,
     ) -> tuple[Record, bool]:
         """Queue a request's training. Return its record, and whether the request waited for it.
 
@@ -86,7 +89,7 @@ class Trainings:
         return record, True
 
     async def _accept(
-        self, request: Request, model_id: str, key: str | None, parent: tuple[str, Model] | None
+        self, request: Request, model_id: str, key: str | None, parent: tuple[str, AnyModel] | None
     ) -> tuple[Record, TrainRequest]:
         """Put the request on disk and in the queue, or leave no trace of it."""
         if key is None:  # a retry needs no room

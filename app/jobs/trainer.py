@@ -28,12 +28,14 @@ from app.settings import Settings
 from app.store.files import write_model_file
 from app.store.queue import Lease
 from app.telemetry.logs import log_exception, request_id
+from gbdt_core.any_model import tree_model, with_tree_model
+from gbdt_core.any_model.training import train
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
-from gbdt_core.training import ProgressUpdate, train
+from gbdt_core.training import ProgressUpdate
 from gbdt_core.training.retraining import with_parent
 
 _REPORT_SECONDS = 0.1
@@ -96,8 +98,9 @@ def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> T
         table, options, validation = read_job(lease.folder, settings.limits)
         given, parent = read_lineage(lease.folder, settings.limits)
         with _backend(table, options, validation, settings) as backend:
-            model = train(backend, options, limits=settings.limits, progress=reporter, given=given)
-        model = with_parent(model, parent) if parent else model
+            model = train(backend, options, limits=settings.limits, listener=reporter, given=given)
+        if parent:
+            model = with_tree_model(model, with_parent(tree_model(model), parent))
         return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)

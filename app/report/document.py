@@ -11,10 +11,12 @@ import numpy as np
 
 from app.report.plots import as_html, bars, lines
 from app.store.records import Record
+from gbdt_core.any_model import AnyModel, tree_model
 from gbdt_core.compute.rounding import rounded_outwards
 from gbdt_core.data import Column
 from gbdt_core.data.parse.dates import iso_date
 from gbdt_core.errors import summarise
+from gbdt_core.forecasting import ForecastModel
 from gbdt_core.model import Model
 from gbdt_core.model.explain import effects
 from gbdt_core.model.sharing import nameable_levels, without_cells
@@ -34,14 +36,15 @@ figure, tr { break-inside: avoid } figcaption { font-weight: 600 } svg text { fo
 """
 
 
-def write_report(model: Model, record: Record, n_threads: int) -> str:
+def write_report(whole: AnyModel, record: Record, n_threads: int) -> str:
     """Return the report of a stored model."""
     title, parts = as_html(record.name or f"Model {record.id}"), []
+    model = tree_model(whole)
     importance = effects.importance(model, n_threads)
     for heading, section in (
-        ("The model", _summary(model, record)),
-        ("The data", _data(model)),
-        ("Validation", _validation(model)),
+        ("The model", _summary(whole, record)),
+        ("The data", _data(whole)),
+        ("Validation", _validation(whole)),
         ("Plots", _plots(model)),
         ("Importance", _importance(importance)),
         ("Dependence", _dependence(model, importance)),
@@ -76,7 +79,7 @@ def _records(title: str, rows: Sequence[Mapping[str, Any]] | None) -> str:
     )
 
 
-def _summary(model: Model, record: Record) -> Iterator[str]:
+def _summary(model: AnyModel, record: Record) -> Iterator[str]:
     facts = {"id": record.id, "created": record.created_at, "tags": record.description.get("tags")}
     described = model.describe()
     keys = (
@@ -98,8 +101,8 @@ def _summary(model: Model, record: Record) -> Iterator[str]:
     yield _table((), ((key, value) for key, value in facts.items() if value))
 
 
-def _data(model: Model) -> Iterator[str]:
-    schema = model.forecaster.schema if model.forecaster else model.schema
+def _data(whole: AnyModel) -> Iterator[str]:
+    schema, model = whole.schema, tree_model(whole)
     rows = [(each.name, each.type, _values(each), each.has_missing) for each in schema.columns]
     yield _table(("Column", "Type", "Values", "Has gaps"), rows)
     notices = [without_cells(notice) for notice in model.report.warnings]
@@ -123,7 +126,8 @@ def _month(seconds: float) -> str:
     return iso_date(seconds)[: len("2024-01")]
 
 
-def _validation(model: Model) -> Iterator[str]:
+def _validation(whole: AnyModel) -> Iterator[str]:
+    model = tree_model(whole)
     train, held_out = (model.report.metrics.get(key) or {} for key in ("train", "validation"))
     if held_out:
         yield (
@@ -139,7 +143,7 @@ def _validation(model: Model) -> Iterator[str]:
     yield _table(("Metric", "Held-out rows", "Baseline", "Training rows"), rows)
     yield (
         "<p>The baseline repeats the last season.</p>"
-        if model.forecaster
+        if isinstance(whole, ForecastModel)
         else "<p>The baseline is the best constant.</p>"
     )
     if positive is not None:

@@ -12,10 +12,11 @@ from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id
 from app.threads import ANALYSING
-from gbdt_core.model.formats.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.any_model import tree_model
+from gbdt_core.any_model.exchange import ExportFormat, ImportFormat, read_model, write_model
+from gbdt_core.any_model.json_file import JsonOptions
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.sql import SqlOptions
-from gbdt_core.model.formats.stored import JsonOptions
 
 router = APIRouter(tags=["Exchange"])
 
@@ -77,7 +78,7 @@ def export_model(
     """Export our own JSON, which predicts the same when imported, an ONNX graph, or one SELECT."""
     format = options.format
     given = request.query_params.keys() - {"format"}
-    content = write_model(loaded.model, format, **options.model_dump(include=given))
+    content = write_model(loaded.whole, format, **options.model_dump(include=given))
     headers = {"Content-Disposition": f'attachment; filename="{loaded.id}.{format}"'}
     return Response(content, 200, headers, _MEDIA_TYPES.get(format, "application/octet-stream"))
 
@@ -111,7 +112,8 @@ async def import_model(
     model = await ANALYSING.run(read_model, data, options.format, names, service.limits)
     roles = list(filter(None, (options.offset, options.group, options.event)))
     roles += options.missing_values
-    content = [model.report.provenance, *roles] if roles else model.report.provenance
+    provenance = tree_model(model).report.provenance
+    content = [provenance, *roles] if roles else provenance
     submission = Submission.of(new_id(), options.name, options.tags, key, content)
     record = await run_in_threadpool(service.store.records.add_finished, submission, model)
     response.headers["Location"] = f"/models/{record.id}"

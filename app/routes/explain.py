@@ -14,6 +14,7 @@ from app.scoring.forecast import ForecastExplainOptions, forecast_explanation
 from app.scoring.writers import JsonResponse, table_media_type, table_response
 from app.threads import ANALYSING, EXPLAINING
 from gbdt_core.data.schema import ColumnType
+from gbdt_core.forecasting import ForecastModel
 from gbdt_core.model.explain import effects
 
 router = APIRouter(tags=["Explanations"])
@@ -98,10 +99,10 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
 
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
-    if forecaster := loaded.model.forecaster:
+    if isinstance(loaded.whole, ForecastModel):
         limits, wanted = service.limits, table_media_type(request)
         steps = await read_upload(
-            request, ForecastExplainOptions, limits, forecaster.schema, needs_table=False
+            request, ForecastExplainOptions, limits, loaded.whole.schema, needs_table=False
         )
         if steps.options.top:  # the reasons for a forecast are its series' past values
             require_full_key(request, "top")

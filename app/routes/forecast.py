@@ -12,7 +12,6 @@ from app.scoring.forecast import ForecastOptions, forecast_response
 from app.scoring.writers import table_media_type
 from app.threads import PREDICTING
 from gbdt_core.errors import Notice
-from gbdt_core.model.forecasts import require_forecaster
 
 router = APIRouter(tags=["Predictions"])
 
@@ -44,7 +43,7 @@ async def forecast(loaded: CurrentModel, request: Request, service: CurrentServi
     In a table, rows with a target are newer history, and rows without one are the steps to
     forecast.
     """
-    schema, limits = require_forecaster(loaded.model).schema, service.limits
+    schema, limits = loaded.forecast_model().schema, service.limits
     upload = await read_upload(request, ForecastOptions, limits, schema, needs_table=False)
     if upload.options.history:
         require_full_key(request, "history")

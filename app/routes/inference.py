@@ -99,7 +99,7 @@ async def infer(request: Request) -> Response:
     if request.scope["query_string"]:
         refuse_options_in_query(request.query_params)
     body = await request.body()
-    arguments = body, request.headers.get(LENGTH_HEADER), loaded.model.schema, service.limits
+    arguments = body, request.headers.get(LENGTH_HEADER), loaded.row_model().schema, service.limits
     is_small = len(body) <= _SMALL_BYTES
     asked, table = (
         read_inference(*arguments) if is_small else await PREDICTING.run(read_inference, *arguments)

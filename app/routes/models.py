@@ -18,6 +18,7 @@ from app.routes.dependencies import (
 from app.routes.openapi import json_request, table_request
 from app.routes.schemas import ModelDocument
 from app.store.records import Record, Status, Submission, new_id
+from gbdt_core.any_model import with_tree_model
 from gbdt_core.data.schema import Task
 from gbdt_core.params import Probability
 from gbdt_core.training.retraining import with_parent, with_threshold
@@ -73,7 +74,7 @@ async def retrain(
 ) -> ModelDocument:
     """Train a new model on a table, with this one's options. Those that you give override them."""
     return _created(
-        response, *await service.trainings.train(request, key, (loaded.id, loaded.model))
+        response, *await service.trainings.train(request, key, (loaded.id, loaded.whole))
     )
 
 
@@ -99,10 +100,9 @@ async def copy_model(
     submission = Submission.of(
         new_id(), options.name, options.tags, key, [loaded.id, options.threshold]
     )
+    copied = with_tree_model(loaded.whole, with_parent(model, loaded.id))
     add = service.store.records.add_finished
-    return _created(
-        response, await run_in_threadpool(add, submission, with_parent(model, loaded.id))
-    )
+    return _created(response, await run_in_threadpool(add, submission, copied))
 
 
 def _created(response: Response, record: Record, is_finished: bool = True) -> ModelDocument:

@@ -21,10 +21,12 @@ from app.report.document import POLICY, write_report
 from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
 from app.routes.openapi import table_request
+from app.scoring.cache import LoadedModel
 from app.scoring.writers import rows_per_chunk
 from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows
-from gbdt_core.errors import Notice
+from gbdt_core.errors import NoProfileError, Notice
+from gbdt_core.forecasting import ForecastModel
 from gbdt_core.model.drift import ColumnDrift, PredictionDrift, table_drift
 
 router = APIRouter(tags=["Monitoring"])
@@ -90,6 +92,7 @@ class Outcomes(BaseModel):
 )
 async def drift(loaded: CurrentModel, request: Request, service: CurrentService) -> TableDrift:
     """Compare a table with the data that the model was trained on."""
+    _refuse_forecast_model(loaded)
     model = loaded.model
     upload = await read_upload(request, DriftOptions, service.limits, model.schema)
     chunks = upload.chunks(rows_per_chunk(model.forest.n_outputs + len(model.schema.columns)))
@@ -108,6 +111,7 @@ def monitor(
 ) -> ServedDrift:
     """Compare the rows that were served with the training data, by day. Outcomes add metrics."""
     _require_monitoring(service)
+    _refuse_forecast_model(loaded)
     service.recorder.flush()
     return ServedDrift(model_id=loaded.id, **monitor_answer(loaded, service.store, since, until))
 
@@ -144,8 +148,16 @@ async def outcomes(
 @ANALYSING.route
 def report(loaded: CurrentModel, service: CurrentService) -> Response:
     """Give one HTML file for a reviewer, which opens offline and prints well."""
-    page = write_report(loaded.model, service.store.records.get(loaded.id), service.threads)
+    page = write_report(loaded.whole, service.store.records.get(loaded.id), service.threads)
     return HTMLResponse(page, headers={"Content-Security-Policy": POLICY})
+
+
+def _refuse_forecast_model(loaded: LoadedModel) -> None:
+    if isinstance(loaded.whole, ForecastModel):
+        raise NoProfileError(
+            "no_profile",
+            "A forecast model has no profile, since its series move on. Use /evaluate on new rows.",
+        )
 
 
 def _require_monitoring(service: Service) -> None:

@@ -94,7 +94,7 @@ async def predict(request: Request) -> Response:
     """Score a table. With `Accept: text/csv`, JSON Lines or Parquet, the answer is one too."""
     service = await get_service(request)
     loaded = await get_loaded_model(request.path_params["model_id"], request, service)
-    upload = await read_upload(request, PredictOptions, service.limits, loaded.model.schema)
+    upload = await read_upload(request, PredictOptions, service.limits, loaded.row_model().schema)
     media_type = table_media_type(request)
     return await service.scorer.response(loaded, upload, media_type)
 
@@ -105,9 +105,7 @@ async def predict(request: Request) -> Response:
 )
 async def evaluate(loaded: CurrentModel, request: Request, service: CurrentService) -> Evaluation:
     """Measure a model on a table that holds its target column."""
-    upload = await read_upload(
-        request, EvaluateOptions, service.limits, (loaded.model.forecaster or loaded.model).schema
-    )
+    upload = await read_upload(request, EvaluateOptions, service.limits, loaded.whole.schema)
     against = upload.options.against
     other = None if against is None else await service.cache.get(against)
     return Evaluation(**await upload.run(evaluation, loaded, upload, other, service.limits))

@@ -13,6 +13,9 @@ from app.store import Store
 from app.store.files import damaged_file_error
 from app.telemetry.metrics import Metrics
 from app.threads import LOADING
+from gbdt_core.any_model import AnyModel, tree_model
+from gbdt_core.errors import GBDTError
+from gbdt_core.forecasting import ForecastModel
 from gbdt_core.limits import excess_length
 from gbdt_core.model import Model
 
@@ -25,14 +28,16 @@ class LoadedModel:
     """A model in memory, with its id and the size of its file."""
 
     id: str
-    model: Model
+    whole: AnyModel  # as it is stored
+    model: Model  # its trees and its report, which are the whole of it unless it forecasts
     n_bytes: int
     row_cost: int  # about how many trees' time it takes to score one row
     has_long_labels: bool
 
     @classmethod
-    def of(cls, id: str, model: Model, n_bytes: int) -> Self:
+    def of(cls, id: str, whole: AnyModel, n_bytes: int) -> Self:
         """Build all that a first prediction would otherwise build on the event loop."""
+        model = tree_model(whole)
         forest, columns = model.forest, model.schema.columns
         _ = (
             model.predictor,
@@ -43,7 +48,22 @@ class LoadedModel:
         row_cost = max(forest.n_trees, len(forest.nodes) // 256) + len(columns) + excess // 10
         row_cost += sum(50 * len(each.sources) for each in forest.features.transforms if each.label)
         row_cost += 5_000 * len(forest.features.word_scores)
-        return cls(id, model, n_bytes, row_cost, excess > 0)
+        return cls(id, whole, model, n_bytes, row_cost, excess > 0)
+
+    def row_model(self) -> Model:
+        """Return the model that scores a table's rows, or refuse a forecast model."""
+        if isinstance(self.whole, ForecastModel):
+            message = "This is a forecast model. Send the table to POST /models/{id}/forecast."
+            raise GBDTError("wrong_task", message)
+        return self.whole
+
+    def forecast_model(self) -> ForecastModel:
+        """Return the forecast model, or refuse a model that scores rows."""
+        if not isinstance(self.whole, ForecastModel):
+            task = self.whole.schema.target.task
+            message = f"This is a {task} model, so it has no forecast. Use /predict."
+            raise GBDTError("wrong_task", message)
+        return self.whole
 
 
 class ModelCache:

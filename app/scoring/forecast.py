@@ -25,10 +25,10 @@ from app.scoring.writers import (
 )
 from gbdt_core.data.schema import Label
 from gbdt_core.errors import GBDTError
-from gbdt_core.features.lags import N_LEVELS
+from gbdt_core.forecasting.forecast import Forecast, plan_forecast
+from gbdt_core.forecasting.lags import N_LEVELS
 from gbdt_core.limits import Limits, excess_length
 from gbdt_core.model.explain import explain_rows
-from gbdt_core.model.forecasts import Forecast, plan_forecast
 
 
 class _Steps(BaseModel):
@@ -85,7 +85,7 @@ def forecast_response(
 
 def _frames(forecast: Forecast, options: ForecastOptions, threads: int) -> Iterator[pl.DataFrame]:
     with_parts, n_rows = options.contributions == "trees", len(forecast.examples.steps)
-    step = rows_per_chunk(4 + with_parts * forecast.model.forest.n_trees)
+    step = rows_per_chunk(4 + with_parts * forecast.model.model.forest.n_trees)
     for start in range(0, max(n_rows, 1), step):
         rows = np.arange(start, min(start + step, n_rows))
         part = replace(
@@ -140,7 +140,11 @@ def _planned(loaded: LoadedModel, upload: Upload[Any], limits: Limits) -> Foreca
     table, options = upload.table(), upload.options
     table.check_size(limits)
     return plan_forecast(
-        loaded.model, table if table.names else None, options.horizon, options.series_ids, limits
+        loaded.forecast_model(),
+        table if table.names else None,
+        options.horizon,
+        options.series_ids,
+        limits,
     )
 
 

@@ -36,7 +36,7 @@ _DATATYPES = {np.dtype(code): name for name, code in NUMBER_TYPES.items()}
 
 def metadata(name: str, loaded: LoadedModel) -> dict[str, Any]:
     """Describe a model's inputs, as one tensor for each column, and its outputs."""
-    model, forest = _scorable(loaded.model), loaded.model.forest
+    model, forest = loaded.row_model(), loaded.model.forest
     types = {column.name: column.type for column in model.schema.columns}
     types |= {model.schema.offset: "number"} if model.schema.offset else {}
     inputs = [
@@ -129,14 +129,6 @@ def _refuse_misspelt_options(keys: Iterable[str]) -> None:
         if close := difflib.get_close_matches(key[:100].lower(), _OPTIONS, 1, cutoff=0.85):
             message = f"{shown(key)} is not a parameter. Did you mean {shown(close[0])}?"
             raise GBDTError("unknown_option", message)
-
-
-def _scorable(model: Model) -> Model:
-    if model.forecaster:
-        raise GBDTError(
-            "wrong_task", "A forecast model has no tensors. Use POST /models/{id}/forecast."
-        )
-    return model
 
 
 def _options(contributions: str, given: dict[str, Any]) -> PredictOptions:

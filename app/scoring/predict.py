@@ -23,12 +23,12 @@ from app.scoring.writers import (
     text_budget,
 )
 from app.threads import PREDICTING
+from gbdt_core.any_model.evaluation import evaluate
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Prediction
-from gbdt_core.model.evaluate import evaluate
 
 _CONTRIBUTIONS_UNASKED = 1_000_000
 _COST_ON_LOOP = 20_000  # rows times `row_cost`: more would keep other requests waiting
@@ -181,9 +181,9 @@ def evaluation(
     for each in filter(None, (loaded, other)):
         table.check_size(limits, len(each.model.schema.columns))
     result = evaluate(
-        loaded.model,
+        loaded.whole,
         table,
-        other.model if other else None,
+        other.whole if other else None,
         drop_missing_target=drops,
         by=upload.options.by,
     )

@@ -14,9 +14,9 @@ import joblib
 from sqlalchemy import URL
 
 from app.store.errors import ConflictError
+from gbdt_core.any_model import AnyModel
+from gbdt_core.any_model.stored import from_stored, to_stored
 from gbdt_core.errors import GBDTError
-from gbdt_core.model import Model
-from gbdt_core.model.formats.stored import from_stored, to_stored
 
 _LOCK = ".lock"
 _DATABASE = "gbdt.sqlite3"
@@ -58,7 +58,7 @@ class Files:
         """Return the folder for a model's uploaded tables and its unfinished file."""
         return self._work / model_id
 
-    def read_model(self, model_id: str, checksum: str) -> Model:
+    def read_model(self, model_id: str, checksum: str) -> AnyModel:
         """Load a model whose file has this SHA-256 checksum.
 
         A missing file raises FileNotFoundError, since only the caller can tell damage from a delete
@@ -116,7 +116,7 @@ class Files:
         return idle
 
 
-def write_model_file(model: Model, path: Path) -> str:
+def write_model_file(model: AnyModel, path: Path) -> str:
     """Write a model durably, for `Files.publish` to move into place, and return its checksum."""
     with path.open("w+b") as file:
         joblib.dump(to_stored(model), file)

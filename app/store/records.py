@@ -23,7 +23,7 @@ from app.store.errors import (
 from app.store.files import Files, write_model_file
 from app.store.tables import aliases, deleted_models, models, tags
 from app.telemetry.logs import request_id
-from gbdt_core.model import Model
+from gbdt_core.any_model import AnyModel
 
 Status = Literal["queued", "training", "ready", "failed", "cancelled"]
 ACTIVE = ("queued", "training")
@@ -148,7 +148,7 @@ class Records:
             counts = dict(connection.execute(query).all())
         return dict.fromkeys(get_args(Status), 0) | counts
 
-    def add_finished(self, submission: Submission, model: Model) -> Record:
+    def add_finished(self, submission: Submission, model: AnyModel) -> Record:
         """Store a model that needs no training, and return its record."""
         try:
             with self._files.new_work_folder(submission.id) as folder:

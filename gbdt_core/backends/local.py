@@ -17,6 +17,7 @@ from gbdt_core.data.continuing import read_as_before
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.data.sampling import Candidates, resample, whole_weights
+from gbdt_core.errors import Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
 from gbdt_core.objectives import Objective
@@ -30,45 +31,17 @@ from gbdt_core.tree.histogram import BinnedRows, describe_features
 from gbdt_core.tree.nodes import Tree, refit_leaves
 
 
-class LocalBackend(Backend):
-    """Trains on tables in memory. It uses every CPU unless `n_threads` is given."""
+class _InMemoryBackend(Backend):
+    """Trains on examples that are in this process. A subclass's `read` says where they are from."""
 
-    def __init__(
-        self, table: Table, validation: Table | None = None, n_threads: int | None = None
-    ) -> None:
-        super().__init__(validation is not None, n_threads or available_threads())
-        self.table, self._raw_validation = table, validation
-        self._earlier: tuple[Schema, Objective, Scorer] | None = None
-
-    def continue_from(self, schema: Schema, objective: Objective, scorer: Scorer) -> None:
-        self._earlier = schema, objective, scorer
-
-    def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
-        raw, self._options = self.table, options
-        if self._earlier:
-            schema, objective, _ = self._earlier
-            table = read_as_before(raw, options, schema, objective.read_labels, limits)
-        else:
-            table = prepare(raw, options, infer_target, limits, params.derives_inputs)
-        self._examples, self._warnings = self._with_earlier_scores(table), list(table.warnings)
-        return self._examples
+    _examples: Dataset
+    _warnings: list[Notice]
 
     def examples(self, objective: Objective) -> Dataset:
         objective.check_targets(self._examples)
-        if self._raw_validation is not None:
-            schema, drops = self._examples.schema, self._options.drop_missing_target
-            validation = labelled(schema, self._raw_validation, objective.read_labels, drops)
-            objective.check_targets(validation)
-            self._warnings += validation.warnings
-            self.validation = self._with_earlier_scores(validation)
-        self._objective, self.n_rows = objective, len(self._examples)
+        self._objective = objective
+        self.n_rows = len(self._examples)
         return self._examples
-
-    def _with_earlier_scores(self, data: Dataset) -> Dataset:
-        if self._earlier is None:
-            return data
-        raw = self._earlier[2](replace(data, targets=replace(data.targets, offset=None)))
-        return replace(data, targets=replace(data.targets, earlier=raw))
 
     def bin(
         self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
@@ -111,13 +84,54 @@ class LocalBackend(Backend):
         return TableSummary(len(table), digest, background, ends, warnings, sample, counts)
 
 
-class ExamplesBackend(LocalBackend):
-    """Trains on examples that a task has made from the user's table, and so are encoded already."""
+class LocalBackend(_InMemoryBackend):
+    """Trains on tables in memory. It uses every CPU unless `n_threads` is given."""
+
+    def __init__(
+        self, table: Table, validation: Table | None = None, n_threads: int | None = None
+    ) -> None:
+        super().__init__(validation is not None, n_threads or available_threads())
+        self.table, self._raw_validation = table, validation
+        self._earlier: tuple[Schema, Objective, Scorer] | None = None
+
+    def continue_from(self, schema: Schema, objective: Objective, scorer: Scorer) -> None:
+        self._earlier = schema, objective, scorer
+
+    def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
+        raw, self._options = self.table, options
+        if self._earlier:
+            schema, objective, _ = self._earlier
+            table = read_as_before(raw, options, schema, objective.read_labels, limits)
+        else:
+            table = prepare(raw, options, infer_target, limits, params.derives_inputs)
+        self._examples, self._warnings = self._with_earlier_scores(table), list(table.warnings)
+        return self._examples
+
+    def examples(self, objective: Objective) -> Dataset:
+        examples = super().examples(objective)
+        if self._raw_validation is not None:
+            schema, drops = self._examples.schema, self._options.drop_missing_target
+            validation = labelled(schema, self._raw_validation, objective.read_labels, drops)
+            objective.check_targets(validation)
+            self._warnings += validation.warnings
+            self.validation = self._with_earlier_scores(validation)
+        return examples
+
+    def _with_earlier_scores(self, data: Dataset) -> Dataset:
+        if self._earlier is None:
+            return data
+        raw = self._earlier[2](replace(data, targets=replace(data.targets, offset=None)))
+        return replace(data, targets=replace(data.targets, earlier=raw))
+
+
+class ExamplesBackend(_InMemoryBackend):
+    """Trains on examples that the caller has encoded already."""
 
     def __init__(self, examples: Dataset, validation: Dataset | None, n_threads: int) -> None:
-        super().__init__(Table([], 0), None, n_threads)
-        self._examples, self._warnings = examples, []
-        self.validation, self.has_validation = validation, validation is not None
+        super().__init__(validation is not None, n_threads)
+        self.validation = validation
+        self._examples = examples
+        self._warnings = []
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
         return self._examples

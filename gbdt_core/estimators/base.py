@@ -16,6 +16,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
+from gbdt_core.any_model import AnyModel, exchange, tree_model, with_tree_model
+from gbdt_core.any_model.stored import from_stored, to_stored
+from gbdt_core.any_model.training import model_to_continue
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
 from gbdt_core.data.table.cells import as_list, text_of
@@ -35,9 +38,7 @@ from gbdt_core.estimators.tables import (
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction, explain
 from gbdt_core.model.explain.effects import split_totals
-from gbdt_core.model.formats import exchange
 from gbdt_core.model.formats.importing import Names
-from gbdt_core.model.formats.stored import from_stored, to_stored
 from gbdt_core.objectives.custom import LossFunction
 from gbdt_core.objectives.watching import MetricFunction
 from gbdt_core.training import Extras, TrainOptions, TrainParams, train
@@ -142,7 +143,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 backend = rows.backend(
                     features, labels, roles, held_out, self._absent, self._n_threads()
                 )
-                model = train(backend, options, progress=listener, given=given)
+                model = train(backend, options, listener=listener, given=given)
         if features.n_unnamed and given.earlier:  # it was read by position, under those names
             names = list(model.schema.offered or (each.name for each in model.schema.columns))
         self._set_fitted_attributes(model, list(names), labels)
@@ -222,7 +223,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         suffix = Path(path).suffix.lower().removeprefix(".")
         format = format or (suffix if suffix in exchange.WRITERS else "json")
         model = keywords.with_keywords(self._current_model(), self.get_params(), self._reader.names)
-        Path(path).write_bytes(exchange.write_model(model, format, **options))
+        Path(path).write_bytes(
+            exchange.write_model(with_tree_model(self._whole_model, model), format, **options)
+        )
 
     @classmethod
     def load(
@@ -248,7 +251,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         task = {} if format == "json" else cls._imported_task()
         missing = () if missing_values is None else np.atleast_1d(missing_values).tolist()
         names = Names(None, features, labels, levels, offset, **task)
-        model = _read(path, format, replace(names, missing_values=tuple(map(text_of, missing))))
+        whole = _read(path, format, replace(names, missing_values=tuple(map(text_of, missing))))
+        model = tree_model(whole)
         estimator = cls()
         if (found := model.schema.target.task) not in cls._tasks:
             other = next(k for k in Estimator.__subclasses__() if found in k._tasks).__name__
@@ -257,7 +261,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         given, known = keywords.keywords_of(model), estimator.get_params()
         estimator.set_params(**{key: value for key, value in given.items() if key in known})
-        estimator._set_fitted_attributes(model, keywords.columns_of(model), None)
+        estimator._set_fitted_attributes(whole, keywords.columns_of(model), None)
         warn(model.report.warnings if format != "json" else ())
         return estimator
 
@@ -268,7 +272,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         state = dict(super().__getstate__())
         if "_model" in state:
-            state.update(_model=to_stored(self._model), _reader=self._reader.names)
+            state.update(_model=to_stored(state.pop("_whole_model")), _reader=self._reader.names)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -300,7 +304,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         source, earlier = self.continue_from, None
         if source is not None:
             is_fitted = hasattr(source, "_fitted_model")
-            earlier = source._fitted_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr]
+            whole = source._fitted_whole_model() if is_fitted else _read(source, "json", None)  # type: ignore[union-attr]
+            earlier = model_to_continue(whole)
         loss, metric = self.loss, self.metric
         return Extras(
             earlier, loss if callable(loss) else None, metric if callable(metric) else None
@@ -336,9 +341,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Return the task to train for, given the labels."""
         raise NotImplementedError
 
-    def _set_fitted_attributes(self, model: Model, names: list[str], y: Array | None) -> None:
+    def _set_fitted_attributes(self, whole: AnyModel, names: list[str], y: Array | None) -> None:
         """Keep a model. `names` are the columns of `X`, and `y` its labels if they are known."""
-        self._set_model(model, names)
+        self._set_model(whole, names)
+        model = self._model
         self.n_features_in_ = len(names)
         self.feature_names_in_ = np.array(names, dtype=object)
         self.base_value_ = _number_or_array(model.forest.base.copy())
@@ -347,14 +353,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.metrics_ = model.report.metrics
         self.history_ = model.report.history
 
-    def _set_model(self, model: Model, names: Sequence[str]) -> None:
-        self._model = model
-        self._reader = Reader(model, names, type(self).__name__, self._absent)
+    def _set_model(self, model: AnyModel, names: Sequence[str]) -> None:
+        self._whole_model = model
+        self._model = tree_model(model)
+        self._reader = Reader(self._model, names, type(self).__name__, self._absent)
 
     def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
+
+    def _fitted_whole_model(self) -> AnyModel:
+        """Return the fitted model with all that it keeps beside its trees."""
+        self._fitted_model()
+        return self._whole_model
 
     def _current_model(self) -> Model:
         """Return the fitted model under those keywords that may change without a new fit."""
@@ -369,6 +381,6 @@ def _number_or_array(by_output: Floats) -> float | Floats:
     return float(by_output[0]) if len(by_output) == 1 else by_output
 
 
-def _read(path: str | PathLike[str], format: str, names: Names | None) -> Model:
+def _read(path: str | PathLike[str], format: str, names: Names | None) -> AnyModel:
     """Read a model file. A sparse matrix may have given it more columns than a table may have."""
     return exchange.read_model(Path(path).read_bytes(), format, names, Limits(max_columns=2**24))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from gbdt_core.any_model import AnyModel
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.parse.levels import Levels
 from gbdt_core.data.table.cells import as_cells, is_blank, text_of
@@ -71,8 +72,9 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             return "binary"
         return "binary" if len(_distinct(y)) <= 2 else "multiclass"
 
-    def _set_fitted_attributes(self, model: Model, names: list[str], y: Array | None) -> None:
-        super()._set_fitted_attributes(model, names, y)
+    def _set_fitted_attributes(self, whole: AnyModel, names: list[str], y: Array | None) -> None:
+        super()._set_fitted_attributes(whole, names, y)
+        model = self._model
         if parts := model.schema.target.parts:
             self._labels, self._order = np.array([part.classes for part in parts], object), None
             if y is not None and y.dtype != object:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self, cast
 
 import polars as pl
 
+from gbdt_core.any_model import tree_model
+from gbdt_core.any_model.evaluation import evaluate
+from gbdt_core.any_model.training import train
 from gbdt_core.backends.local import LocalBackend
+from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.listening import listening
 from gbdt_core.estimators.tables import Data, to_table, warn
-from gbdt_core.model import Model
-from gbdt_core.model.evaluate import evaluate
-from gbdt_core.model.forecasts import plan_forecast
-from gbdt_core.training import train
+from gbdt_core.forecasting import ForecastModel
+from gbdt_core.forecasting.forecast import plan_forecast
 from gbdt_core.training.progress import Listener
 
 
@@ -35,11 +37,12 @@ class GBDTForecaster(Estimator):
             model = train(
                 backend,
                 self._train_options(task="forecast"),
-                progress=listener,
+                listener=listener,
                 given=self._given(),
             )
-        self._set_fitted_attributes(model, [column.name for column in model.schema.columns], None)
-        warn(model.report.warnings)
+        names = [column.name for column in tree_model(model).schema.columns]
+        self._set_fitted_attributes(model, names, None)
+        warn(self._model.report.warnings)
         return self
 
     def forecast(
@@ -55,7 +58,7 @@ class GBDTForecaster(Estimator):
         In a `table`, rows with a target are newer history, and rows without one the steps to
         forecast.
         """
-        model: Model = self._fitted_model()
+        model = cast(ForecastModel, self._fitted_whole_model())
         forecast = plan_forecast(
             model, None if table is None else to_table(table), horizon, series_ids
         )
@@ -66,4 +69,16 @@ class GBDTForecaster(Estimator):
 
     def evaluate(self, table: Data) -> dict[str, Any]:
         """Return the metrics of the forecasts for a table of later, true values."""
-        return dict(evaluate(self._fitted_model(), to_table(table))["metrics"])
+        return dict(evaluate(self._fitted_whole_model(), to_table(table))["metrics"])
+
+    def tree_contributions(self, X: Data) -> NoReturn:
+        """Refuse, since the trees do not read the rows of a table."""
+        raise _scores_no_rows()
+
+    def shap_values(self, X: Data) -> NoReturn:
+        """Refuse, since the trees do not read the rows of a table."""
+        raise _scores_no_rows()
+
+
+def _scores_no_rows() -> GBDTError:
+    return GBDTError("wrong_task", "This is a forecast model, so it scores no rows. Call forecast.")

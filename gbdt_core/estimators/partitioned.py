@@ -83,7 +83,7 @@ def train_on_cluster(
     rows = pieces(data, None)
     held_out = None if validation is None else pieces(validation, header_of(data[0]).names)
     with Cluster(client) as cluster:
-        return train(DaskBackend(cluster, rows, held_out), options, progress=progress)
+        return train(DaskBackend(cluster, rows, held_out), options, listener=progress)
 
 
 def by_partition(method: Method) -> Method:

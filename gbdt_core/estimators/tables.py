@@ -77,9 +77,7 @@ class Reader:
         self._model, self._encoder, self._owner = model, model.encoder, owner
         self._absent = np.nan if model.schema.absent_is_missing else absent
         # A matrix of numbers takes a shortcut, unless the model needs word scores beside them.
-        self._row_shape = (
-            None if model.forest.features.word_scores or model.forecaster else (len(names),)
-        )
+        self._row_shape = None if model.forest.features.word_scores else (len(names),)
         self._uses_all = self.used.tolist() == list(range(len(names)))
 
     def encode(self, X: Data) -> Encoded:

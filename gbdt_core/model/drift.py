@@ -63,10 +63,6 @@ def require_profile(model: Model) -> Profile:
 
 def why_no_profile(model: Model) -> str:
     """Say why a model has no profile, and how to get one."""
-    if model.forecaster:
-        return (
-            "A forecast model has no profile, since its series move on. Use /evaluate on new rows."
-        )
     return (
         "The model has no profile of its training data. If it came from our JSON, export and "
         "import it again with with_rows=true. If it came from another library, a sparse matrix or "

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from gbdt_core.data import Encoded, Table, Targets, labelled
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
-from gbdt_core.model.forecasts import forecast_metrics, plan_evaluation
 from gbdt_core.model.model import Model
 from gbdt_core.objectives.chunks import RawScores
 from gbdt_core.objectives.positive import POSITIVE_CLASS
@@ -26,11 +24,12 @@ _JACKKNIFE_PARTS, _JACKKNIFE_SCORES = 30, 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Scored:
+class Scored:
     """A model's answers for the labelled rows of a table."""
 
+    model: Model
     targets: Targets
-    scores: RawScores | None  # a forecast has none
+    scores: RawScores | None  # None if the metrics are not those of raw scores
     metrics: Callable[[Ints], dict[str, Any]]  # of the rows at these positions
     segments: Callable[[str], tuple[list[str], Ints]]  # a column's texts, and each row's among them
     warnings: list[Notice]
@@ -48,19 +47,25 @@ def evaluate(
 
     `by` names a column, for each of whose values the metrics are given too.
     """
-    score = partial(_score, table=table, n_threads=n_threads, drop_missing=drop_missing_target)
-    ours, objective, thresholds = score(model), model.objective, None
+    ours = _score(model, table, n_threads, drop_missing_target)
+    theirs = None
+    if against is not None:
+        theirs = _score(_speaking_as(against, model), table, n_threads, drop_missing_target)
+    return measure(ours, theirs, by)
+
+
+def measure(ours: Scored, theirs: Scored | None, by: str | None) -> dict[str, Any]:
+    """Return what `evaluate` does, given the answers of one model or of two."""
+    objective, thresholds = ours.model.objective, None
     metrics = ours.metrics(np.arange(len(ours.targets)))
     if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
         metrics |= objective.review_tables(ours.targets, ours.scores.whole)
         thresholds = metrics.pop("thresholds", None)
-    if against is not None:
-        against = _speaking_as(against, model)
     return {
         "n_rows": len(ours.targets),
         "metrics": metrics,
         "thresholds": thresholds,
-        "against": against and _compare(model, ours, metrics, against, score(against)),
+        "against": theirs and _compare(ours.model, ours, metrics, theirs.model, theirs),
         **({} if by is None else {"by": _by_segment(ours, by)}),
         "warnings": [asdict(notice) for notice in ours.warnings],
     }
@@ -76,9 +81,7 @@ def _speaking_as(other: Model, model: Model) -> Model:
     return replace(other, objective=replace(other.objective, target=target))
 
 
-def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> _Scored:
-    if model.forecaster:
-        return _score_forecast(model, table, n_threads)
+def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Scored:
     table = require_rows(table).numbered()
     data, objective = (
         labelled(model.schema, table, model.objective.read_labels, drop_missing),
@@ -104,29 +107,10 @@ def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> _S
         return objective.metrics_in_chunks(targets.take(rows), scores.take(rows))
 
     scores = RawScores(compute, len(data), model.forest.n_outputs)
-    return _Scored(targets, scores, metrics, segments, data.warnings)
+    return Scored(model, targets, scores, metrics, segments, data.warnings)
 
 
-def _score_forecast(model: Model, table: Table, n_threads: int) -> _Scored:
-    forecast, actual = plan_evaluation(model, table)
-    predicted, examples = forecast.fields(n_threads=n_threads)["predictions"], forecast.examples
-
-    def segments(name: str) -> tuple[list[str], Ints]:
-        if name not in (places := forecast.places()):
-            message = (
-                f"by is {shown(name)}, but a forecast is divided by its series or its time only."
-            )
-            raise GBDTError("invalid_option", message)
-        return distinct_texts(places[name])
-
-    def metrics(rows: Ints) -> dict[str, Any]:
-        return forecast_metrics(examples.take(rows), actual[rows], predicted[rows])
-
-    targets = Targets(actual, group=examples.panel.series_of(examples.origins))
-    return _Scored(targets, None, metrics, segments, forecast.warnings)
-
-
-def _by_segment(scored: _Scored, name: str) -> list[dict[str, Any]]:
+def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
     """Return the metrics for each value of a column, the commonest first."""
     texts, codes = scored.segments(name)
     names, merged = np.unique(np.array(texts, object), return_inverse=True)
@@ -145,7 +129,7 @@ def _by_segment(scored: _Scored, name: str) -> list[dict[str, Any]]:
 
 
 def _compare(
-    model: Model, ours: _Scored, metrics: dict[str, Any], other: Model, theirs: _Scored
+    model: Model, ours: Scored, metrics: dict[str, Any], other: Model, theirs: Scored
 ) -> dict[str, Any]:
     """Return the model's metrics less the other's, on the same rows, with paired 95% intervals."""
     a, b = (
@@ -155,7 +139,6 @@ def _compare(
             t.event,
             [part.classes for part in t.parts],
             m.forest.n_outputs,
-            not m.forecaster,
         )
         for m, t in ((model, model.schema.target), (other, other.schema.target))
     )
@@ -194,7 +177,7 @@ def _difference(ours: float, theirs: float, margin: float | None) -> dict[str, A
 
 
 def _jackknife(
-    ours: _Scored, theirs: _Scored, names: list[str], n_outputs: int
+    ours: Scored, theirs: Scored, names: list[str], n_outputs: int
 ) -> dict[str, float | None]:
     """Return the margin of each metric's difference, by leaving out parts of the rows in turn.
 
@@ -223,7 +206,7 @@ def _jackknife(
 
 
 def _paired_losses(
-    model: Model, ours: _Scored, other: Model, theirs: _Scored
+    model: Model, ours: Scored, other: Model, theirs: Scored
 ) -> dict[str, Any] | None:
     """Compare the rows' losses, if those are independent, which gives an interval exactly."""
     if not (ours.scores and theirs.scores):

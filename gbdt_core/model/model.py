@@ -12,7 +12,6 @@ from gbdt_core.data import Encoded, Schema, Table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.parse.durations import Time
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.model.forecaster import Forecaster
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
@@ -76,7 +75,6 @@ class Model:
     # Encoded training rows [row, column], over which importance and partial dependence average.
     background: Floats | None = None
     profile: Profile | None = None  # an imported model has none, nor one of format version 1
-    forecaster: Forecaster | None = None  # if it is set, `schema` describes a forecast's examples
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -100,9 +98,6 @@ class Model:
 
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
-        if self.forecaster:
-            message = "This is a forecast model. Send the table to POST /models/{id}/forecast."
-            raise GBDTError("wrong_task", message)
         rows = self.encoder.encode(table)
         rows.values = self.forest.features.with_word_scores(rows.values, rows.texts)
         if self.profile is not None:
@@ -190,7 +185,7 @@ class Model:
             "n_trees": forest.n_trees,
             "base_value": self.base_value,
             **self.objective.describe(),
-            "has_intervals": self.intervals is not None or self.forecaster is not None,
+            "has_intervals": self.intervals is not None,
             "explanations": "shared"
             if any(t.sources[1:] for t in forest.features.transforms)
             else "exact",
@@ -199,7 +194,6 @@ class Model:
             else None,
             "group": target.group,
             "event": target.event,
-            "forecast": self.forecaster and self.forecaster.describe(),
             "has_trace": report.trace is not None,
             "has_profile": self.profile is not None,
             "metrics": report.metrics,

@@ -11,7 +11,6 @@ from gbdt_core.data import Column, Schema
 from gbdt_core.data.schema import ColumnType
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import Notice
-from gbdt_core.model.forecaster import Forecaster
 from gbdt_core.model.model import Model
 
 MIN_LEVEL_ROWS = 5
@@ -28,18 +27,16 @@ def without_rows(model: Model) -> Model:
     """Return a model that predicts the same, but holds no more of its table than that takes.
 
     It loses its sample of rows, its held-out targets, its trace, its profile, each column's
-    extremes, each series' history, and the cells that its warnings quote.
+    extremes, and the cells that its warnings quote.
     """
     warnings = [without_cells(notice) for notice in model.report.warnings]
     report = replace(model.report, held_out=None, trace=None, warnings=warnings)
-    forecaster = None if model.forecaster is None else _without_history(model.forecaster)
     return replace(
         model,
-        schema=_without_extremes(model.schema),
+        schema=without_extremes(model.schema),
         report=report,
         background=None,
         profile=None,
-        forecaster=forecaster,
     )
 
 
@@ -86,16 +83,7 @@ def _holds_identifiers(column: Column) -> bool:
     return n_numbered > len(column.levels) / 2
 
 
-def _without_history(forecaster: Forecaster) -> Forecaster:
-    no_series = np.zeros(0, np.int64)
-    return replace(
-        forecaster,
-        schema=_without_extremes(forecaster.schema),
-        history=forecaster.history.recent(1, no_series),
-        never_negative=forecaster.never_negative[no_series],
-    )
-
-
-def _without_extremes(schema: Schema) -> Schema:
+def without_extremes(schema: Schema) -> Schema:
+    """Return a schema without the least and the greatest value of each column."""
     columns = tuple(replace(column, low=None, high=None) for column in schema.columns)
     return replace(schema, columns=columns)

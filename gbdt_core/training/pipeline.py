@@ -173,10 +173,6 @@ def _objective(table: Dataset, params: Params, given: Extras) -> Objective:
 
 
 def _check_earlier(earlier: Model, options: TrainOptions) -> None:
-    if earlier.forecaster:
-        raise GBDTError(
-            "invalid_option", "continue_from does not take a forecast model. Retrain it."
-        )
     for name in ("types", "level_order"):
         if getattr(options, name):
             message = (

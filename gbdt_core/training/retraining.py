@@ -45,7 +45,6 @@ def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[
         )
         chosen = {k: v for k, v in report.chosen.items() if k in names and v is not None}
         params |= {k: v for k, v in chosen.items() if k not in ("derived", "early_stopping_rounds")}
-        options |= {"season": model.forecaster.season} if model.forecaster else {}
     return _overridden(options, given) | {"params": _overridden(params, given.get("params", {}))}
 
 

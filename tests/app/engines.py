@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import psycopg
 
-from gbdt_core.model.formats.exchange import write_model
+from gbdt_core.any_model.exchange import write_model
 from tests.core.fitting import answer
 
 QUERY_ERRORS = (duckdb.DataError, psycopg.DataError, sqlite3.OperationalError)

@@ -9,9 +9,9 @@ import pandas as pd
 import psycopg
 import pytest
 
+from gbdt_core.any_model.exchange import write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.formats.exchange import write_model
 from gbdt_core.model.formats.stored import from_stored, to_stored
 from tests.core.fitting import fit
 from tests.core.model.formats.test_onnx import session_for

@@ -10,9 +10,9 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose
 
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.data.reading.category_onnx import MAX_PATTERNED_CHARACTERS
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.formats.exchange import read_model
 from tests.app.engines import QUERY_ERRORS, through_onnx
 from tests.core.fitting import fit, predict
 

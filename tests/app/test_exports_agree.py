@@ -5,8 +5,8 @@ from contextlib import nullcontext, suppress
 import numpy as np
 import pytest
 
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.formats.exchange import read_model, write_model
 from tests.app.drawn_tables import KINDS, drawn
 from tests.app.engines import QUERY_ERRORS, assert_same, served, through_onnx
 from tests.core.fitting import answer

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gbdt_core.any_model.training import train
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
-from gbdt_core.training import TrainOptions, train
+from gbdt_core.training import TrainOptions
 from gbdt_core.training.pipeline import TrainParams
 
 X = np.arange(1.0, 201)
@@ -20,7 +21,7 @@ def fit(columns, y, *, validation=None, n_threads=1, progress=None, **options):
     held_out = validation and as_table({**validation[0], "y": validation[1]})
     options = TrainOptions(target="y", params=params, **options)
     table = as_table({**columns, "y": y})
-    return train(LocalBackend(table, held_out, n_threads), options, progress=progress)
+    return train(LocalBackend(table, held_out, n_threads), options, listener=progress)
 
 
 def answer(model, columns, **options):

@@ -1,4 +1,4 @@
-"""Our own format: a model as a dict of plain arrays and built-ins, and that dict as JSON.
+"""Our own format: a model as a dict of plain arrays and built-ins.
 
 The service's store and the estimators' pickles hold the dict. It names no class, so renaming code
 cannot break a file. Reading trusts nothing, and takes lists in place of arrays, as JSON has them.
@@ -10,7 +10,6 @@ from dataclasses import fields, replace
 from typing import Annotated, Any, cast
 
 import numpy as np
-import orjson
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapter, ValidationError
 
 from gbdt_core.compute import arrays
@@ -19,21 +18,18 @@ from gbdt_core.data.options import NotationOptions
 from gbdt_core.data.parse.zones import is_zone
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
-from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.limits import BACKGROUND_ROWS
 from gbdt_core.model import Model, Report
-from gbdt_core.model.forest import NODE, Forest, fingerprint
+from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.formats.earlier_targets import with_target_completed
-from gbdt_core.model.formats.importing import Names, WrongFormatError, malformed_field, parse_json
-from gbdt_core.model.formats.stored_forecaster import StoredForecaster, store_forecaster
+from gbdt_core.model.formats.importing import malformed_field
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.profile import MAX_EDGES, Profile
-from gbdt_core.model.sharing import without_rows
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.params import Probability
 
-FORMAT_NAME = "gbdt-service"
 FORMAT_VERSION = 3
 _NODE_FIELDS = NODE.names or ()
 _SCHEMA = TypeAdapter(Schema)
@@ -60,7 +56,6 @@ def to_stored(model: Model) -> dict[str, Any]:
         "intervals": intervals,
         "background": model.background,
         "profile": profile,
-        "forecaster": model.forecaster and store_forecaster(model.forecaster),
         "report": report,
     }
 
@@ -80,44 +75,6 @@ def from_stored(stored: object) -> Model:
         raise malformed_field(error) from None
 
 
-class JsonOptions(BaseModel, extra="forbid"):
-    """What a JSON file holds beside that which it takes to predict."""
-
-    with_rows: bool = Field(
-        False,
-        description="For JSON: keep the training rows, targets, extremes and series' history.",
-    )
-
-
-def write_json(model: Model, options: JsonOptions) -> bytes:
-    """Return the stored form of a model as a JSON file."""
-    written = model if options.with_rows else without_rows(model)
-    return orjson.dumps({"format": FORMAT_NAME, **to_stored(written)}, default=_to_list)
-
-
-def read_json(data: bytes, names: Names, limits: Limits) -> Model:
-    """Return the model in a file that `write_json` wrote. It takes no `names`."""
-    if names != Names():
-        message = "Our own JSON names its target, features and classes. Leave those options out."
-        raise GBDTError("invalid_option", message)
-    too_deep = malformed(f"its report is nested more than {limits.max_nesting} deep")
-    try:
-        stored = parse_json(data)
-    except ValueError as error:
-        if str(error).startswith("recursion limit") and b'"report"' in data:
-            raise too_deep from None
-        stored = None
-    if not isinstance(stored, dict) or stored.get("format") != FORMAT_NAME:
-        raise WrongFormatError("our own JSON")
-    if _is_deeper(stored.get("report"), limits.max_nesting):
-        raise too_deep
-    model = from_stored(stored)
-    # The file may have been edited since its fingerprint was taken, so take it again.
-    provenance = model.report.provenance
-    provenance["fingerprint"] = fingerprint(model.schema, model.forest, model.objective)
-    return model
-
-
 def _stored_forest(forest: Forest) -> dict[str, Any]:
     return {
         "inputs": forest.features.to_stored(),
@@ -127,23 +84,6 @@ def _stored_forest(forest: Forest) -> dict[str, Any]:
         "weights": forest.weights,
         "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
     }
-
-
-def _to_list(array: Any) -> Any:
-    """Return an array as lists, with "inf", "-inf" and "nan" for the numbers that JSON lacks."""
-    if array.dtype.kind != "f" or (finite := np.isfinite(array)).all():
-        return array.tolist()
-    cells = array.astype(object)
-    cells[~finite] = array[~finite].astype(str)
-    return cells.tolist()
-
-
-def _is_deeper(value: object, levels: int) -> bool:
-    """Say whether lists and dicts are nested more than `levels` deep in a value."""
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
 
 
 def _to_nodes(stored: object) -> arrays.Records:
@@ -257,12 +197,11 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     intervals: _StoredIntervals | None
     background: arrays.StoredMatrix | None
     profile: _StoredProfile | None = None
-    forecaster: StoredForecaster | None = None
     report: Report
 
     def build(self) -> Model:
         schema, columns, background = self.schema_, self.schema_.columns, self.background
-        _check_schema(schema)
+        check_schema(schema)
         if self.format_version < 3:
             schema = replace(schema, fills_merged_cells=False)
             if self.report.mode == "imported":
@@ -277,17 +216,12 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         _StoredReport.model_validate(vars(self.report)).check(forest)
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None
-        if (self.forecaster is None) == (schema.target.task == "forecast"):
-            raise malformed("only a forecast has a history, and it needs one")
-        if self.forecaster:
-            _check_schema(self.forecaster.schema_)
-        forecaster = self.forecaster.build(columns) if self.forecaster else None
-        parts = intervals, background, profile, forecaster
-        model = Model(schema, forest, objective, self.report, *parts)
+        model = Model(schema, forest, objective, self.report, intervals, background, profile)
         return with_target_completed(model) if self.format_version < 3 else model
 
 
-def _check_schema(schema: Schema) -> None:
+def check_schema(schema: Schema) -> None:
+    """Raise a `GBDTError` if a schema that was read from a file does not hold together."""
     names, classes = {column.name for column in schema.columns}, schema.target.classes or ()
     if len(names) < len(schema.columns) or (schema.offered and not names <= set(schema.offered)):
         raise malformed("its column names do not agree")

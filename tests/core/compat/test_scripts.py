@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from gbdt_core import compat
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.formats.exchange import read_model
 from tests.core.fitting import predict
 from tests.core.objectives.test_ranking import queries
 

@@ -6,7 +6,7 @@ import pytest
 from gbdt_core.data import TableOptions, as_table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.sharing import _without_extremes
+from gbdt_core.model.sharing import without_extremes
 from tests.core.data.learning import prepare
 
 
@@ -17,7 +17,7 @@ def learn(cells, **options):
 
 def read(training, later):
     """Read later cells by a schema that has lost its extremes, as that of a shared model has."""
-    schema = _without_extremes(learn(training).schema)
+    schema = without_extremes(learn(training).schema)
     return Encoder(schema).encode(as_table([{"x": cell} for cell in later])).values[:, 0].tolist()
 
 

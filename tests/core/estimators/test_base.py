@@ -122,6 +122,6 @@ def test_saved_and_pickled_models_predict_the_same_bits(sales, tmp_path):
 
 
 def test_the_service_does_without_scikit_learn():
-    imports = "import sys, gbdt_core.training, gbdt_core.model.formats.exchange"
+    imports = "import sys, gbdt_core.training, gbdt_core.any_model.exchange"
     code = f"{imports}; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

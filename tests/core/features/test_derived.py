@@ -5,13 +5,13 @@ import onnxruntime
 import orjson
 import pytest
 
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.pairs import Pair
 from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.model.explain import dependence, explain_rows, importance
 from gbdt_core.model.explain.rules import Rules
-from gbdt_core.model.formats.exchange import read_model, write_model
 from tests.core.fitting import answer, fit, predict, smooth, warning_codes
 
 AUTO = {"n_estimators": None}

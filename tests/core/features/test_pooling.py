@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from gbdt_core.any_model.exchange import write_model
 from gbdt_core.data import as_table
 from gbdt_core.features.pooling import band_means, cluster_means
 from gbdt_core.features.scores import HIGH, LEVEL, LOW, SOURCE, KernelScore, term_values
 from gbdt_core.features.target_statistics import LevelLookup
-from gbdt_core.model.formats.exchange import write_model
 from tests.core.fitting import fit, predict, smooth
 
 FAST = {"n_estimators": None, "effort": "fast"}

@@ -4,12 +4,12 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Transform, stage
 from gbdt_core.model.explain import explain_rows, importance
 from gbdt_core.model.explain.rules import Rules
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.training import plain
 from tests.core.fitting import answer, fit
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import gbdt_core
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.backends.dask.scope import check_scope
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Target, as_table
 from gbdt_core.data.folds import Fold, Folds
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.evaluate import evaluate
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.objectives.registry import OBJECTIVES, choose_objective
 from gbdt_core.objectives.regression import Regression, SquaredError
 from gbdt_core.params import Params
@@ -137,7 +137,7 @@ def test_only_objectives_ask_which_task_link_or_loss_they_have():
         and (lines := questions_about_the_objective(path.read_text()))
     }
     assert set(map(str, found)) == {
-        "gbdt_core/training/tasks.py",  # the seam at which a task builds its own examples
+        "gbdt_core/any_model/training.py",  # the seam at which a task builds its own examples
         "gbdt_core/compat/xgboost.py",  # translates another library's names
         "app/store/records.py",  # searches by task
         # These check that a request or a file agrees with a model or a backend.

@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 from gbdt_core import GBDTForecaster, GBDTWarning
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.features.lags import lags_of
-from gbdt_core.model.forecasts import plan_forecast
-from gbdt_core.model.formats.exchange import read_model, write_model
-from gbdt_core.training.forecast import _before_backtest
+from gbdt_core.forecasting.forecast import plan_forecast
+from gbdt_core.forecasting.lags import lags_of
+from gbdt_core.forecasting.training import _before_backtest
 from tests.core.fitting import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the backtest")
@@ -130,7 +130,7 @@ def test_odd_series_are_forecast_and_floors_hold():
 
 
 def test_nothing_after_an_origin_reaches_its_inputs(fitted):
-    panel, origins, steps = fitted._model.forecaster.history, np.full(6, 40), np.arange(1, 7)
+    panel, origins, steps = fitted._whole_model.forecaster.history, np.full(6, 40), np.arange(1, 7)
     changed = replace(panel, values=np.where(np.arange(len(panel.values)) > 40, 1e6, panel.values))
     for a, b in zip(
         lags_of(panel, 12, origins, steps), lags_of(changed, 12, origins, steps), strict=True
@@ -139,7 +139,7 @@ def test_nothing_after_an_origin_reaches_its_inputs(fitted):
 
 
 def test_the_backtest_learns_nothing_from_its_future(fitted):
-    n_steps = _before_backtest(fitted._model.forecaster.history, 6)[1]
+    n_steps = _before_backtest(fitted._whole_model.forecaster.history, 6)[1]
     is_late = PAST.groupby("shop").cumcount(ascending=False) < n_steps
     other = GBDTForecaster(**NAMES, horizon=6).fit(
         PAST.assign(sales=PAST.sales * np.where(is_late, 3, 1))
@@ -158,13 +158,13 @@ def test_newer_history_and_new_series_need_no_training(fitted):
 
 def test_it_is_stored_whole_and_its_contributions_add_up(fitted):
     table = as_table(FUTURE.drop(columns="sales"))
-    file = write_model(fitted._model, "json", with_rows=True)
+    file = write_model(fitted._whole_model, "json", with_rows=True)
     fields = plan_forecast(read_model(file, "json"), table).fields(0.8, contributions=True)
     np.testing.assert_allclose(
         fields["offsets"] + fields["contributions"].sum(axis=1), fields["predictions"]
     )
     np.testing.assert_array_equal(
-        fields["intervals"], plan_forecast(fitted._model, table).fields(0.8)["intervals"]
+        fields["intervals"], plan_forecast(fitted._whole_model, table).fields(0.8)["intervals"]
     )
     assert "sales 12 months before" in fitted.feature_names_in_
     stored = orjson.loads(file)

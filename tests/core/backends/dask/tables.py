@@ -48,7 +48,7 @@ def in_pieces(data, *cuts):
 
 
 def train_on_cluster(cluster, pieces, options, validation=None, progress=None):
-    return train(DaskBackend(cluster, pieces, validation), options, progress=progress)
+    return train(DaskBackend(cluster, pieces, validation), options, listener=progress)
 
 
 def train_locally(table, options, validation=None, n_threads=None):

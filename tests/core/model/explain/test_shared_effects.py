@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.shared_effects import brute_force
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.features import Features
 from gbdt_core.features.pairs import Pair
@@ -14,7 +15,6 @@ from gbdt_core.features.scores import KernelScore, LinearScore
 from gbdt_core.model.explain import explain_rows, shap_values
 from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.explain.shap import expected_given
-from gbdt_core.model.formats.exchange import read_model, write_model
 from tests.core.fitting import fit
 from tests.core.model.explain.forests import random_forest, random_rows
 

@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbdt_core import GBDTError
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Encoded, as_table
 from gbdt_core.errors import LimitError
 from gbdt_core.limits import Limits
 from gbdt_core.model.explain import expected_value, shap_values
 from gbdt_core.model.explain.rules import Rules
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.training import TrainOptions, train
 from tests.core.model.formats.peers import named_table
 

@@ -11,12 +11,12 @@ import xgboost
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.compat import xgboost as compat
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import GBDTClassifier, GBDTRegressor
 from gbdt_core.model.evaluate import evaluate
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.model.formats.importing import Names
 from tests.core.fitting import predict
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gbdt_core import GBDTClassifier, GBDTError
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.data import as_table
-from gbdt_core.model.formats.exchange import read_model
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.formats.lightgbm import LINKS
 from tests.core.model.formats.peers import (

@@ -7,13 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gbdt_core import GBDTError
+from gbdt_core.any_model.exchange import write_model
 from gbdt_core.data import Column, Encoded, Schema, Target, as_table
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
-from gbdt_core.model.formats.exchange import write_model
 from gbdt_core.model.model import Model, Report
 from gbdt_core.objectives.regression import SquaredError
 from tests.core.model.formats.trained import RECIPES, new_rows, trained

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gbdt_core import GBDTError
+from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
-from gbdt_core.model.formats.exchange import read_model, write_model
 from gbdt_core.model.formats.stored import to_stored
 from tests.core.model.formats.trained import RECIPES, new_rows, trained
 

@@ -6,10 +6,10 @@ import pytest
 import ubjson
 import xgboost
 
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.evaluate import evaluate
-from gbdt_core.model.formats.exchange import read_model
 from gbdt_core.model.formats.importing import Names
 from tests.core.fitting import predict
 from tests.core.objectives.test_ranking import queries

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import xgboost
 
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.errors import GBDTError
-from gbdt_core.model.formats.exchange import read_model
 from gbdt_core.model.formats.importing import Names
 from tests.core.fitting import answer
 

@@ -6,7 +6,7 @@ import xgboost
 from numpy.testing import assert_allclose
 
 from gbdt_core import GBDTError
-from gbdt_core.model.formats.exchange import read_model
+from gbdt_core.any_model.exchange import read_model
 from gbdt_core.model.formats.xgboost import LINKS
 from tests.core.model.formats.peers import (
     answers,

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from gbdt_core.any_model import AnyModel, json_file, tree_model
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
-from gbdt_core.model.formats import lightgbm, onnx, sql, stored, xgboost
+from gbdt_core.model.formats import lightgbm, onnx, sql, xgboost
 from gbdt_core.model.formats.importing import Names, WrongFormatError, check_size
 
 # A reader raises `WrongFormatError` for a file in another format, and else only `GBDTError`.
-READERS: dict[str, Callable[[bytes, Names, Limits], Model]] = {
-    "json": stored.read_json,
+READERS: dict[str, Callable[[bytes, Names, Limits], AnyModel]] = {
+    "json": json_file.read_json,
     "lightgbm": lightgbm.read_lightgbm,
     "xgboost": xgboost.read_xgboost,
 }
 WRITERS: dict[str, Callable[..., bytes]] = {
-    "json": stored.write_json,
+    "json": json_file.write_json,
     "onnx": onnx.write_onnx,
     "sql": sql.write_sql,
 }
 # A writer that is listed here takes its options after the model.
-_WRITER_OPTIONS: dict[str, type[BaseModel]] = {"json": stored.JsonOptions, "sql": sql.SqlOptions}
+_WRITER_OPTIONS: dict[str, type[BaseModel]] = {"json": json_file.JsonOptions, "sql": sql.SqlOptions}
 
 if TYPE_CHECKING:  # a type checker cannot follow a computed Literal, but pydantic can
     ImportFormat = str
@@ -39,11 +40,13 @@ else:
 _LARGEST_SUM = 1e300  # leaves room for the differences of sums that SHAP takes
 
 
-def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
+def write_model(model: AnyModel, format: ExportFormat, **options: Any) -> bytes:
     """Return a model as the bytes of a file. `options` are those that the format takes."""
     _check_format(format, WRITERS)
     for name in options:
         _check_option(name, format)
+    if format != "json":  # the other formats hold only trees
+        model = tree_model(model)
     if format not in _WRITER_OPTIONS:
         return WRITERS[format](model)
     try:
@@ -56,7 +59,7 @@ def write_model(model: Model, format: ExportFormat, **options: Any) -> bytes:
 
 def read_model(
     data: bytes, format: ImportFormat, names: Names | None = None, limits: Limits = DEFAULT_LIMITS
-) -> Model:
+) -> AnyModel:
     """Return the valid model in a file's bytes or, whatever else they hold, raise a `GBDTError`."""
     _check_format(format, READERS)
     # Extreme numbers may overflow while they are read. They are refused once the model is built.
@@ -68,7 +71,7 @@ def read_model(
             remedy = f"Set format to the one that it has: json for our own, {others}."
             message = f"The file is not {wanted}, or not all of it. {remedy}"
             raise GBDTError("invalid_model", message) from None
-        _check_limits(model, limits)
+        _check_limits(tree_model(model), limits)
     return model
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
-from gbdt_core.data.panel import Panel
-from gbdt_core.data.steps import Step
+from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.panel import Panel
 
 N_LEVELS = 13  # the first inputs are values of the series, less the offset, over the scale
 _N_INPUTS = 26

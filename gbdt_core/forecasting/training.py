@@ -14,15 +14,16 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, prepare
 from gbdt_core.data.dataset import training_rows
 from gbdt_core.data.digest import data_sha256
-from gbdt_core.data.panel import Panel, SeriesRows
-from gbdt_core.data.steps import Step
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.features.lags import history_needed
+from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.examples import Examples, Forecaster
+from gbdt_core.forecasting.forecast import Forecast, forecast_metrics
+from gbdt_core.forecasting.lags import history_needed
+from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.forecasting.panel import Panel, SeriesRows
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
-from gbdt_core.model.forecaster import Examples, Forecaster
-from gbdt_core.model.forecasts import Forecast, forecast_metrics
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.training import pipeline
 from gbdt_core.training.pipeline import Extras, TrainOptions
@@ -39,7 +40,7 @@ def train_forecast(
     limits: Limits,
     progress: Listener | None,
     given: Extras,
-) -> Model:
+) -> ForecastModel:
     """Train one model for all the series of a table, with the step ahead among its inputs."""
     table = _check_request(backend, options, given)
     data, panel = _read(table, options, limits)
@@ -82,7 +83,7 @@ def train_forecast(
     model = fit(everything, None, settings | {"early_stopping_rounds": None})
 
     floors = forecaster.never_negative[panel.series_of(held_out.origins)]
-    predicted = Forecast(replace(backtest, forecaster=forecaster), held_out, floors, []).fields()[
+    predicted = Forecast(ForecastModel(backtest, forecaster), held_out, floors, []).fields()[
         "predictions"
     ]
     metrics = forecast_metrics(held_out, actual, predicted)
@@ -109,12 +110,8 @@ def train_forecast(
         history=backtest.report.history,
     )
     widths, ratios = _error_sizes(held_out, predicted - actual, forecaster.horizon)
-    return replace(
-        model,
-        report=report,
-        profile=None,
-        forecaster=replace(forecaster, widths=widths, ratios=ratios),
-    )
+    forecaster = replace(forecaster, widths=widths, ratios=ratios)
+    return ForecastModel(replace(model, report=report, profile=None), forecaster)
 
 
 def _check_request(backend: Backend, options: TrainOptions, given: Extras) -> Table:

@@ -10,13 +10,13 @@ from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Column, Schema, Table
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.encoding import Encoder
-from gbdt_core.data.panel import Panel, SeriesRows
 from gbdt_core.data.parse.columns import parse, resolve
 from gbdt_core.data.parse.missing import blank_missing_values
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import Notice
 from gbdt_core.features.calendar import CalendarPart
-from gbdt_core.features.lags import Lags, input_names, lags_of
+from gbdt_core.forecasting.lags import Lags, input_names, lags_of
+from gbdt_core.forecasting.panel import Panel, SeriesRows
 
 
 class Examples(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Encoded, Table
-from gbdt_core.data.panel import Key, Panel, SeriesRows
 from gbdt_core.data.table.cells import shown, text_of
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.features.lags import history_needed
+from gbdt_core.forecasting.examples import Examples, Forecaster
+from gbdt_core.forecasting.lags import history_needed
+from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.forecasting.panel import Key, Panel, SeriesRows
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-from gbdt_core.model.forecaster import Examples, Forecaster
-from gbdt_core.model.model import Model
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
@@ -25,7 +25,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 class Forecast:
     """Steps that a model is to forecast, ordered by series and then by time."""
 
-    model: Model
+    model: ForecastModel
     examples: Examples
     never_negative: Bools  # [example]
     warnings: list[Notice]
@@ -39,11 +39,11 @@ class Forecast:
     def offsets(self) -> Floats:
         """What each forecast holds before any tree."""
         lags = self.examples.lags
-        return lags.offsets + float(self.model.forest.base[0]) * lags.scales
+        return lags.offsets + float(self.model.model.forest.base[0]) * lags.scales
 
     def places(self) -> dict[str, list[Any]]:
         """Return the series and the time of each step, by the names of their columns."""
-        forecaster, panel = require_forecaster(self.model), self.examples.panel
+        forecaster, panel = self.model.forecaster, self.examples.panel
         series, names = (
             panel.series_of(self.examples.origins).tolist(),
             list(map(self._names, panel.keys)),
@@ -57,8 +57,8 @@ class Forecast:
         self, interval: float | None = None, contributions: bool = False, n_threads: int = 1
     ) -> dict[str, Any]:
         """Return the fields of a JSON answer."""
-        forecaster, lags = require_forecaster(self.model), self.examples.lags
-        raw, parts = self.model.predictor.score(lags.inputs, None, contributions, n_threads)
+        forecaster, lags = self.model.forecaster, self.examples.lags
+        raw, parts = self.model.model.predictor.score(lags.inputs, None, contributions, n_threads)
         values, bounds = lags.offsets + raw[:, 0] * lags.scales, None
         floor = np.where(self.never_negative, 0.0, -np.inf)
         if interval is not None:
@@ -103,7 +103,7 @@ class Forecast:
 
     @cached_property
     def _are_whole(self) -> list[bool]:
-        keys = [*self.examples.panel.keys, *require_forecaster(self.model).history.keys]
+        keys = [*self.examples.panel.keys, *self.model.forecaster.history.keys]
         return [all(map(_WHOLE.fullmatch, texts)) for texts in zip(*keys, strict=True)]
 
     def columns(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -118,25 +118,15 @@ class Forecast:
         return places | {name + "_" * (name in places): each for name, each in columns.items()}
 
 
-def require_forecaster(model: Model) -> Forecaster:
-    """Return a forecast model's own part, or refuse any other model."""
-    if model.forecaster is None:
-        message = (
-            f"This is a {model.schema.target.task} model, so it has no forecast. Use /predict."
-        )
-        raise GBDTError("wrong_task", message)
-    return model.forecaster
-
-
 def plan_forecast(
-    model: Model,
+    model: ForecastModel,
     table: Table | None = None,
     horizon: int | None = None,
     series_ids: Sequence[Any] | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Forecast:
     """Choose the steps to forecast: a table's rows without a value, or else the next `horizon`."""
-    forecaster = require_forecaster(model)
+    forecaster = model.forecaster
     if horizon is not None and not 0 < horizon <= forecaster.horizon:
         message = (
             f"horizon is {horizon}, but the model looks 1 to {forecaster.horizon} steps ahead."
@@ -158,7 +148,7 @@ def plan_forecast(
         asked = _steps_asked(rows, panel, horizon)
     wanted = _wanted(panel.keys, series_ids)
     asked, others = asked.take(np.isin(asked.series, wanted)), np.setdiff1d(wanted, asked.series)
-    limits.check_shape(len(others) * horizon, len(model.schema.columns))
+    limits.check_shape(len(others) * horizon, len(model.model.schema.columns))
     series = np.append(asked.series, np.repeat(others, horizon))
     steps = np.append(asked.values, np.tile(np.arange(1, horizon + 1), len(others))).astype(
         np.int64
@@ -173,13 +163,13 @@ def plan_forecast(
     )
 
 
-def plan_evaluation(model: Model, table: Table) -> tuple[Forecast, Floats]:
+def plan_evaluation(model: ForecastModel, table: Table) -> tuple[Forecast, Floats]:
     """Choose the steps of a table to measure a model on, and return their true values too.
 
     Those are the rows after the model's own history, forecast a `horizon` at a time. Of a series
     that has none, or is new, they are its last `horizon` steps.
     """
-    forecaster, horizon = require_forecaster(model), require_forecaster(model).horizon
+    forecaster, horizon = model.forecaster, model.forecaster.horizon
     rows, warnings = forecaster.read(table)
     panel, never_negative = _with_newer(forecaster, rows)
     ends = dict(zip(forecaster.history.keys, forecaster.history.last_times.tolist(), strict=True))

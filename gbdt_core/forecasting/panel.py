@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.steps import Step
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
+from gbdt_core.forecasting.calendar import Step
 
 Key = tuple[str, ...]  # the cells that name a series
 _MOST_GAPS = 20  # steps for each row, beyond a million

@@ -5,18 +5,23 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from gbdt_core.compute.arrays import StoredFloats, StoredInts, StoredMatrix
 from gbdt_core.data import Column, Schema
-from gbdt_core.data.panel import Panel
-from gbdt_core.data.steps import Step
 from gbdt_core.errors import malformed
-from gbdt_core.model.forecaster import Forecaster
+from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.examples import Forecaster
+from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.forecasting.panel import Panel
+from gbdt_core.model import Model
+from gbdt_core.model.formats.importing import malformed_field
+from gbdt_core.model.formats.stored import check_schema
 
 
-def store_forecaster(forecaster: Forecaster) -> dict[str, Any]:
+def store_forecast_model(model: ForecastModel) -> dict[str, Any]:
     """Return a forecaster as arrays and built-ins. The other columns are kept as they last were."""
+    forecaster = model.forecaster
     history = forecaster.history
     return {
         "schema": TypeAdapter(Schema).dump_python(forecaster.schema, mode="json"),
@@ -37,6 +42,16 @@ def store_forecaster(forecaster: Forecaster) -> dict[str, Any]:
         if history.keys
         else None,
     }
+
+
+def restore_forecast_model(model: Model, stored: object) -> ForecastModel:
+    """Join the trees to what `store_forecast_model` returned, or raise a `GBDTError`."""
+    try:
+        checked = StoredForecaster.model_validate(stored)
+    except ValidationError as error:
+        raise malformed_field(error) from None
+    check_schema(checked.schema_)
+    return ForecastModel(model, checked.build(model.schema.columns))
 
 
 class _StoredHistory(BaseModel):
