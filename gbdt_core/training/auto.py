@@ -266,7 +266,6 @@ def _choices(
             "derived_inputs": kind.is_derived,
             **asdict(params),
         }
-        part["shrinkage"] = part.pop("path_smoothing")  # the name under which it was released
         del part["max_step"], part["by_depth"], part["colsample_per_tree"]
         chosen["blend"].append(part | {"n_estimators": forest.n_rounds})
     if calibration.scale != 1 or calibration.shift.any():
