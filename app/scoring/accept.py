@@ -1,28 +1,25 @@
-"""Choose the media type of an answer by a request's Accept header, as RFC 9110 describes."""
+"""Choose the media type of an answer by a request's Accept header."""
 
-import re
 from functools import lru_cache
 
-_QUALITY = re.compile(r";q=([01](?:\.[0-9]*)?|\.[0-9]+)")
+import mimeparse
+
+_MAX_HEADER_LENGTH = 2_000  # the parser's time can grow with the square of a header's length
 
 
 @lru_cache(maxsize=64)
 def preferred(accept: str, offered: tuple[str, ...]) -> str:
-    """Return the offered type that the header likes best, or the first if it likes none.
+    """Return the offered type that the header likes best.
 
-    A type has the quality of the most specific range that matches it. Of equal qualities the more
-    specific wins, and then the one that the header names first.
+    Of types that it likes equally, the one that it names first wins. If it likes none, or is
+    malformed, the first offered type is returned.
     """
-    ranges: dict[str, tuple[float, int]] = {}
-    for place, entry in enumerate("".join(accept.lower().split()).split(",")):
-        quality = _QUALITY.search(entry)
-        ranges.setdefault(entry.partition(";")[0], (float(quality[1]) if quality else 1.0, -place))
-
-    def liking(media_type: str) -> tuple[float, int, int]:
-        for vagueness, name in enumerate([media_type, media_type.split("/")[0] + "/*", "*/*"]):
-            if name in ranges:
-                return ranges[name][0], -vagueness, ranges[name][1]
-        return 0.0, 0, 0
-
-    best = max(offered, key=liking)
-    return best if liking(best)[0] else offered[0]
+    header = accept[:_MAX_HEADER_LENGTH].lower()
+    named = sorted((each for each in offered if each in header), key=header.index)
+    others = [each for each in offered if each not in named]
+    try:
+        # Among equals, `best_match` takes the last.
+        best: str = mimeparse.best_match(reversed(named + others), header)
+    except mimeparse.MimeTypeParseException:
+        return offered[0]
+    return best or offered[0]
