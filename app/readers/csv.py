@@ -42,7 +42,8 @@ DELIMITERS = "\t,;|"
 _HINT = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*(?:\r\n?|\n)', re.IGNORECASE)
 _TAB_OUTSIDE_QUOTES = re.compile(r'("[^"]*")|\t')
 _COMMA_OUTSIDE_NUMBER = re.compile(r"(?<![0-9]),|,(?![0-9])")
-_SAMPLE_BYTES, _SAMPLE_LINES = 2**18, 10_000
+_SAMPLE_BYTES = 2**18
+_SAMPLE_LINES = 10_000
 _READ_AHEAD_POOL = ThreadPoolExecutor(thread_name_prefix="read-csv")
 SMALL_BLOCK = 20_000  # bytes; Polars needs longer to start than this takes to split
 
@@ -63,15 +64,18 @@ def compact_chunks(read: Callable[[], Iterator[Table]], text_columns: Iterable[s
     compactor = Compactor()
     for chunk in read():
         if not chunks and isinstance(chunk.cells[0], pl.Series):
-            free = [p for p, name in enumerate(chunk.names) if fold(name) not in as_text]
-            compactor.choose({p: text_series(chunk.cells[p]) for p in free})
+            convertible = [p for p, name in enumerate(chunk.names) if fold(name) not in as_text]
+            compactor.choose({p: text_series(chunk.cells[p]) for p in convertible})
         converted = compactor.convert({p: text_series(chunk.cells[p]) for p in compactor.plain})
         chunk.cells = [converted.get(p, cells) for p, cells in enumerate(chunk.cells)]
         chunks.append(chunk)
-    lost = {p for p, cells in enumerate(chunks[0].cells) if _is_typed(cells)} - set(converted)
-    if lost:  # a later block showed that they are not plain after all
-        for chunk, again in zip(chunks, read(), strict=True):
-            chunk.cells = [again.cells[p] if p in lost else c for p, c in enumerate(chunk.cells)]
+    # If a later block showed that a column is not plain after all, its text is read again.
+    converted_at_first = {p for p, cells in enumerate(chunks[0].cells) if _is_typed(cells)}
+    if not_plain := converted_at_first - set(converted):
+        for chunk, text in zip(chunks, read(), strict=True):
+            chunk.cells = [
+                text.cells[p] if p in not_plain else cells for p, cells in enumerate(chunk.cells)
+            ]
     if compactor.pointed & set(converted):
         chunks[0].notation.narrow("decimal", frozenset("."))
     return chunks
@@ -92,13 +96,18 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 def _read_chunks(file: IO[bytes], options: FileOptions, limits: Limits) -> Iterator[Table]:
     csv.field_size_limit(limits.max_cell_length)
     blocks = read_blocks(file, options.encoding, limits)
-    n_skipped, delimiter = options.skip_rows or 0, options.delimiter
-    block, line = _head(blocks, n_skipped), n_skipped + 1
-    if hint := _HINT.match(block):
-        block, line, delimiter = block[hint.end() :], line + 1, delimiter or hint[1].decode()
+    delimiter = options.delimiter
+    n_skipped = options.skip_rows or 0
+    block = _head(blocks, n_skipped)
+    line = n_skipped + 1  # the number of the block's first line
+    if hint := _HINT.match(block):  # a line such as "sep=;"
+        delimiter = delimiter or hint[1].decode()
+        block = block[hint.end() :]
+        line += 1
     with decoding(options.encoding):
-        head = list(_lines_of(block[: len(block) - len(skip_lines(block, _SAMPLE_LINES)[0])]))
-        if head and "\0" in head[0]:  # as UTF-16 without its mark has
+        after_sample, _ = skip_lines(block, _SAMPLE_LINES)
+        head = list(_lines_of(block[: len(block) - len(after_sample)]))
+        if head and "\0" in head[0]:  # UTF-16 without its mark passes for UTF-8, but is no table
             raise encoding_error(options.encoding)
         if len(head) < 2 and not options.expects_no_header:
             raise no_rows_error()
@@ -120,7 +129,8 @@ def _head(blocks: Iterator[bytes], n_skipped: int) -> bytes:
     head = b""
     for block in blocks:
         rest, n_lines = skip_lines(block, n_skipped)
-        head, n_skipped = head + rest, n_skipped - n_lines
+        head += rest
+        n_skipped -= n_lines
         if len(head) > _SAMPLE_BYTES and skip_lines(head, 2)[1] == 2:
             break
     return head
@@ -158,11 +168,13 @@ def _is_lined_up(head: list[str], options: FileOptions) -> bool:
 
 
 def _first_rows(head: list[str], delimiter: str, line: int) -> list[Row]:
+    """Split enough of the lines in `head` to show the layout. The first has the number `line`."""
     rows: list[Row] = []
     n_cells, after = 0, line
     try:
         for start, after, cells in _records(head, delimiter, line, strict=False):  # noqa: B007
-            rows += [(start, cells)] if cells else []
+            if cells:
+                rows.append((start, cells))
             n_cells += len(cells)
             if len(rows) == SAMPLE_ROWS or (len(rows) > 5 and n_cells > _SAMPLE_BYTES):
                 break

@@ -224,9 +224,8 @@ def check_cell_lengths(table: Table, limits: Limits) -> None:
     if table.layout == "sparse":
         return
     positions: Iterable[int] = range(len(table.names))
-    if table.records is not None and isinstance(
-        table.cells, LazyColumns
-    ):  # only a column with a long text is worth building
+    if table.records is not None and isinstance(table.cells, LazyColumns):
+        # Only a column with a long text is worth building.
         most = limits.max_cell_length
         pairs = (pair for record in table.records for pair in record.items())
         long = {name for name, cell in pairs if type(cell) is str and len(cell) > most}

@@ -62,7 +62,8 @@ def document_table(
     """
     if ("data" in parts) == ("X" in parts):
         raise GBDTError("invalid_table", f"The JSON needs either data or X. {_FORMS}")
-    data, names = parts.get("data", parts.get("X")), parts.get("feature_names", names)
+    data = parts.get("data", parts.get("X"))
+    names = parts.get("feature_names", names)
     if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
         raise GBDTError("invalid_table", "feature_names must be a list of strings.")
     if type(data) is list and data and type(data[0]) is not dict:
@@ -177,9 +178,10 @@ def _check_nesting(document: Any, rows: Any, n_containers: int, limits: Limits) 
     A table's `rows` lie side by side, so most documents have too few other containers to be deep,
     and need not be walked.
     """
-    items = rows.values() if isinstance(rows, dict) else rows if isinstance(rows, list) else ()
-    if items and set(map(type, items)) <= {list, dict}:
-        n_containers -= len(items) - 1
+    if isinstance(rows, dict):
+        rows = list(rows.values())
+    if isinstance(rows, list) and rows and set(map(type, rows)) <= {list, dict}:
+        n_containers -= len(rows) - 1
     if n_containers <= limits.max_nesting:
         return
     level = [document]

@@ -101,7 +101,9 @@ def _stacked_header(grid: Sequence[Sequence[str]], at: int) -> tuple[int, int, l
         return None
     # Names repeat where a line above groups them, or where a line below tells them apart.
     for first in range(max(at - 1, 0), min(at + 1, len(grid) - 2)):
-        upper, lower, below = grid[first], grid[first + 1], grid[first + 2 :]
+        upper = grid[first]
+        lower = grid[first + 1]
+        below = grid[first + 2 :]
         if len(upper) == len(lower) and _has_word_over_values([lower], below):
             names = _joined_names([upper, lower])
             if not _repeats_a_name(names) and not _value_among_names(lower, below):
@@ -236,13 +238,14 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
     if at == 0:
         return 0
     # Taking data for the header would lose a row silently, so doubt favours the row above.
-    above, n_names = len(filled[at - 1]), len(filled[at])
+    n_above = len(filled[at - 1])
+    n_names = len(filled[at])
     has_values = _value_among_names(rows[at], rows[at + 1 :]) is not None
-    if rows[at - 1][0].startswith("#") or above == 1:
+    if rows[at - 1][0].startswith("#") or n_above == 1:
         is_header = not has_values or n_names > 2 or at > 1
     else:
         has_values_below = any(_is_value(text) for text in rows[at + 1])
-        is_header = not has_values and (has_values_below or 2 * above <= n_names)
+        is_header = not has_values and (has_values_below or 2 * n_above <= n_names)
     return at if is_header and not all(map(_is_value, filter(None, rows[at]))) else at - 1
 
 
@@ -289,7 +292,8 @@ def without_extras(table: Table) -> Table:
         for position, name in enumerate(table.names)
         if name != _default_name(position) or not is_blank(table.column(position)).all()
     ]
-    names, cells = [table.names[p] for p in kept], [table.column(p) for p in kept]
+    names = [table.names[p] for p in kept]
+    cells = [table.column(p) for p in kept]
     table = replace(table, names=names, cells=cells).without_empty_rows()
     totals = find_totals(table)
     if not len(totals):

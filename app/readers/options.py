@@ -265,7 +265,8 @@ def _of_query(model: type[OptionsT], query: bytes) -> tuple[OptionsT, FileOption
 def _merged(
     model: type[OptionsT], text: TextOptions, document: Mapping[str, Any], max_entries: int
 ) -> tuple[OptionsT, FileOptions]:
-    known, given = known_options(model), dict[str, Any]()
+    known = known_options(model)
+    given = dict[str, Any]()
     sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
     for name, value in (pair for source in sources for pair in _flattened(model, source)):
         if known[name].is_list and isinstance(value, str | int | float):
@@ -327,7 +328,8 @@ def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list
 
 def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
     """Convert options to what JSON would hold. A list or a map repeats its key, or is JSON text."""
-    known, found = known_options(model), list[tuple[str, Any]]()
+    known = known_options(model)
+    found = list[tuple[str, Any]]()
     lists: dict[str, list[Any]] = {}
     maps: dict[str, dict[str, Any]] = {}
     for key, text in pairs:

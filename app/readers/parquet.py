@@ -48,46 +48,45 @@ def read_parquet(file: IO[bytes], options: FileOptions, limits: Limits) -> Itera
 def _batches(source: IO[bytes], limits: Limits) -> Iterator[pa.RecordBatch]:
     """Yield the rows in batches of the file's own types, and refuse to unpack too many bytes."""
     file = _open(source)
-    about, schema, n_bytes = file.metadata, file.schema_arrow, 0
-    limits.check_shape(about.num_rows, 0)
+    metadata = file.metadata
+    schema = file.schema_arrow
+    n_bytes = 0
+    limits.check_shape(metadata.num_rows, 0)
     limits.check_shape(0, len(schema))
-    _check_size(about.num_rows * len(schema), limits)
+    _check_size(metadata.num_rows * len(schema), limits)
     n_rows = _CHUNK_CELLS // (len(schema) + 1) + 1
-    groups = [about.row_group(group) for group in range(about.num_row_groups)]
-    chunks = [(j, group.column(j)) for group in groups for j in range(about.num_columns)]
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    chunks = [(j, group.column(j)) for group in groups for j in range(metadata.num_columns)]
     # In a dictionary, a text that many rows share is held once until its size has been checked.
     # Arrow cannot read the delta encodings into one.
     deltas = [(j, chunk) for j, chunk in chunks if any("_BYTE_ARRAY" in e for e in chunk.encodings)]
-    file = _open(source, read_dictionary=set(range(about.num_columns)) - {j for j, _ in deltas})
+    file = _open(source, read_dictionary=set(range(metadata.num_columns)) - {j for j, _ in deltas})
     # With shared prefixes, each row may be as long as all the bytes of its column.
     longest = [c.total_uncompressed_size for _, c in deltas if "DELTA_BYTE_ARRAY" in c.encodings]
     step = min(n_rows, limits.max_body_bytes // max([1, *longest]) + 1)
-    for group in range(about.num_row_groups):
-        held: list[pa.RecordBatch] = []
+    for group in range(metadata.num_row_groups):
+        waiting: list[pa.RecordBatch] = []
         for batch in file.iter_batches(step, [group]):
             batch.validate(full=True)
             n_bytes += sum(map(_unpacked_bytes, batch.columns))
             _check_size(n_bytes, limits)
-            held.append(batch.cast(schema))
-            if step * len(held) >= n_rows:
-                yield pa.concat_batches(held) if held[1:] else held[0]
-                held = []
-        if held:
-            yield pa.concat_batches(held)
+            waiting.append(batch.cast(schema))
+            if step * len(waiting) >= n_rows:
+                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+                waiting = []
+        if waiting:
+            yield pa.concat_batches(waiting)
 
 
 def _table(batch: pa.RecordBatch, trained: Schema | None) -> Table:
     """Return a batch as a table. A model keeps the columns and the types that it was trained on."""
     columns = trained.columns if trained else ()
-    needed, numbers = (
-        {c.name for c in columns},
-        {fold(c.name) for c in columns if c.type == "number"},
-    )
+    needed = {column.name for column in columns}
+    numeric = {fold(column.name) for column in columns if column.type == "number"}
     names = batch.schema.names
-    batch = batch.select(
-        [j for j, name in enumerate(names) if name in needed or not is_index(name)]
-    )
-    as_ordinals = {name for name in names if fold(name) in numbers}
+    kept = [j for j, name in enumerate(names) if name in needed or not is_index(name)]
+    batch = batch.select(kept)
+    as_ordinals = {name for name in names if fold(name) in numeric}
     return from_columns(batch.schema.names, to_series(batch, as_ordinals))
 
 

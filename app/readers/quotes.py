@@ -26,7 +26,8 @@ def with_quotes_escaped(lines: Iterable[str]) -> Iterator[str]:
         if '"' not in line:
             yield line
             continue
-        escaped, position = [], 0
+        escaped = []
+        position = 0
         if is_in_cell:
             closing = _CLOSING.match(line)
             if closing is None:

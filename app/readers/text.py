@@ -19,28 +19,39 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 def read_blocks(raw: IO[bytes], encoding: str | None, limits: Limits) -> Iterator[bytes]:
     """Yield a file as blocks of whole lines in UTF-8. The lines end as they do in the file.
 
-    The caller validates the UTF-8 when it splits a block.
+    The file is in `encoding`, or else in UTF-8: no encoding is guessed. The caller validates the
+    UTF-8 when it splits a block.
     """
-    size, rest = min(BLOCK_BYTES, limits.max_line_length), b""
+    size = min(BLOCK_BYTES, limits.max_line_length)
+    unfinished = b""  # the start of a line that the next piece continues
     raw.seek(0)
     with decoding(encoding):
         file = raw if encoding is None else codecs.EncodedFile(raw, "utf-8", encoding)
-        piece = file.read(size).removeprefix(codecs.BOM_UTF8)
-        while text := piece:
-            piece = file.read(size)
-            if text.endswith(b"\r") and piece.startswith(b"\n"):
-                text, piece = text + b"\n", piece[1:] or file.read(size)
-            end = text.rfind(b"\n") + 1
-            end = max(end, text.rfind(b"\r", end) + 1)
-            first = _LINE_END.search(text) if end else None
-            length = len(rest) + (first.start() if first else len(text))
+        following = file.read(size).removeprefix(codecs.BOM_UTF8)
+        while piece := following:
+            following = file.read(size)
+            if piece.endswith(b"\r") and following.startswith(b"\n"):  # these are one line end
+                piece += b"\n"
+                following = following[1:] or file.read(size)
+            end = _end_of_whole_lines(piece)
+            first_end = _LINE_END.search(piece) if end else None
+            length = len(unfinished) + (first_end.start() if first_end else len(piece))
             remedy = "Send the file with its line ends (with curl, by --data-binary)"
             limits.check("max_line_length", length, "A line has too many bytes", remedy)
-            if not piece:
-                yield rest + text + (b"" if end == len(text) else b"\n")
+            if not following:
+                yield unfinished + piece + (b"" if end == len(piece) else b"\n")
             elif end:
-                yield rest + memoryview(text)[:end]
-            rest = text[end:] if end else rest + text
+                yield unfinished + memoryview(piece)[:end]
+                unfinished = piece[end:]
+            else:
+                unfinished += piece
+
+
+def _end_of_whole_lines(piece: bytes) -> int:
+    """Return the position after the last line end, or 0 if there is none."""
+    after_feed = piece.rfind(b"\n") + 1
+    after_return = piece.rfind(b"\r", after_feed) + 1
+    return max(after_feed, after_return)
 
 
 def with_line_feeds(block: bytes) -> bytes:

@@ -164,7 +164,9 @@ def _match_blocks(numbers: Floats, is_candidate: Bools) -> list[_Match]:
         """Return the sums of the values before the table starts, and then at each candidate."""
         return np.insert(values.cumsum(axis=0)[rows], 0, 0, axis=0)
 
-    sums, n_terms, n_rows = running(terms), running(terms != 0), running(~is_candidate)
+    sums = running(terms)
+    n_terms = running(terms != 0)
+    n_rows = running(~is_candidate)
     order = np.arange(len(rows))
     follows_another = np.diff(n_rows) == 0
     latest_outer = np.maximum.accumulate(np.where(follows_another, order + 1, 0))
@@ -210,7 +212,8 @@ def _is_grand_total(row: Floats, others: Floats, is_marked: bool) -> bool:
     `is_marked` says whether a label or a gap sets it apart. If not, it must dwarf the others.
     """
     terms = np.nan_to_num(others)
-    sums, n_terms = terms.sum(axis=0), np.count_nonzero(terms, axis=0)
+    sums = terms.sum(axis=0)
+    n_terms = np.count_nonzero(terms, axis=0)
     match = _Match.of(row[None], sums[None], n_terms[None], np.array([len(others)]))
     is_sum = np.isclose(row, sums, rtol=_ROUNDING, atol=0)
     is_beyond = np.abs(row) > 2 * np.abs(terms).max(axis=0, initial=0)

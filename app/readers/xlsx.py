@@ -33,7 +33,8 @@ def read_xlsx(file: IO[bytes], options: FileOptions, limits: Limits) -> Iterator
         with CalamineWorkbook.from_filelike(file) as book:
             sheet, warnings = _choose_sheet(book, options)
             limits.check_shape(sheet.height - 1, sheet.width)
-            grid, sheets = _Grid.of(sheet), book.sheet_names
+            grid = _Grid.of(sheet)
+            sheets = book.sheet_names
         formulas = uncomputed_formulas(file, sheet.name)
     except GBDTError:
         raise
@@ -121,7 +122,8 @@ def _table(grid: _Grid, formulas: Sequence[Formula], options: FileOptions) -> Ta
         rows.pop()
     if not rows:
         raise no_rows_error()
-    flat, width = list(chain.from_iterable(rows)), len(header.names)
+    flat = list(chain.from_iterable(rows))
+    width = len(header.names)
     columns = [list(map(_cell, flat[position::width])) for position in range(width)]
     return header.table(columns, header.line + 1 + np.arange(len(rows)))
 

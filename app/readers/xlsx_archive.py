@@ -43,7 +43,9 @@ def check_unpacked_size(source: IO[bytes], limits: Limits) -> None:
         remedy = "Clear any cells far from the table, save it as CSV"
         limits.check("max_body_bytes", n_bytes, what, remedy)
 
-    n_cells, uses, lengths = 0, Counter[bytes](), list[int]()
+    n_cells = 0
+    lengths: list[int] = []  # of the texts that cells share
+    uses: Counter[bytes] = Counter()  # how many cells hold each of those, by its index
     with zipfile.ZipFile(source) as archive:
         check(sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
@@ -51,7 +53,8 @@ def check_unpacked_size(source: IO[bytes], limits: Limits) -> None:
                 xml = file.read(member.file_size + 1)
             if member.filename.lower().endswith("sharedstrings.xml"):
                 lengths = [len(entry) for entry in re.split(rb"<(?:\w+:)?si[\s/>]", xml)[1:]]
-            height, columns = 0, {b""}
+            height = 0
+            columns = {b""}
             for place in _PLACE.finditer(xml):
                 height = max(height, int(place[2]))
                 columns.add(place[1])
