@@ -1,10 +1,49 @@
-import itertools
 from contextlib import ExitStack
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tests.servers import Server
+
+# The quick part leaves out the tests that use any of these fixtures.
+PROCESS_FIXTURES = {"browser", "cluster", "new_server"}
+# The tests that use one of these run in the same worker, so that it is started only once.
+SHARED_FIXTURES = ("cluster", "browser", "server_process")
+
+
+def pytest_addoption(parser):
+    about = "leave out the tests that need a browser, a Dask cluster or the service's own processes"
+    parser.addoption("--quick", action="store_true", help=about)
+
+
+def pytest_configure(config):
+    about = "starts a cluster without a fixture, so the quick part leaves it out"
+    config.addinivalue_line("markers", f"processes: {about}")
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in the same hook
+def pytest_collection_modifyitems(config, items):
+    """Select the quick part if asked to, and divide the tests among xdist's workers."""
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if needs_processes(item)])
+        items[:] = [item for item in items if not needs_processes(item)]
+
+    # A file stays in one worker, with its fixtures. The long files are handed out first, and the
+    # short ones then fill the gaps, so that the workers end together.
+    long_files = {item.path for item in items if needs_processes(item)}
+    items.sort(key=lambda item: item.path not in long_files)
+    groups = {}
+    for fixture in SHARED_FIXTURES:
+        for item in items:
+            if fixture in item.fixturenames:
+                groups.setdefault(item.path, fixture)
+    for item in items:
+        file_name = f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, file_name)))
+
+
+def needs_processes(item):
+    return bool(PROCESS_FIXTURES & set(item.fixturenames) or item.get_closest_marker("processes"))
 
 
 @pytest.fixture(scope="session")
@@ -34,16 +73,6 @@ def server(new_app):
 
 
 @pytest.fixture(scope="session")
-def server_process(tmp_path_factory):
-    """One `gbdt serve`, for the tests that need real processes but leave them running."""
-    shared = Server(tmp_path_factory.mktemp("server"))
-    try:
-        yield shared.start()
-    finally:
-        shared.close()
-
-
-@pytest.fixture(scope="session")
 def client(server):
     return server.client
 
@@ -60,18 +89,24 @@ def train(client):
     return post
 
 
+@pytest.fixture(scope="session")
+def new_server(tmp_path_factory):
+    """Makes a `gbdt serve` process, to be used in a `with` block. Keywords are settings."""
+    return lambda **settings: Server(tmp_path_factory.mktemp("server"), **settings)
+
+
 @pytest.fixture
-def start_server(tmp_path):
+def start_server(new_server):
     """Starts `gbdt serve` for one test. Keywords are settings."""
-    started, numbers = [], itertools.count()
+    with ExitStack() as started:
+        yield lambda **settings: started.enter_context(new_server(**settings))
 
-    def start(**settings):
-        started.append(Server(tmp_path / f"server-{next(numbers)}", **settings))
-        return started[-1].start()
 
-    yield start
-    for each in started:
-        each.close()
+@pytest.fixture(scope="session")
+def server_process(new_server):
+    """One `gbdt serve`, for the tests that need real processes but leave them running."""
+    with new_server() as shared:
+        yield shared
 
 
 @pytest.fixture(scope="session")

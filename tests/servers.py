@@ -40,6 +40,16 @@ class Server:
         self._log = folder / "log"
         self.process = self.client = self.url = None
 
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
     def start(self, *, same_port=False):
         port = self.url.rpartition(":")[2] if same_port else "0"
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GBDT_")}

@@ -50,7 +50,8 @@ def run(command, script, folder, url):
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=name)
-def test_a_pages_examples_run_and_answer_as_it_shows(page, server, tmp_path, request):
+def test_a_pages_examples_run_and_answer_as_it_shows(page, server_process, tmp_path, request):
+    server = server_process
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     text = page.read_text()
     if page.stem == "cluster":

@@ -17,11 +17,11 @@ def blocks(language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
 
 
-def test_the_tutorial_runs_and_is_true(server, tmp_path, monkeypatch):
+def test_the_tutorial_runs_and_is_true(server_process, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     one_answer_a_line = 'curl() { command curl --fail-with-body "$@" && echo; }\n'
-    script = one_answer_a_line + blocks("sh").replace("localhost:8000", server.url)
+    script = one_answer_a_line + blocks("sh").replace("localhost:8000", server_process.url)
     printed = subprocess.run(["sh", "-ec", script], stdout=subprocess.PIPE, check=True).stdout
     inspected, model, judged, ranked, along, explained, _, priced = (
         json.loads(line) for line in printed.splitlines() if line

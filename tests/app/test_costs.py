@@ -12,14 +12,14 @@ import pytest
 import xgboost
 
 from tests.app.samples import QUICK, WAVE, refusal, work_folders
-from tests.servers import Server, wait_until
+from tests.servers import wait_until
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    own = Server(tmp_path_factory.mktemp("costs"), idle_seconds=1, root_path="/gbdt")
-    yield own.start()
-    own.close()
+def service(new_server):
+    """A process of its own, so that its memory can be measured."""
+    with new_server(idle_seconds=1, root_path="/gbdt") as server:
+        yield server
 
 
 @contextmanager

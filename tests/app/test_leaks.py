@@ -11,7 +11,6 @@ from onnx import numpy_helper
 
 from gbdt_core import GBDTRegressor
 from tests.app.samples import ended, refusal
-from tests.servers import Server
 
 N_ROWS = 400
 RANDOM = np.random.default_rng(0)
@@ -53,16 +52,14 @@ def leaks(text):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("leaks")
-    (folder / "data" / "models").mkdir(0o755, parents=True)  # as an earlier release left them
-    (folder / "data" / "models" / "earlier.joblib").touch(0o644)
-    server = Server(folder, api_keys="full", predict_keys="weak")
-    try:
-        server.start().client.headers["Authorization"] = "Bearer full"
+def service(new_server):
+    server = new_server(api_keys="full", predict_keys="weak")
+    models = server.data_dir / "models"
+    models.mkdir(0o755, parents=True)  # as an earlier release left them
+    (models / "earlier.joblib").touch(0o644)
+    with server:
+        server.client.headers["Authorization"] = "Bearer full"
         yield server
-    finally:
-        server.close()
 
 
 @pytest.fixture(scope="module")

@@ -6,15 +6,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.app.samples import ENDLESS, QUICK, predictions, refusal, submit
-from tests.servers import Server, is_gone, wait_until
+from tests.servers import is_gone, wait_until
 
 FULL, WEAK = "full-secret", "weak-secret"
 
 
 @pytest.fixture(scope="module")
-def guarded(server, tmp_path_factory):
-    second = Server(
-        tmp_path_factory.mktemp("guarded"),
+def guarded(server, new_server):
+    with new_server(
         data_dir=server.data_dir,
         workers=2,
         trainers=0,
@@ -23,13 +22,9 @@ def guarded(server, tmp_path_factory):
         max_queue=1,
         max_body_bytes=100_000,
         cache_models=1,
-    )
-    try:
-        second.start()
+    ) as second:
         wait_until(lambda: len(second.logged("threads")) == 2)
         yield second
-    finally:
-        second.close()
 
 
 @pytest.fixture(scope="module")

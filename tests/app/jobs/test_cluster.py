@@ -3,7 +3,6 @@ import socket
 import pytest
 
 from tests.core.backends.dask.tables import frame
-from tests.servers import Server
 
 TABLE = frame(20_000).drop("kind", "sold")
 OPTIONS = {"target": "price", "weight": "w", "n_estimators": 3, "subsample": 0.5}
@@ -18,13 +17,9 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def service(cluster, root, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("service")
-    server = Server(folder, dask_scheduler=cluster.resize(1, 1).address, source_root=root)
-    try:
-        yield server.start().client
-    finally:
-        server.close()
+def service(cluster, root, new_app):
+    with new_app(dask_scheduler=cluster.resize(1, 1).address, source_root=str(root)) as server:
+        yield server.client
 
 
 def test_uploads_and_sources_give_the_one_machine_model(service, root):
@@ -85,11 +80,11 @@ def test_the_cluster_is_off_unless_set(client):
     assert (answer.status_code, answer.json()["code"]) == (422, "no_cluster")
 
 
-def test_an_unreachable_scheduler_fails_the_job_and_serving_goes_on(start_server):
+def test_an_unreachable_scheduler_fails_the_job_and_serving_goes_on(start_app):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        service = start_server(dask_scheduler=address, dask_timeout_seconds=0.5).client
+        service = start_app(dask_scheduler=address, dask_timeout_seconds=0.5).client
         body = {"X": [[1], [2]], "y": [1.5, 2.5], "n_estimators": 1}
         answer = service.post("/models", json=body | {"engine": "dask"})
     assert (answer.status_code, answer.json()["code"]) == (503, "scheduler_unreachable")

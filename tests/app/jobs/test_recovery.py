@@ -27,19 +27,16 @@ from tests.app.samples import (
     under_way,
     work_folders,
 )
-from tests.servers import Server, wait_until
+from tests.servers import wait_until
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def own(new_server):
     settings = {"max_attempts": 2, "drain_seconds": 0.5, "training_memory_mb": 700}
-    made = Server(tmp_path_factory.mktemp("own"), lease_seconds=1, **settings)
-    try:
-        yield made.start()
-    finally:
-        made.close()
+    with new_server(lease_seconds=1, **settings) as server:
+        yield server
 
 
 def last_trainer(server):

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from tests.app.samples import QUICK, refusal
-from tests.servers import Server, wait_until
+from tests.servers import wait_until
 
 _FULL = """
 CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
@@ -21,14 +21,12 @@ CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON kept_predictions EXECUTE FUNCT
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def two_workers(request, tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("durability"), workers=2, access_log=False)
+def two_workers(request, new_server):
+    server = new_server(workers=2, access_log=False)
     if request.param == "postgresql":
         server.settings["database_url"] = request.getfixturevalue("postgres").new_database()
-    try:
-        yield server.start()
-    finally:
-        server.close()
+    with server:
+        yield server
 
 
 def new_model(client):
@@ -86,7 +84,7 @@ def test_a_prediction_that_cannot_be_kept_is_refused(two_workers):
     assert (counts["matched"], counts["unknown"]) == (1, 1)
 
 
-def test_four_callers_lose_no_answered_prediction_in_a_hard_kill(two_workers):
+def test_four_callers_lose_no_answered_prediction_in_a_hard_kill(two_workers, start_app):
     path, answered = new_model(two_workers.client), []
 
     def call(caller):
@@ -103,7 +101,7 @@ def test_four_callers_lose_no_answered_prediction_in_a_hard_kill(two_workers):
         finally:
             two_workers.kill()
     assert [each.exception() for each in callers] == [None] * 4
-    client = two_workers.start().client
+    client = start_app(**two_workers.settings).client
     assert post_outcomes(client, path, answered).json()["matched"] == len(answered) > 6000
     assert client.get(f"{path}/monitor").json()["metrics"]["n_rows"] == len(answered)
 

@@ -97,7 +97,9 @@ def test_outcomes_on_an_alias_find_the_model_that_served_each_row(client):
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_counts_add_up_over_workers_last_and_are_bounded(database, request, start_server):
+def test_counts_add_up_over_workers_last_and_are_bounded(
+    database, request, start_server, start_app
+):
     settings = {"workers": 2, "max_kept_predictions": 50}
     if database == "postgresql":
         settings["database_url"] = request.getfixturevalue("postgres").new_database()
@@ -119,7 +121,7 @@ def test_counts_add_up_over_workers_last_and_are_bounded(database, request, star
 
     store.predictions.delete_old()
     assert n_kept() == 50
-    client = server.start().client
+    client = start_app(**server.settings).client
     assert client.get(f"{path}/monitor").json()["n_rows"] == 100
     assert client.get("/models?q=BAD&task=binary").json()["items"][0]["id"] == model_id
     with store.database.writing() as connection:

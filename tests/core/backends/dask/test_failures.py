@@ -65,6 +65,7 @@ def test_a_worker_that_is_restarted_gets_rows_again(cluster, connected, monkeypa
     assert_same(model, train_locally(as_table(table), OPTIONS))
 
 
+@pytest.mark.processes
 def test_an_adaptive_cluster_with_no_workers_starts_one():
     with distributed.LocalCluster(
         n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
@@ -81,6 +82,7 @@ def test_workers_of_another_version_are_refused(connected, monkeypatch):
         train_on_cluster(connected, PIECES, OPTIONS)
 
 
+@pytest.mark.processes
 def test_a_cluster_without_workers_or_scheduler_fails_clearly(tmp_path):
     own = Cluster(tmp_path)
     try:

@@ -33,7 +33,7 @@ def test_a_classifier_fits_and_predicts_on_dask_frames(parts):
 
 
 def test_threads_without_a_client_read_their_pieces_at_once(cluster):
-    table = cluster.resize(1).client.submit(as_table, {"x": [1, 2, 3]})
+    table = cluster.resize(1, 2).client.submit(as_table, {"x": [1, 2, 3]})
     piece = FramePiece(cluster.address, table, rows_before=10)
     for _ in range(5):
         with ThreadPoolExecutor(8) as threads:
