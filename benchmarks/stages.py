@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.report import publish, race, table
 from benchmarks.synthetic import dense
 from gbdt_core.backends.base import TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Target, Targets
@@ -46,7 +46,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     )
     features = Features(map(Identity, range(n_columns)))
     data = BinnedMatrix.of(TrainingMatrix(features, x, Targets(y)), None, 255, pool)
-    run = Run(LocalRows(data, loss, settings, pool), settings)
+    run = Run(LocalState(data, loss, settings, pool), settings)
     predictor = Predictor(run.finish(Progress()))
 
     tree_params = TreeParams(settings, loss, n_rows, n_columns)

@@ -16,20 +16,20 @@ from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import GradientSums
 
 
-def boost(rows: "Rows", params: BoostingParams) -> Iterator["Round"]:
+def boost(state: "BoostingState", params: BoostingParams) -> Iterator["Round"]:
     """Yield up to `n_estimators` rounds. A caller stops early by asking for no more."""
-    n_outputs = rows.objective.n_outputs
-    base_value = rows.base_value() if params.init == "mean" else np.zeros(n_outputs)
-    rows.set_scores(base_value)  # F = base value
-    gradients = rows.gradients()  # g = dL/dF and h = d²L/dF², for every row
+    n_outputs = state.objective.n_outputs
+    base_value = state.base_value() if params.init == "mean" else np.zeros(n_outputs)
+    state.set_scores(base_value)  # F = base value
+    gradients = state.gradients()  # g = dL/dF and h = d²L/dF², for every row
     for _ in range(params.n_estimators):
         trees = []
         for output in range(n_outputs):
-            tree = rows.grow_tree(gradients, output)  # a leaf is -sum(g) / (sum(h) + l2)
+            tree = state.grow_tree(gradients, output)  # a leaf is -sum(g) / (sum(h) + l2)
             tree = tree.scaled(params.learning_rate)
-            rows.add_to_scores(tree, output)  # F += learning_rate * tree(x)
+            state.add_to_scores(tree, output)  # F += learning_rate * tree(x)
             trees.append(tree)
-        gradients = rows.gradients()
+        gradients = state.gradients()
         yield Round(base_value, trees, gradients.train_loss, gradients.validation_loss)
 
 
@@ -50,8 +50,8 @@ class Gradients(NamedTuple):
     validation_loss: float | None
 
 
-class Rows(Protocol):
-    """Binned training rows with their running scores. Each backend has its own."""
+class BoostingState(Protocol):
+    """The binned training rows with their scores so far. Each backend keeps its own."""
 
     objective: Objective
 

@@ -73,7 +73,7 @@ def _live_metrics(
         arrays["group"] = np.unique(arrays["group"], return_inverse=True)[1]
     return {
         "n_rows": len(pairs.raw),
-        "live": model.objective.metrics(Targets(**arrays), pairs.raw),
+        "live": model.objective.evaluator.metrics(Targets(**arrays), pairs.raw),
         "validation": model.report.metrics.get("validation"),
     }
 

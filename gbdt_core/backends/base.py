@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from gbdt_core.boosting import Rows
+from gbdt_core.boosting import BoostingState
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, TableOptions, Targets
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import Limits
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.objectives import Objective
-from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
 from gbdt_core.tree.histogram import Constraint
@@ -46,7 +46,7 @@ class TableSummary:
     level_counts: dict[int, Ints]  # the examples [level] of each category, by its position
 
 
-class BinnedTable(Rows, Protocol):
+class BackendState(BoostingState, Protocol):
     """Rows to boost on, with what it takes to turn their trees into a forest."""
 
     features: Features
@@ -97,8 +97,11 @@ class Backend(ABC):
 
     @abstractmethod
     def bin(
-        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
-    ) -> BinnedTable:
+        self,
+        matrix: TrainingMatrix,
+        params: BoostingParams,
+        validation_metric: ValidationMetric | None,
+    ) -> BackendState:
         """Put all the rows in bins, given the feature stage's output for those of `examples`."""
 
     @abstractmethod

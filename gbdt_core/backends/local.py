@@ -20,9 +20,9 @@ from gbdt_core.data.sampling import Candidates, resample, whole_weights
 from gbdt_core.errors import Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
-from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins
 from gbdt_core.tree.columns import Columns
@@ -44,11 +44,14 @@ class _InMemoryBackend(Backend):
         return self._examples
 
     def bin(
-        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
-    ) -> "LocalRows":
+        self,
+        matrix: TrainingMatrix,
+        params: BoostingParams,
+        validation_metric: ValidationMetric | None,
+    ) -> "LocalState":
         validation = self.validation and self._objective.weighted(self.validation)
         binned = BinnedMatrix.of(matrix, validation, params.max_bins, self.pool)
-        self._rows = LocalRows(binned, self._objective, params, self.pool, watched)
+        self._rows = LocalState(binned, self._objective, params, self.pool, validation_metric)
         return self._rows
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
@@ -170,8 +173,8 @@ class BinnedMatrix:
         return cls(features, bins, rows, train.targets, validation, held_out)
 
 
-class LocalRows:
-    """The `Rows` of one boosting run in this process."""
+class LocalState:
+    """The `BoostingState` of one boosting run in this process."""
 
     def __init__(
         self,
@@ -179,10 +182,10 @@ class LocalRows:
         objective: Objective,
         params: BoostingParams,
         pool: ThreadPool,
-        watched: Watched | None = None,
+        validation_metric: ValidationMetric | None = None,
     ) -> None:
         self.objective, self.features, self.bins = objective, data.features, data.bins
-        self.n_trees, self._watched = 0, watched
+        self.n_trees, self._validation_metric = 0, validation_metric
         self._data, self._pool, self._is_cautious = data, pool, params.cautious_leaves
         self._grower = Grower(data.rows, params, objective, pool)
         self._validation: RunningScores | None = None
@@ -200,11 +203,15 @@ class LocalRows:
 
     def gradients(self) -> Gradients:
         train, held_out = self._train.update_gradients(), self._validation
-        if not (held_out and self._watched and self._data.held_out):
+        if not (held_out and self._validation_metric and self._data.held_out):
             return total_gradients(
                 self.objective, train, held_out.update_gradients() if held_out else None
             )
-        loss = self._watched.loss(self._data.held_out[1], held_out.raw()) if self.n_trees else None
+        loss = (
+            self._validation_metric.loss(self._data.held_out[1], held_out.raw())
+            if self.n_trees
+            else None
+        )
         return total_gradients(self.objective, train)._replace(validation_loss=loss)
 
     def grow_tree(self, gradients: Gradients, output: int) -> Tree:
@@ -248,7 +255,7 @@ class LocalScoredRows:
         raw, offset = self._raw, self._targets.offset
         if constant is not None:
             raw = np.tile(constant, (self.n_rows, 1)) + (0 if offset is None else offset[:, None])
-        return objective.metrics(self._targets, raw)
+        return objective.evaluator.metrics(self._targets, raw)
 
     def sample(self, most: int) -> tuple[Dataset, Floats]:
         picked = pick_rows(self.n_rows, most)

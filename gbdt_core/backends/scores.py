@@ -10,6 +10,7 @@ from gbdt_core.compute.sums import BLOCK, totals
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
+from gbdt_core.metrics.registry import loss_metric
 from gbdt_core.objectives import GRADIENTS, Objective
 from gbdt_core.tree.columns import Columns
 from gbdt_core.tree.nodes import Tree
@@ -95,12 +96,13 @@ def total_gradients(
             "The loss has grown past what a number can hold. "
             "Lower learning_rate, or rescale the target and the offset.",
         )
+    reported = loss_metric(objective.metric).formula
     validation_loss = None
     if validation is not None:
         held_out_weight, held_out_loss = totals(validation[:, :2])
-        validation_loss = objective.metric_of(held_out_loss / held_out_weight)
+        validation_loss = reported(held_out_loss / held_out_weight)
     by_output = [GradientSums(*sums[k : k + 3]) for k in range(0, len(sums), 3)]
-    return Gradients(by_output, objective.metric_of(loss / weight), validation_loss)
+    return Gradients(by_output, reported(loss / weight), validation_loss)
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdt_core.backends.base import Backend, ScoredRows, Scorer, TableSummary, TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
+from gbdt_core.backends.local import BinnedMatrix, LocalScoredRows, LocalState
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Column, Dataset, Table, TableOptions, labelled, prepare
 from gbdt_core.data.folds import pick_rows
@@ -16,9 +16,9 @@ from gbdt_core.data.sampling import whole_weights
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import BACKGROUND_ROWS, Limits
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
-from gbdt_core.objectives.watching import Watched
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
 from gbdt_core.tree.histogram import BinnedRows, describe_features
@@ -76,8 +76,11 @@ class SparseBackend(Backend):
         return self._sample()
 
     def bin(
-        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
-    ) -> LocalRows:
+        self,
+        matrix: TrainingMatrix,
+        params: BoostingParams,
+        validation_metric: ValidationMetric | None,
+    ) -> LocalState:
         values, weighted, held_out = _sparse(self._data), self._objective.weighted, None
         bins = Bins.fit_sparse(values, params.max_bins, self._data.targets.weight)
         rows = BinnedRows(describe_features(bins, matrix.constraints), bins.apply_sparse(values))
@@ -89,7 +92,7 @@ class SparseBackend(Backend):
         binned = BinnedMatrix(
             matrix.features, bins, rows, weighted(self._data).targets, None, held_out
         )
-        return LocalRows(binned, self._objective, params, self.pool, watched)
+        return LocalState(binned, self._objective, params, self.pool, validation_metric)
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
         def score(data: Dataset) -> LocalScoredRows:

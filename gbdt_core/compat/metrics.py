@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.sums import RocCurve
+from gbdt_core.metrics.roc import RocCurve
 
 # Takes the targets and the predictions or probabilities, and gives a name, a value, and whether
 # more

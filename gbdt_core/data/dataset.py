@@ -1,6 +1,6 @@
 """Make a dataset, which is encoded rows with their targets, to learn from or to measure on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -61,6 +61,16 @@ class Targets:
     def take(self, rows: Ints) -> Self:
         """Return the targets of the rows at these positions."""
         return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    def by_part(self) -> Iterator[tuple[int, Ints, Self]]:
+        """Yield, of several targets, each one's position, the rows that have it, and its targets.
+
+        A target that no row has is left out.
+        """
+        for position, labels in enumerate(self.labels.T):
+            rows = np.flatnonzero(~np.isnan(labels))
+            if len(rows):
+                yield position, rows, replace(self, labels=labels, earlier=None).take(rows)
 
     def arrays(self) -> dict[str, Any]:
         """Return those of the fields that hold an array, by name."""

@@ -1,6 +1,6 @@
 """Pick samples of rows, and cut folds: stratified, by group, or in order of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,8 +30,13 @@ class Folds:
         return count + self.method
 
 
-def make_folds(targets: Targets, n_folds: int, seed: int) -> Folds:
-    """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first."""
+def make_folds(targets: Targets, n_folds: int, seed: int, are_queries: bool = False) -> Folds:
+    """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first.
+
+    If the groups `are_queries` of a ranking, not even a cut in time divides one.
+    """
+    if are_queries:
+        targets = _dated_by_group(targets)
     if targets.time is not None:
         unit, method = "dates", " of later rows"
         group = targets.group
@@ -73,6 +78,15 @@ def assign_folds(labels: Floats, group: Ints | None, n_folds: int, seed: int) ->
     assigned = np.empty(len(labels), np.int64)
     assigned[ranked] = random.permuted(runs, axis=1).ravel()[: len(labels)]
     return assigned if group is None else assigned[group]
+
+
+def _dated_by_group(targets: Targets) -> Targets:
+    """Return targets in which each row has the time of its group's first row."""
+    if targets.time is None or targets.group is None:
+        return targets
+    first = np.full(targets.group.max() + 1, np.inf)
+    np.minimum.at(first, targets.group, targets.time)
+    return replace(targets, time=first[targets.group])
 
 
 def _groups_end(targets: Targets) -> bool:

@@ -36,11 +36,11 @@ from gbdt_core.estimators.tables import (
     warn,
 )
 from gbdt_core.limits import Limits
+from gbdt_core.metrics.validation import MetricFunction
 from gbdt_core.model import Model, Prediction, explain
 from gbdt_core.model.explain.effects import split_totals
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.objectives.custom import LossFunction
-from gbdt_core.objectives.watching import MetricFunction
 from gbdt_core.training import Extras, TrainOptions, TrainParams, train
 from gbdt_core.training.progress import Listener
 

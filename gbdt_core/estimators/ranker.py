@@ -50,7 +50,8 @@ class GBDTRanker(Estimator):
         )
         targets = Targets(to_column(y).astype(float), group=read_groups(table.raw_column(position)))
         return float(
-            self._model.objective.metrics(targets, self._predict(X).raw)["ndcg_at_10"] or 0
+            self._model.objective.evaluator.metrics(targets, self._predict(X).raw)["ndcg_at_10"]
+            or 0
         )
 
     @classmethod

@@ -14,7 +14,7 @@ from gbdt_core.data.table.build import from_columns
 from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.rows import Rows
 from gbdt_core.estimators.tables import Array, Data, to_column
-from gbdt_core.objectives.durations import concordance
+from gbdt_core.metrics.durations import concordance
 from gbdt_core.training.progress import Listener
 
 

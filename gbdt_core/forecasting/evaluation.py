@@ -8,6 +8,7 @@ from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.forecast import forecast_metrics, plan_evaluation
 from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.metrics.registry import MASE
 from gbdt_core.model.evaluate import Scored
 
 
@@ -28,4 +29,4 @@ def score_forecast(model: ForecastModel, table: Table, n_threads: int = 1) -> Sc
         return forecast_metrics(examples.take(rows), actual[rows], predicted[rows])
 
     targets = Targets(actual, group=examples.panel.series_of(examples.origins))
-    return Scored(model.model, targets, None, metrics, segments, forecast.warnings)
+    return Scored(model.model, targets, None, metrics, segments, forecast.warnings, MASE.name)

@@ -14,9 +14,9 @@ from gbdt_core.data import Encoded, Table, Targets, labelled
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
+from gbdt_core.metrics.chunks import RawScores
+from gbdt_core.metrics.classification import POSITIVE_CLASS
 from gbdt_core.model.model import Model
-from gbdt_core.objectives.chunks import RawScores
-from gbdt_core.objectives.positive import POSITIVE_CLASS
 
 MAX_SEGMENTS = 1_000
 _Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
@@ -33,6 +33,7 @@ class Scored:
     metrics: Callable[[Ints], dict[str, Any]]  # of the rows at these positions
     segments: Callable[[str], tuple[list[str], Ints]]  # a column's texts, and each row's among them
     warnings: list[Notice]
+    main_metric: str  # the one by which two models are compared
 
 
 def evaluate(
@@ -59,7 +60,7 @@ def measure(ours: Scored, theirs: Scored | None, by: str | None) -> dict[str, An
     objective, thresholds = ours.model.objective, None
     metrics = ours.metrics(np.arange(len(ours.targets)))
     if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
-        metrics |= objective.review_tables(ours.targets, ours.scores.whole)
+        metrics |= objective.evaluator.review_tables(ours.targets, ours.scores.whole)
         thresholds = metrics.pop("thresholds", None)
     return {
         "n_rows": len(ours.targets),
@@ -104,10 +105,12 @@ def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Sc
         ]
 
     def metrics(rows: Ints) -> dict[str, Any]:
-        return objective.metrics_in_chunks(targets.take(rows), scores.take(rows))
+        return objective.evaluator.metrics_in_chunks(targets.take(rows), scores.take(rows))
 
     scores = RawScores(compute, len(data), model.forest.n_outputs)
-    return Scored(model, targets, scores, metrics, segments, data.warnings)
+    return Scored(
+        model, targets, scores, metrics, segments, data.warnings, objective.evaluator.main_metric
+    )
 
 
 def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
@@ -156,7 +159,7 @@ def _compare(
     ]
     margins = _jackknife(ours, theirs, names, model.forest.n_outputs)
     every = {k: _difference(metrics[k], other_metrics[k], margins[k]) for k in names}
-    main = model.objective.main_metric
+    main = ours.main_metric
     leading = _paired_losses(model, ours, other, theirs) or {
         "metric": main,
         **every.get(main, dict.fromkeys(_difference(0, 0, None))),
@@ -214,7 +217,8 @@ def _paired_losses(
     targets = ours.targets
     pairs = zip(ours.scores.chunks(targets), theirs.scores.chunks(targets), strict=True)
     paired = [
-        model.objective.paired_losses(part, a, other.objective, b) for (part, a), (_, b) in pairs
+        model.objective.evaluator.paired_losses(part, a, other.objective.evaluator, b)
+        for (part, a), (_, b) in pairs
     ]
     if not all(paired):
         return None

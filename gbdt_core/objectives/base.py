@@ -1,4 +1,4 @@
-"""What an objective knows: how to read its labels, learn from them, answer, and be measured."""
+"""What an objective knows: how to read its labels, learn from them, and answer."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,14 +13,13 @@ from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Target, Targets
-from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.parse.durations import Time
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.objectives.chunks import RawScores
+from gbdt_core.metrics.evaluators import Evaluator
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link
-from gbdt_core.objectives.sums import LabelSums, MetricSums
+from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import Params
 
 GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
@@ -115,10 +114,6 @@ class Objective(ABC):
     def finished(self, targets: Targets, raw: Floats) -> Self:
         """Return the objective with what it learns from the training rows' final raw scores."""
         return self
-
-    def folds(self, targets: Targets, n_folds: int, seed: int) -> Folds:
-        """Divide the examples into at most `n_folds` folds."""
-        return make_folds(targets, n_folds, seed)
 
     def weighted_targets(self, targets: Targets) -> Targets:
         """Return targets with the weights that trees are fitted by, which metrics do not use."""
@@ -237,56 +232,14 @@ class Objective(ABC):
         """The name under which the loss is reported."""
         return self.loss
 
-    def metric_of(self, mean_loss: float) -> float:
-        """Return the value that is reported for a mean of the rows' losses."""
-        return mean_loss
-
     def row_losses(self, targets: Targets, raw: Floats) -> Floats:
         """Return the loss of each row's prediction."""
         return self.gradients_at(targets, raw.T)[1]
 
-    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        """Return all the weighted metrics by name. One that is undefined is None."""
-        return self.metrics_from(self.metric_sums(targets, raw, LabelSums.of(targets).mean))
-
-    def metrics_in_chunks(self, targets: Targets, scores: RawScores) -> dict[str, Any]:
-        """Return `metrics`. An objective with many outputs holds only a chunk of scores at once."""
-        return self.metrics(targets, scores.whole)
-
-    def metric_sums(
-        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
-    ) -> MetricSums:
-        """Return the sums behind the metrics. `mean_label` is that of the whole table.
-
-        An objective whose metrics are no sums over rows overrides `metrics` instead.
-        """
-        raise NotImplementedError
-
-    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
-        """Turn the sums of a whole table into its metrics."""
-        raise NotImplementedError
-
-    def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        """Return, by name, the tables that a reviewer wants beside the metrics of unseen rows."""
-        return {}
-
-    def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]] | None:
-        """Return the metrics at a range of thresholds, if the objective has a threshold."""
-        return None
-
-    def paired_losses(
-        self, targets: Targets, raw: Floats, other: "Objective", other_raw: Floats
-    ) -> tuple[str, Floats, Floats] | None:
-        """Choose a metric that suits two models. Return its name, and each one's losses [row].
-
-        Return None if the main metric is no mean of independent rows' losses.
-        """
-        return None
-
     @property
-    def main_metric(self) -> str:
-        """The metric by which models are compared."""
-        return self.metric
+    @abstractmethod
+    def evaluator(self) -> Evaluator:
+        """What turns this objective's raw scores into metrics."""
 
 
 class AveragedObjective(Objective):

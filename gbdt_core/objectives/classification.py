@@ -1,7 +1,7 @@
 """Objectives that predict a class: one of two, or one of many."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,29 +10,24 @@ import numpy as np
 
 from gbdt_core.codegen.graph import INT64, Graph
 from gbdt_core.codegen.sql import Query
-from gbdt_core.compute.arrays import Bools, Floats, Ints, Records
+from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.intrinsics import power_of_two
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sums import block_sums
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.parse.columns import parse, resolve
 from gbdt_core.data.parse.levels import UNSEEN, Levels
 from gbdt_core.data.table.cells import listed, shown, text_of
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
-from gbdt_core.objectives import review
+from gbdt_core.metrics.evaluators import ClassificationEvaluator, Evaluator
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
-from gbdt_core.objectives.chunks import OneAgainstRestAuc, RawScores
 from gbdt_core.objectives.links import Logit, Softmax
-from gbdt_core.objectives.positive import POSITIVE_CLASS, with_positive_class
+from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.regression import SquaredLoss
-from gbdt_core.objectives.sums import LabelSums, MetricSums, RocCurve, finite_or_none
+from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import Params
 
 _MIN_SHARE = 1e-12  # keeps the log odds of an absent class finite
-_MIN_PROBABILITY = 1e-15  # the metrics take any lower probability for this one
-_MAX_CONFUSION_CLASSES = 100
-_STEPS_PER_UNIT = 1024  # a partition rounds its log odds to these, so that its ROC curve is small
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))
 _LOG_SERIES = tuple(2 / n for n in range(23, 0, -2))
 
@@ -57,15 +52,6 @@ class Classification(Objective):
     @cached_property
     def _classes(self) -> np.ndarray[Any, Any]:
         return np.array(self.target.classes, dtype=object)
-
-    @property
-    def _positive_position(self) -> int:
-        """Of two classes, the position of the one that precision and recall speak of."""
-        return 0 if self.target.positive_class == self._classes[0] else 1
-
-    def _as_positive(self, targets: Targets) -> Targets:
-        """Return targets of two classes whose labels are 1 for the positive class."""
-        return targets if self._positive_position else replace(targets, labels=1 - targets.labels)
 
     @property
     def _spellings(self) -> list[str]:
@@ -191,48 +177,11 @@ class Classification(Objective):
     def _sql_probabilities(self, query: Query, raw: Sequence[str]) -> list[str]:
         return self.link.to_sql(query, raw)
 
-    def metric_sums(
-        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
-    ) -> MetricSums:
-        labels, weight, probabilities = targets.labels, targets.weight, self.response(raw)
-        actual, decided = np.rint(labels).astype(np.int64), self._decide(probabilities)
-        errors = (share - truth for share, truth in _one_against_rest(labels, probabilities))
-        sums = {
-            "log_loss": block_sums(_log_losses(labels, probabilities), weight),
-            "accuracy": block_sums((actual == decided).astype(float), weight),
-            "brier": np.sum([block_sums(error**2, weight) for error in errors], axis=0),
-        }
-        if self.metric not in sums:
-            sums[self.metric] = block_sums(self.row_losses(targets, raw), weight)
-        confusion = None
-        if (n := len(self._classes)) <= _MAX_CONFUSION_CLASSES:
-            confusion = np.bincount(actual * n + decided, weight, n * n).reshape(n, n)
-        # A whole table's curves are as long as the table, so they are made one at a time.
-        curves = _roc_curves(targets, probabilities, is_rounded=is_partition)
-        kept = list(curves) if is_partition else curves
-        return replace(MetricSums.of(targets, sums), confusion=confusion, curves=kept)
-
-    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
-        metrics = sums.means()
-        metrics[self.metric] = self.metric_of(metrics[self.metric])
-        if len(self._classes) == 2:
-            [curve] = sums.curves
-            if self._positive_position == 0:
-                curve = RocCurve(-curve.scores[::-1], curve.negative[::-1], curve.positive[::-1])
-            metrics["auc"] = curve.auc()
-            metrics |= {"average_precision": curve.average_precision(), "ks": curve.ks()}
-            metrics[POSITIVE_CLASS] = self._classes[self._positive_position]
-        else:
-            aucs = [auc for auc in map(RocCurve.auc, sums.curves) if auc is not None]
-            metrics["auc"] = float(np.mean(aucs)) if aucs else None
-        metrics["confusion_matrix"] = None if sums.confusion is None else sums.confusion.tolist()
-        return finite_or_none(metrics)
-
-    def paired_losses(
-        self, targets: Targets, raw: Floats, other: Objective, other_raw: Floats
-    ) -> tuple[str, Floats, Floats]:
-        labels, ours, theirs = targets.labels, self.response(raw), other.response(other_raw)
-        return "log_loss", _log_losses(labels, ours), _log_losses(labels, theirs)
+    @property
+    def evaluator(self) -> Evaluator:
+        return ClassificationEvaluator(
+            self.metric, self.row_losses, self.target, self.response, self._decide
+        )
 
 
 class Binary(Classification):
@@ -276,23 +225,6 @@ class Binary(Classification):
 
     def _sql_of_last(self, query: Query, raw: Sequence[str]) -> str:
         return self.link.to_sql(query, raw)[0]
-
-    def threshold_table(self, targets: Targets, raw: Floats) -> list[dict[str, Any]]:
-        of_last = self._of_last(raw)
-
-        def flags_at(threshold: float) -> Bools:
-            return of_last > threshold if self._positive_position else of_last <= threshold
-
-        return review.thresholds(self._as_positive(targets), flags_at)
-
-    def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        positives = self._as_positive(targets)
-        chances = self.response(raw)[:, self._positive_position]
-        return {
-            "calibration": review.calibration(positives, chances),
-            "lift": review.lift(positives, chances),
-            "thresholds": self.threshold_table(targets, raw),
-        }
 
 
 class BinarySquaredError(SquaredLoss, Binary):
@@ -372,19 +304,6 @@ class MulticlassLogLoss(LogLoss, Classification):
     def leading_output(self, raw: Floats) -> Ints:
         return np.asarray(raw.argmax(axis=1))
 
-    def metrics_in_chunks(self, targets: Targets, scores: RawScores) -> dict[str, Any]:
-        if scores.is_one_chunk:
-            return self.metrics(targets, scores.whole)
-        sums, own = [], []
-        for part, raw in scores.chunks(targets):
-            # The ROC curves would be as large as the scores, so the AUC takes a second pass.
-            sums.append(replace(self.metric_sums(part, raw, mean_label=0.0), curves=()))
-            own.append(self.response(raw)[np.arange(len(raw)), part.labels.astype(np.int64)])
-        auc = OneAgainstRestAuc(targets, np.concatenate(own), self.n_outputs)
-        for part, raw in scores.chunks(targets):
-            auc.add(part, self.response(raw))
-        return self.metrics_from(MetricSums.join(sums)) | {"auc": auc.mean()}
-
 
 def _offset_sums(targets: Targets) -> LabelSums:
     return LabelSums.of(
@@ -396,34 +315,6 @@ def _chance_sums(base: float, power: int, targets: Targets) -> LabelSums:
     """Sum a power of the rows' probabilities at this base value, given that they have offsets."""
     chances = (1 + np.tanh((np.asarray(targets.offset) + base) / 2)) / 2
     return LabelSums.of(replace(targets, labels=chances**power))
-
-
-def _log_losses(labels: Floats, probabilities: Floats) -> Floats:
-    if probabilities.shape[1] > 2:
-        own = probabilities[np.arange(len(labels)), labels.astype(np.int64)]
-        return -np.log(np.maximum(own, _MIN_PROBABILITY))
-    losses: Floats = np.zeros(len(labels))
-    for share, probability in ((1 - labels, probabilities[:, 0]), (labels, probabilities[:, 1])):
-        losses -= share * np.log(np.maximum(probability, _MIN_PROBABILITY))
-    return losses
-
-
-def _one_against_rest(labels: Floats, probabilities: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Yield each class's probability and truth [row]. Of two classes, yield only the last."""
-    if probabilities.shape[1] == 2:
-        yield probabilities[:, 1], labels
-    else:
-        for k, shares in enumerate(probabilities.T):
-            yield shares, (labels == k).astype(float)
-
-
-def _roc_curves(targets: Targets, probabilities: Floats, is_rounded: bool) -> Iterator[RocCurve]:
-    weight = 1.0 if targets.weight is None else targets.weight
-    for scores, truth in _one_against_rest(targets.labels, probabilities):
-        if is_rounded:
-            shares = scores.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
-            scores = np.rint(np.log(shares / (1 - shares)) * _STEPS_PER_UNIT)
-        yield RocCurve.of(scores, truth * weight, (1 - truth) * weight)
 
 
 @kernel

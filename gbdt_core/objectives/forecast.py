@@ -10,7 +10,6 @@ class _Forecast(Regression):
     """The trees' inputs come from each series' history, which no graph or query has."""
 
     has_intervals = False  # they come from the backtest instead
-    main_metric = "mase"
 
     def to_onnx(self, *_: Any) -> NoReturn:
         raise _not_exported("onnx")

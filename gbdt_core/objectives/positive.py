@@ -11,8 +11,6 @@ from gbdt_core.data.schema import Label, Target, TargetPart
 from gbdt_core.data.table.cells import text_of
 from gbdt_core.data.table.names import fold
 
-POSITIVE_CLASS = "positive_class"  # its name among the metrics, where it is a label and no figure
-
 OneTarget = TypeVar("OneTarget", Target, TargetPart)
 
 # The words for yes, each with the words for no that it is paired with.

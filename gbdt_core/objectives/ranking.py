@@ -1,6 +1,5 @@
 """Ranking: LambdaMART, which raises the NDCG of each query (Burges 2010)."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +9,11 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Targets
 from gbdt_core.data.dataset import read_groups
-from gbdt_core.data.folds import Folds, make_folds
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
+from gbdt_core.metrics.evaluators import Evaluator, RankingEvaluator
+from gbdt_core.metrics.queries import Queries, sort_by_score, tied_gain
 from gbdt_core.objectives.base import GRADIENTS
-from gbdt_core.objectives.queries import Queries, query_metrics, sort_by_score, tied_gain
 from gbdt_core.objectives.regression import Regression, refuse_labels
 from gbdt_core.params import Params
 
@@ -47,14 +46,6 @@ class LambdaRank(Regression):
             )
             raise GBDTError("nothing_to_rank", message, self.target.group)
         return super().configured(params, targets)
-
-    def folds(self, targets: Targets, n_folds: int, seed: int) -> Folds:
-        """Keep queries whole. With times, a query belongs to the time of its first row."""
-        if targets.time is not None and targets.group is not None:
-            first = np.full(targets.group.max() + 1, np.inf)
-            np.minimum.at(first, targets.group, targets.time)
-            targets = replace(targets, time=first[targets.group])
-        return make_folds(targets, n_folds, seed)
 
     def base_value(self, targets: Targets) -> Floats:
         return np.zeros(1)
@@ -98,9 +89,9 @@ class LambdaRank(Regression):
         ranks[order] = np.arange(len(raw)) - np.searchsorted(group[order], group[order]) + 1
         return {"ranks": ranks}
 
-    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        by_chance = query_metrics(targets, np.zeros(len(raw)))
-        return query_metrics(targets, raw[:, 0]) | {"random_order": by_chance}
+    @property
+    def evaluator(self) -> Evaluator:
+        return RankingEvaluator(self.metric, self.row_losses)
 
 
 @kernel

@@ -14,16 +14,17 @@ from gbdt_core.codegen.graph import Graph
 from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.sums import block_sums, mean
+from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.parse.columns import parse_complete
 from gbdt_core.data.parse.durations import read_durations, unit_of_time
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
+from gbdt_core.metrics.evaluators import Evaluator, RegressionEvaluator
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
-from gbdt_core.objectives.sums import LabelSums, MetricSums, finite_or_none
+from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.objectives.tasks import read_flags
 from gbdt_core.params import Params
 
@@ -78,40 +79,15 @@ class Regression(Objective):
     def are_counts(self, labels: Floats) -> bool:
         return _are_whole(labels) and bool(np.median(labels) < _SMALL_COUNT)
 
-    def point_prediction(self, raw: Floats) -> Floats:
+    @property
+    def evaluator(self) -> Evaluator:
+        return RegressionEvaluator(
+            self.metric, self.row_losses, self._point_prediction, self.rows_are_independent
+        )
+
+    def _point_prediction(self, raw: Floats) -> Floats:
         """Return the one number [row] whose errors are measured."""
         return self.response(raw)
-
-    def metric_sums(
-        self, targets: Targets, raw: Floats, mean_label: float, is_partition: bool = False
-    ) -> MetricSums:
-        labels, weight = targets.labels, targets.weight
-        with np.errstate(over="ignore"):
-            errors = np.abs(self.point_prediction(raw) - labels)
-            sums = {
-                "rmse": block_sums(errors**2, weight),
-                "mae": block_sums(errors, weight),
-                "variance": block_sums((labels - mean_label) ** 2, weight),
-            }
-        if self.metric not in sums:
-            sums[self.metric] = block_sums(self.row_losses(targets, raw), weight)
-        return MetricSums.of(targets, sums)
-
-    def metrics_from(self, sums: MetricSums) -> dict[str, Any]:
-        means = sums.means()
-        squared_error, variance = means["rmse"], means.pop("variance")
-        r2 = 1 - squared_error / variance if variance else None
-        return finite_or_none(means | {"rmse": math.sqrt(squared_error), "r2": r2})
-
-    def paired_losses(
-        self, targets: Targets, raw: Floats, other: Objective, other_raw: Floats
-    ) -> tuple[str, Floats, Floats] | None:
-        labels = targets.labels
-        if not self.rows_are_independent:
-            return None
-        if self.loss == other.loss:
-            return self.metric, self.row_losses(targets, raw), self.row_losses(targets, other_raw)
-        return "rmse", (self.response(raw) - labels) ** 2, (other.response(other_raw) - labels) ** 2
 
 
 class ResidualLoss(Objective):
@@ -137,9 +113,6 @@ class SquaredLoss(ResidualLoss, AveragedObjective):
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
     ) -> None:
         _squared_error(targets.labels[start:], scores[0, start:], out[0, start:], losses)
-
-    def metric_of(self, mean_loss: float) -> float:
-        return math.sqrt(mean_loss)
 
 
 @kernel
@@ -247,7 +220,7 @@ class Quantile(RobustLoss):
         names = (f"prediction_{quantile}" for quantile in self.quantiles)
         return dict(zip(names, self.response(raw).T, strict=True))
 
-    def point_prediction(self, raw: Floats) -> Floats:
+    def _point_prediction(self, raw: Floats) -> Floats:
         """Of several quantiles, the one nearest the median stands for the prediction."""
         return np.sort(raw, axis=1)[:, np.abs(np.array(self.quantiles) - 0.5).argmin()]
 

@@ -1,6 +1,6 @@
 """Several targets at once. Each has an output of its own, under an objective for one target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -15,10 +15,11 @@ from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.inference.columns import infer_column
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
+from gbdt_core.metrics.evaluators import Evaluator, SeveralTargetsEvaluator
 from gbdt_core.objectives import classification, regression
 from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.links import Link
-from gbdt_core.objectives.positive import POSITIVE_CLASS, with_positive_class
+from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.tasks import check_some_label
 from gbdt_core.params import Params
 
@@ -59,10 +60,6 @@ class Several(Objective):
     def output_names(self) -> tuple[Any, ...]:
         return tuple(self.target.columns)
 
-    @property
-    def main_metric(self) -> str:
-        return self.parts[0].main_metric
-
     def describe(self) -> dict[str, Any]:
         targets = [{"name": part.name, "classes": part.classes} for part in self.target.parts]
         return super().describe() | {"targets": targets}
@@ -87,7 +84,7 @@ class Several(Objective):
             message = "class_weight does not apply to several targets. Use weight."
             raise GBDTError("invalid_option", message)
         losses = np.ones(self.n_outputs)
-        for k, _, own in self._by_part(targets):
+        for k, _, own in targets.by_part():
             part = self.parts[k].configured(params, own)
             losses[k] = mean(
                 part.gradients_at(*part.start(own, part.base_value(own))[:2])[1], own.weight
@@ -97,7 +94,7 @@ class Several(Objective):
 
     def base_value(self, targets: Targets) -> Floats:
         base = np.zeros(self.n_outputs)
-        for k, _, own in self._by_part(targets):
+        for k, _, own in targets.by_part():
             [base[k]] = self.parts[k].base_value(own)
         return base
 
@@ -134,25 +131,9 @@ class Several(Objective):
     def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
         return self._named([part.to_sql(query, [raw[k]]) for k, part in enumerate(self.parts)])
 
-    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        """Return each target's metrics under `by_target`, and beside them their means."""
-        by_target = {
-            self.parts[k].target.name: self.parts[k].metrics(own, raw[rows, k : k + 1])
-            for k, rows, own in self._by_part(targets)
-        }
-        numbers: dict[str, list[float]] = {}
-        for metrics in by_target.values():
-            for name, value in metrics.items():
-                if name != POSITIVE_CLASS and not isinstance(value, list):
-                    numbers.setdefault(name, []).extend([] if value is None else [value])
-        means = {name: float(np.mean(each)) if each else None for name, each in numbers.items()}
-        return means | {"by_target": by_target}
-
-    def _by_part(self, targets: Targets) -> Iterator[tuple[int, Ints, Targets]]:
-        """Yield each target that some rows have, with those rows and their targets."""
-        for k, labels in enumerate(targets.labels.T):
-            if len(rows := np.flatnonzero(~np.isnan(labels))):
-                yield k, rows, replace(targets, labels=labels, earlier=None).take(rows)
+    @property
+    def evaluator(self) -> Evaluator:
+        return SeveralTargetsEvaluator({part.target.name: part.evaluator for part in self.parts})
 
     def _named(self, by_part: list[dict[str, Any]]) -> dict[str, Any]:
         """Join the targets' columns: each prediction, and then any last class's probability."""

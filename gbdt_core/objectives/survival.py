@@ -10,16 +10,15 @@ import polars as pl
 from pydantic import Field
 
 from gbdt_core.compute.arrays import Floats, Records
-from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.parse.durations import SECONDS, Time, holds_typed_durations, seconds_of
 from gbdt_core.data.table.cells import shown, stored_number, text_of
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.durations import Durations, brier_score, concordance
+from gbdt_core.metrics.durations import Durations
+from gbdt_core.metrics.evaluators import Evaluator, SurvivalEvaluator
 from gbdt_core.objectives.links import Log
 from gbdt_core.objectives.regression import Regression, refuse_labels
-from gbdt_core.objectives.sums import finite_or_none
 from gbdt_core.params import Params
 
 _MOST_STEPS = 5_000  # of the baseline hazard that a model keeps
@@ -44,7 +43,6 @@ class Cox(Regression):
 
     loss = "cox"
     metric = "partial_log_loss"
-    main_metric = "concordance"
     link = Log()
     rows_are_independent = False
     max_step = 3.0
@@ -158,15 +156,17 @@ class Cox(Regression):
                 columns[f"survival_{text_of(time)}"] = pl.Series(chances, nan_to_null=True)
         return columns
 
-    def metrics(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        """The Brier score of equal risks uses the rows' own hazard, since no other suits them."""
-        median, brier = float(np.median(targets.labels)), None
+    @property
+    def evaluator(self) -> Evaluator:
+        return SurvivalEvaluator(self.metric, self.row_losses, self._survival_at)
+
+    def _survival_at(self, targets: Targets, raw: Floats, time: float) -> Floats | None:
+        """Return the chance [row] of lasting past a time, if there is a baseline hazard.
+
+        Equal risks are given the hazard of the rows themselves, since no other suits them.
+        """
         fitted = self if np.ptp(raw) else self.finished(targets, raw)
-        if fitted.hazards:
-            brier = brier_score(targets, median, fitted.survival(raw, [median])[:, 0])
-        loss = mean(self.row_losses(targets, raw), targets.weight)
-        found = {"concordance": concordance(targets, raw[:, 0]), "brier": brier, self.metric: loss}
-        return finite_or_none(found)
+        return fitted.survival(raw, [time])[:, 0] if fitted.hazards else None
 
 
 def _risks(scores: Floats) -> Floats:

@@ -165,7 +165,9 @@ def _search(
 def _blend(plan: ValidationPlan, trials: dict[Kind, Trial]) -> tuple[dict[Kind, float], Floats]:
     """Return the weights of the kinds worth blending, greatest first, and the held-out scores."""
     scores, problem = np.array([each.held_out_scores() for each in trials.values()]), plan.problem
-    weights = blend.blend_weights(scores, problem.objective, plan.weighted_targets, problem.watched)
+    weights = blend.blend_weights(
+        scores, problem.objective, plan.weighted_targets, problem.validation_metric
+    )
     ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     raw = (weights[:, None, None] * scores).sum(axis=0)
     return {list(trials)[k]: float(weights[k]) for k in ranked}, raw

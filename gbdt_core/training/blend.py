@@ -10,9 +10,9 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, to_array
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Targets
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.model.forest import Forest
 from gbdt_core.objectives import Objective
-from gbdt_core.objectives.watching import Watched
 
 MAX_PARTS = 3
 _PICKS = 8
@@ -20,7 +20,10 @@ _UNSEEN_CLASS_LOSS = 20.0  # the log loss of a row whose class its fold never sa
 
 
 def blend_weights(
-    scores: Floats, objective: Objective, targets: Targets, watched: Watched | None = None
+    scores: Floats,
+    objective: Objective,
+    targets: Targets,
+    validation_metric: ValidationMetric | None = None,
 ) -> Floats:
     """Return each candidate's weight, given their held-out raw scores [candidate, row, output].
 
@@ -29,8 +32,8 @@ def blend_weights(
     """
 
     def loss(raw: Floats) -> float:
-        if watched:
-            return watched.loss(targets, raw)
+        if validation_metric:
+            return validation_metric.loss(targets, raw)
         return mean(objective.gradients_at(targets, raw.T)[1], targets.weight)
 
     picks, total = np.zeros(len(scores)), np.zeros_like(scores[0])

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gbdt_core.backends.base import TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.folds import pick_rows
@@ -60,7 +60,7 @@ def _first_trees(problem: TrainingProblem, matrix: TrainingMatrix) -> Forest:
         cautious_leaves=True,
     )
     binned = BinnedMatrix.of(sample, None, 32, pool)
-    return Run(LocalRows(binned, problem.objective, params, pool), params).finish(Progress())
+    return Run(LocalState(binned, problem.objective, params, pool), params).finish(Progress())
 
 
 def _gains(forest: Forest) -> dict[tuple[int, ...], float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdt_core.backends.base import TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
@@ -45,7 +45,7 @@ def fit_intervals(
         inputs, pool = features.transform(values[rows]), ThreadPool(1)
         matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]))
         binned = BinnedMatrix.of(matrix, None, _PARAMS.max_bins, pool)
-        run = Run(LocalRows(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
+        run = Run(LocalState(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
         return run.finish(Progress())
 
     everything = np.arange(len(held_out))

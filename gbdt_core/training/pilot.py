@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdt_core.backends.local import BinnedMatrix, LocalRows
+from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.plain import FITTERS
@@ -29,7 +29,7 @@ def after_pilot(problem: TrainingProblem) -> Objective:
     params = replace(_PARAMS, min_samples_leaf=min(max(len(train) // 50, 1), 20))
     matrix = replace(problem, objective=pilot).fit_features(FITTERS, train)
     binned = BinnedMatrix.of(matrix, None, params.max_bins, pool)
-    forest = Run(LocalRows(binned, pilot, params, pool), params).finish(Progress())
+    forest = Run(LocalState(binned, pilot, params, pool), params).finish(Progress())
     data = problem.data.take(held_out)
     residuals = data.targets.labels - pilot.response(raw_scores(forest, data))
     return objective.with_residuals(residuals, data.targets.weight)

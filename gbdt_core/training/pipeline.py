@@ -14,6 +14,7 @@ from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Dataset, TableOptions, as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
+from gbdt_core.metrics.validation import MetricFunction, ValidationMetric, as_reported
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import Forest, fingerprint
 from gbdt_core.model.leaf_weights import leaf_weights, node_weights
@@ -21,7 +22,6 @@ from gbdt_core.model.profile import Profile
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.custom import LossFunction, with_function
 from gbdt_core.objectives.registry import choose_objective, loss_names
-from gbdt_core.objectives.watching import MetricFunction, Watched, as_reported
 from gbdt_core.params import Params, Probability
 from gbdt_core.training.auto import fit_as_before, fit_auto
 from gbdt_core.training.constraints import Constraints
@@ -94,7 +94,7 @@ def train(
     progress, given = Progress(listener, options.params.time_limit), given or Extras()
     with backend.pool:
         problem = _build_problem(backend, options, limits, given)
-        progress.rising = problem.rising
+        progress.greater_is_better = problem.greater_is_better
         if options.params.mode == "plain":
             fitted = fit_plain(problem, progress)
         elif given.chosen and backend.holds_rows:
@@ -136,13 +136,15 @@ def _build_problem(
     objective = _objective(table, params, given)
     if options.threshold is not None:
         objective = objective.with_threshold(options.threshold)
-    examples, watched = backend.examples(objective), None
+    examples, validation_metric = backend.examples(objective), None
     if given.metric:
-        watched = Watched.of_function(given.metric, objective)
+        validation_metric = ValidationMetric.of_function(given.metric, objective.response)
     elif params.metric not in (None, objective.metric):
-        watched = Watched.named(str(params.metric), objective, examples.targets)
+        validation_metric = ValidationMetric.named(str(params.metric), objective.evaluator)
     constraints = Constraints.from_params(params, examples.schema)
-    problem = TrainingProblem(backend, examples, objective, params, limits, constraints, watched)
+    problem = TrainingProblem(
+        backend, examples, objective, params, limits, constraints, validation_metric
+    )
     n_scores = backend.n_rows * objective.n_outputs if backend.holds_rows else 0
     what = f"Training would hold {3 * n_scores:,} scores, gradients and hessians"
     limits.check("max_cells", 3 * n_scores, what, "Use fewer rows, classes or targets")
@@ -213,7 +215,7 @@ def _build_model(
     if fitted.held_out:
         held_out, raw = fitted.held_out.sample(MAX_HELD_OUT_ROWS)
         unseen = objective.response(raw)
-        metrics["validation"] |= objective.review_tables(held_out.targets, raw)
+        metrics["validation"] |= objective.evaluator.review_tables(held_out.targets, raw)
         if objective.has_intervals and table.sample:
             intervals = fit_intervals(held_out, objective, raw, table.label_range[0] >= 0)
             shown = held_out_examples(held_out, unseen)
@@ -269,14 +271,18 @@ def _chosen_for_objective(problem: TrainingProblem) -> dict[str, Any]:
 
 
 def _history(problem: TrainingProblem, history: History) -> dict[str, Any]:
-    pairs = zip((history.train, history.validation), problem.rising, strict=True)
-    train, validation = ([as_reported(loss, rises) for loss in losses] for losses, rises in pairs)
-    watched = {"validation_metric": problem.watched.name} if problem.watched else {}
+    pairs = zip((history.train, history.validation), problem.greater_is_better, strict=True)
+    train, validation = (
+        [as_reported(loss, is_greater) for loss in losses] for losses, is_greater in pairs
+    )
+    validation_metric = (
+        {"validation_metric": problem.validation_metric.name} if problem.validation_metric else {}
+    )
     return {
         "metric": problem.objective.metric,
         "train": train,
         "validation": validation or None,
-        **watched,
+        **validation_metric,
     }
 
 

@@ -47,7 +47,7 @@ def fit_all_rows(
 ) -> FittedForest:
     """Make one boosting run on all of a backend's rows, and score them and any validation rows."""
     backend = problem.backend
-    run = Run(backend.bin(problem.fit_features(FITTERS), params, problem.watched), params)
+    run = Run(backend.bin(problem.fit_features(FITTERS), params, problem.validation_metric), params)
     forest = run.finish(progress)
     scorer = partial(raw_scores, forest, n_threads=backend.pool.size)
     train, validation = backend.scored(forest.n_trees, scorer)

@@ -13,10 +13,11 @@ from gbdt_core.features import Features, TrainingRows
 from gbdt_core.features.stage import Fitter
 from gbdt_core.features.word_fitting import fit_text_scores, fit_word_scores
 from gbdt_core.limits import Limits
+from gbdt_core.metrics.registry import greater_is_better
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
 from gbdt_core.objectives import Objective
-from gbdt_core.objectives.watching import Watched, rises
 from gbdt_core.params import Params
 from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.run import History
@@ -34,7 +35,7 @@ class TrainingProblem:
     params: Params
     limits: Limits
     constraints: Constraints
-    watched: Watched | None = None  # on held-out rows, in place of the loss
+    validation_metric: ValidationMetric | None = None  # on held-out rows, in place of the loss
 
     @cached_property
     def weighted(self) -> Dataset:
@@ -47,10 +48,10 @@ class TrainingProblem:
         return find_copies(self.data)
 
     @property
-    def rising(self) -> tuple[bool, bool]:
+    def greater_is_better(self) -> tuple[bool, bool]:
         """Whether more is better: of the training rows' figure, and of the held-out rows'."""
-        own = rises(self.objective.metric)
-        return own, self.watched.is_rising if self.watched else own
+        own = greater_is_better(self.objective.metric)
+        return own, self.validation_metric.greater_is_better if self.validation_metric else own
 
     def fit_features(
         self,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gbdt_core.objectives.watching import as_reported
+from gbdt_core.metrics.validation import as_reported
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Progress:
         self._latest: ProgressUpdate | None = None
         self._deadline = 1.0
         self.cut_short = self.was_stopped = False
-        self.rising = False, False  # whether more is better, of the training and held-out figures
+        self.greater_is_better = False, False  # of the training and of the held-out figures
 
     def begin(self, stage: str, until: float, deadline: float | None = None) -> None:
         """Start a stage that ends at the share `until` of the work.
@@ -53,8 +53,10 @@ class Progress:
         with self._lock:
             fraction = self._first + (self._last - self._first) * done
             self._fraction = max(self._fraction, fraction, min(self._time_used(), self._last))
-            train = as_reported(train, self.rising[0])
-            validation = None if validation is None else as_reported(validation, self.rising[1])
+            train = as_reported(train, self.greater_is_better[0])
+            validation = (
+                None if validation is None else as_reported(validation, self.greater_is_better[1])
+            )
             self._latest = ProgressUpdate(self._fraction, self._stage, index, train, validation)
             if self._listener:
                 self.was_stopped |= self._listener(self._latest) is True

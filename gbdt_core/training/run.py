@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gbdt_core.backends.base import BinnedTable
+from gbdt_core.backends.base import BackendState
 from gbdt_core.boosting import boost
 from gbdt_core.model.forest import Forest, build_forest
 from gbdt_core.params import BoostingParams
@@ -47,7 +47,7 @@ class History:
 class Run:
     """Takes rounds from the boosting loop, and keeps their trees and losses."""
 
-    def __init__(self, rows: BinnedTable, params: BoostingParams) -> None:
+    def __init__(self, rows: BackendState, params: BoostingParams) -> None:
         self.history = History(params)
         self._bins, self._features, self._rounds = rows.bins, rows.features, boost(rows, params)
         self._trees: list[Tree] = []

@@ -11,11 +11,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gbdt_core.backends.base import TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalRows, LocalScoredRows
+from gbdt_core.backends.local import BinnedMatrix, LocalScoredRows, LocalState
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
-from gbdt_core.data.folds import Fold, Folds
+from gbdt_core.data.folds import Fold, Folds, make_folds
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.problem import VALIDATION_TABLE, TrainingProblem, raw_scores
 from gbdt_core.training.progress import Progress
@@ -83,11 +83,12 @@ class ValidationPlan:
 
 
 def _cut_folds(problem: TrainingProblem, n_folds: int) -> Folds:
-    """Return the objective's folds. Unless they go by time, a row shares a fold with its copies."""
+    """Cut the examples' folds. Unless they go by time, a row shares a fold with its copies."""
     targets, seed = problem.data.targets, problem.params.random_state
     if targets.time is not None or problem.copies is None:
-        return problem.objective.folds(targets, n_folds, seed)
-    cut = problem.objective.folds(replace(targets, group=problem.copies), n_folds, seed)
+        are_queries = problem.objective.target.group is not None
+        return make_folds(targets, n_folds, seed, are_queries)
+    cut = make_folds(replace(targets, group=problem.copies), n_folds, seed)
     return replace(cut, method=", stratified, with equal rows together")
 
 
@@ -106,9 +107,12 @@ class Trial:
     ) -> None:
         params, folds = candidate
         self.params, self.history = params, History(params)
-        rows = (LocalRows(f, problem.objective, params, new_pool(), problem.watched) for f in folds)
+        rows = (
+            LocalState(f, problem.objective, params, new_pool(), problem.validation_metric)
+            for f in folds
+        )
         self.runs = [Run(each, params) for each in rows]
-        self._watches_loss = problem.watched is None
+        self._watches_loss = problem.validation_metric is None
         self._held_out = [fold.validation for fold in folds if fold.validation]
 
     @property

@@ -37,10 +37,11 @@ from gbdt_core.data.options import NotationOptions
 from gbdt_core.data.sampling import resample
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
+from gbdt_core.metrics.evaluators import OneTargetEvaluator
+from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.objectives import AveragedObjective, Objective
 from gbdt_core.objectives.registry import choose_objective
-from gbdt_core.objectives.sums import LabelSums, MetricSums
-from gbdt_core.objectives.watching import Watched
+from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins, sample_rows
 from gbdt_core.tree.grower import check_histogram_memory
@@ -108,15 +109,18 @@ class DaskBackend(Backend):
         return self._sample
 
     def bin(
-        self, matrix: TrainingMatrix, params: BoostingParams, watched: Watched | None
-    ) -> "ClusterRows":
+        self,
+        matrix: TrainingMatrix,
+        params: BoostingParams,
+        validation_metric: ValidationMetric | None,
+    ) -> "ClusterState":
         features = matrix.features
         categories = np.flatnonzero(features.n_levels >= 0).tolist()
         counts = {i: self._inference.level_counts(features[i].sources[0]) for i in categories}
         weight = self._edge_weight
         bins = Bins.choose(matrix.inputs, slice(None), counts, params.max_bins, self.pool, weight)
         steps = Preprocessing(self._schema, features, bins, self._objective)
-        self._rows = ClusterRows(self._cluster, self._tables, steps, params, matrix.constraints)
+        self._rows = ClusterState(self._cluster, self._tables, steps, params, matrix.constraints)
         if self._rows.reports[TRAIN].flags:  # a cell that the first pass did not foresee
             raise source_changed()
         return self._rows
@@ -151,8 +155,8 @@ class DaskBackend(Backend):
         return take_sample(self._cluster, table, schema, self._objective.read_labels, rows)
 
 
-class ClusterRows:
-    """The `Rows` of the training table and, if `tables` has a second, the validation table.
+class ClusterState:
+    """The `BoostingState` of the training table and of any validation table.
 
     The workers hold the rows. This holds the trees so far, from which new workers can take over
     from lost ones.
@@ -223,7 +227,9 @@ class ClusterRows:
         """Return the metrics of one table's scores, or else those of a `constant` [output]."""
         arguments = table_id, self.label_sums[table_id].mean, constant
         sums = self._retry(lambda: self._cluster.call(Shard.metric_sums, *arguments))
-        return self.objective.metrics_from(MetricSums.join(list(filter(None, sums))))
+        evaluator = self.objective.evaluator
+        assert isinstance(evaluator, OneTargetEvaluator)
+        return evaluator.metrics_from(list(filter(None, sums)))
 
     def _retry(self, step: Callable[[], T]) -> T:
         """Run a step. If a worker is lost, load the rows and replay the trees, and run it again."""
@@ -271,7 +277,7 @@ class ClusterRows:
 class ClusterScoredRows:
     """`ScoredRows` whose scores are the workers' running scores of one table."""
 
-    rows: ClusterRows
+    rows: ClusterState
     take: Callable[[int, Ints], Dataset]
     scorer: Scorer
     table_id: int

@@ -17,8 +17,10 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.data.digest import digest_blocks
 from gbdt_core.data.sampling import whole_weights
+from gbdt_core.metrics.base import MetricSums
+from gbdt_core.metrics.evaluators import OneTargetEvaluator
 from gbdt_core.objectives import Objective
-from gbdt_core.objectives.sums import LabelSums, MetricSums
+from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.tree.histogram import BinnedRows, build_histogram, describe_features
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import as_pairs, quantise
@@ -142,7 +144,9 @@ class Shard:
         else:
             start = targets.start()
             raw = np.tile(constant, (len(targets), 1)) + (0 if start is None else start)
-        return self._objective.metric_sums(targets, raw, mean_label, is_partition=True)
+        evaluator = self._objective.evaluator
+        assert isinstance(evaluator, OneTargetEvaluator)
+        return evaluator.partition_sums(targets, raw, mean_label)
 
     def leaf_weights(self, trees: Sequence[Tree], n_in_table: int) -> Ints:
         """Return the `whole_weights` [node] of the training rows in each leaf of these trees."""

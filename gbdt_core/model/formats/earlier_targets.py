@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gbdt_core.data.parse.durations import unit_of_time
+from gbdt_core.metrics.classification import POSITIVE_CLASS
 from gbdt_core.model import Model
-from gbdt_core.objectives.positive import POSITIVE_CLASS, OneTarget, choose_positive_class
+from gbdt_core.objectives.positive import OneTarget, choose_positive_class
 from gbdt_core.objectives.regression import Poisson
 
 # A report comes from a file, and is free in its shape.

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gbdt_core.data import as_table
+from gbdt_core.metrics import chunks
 from gbdt_core.model.evaluate import evaluate
-from gbdt_core.objectives import chunks
 from tests.core.fitting import fit, mixed
 
 

@@ -7,6 +7,7 @@ from sklearn.metrics import average_precision_score, ndcg_score
 
 from gbdt_core import GBDTRanker
 from gbdt_core.data import Target, Targets
+from gbdt_core.data.folds import make_folds
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.ranking import LambdaRank
 from tests.core.fitting import fit
@@ -46,8 +47,11 @@ def test_gradients_equal_their_twin():
 
 def test_metrics_equal_scikit_learns():
     x, y, q = queries(600, 20)
-    tied, metrics = x[:, 0].round(), OBJECTIVE.metrics(Targets(y * 1.0, group=q), x[:, :1])
-    of_ties = OBJECTIVE.metrics(Targets(y * 1.0, group=q), tied[:, None])
+    tied, metrics = (
+        x[:, 0].round(),
+        OBJECTIVE.evaluator.metrics(Targets(y * 1.0, group=q), x[:, :1]),
+    )
+    of_ties = OBJECTIVE.evaluator.metrics(Targets(y * 1.0, group=q), tied[:, None])
     for k in (1, 5, 10):
         ndcg = [ndcg_score([2.0 ** y[q == i] - 1], [tied[q == i]], k=k) for i in range(20)]
         assert of_ties[f"ndcg_at_{k}"] == pytest.approx(np.mean(ndcg))
@@ -61,7 +65,7 @@ def test_metrics_equal_scikit_learns():
 def test_the_random_order_is_the_mean_over_all_orders():
     targets = Targets(np.array([0.0, 2, 0, 1, 0]), group=np.zeros(5, int))
     every = [
-        OBJECTIVE.metrics(targets, np.array(order, float)[:, None])
+        OBJECTIVE.evaluator.metrics(targets, np.array(order, float)[:, None])
         for order in itertools.permutations(range(5))
     ]
     for name, value in every[0]["random_order"].items():
@@ -76,7 +80,7 @@ def test_it_ranks_as_well_as_lightgbm_and_alike_on_any_threads():
     peer = lightgbm.LGBMRanker(n_estimators=40, verbose=-1).fit(
         x[order], y[order], group=np.bincount(q)
     )
-    theirs = OBJECTIVE.metrics(
+    theirs = OBJECTIVE.evaluator.metrics(
         Targets(new[1] * 1.0, group=new[2]), peer.booster_.predict(new[0])[:, None]
     )
     assert one.score(*new) > theirs["ndcg_at_10"] - 0.01
@@ -84,9 +88,8 @@ def test_it_ranks_as_well_as_lightgbm_and_alike_on_any_threads():
 
 def test_folds_keep_queries_whole():
     _, y, q = queries(500, 40)
-    for fold in OBJECTIVE.folds(
-        Targets(y * 1.0, group=q, time=np.arange(500.0) + 50 * q), 5, 0
-    ).folds:
+    targets = Targets(y * 1.0, group=q, time=np.arange(500.0) + 50 * q)
+    for fold in make_folds(targets, 5, 0, are_queries=True).folds:
         assert not set(q[fold.train]) & set(q[fold.held_out])
 
 

@@ -12,14 +12,13 @@ from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.backends.dask.scope import check_scope
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import Target, as_table
-from gbdt_core.data.folds import Fold, Folds
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.evaluate import evaluate
 from gbdt_core.objectives.registry import OBJECTIVES, choose_objective
 from gbdt_core.objectives.regression import Regression, SquaredError
 from gbdt_core.params import Params
 from gbdt_core.training import TrainOptions, train
-from tests.core.fitting import X, Y, answer, predict
+from tests.core.fitting import answer, predict
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +37,6 @@ class Expectile(Regression):
         return side * errors, side, side * errors**2 / 2
 
 
-class LastRows(SquaredError):
-    """Holds out the last ten rows."""
-
-    loss = "last_rows"
-
-    def folds(self, targets, n_folds, seed):
-        rows = np.arange(len(targets))
-        return Folds([Fold(rows[:-10], rows[-10:])], " of the last rows")
-
-
 class Centred(SquaredError):
     """Squared error after the mean error is taken off, so each gradient depends on every row."""
 
@@ -62,7 +51,7 @@ class Centred(SquaredError):
 
 @pytest.fixture(autouse=True)
 def _registered(monkeypatch):
-    added = [*OBJECTIVES["regression"], Expectile, LastRows, Centred]
+    added = [*OBJECTIVES["regression"], Expectile, Centred]
     monkeypatch.setitem(OBJECTIVES, "regression", added)
 
 
@@ -90,14 +79,6 @@ def test_a_new_loss_trains_is_measured_and_is_stored(params):
     restored = read_model(write_model(changed, "json"), "json")
     assert (type(restored.objective), restored.objective.level) == (Expectile, 0.7)
     assert (answer(restored, {"x": x}).raw == answer(model, {"x": x}).raw).all()
-
-
-@pytest.mark.parametrize("params", [{"n_estimators": 30, "folds": 5}, {"effort": "fast"}])
-def test_an_objective_may_choose_its_own_folds(params):
-    model = fit("last_rows", X, Y, **params)
-    validation = model.report.metrics["validation"]
-    assert (validation["method"], validation["n_rows"]) == ("one hold-out of the last rows", 10)
-    assert model.report.n_rows == 200
 
 
 def test_gradients_that_depend_on_other_rows_see_them_all():

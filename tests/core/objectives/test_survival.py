@@ -42,7 +42,7 @@ def test_curves_and_metrics_equal_scikit_survivals():
     peer = BreslowEstimator().fit(RAW[:, 0], EVENT, DURATION)
     curves = np.array([curve(times) for curve in peer.get_survival_function(RAW[:, 0])])
     np.testing.assert_allclose(fitted.survival(RAW, times), curves)
-    metrics, y = fitted.metrics(TARGETS, RAW), Surv.from_arrays(EVENT, DURATION)
+    metrics, y = fitted.evaluator.metrics(TARGETS, RAW), Surv.from_arrays(EVENT, DURATION)
     assert metrics["concordance"] == pytest.approx(
         concordance_index_censored(EVENT, DURATION, RAW[:, 0])[0]
     )
@@ -57,8 +57,8 @@ def test_a_weight_counts_as_copies():
     )
     copied = COX.finished(TARGETS.take(rows), RAW[rows])
     np.testing.assert_allclose(COX.finished(weighted, RAW).hazards, copied.hazards)
-    assert COX.metrics(weighted, RAW)["concordance"] == pytest.approx(
-        COX.metrics(TARGETS.take(rows), RAW[rows])["concordance"]
+    assert COX.evaluator.metrics(weighted, RAW)["concordance"] == pytest.approx(
+        COX.evaluator.metrics(TARGETS.take(rows), RAW[rows])["concordance"]
     )
 
 
