@@ -16,7 +16,7 @@ from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
-from gbdt_core.tree.histogram import Constraint
+from gbdt_core.tree.features import Constraint
 
 # Gives a forest's raw scores [row, output] of some rows.
 Scorer = Callable[[Dataset], Floats]

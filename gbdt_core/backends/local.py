@@ -26,8 +26,9 @@ from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins
 from gbdt_core.tree.columns import Columns
+from gbdt_core.tree.features import describe_features
 from gbdt_core.tree.grower import Grower
-from gbdt_core.tree.histogram import BinnedRows, describe_features
+from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.nodes import Tree, refit_leaves
 
 

@@ -21,7 +21,8 @@ from gbdt_core.objectives import Objective
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import Bins
-from gbdt_core.tree.histogram import BinnedRows, describe_features
+from gbdt_core.tree.features import describe_features
+from gbdt_core.tree.layout import BinnedRows
 
 _SAMPLE_CELLS = 1 << 19
 _DENSE_OPTIONS = ("columns", "ignore", "types", "level_order", "time", "missing_values")

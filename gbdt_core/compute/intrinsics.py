@@ -87,8 +87,10 @@ def on_stack(_: Any, size: Any, dtype: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(item, size.literal_value)
             data.align = 64
-        array, step = context.make_array(array_type)(context, builder), context.get_abi_sizeof(item)
-        shape, strides = [_I64(size.literal_value)], [_I64(step)]
+        array = context.make_array(array_type)(context, builder)
+        step = context.get_abi_sizeof(item)
+        shape = [_I64(size.literal_value)]
+        strides = [_I64(step)]
         context.populate_array(
             array, data=data, shape=shape, strides=strides, itemsize=step, meminfo=None
         )

@@ -32,7 +32,8 @@ def totals(sums: Floats) -> list[float]:
 
 def mean(values: Floats, weight: Floats | None = None) -> float:
     """Return the mean of `values` [row], weighted by `weight` [row] if given."""
-    above, below = block_sums(values, weight), block_weights(len(values), weight)
+    above = block_sums(values, weight)
+    below = block_weights(len(values), weight)
     return _total(above.tolist()) / _total(below.tolist())
 
 

@@ -10,7 +10,7 @@ from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features, Transform
 from gbdt_core.params import Params
-from gbdt_core.tree.histogram import Constraint
+from gbdt_core.tree.features import Constraint
 
 _MAX_SETS = 64  # of two columns or more: each is a bit
 

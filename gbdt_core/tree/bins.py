@@ -14,7 +14,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.matrix import flatten, gather
+from gbdt_core.compute.matrix import FlatMatrix, flatten, gather
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data.sampling import Candidates
 from gbdt_core.data.table.sparse import SparseRows
@@ -99,11 +99,12 @@ class Bins:
     def apply(self, values: Floats, pool: ThreadPool) -> Columns:
         """Return the bins of a matrix [row, input], in dense storage."""
         columns = np.empty((len(self.features), len(values)), np.uint8)
-        flat, edges = flatten(values), self.edges
+        flat = flatten(values)
+        edges = self.edges
         inputs = np.array([f.input if f.level_bins is None else -1 for f in self.features], int)
 
         def bin_rows(start: int, stop: int) -> None:
-            _bin_numbers(*flat, inputs, edges, start, stop, np.empty(_BLOCK_ROWS), columns)
+            _bin_numbers(flat, inputs, edges, start, stop, np.empty(_BLOCK_ROWS), columns)
             for column, feature in zip(columns, self.features, strict=True):
                 if feature.level_bins is not None:
                     levels = np.nan_to_num(values[start:stop, feature.input], nan=-1).astype(int)
@@ -119,23 +120,29 @@ class Bins:
         A wide matrix gets fewer bins, to bound its histograms. Its absent entries then weigh no
         more than its stored ones, so that those bins go to the values that differ.
         """
-        matrix, features = values.matrix.tocsc(), []
+        matrix = values.matrix.tocsc()
+        features = []
         most = min(max_bins, max(_WIDE_BINS // max(matrix.shape[1], 1), 16))
         weights = np.ones(len(values)) if weight is None else weight
         total = weights.sum()
         for i, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
-            sample, own = matrix.data[start:stop], weights[matrix.indices[start:stop]]
+            sample = matrix.data[start:stop]
+            sample_weight = weights[matrix.indices[start:stop]]
             if stop - start < len(values):
-                absent = total - own.sum()
-                absent = absent if most == max_bins else min(absent, own.sum())
-                sample, own = np.append(sample, values.absent), np.append(own, absent)
-            features.append(number_feature(i, sample, most, own))
+                absent_weight = total - sample_weight.sum()
+                if most < max_bins:
+                    absent_weight = min(absent_weight, sample_weight.sum())
+                sample = np.append(sample, values.absent)
+                sample_weight = np.append(sample_weight, absent_weight)
+            features.append(number_feature(i, sample, most, sample_weight))
         return cls(tuple(features))
 
     def apply_sparse(self, values: SparseRows) -> Columns:
         """Return the bins of a sparse matrix [row, input] of numbers, in sparse storage."""
-        matrix, absent = values.matrix.tocsc(), np.array([values.absent])
-        bins, common = np.empty(matrix.nnz, np.uint8), np.empty(len(self.features), np.uint8)
+        matrix = values.matrix.tocsc()
+        absent = np.array([values.absent])
+        bins = np.empty(matrix.nnz, np.uint8)
+        common = np.empty(len(self.features), np.uint8)
         for f, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
             find_bins(self.edges[f], matrix.data[start:stop], bins[start:stop])
             find_bins(self.edges[f], absent, common[f:])
@@ -234,23 +241,30 @@ def _choose_edges(ordered: Floats, below: Floats, max_bins: int, edges: Floats) 
     """
     total = _weight_of(below, 0, len(ordered))
     full = total / max_bins
-    n_distinct, mass, start = 0, 0.0, 0
+    n_distinct = start = 0
+    mass = 0.0
     while start < len(ordered):
         stop = _end_of_run(ordered, start)
         mass += min(_weight_of(below, start, stop), full)
-        n_distinct, start = n_distinct + 1, stop
+        n_distinct += 1
+        start = stop
     bins_per_mass = max_bins / np.sqrt(mass * total)
-    n_edges, last_bin, mass, start = 0, 0, 0.0, 0
+
+    n_edges = last_bin = start = 0
+    mass = 0.0
     while start < len(ordered):
         stop = _end_of_run(ordered, start)
         run_mass = min(_weight_of(below, start, stop), full)
         this_bin = int((mass + run_mass / 2) * bins_per_mass)
         if start and n_edges < max_bins - 1 and (n_distinct <= max_bins or this_bin > last_bin):
-            lower, upper = ordered[start - 1], ordered[start]
+            lower = ordered[start - 1]
+            upper = ordered[start]
             middle = lower / 2 + upper / 2
             edges[n_edges] = middle if middle > lower else upper
             n_edges += 1
-        last_bin, mass, start = this_bin, mass + run_mass, stop
+        last_bin = this_bin
+        mass += run_mass
+        start = stop
     return n_edges
 
 
@@ -269,9 +283,7 @@ def _end_of_run(ordered: Floats, start: int) -> int:
 
 @kernel
 def _bin_numbers(
-    flat: Floats,
-    row_step: int,
-    column_step: int,
+    matrix: FlatMatrix,
     inputs: Ints,
     edges: Floats,
     start: int,
@@ -283,6 +295,7 @@ def _bin_numbers(
 
     `inputs` [feature] holds each feature's input, or -1 for a category, which is skipped.
     """
+    flat, row_step, column_step = matrix
     for first in range(start, stop, len(buffer)):
         numbers = buffer[: stop - first]
         for feature in range(len(inputs)):

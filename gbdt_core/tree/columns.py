@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bytes, Ints, Rows
+from gbdt_core.compute.arrays import Bytes, Ints, RowNumbers
 from gbdt_core.compute.jit import kernel
 
 
@@ -17,7 +17,7 @@ class Columns(NamedTuple):
 
     dense: Bytes  # [feature, row]
     starts: Ints  # [feature + 1], into `rows` and `bins`; empty in dense storage
-    rows: Rows
+    rows: RowNumbers
     bins: Bytes
     common_bins: Bytes  # [feature]
 

@@ -7,8 +7,8 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.objectives.leaves import LeafRule
+from gbdt_core.tree.gain import as_parent, newton_step
 from gbdt_core.tree.params import TreeParams, count_of, hessian_of
-from gbdt_core.tree.split import as_parent, newton_step
 
 NODE = np.dtype(
     [
@@ -78,7 +78,8 @@ def start_node(node: np.void, gradient: int, hessian: int, low: float, high: flo
     """Make `node` a leaf with these fixed-point sums, and a value bounded by `low` and `high`."""
     node["gradient"], node["hessian"], node["low"], node["high"] = gradient, hessian, low, high
     node["gain"] = node["left"] = node["depth"] = node["slot"] = 0
-    node["sets"], node["column"] = ~np.uint64(0), -1
+    node["sets"] = ~np.uint64(0)
+    node["column"] = -1
 
 
 @kernel
@@ -87,12 +88,14 @@ def best_leaf(nodes: Records, params: np.void) -> int:
 
     That is the one whose split gains most or, with `by_depth`, the first, which is the shallowest.
     """
-    best, best_gain = -1, 0.0
+    best = -1
+    best_gain = 0.0
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0 and nodes[index]["gain"] > best_gain:
             if params["by_depth"]:
                 return index
-            best, best_gain = index, nodes[index]["gain"]
+            best = index
+            best_gain = nodes[index]["gain"]
     return best
 
 
@@ -104,20 +107,25 @@ def add_children(nodes: Records, index: int, left: int, features: Records, param
     bounded on either side of the midpoint of their Newton steps.
     """
     parent = nodes[index]
-    parent["left"], feature = left, features[parent["feature"]]
+    parent["left"] = left
+    feature = features[parent["feature"]]
     is_one_column = index == 0 or parent["column"] == feature["column"]
-    g, h = parent["left_gradient"], parent["left_hessian"]
-    right_g, right_h = parent["gradient"] - g, parent["hessian"] - h
-    start_node(nodes[left], g, h, parent["low"], parent["high"])
-    start_node(nodes[left + 1], right_g, right_h, parent["low"], parent["high"])
+    low, high = parent["low"], parent["high"]
+    right_gradient = parent["gradient"] - parent["left_gradient"]
+    right_hessian = parent["hessian"] - parent["left_hessian"]
+    start_node(nodes[left], parent["left_gradient"], parent["left_hessian"], low, high)
+    start_node(nodes[left + 1], right_gradient, right_hessian, low, high)
     for child in nodes[left : left + 2]:
-        child["depth"], child["slot"] = parent["depth"] + 1, parent["slot"]
+        child["depth"] = parent["depth"] + 1
+        child["slot"] = parent["slot"]
         child["sets"] = parent["sets"] & feature["sets"]
         child["column"] = feature["column"] if is_one_column else -1
     monotone = feature["monotone"]
     if monotone and parent["bin"]:
         middle = (_node_step(nodes[left], params) + _node_step(nodes[left + 1], params)) / 2
-        nodes[left + (monotone < 0)]["high"] = nodes[left + (monotone > 0)]["low"] = middle
+        lower, higher = (left, left + 1) if monotone > 0 else (left + 1, left)
+        nodes[lower]["high"] = middle
+        nodes[higher]["low"] = middle
 
 
 @kernel
@@ -129,9 +137,12 @@ def _node_values(nodes: Records, path_smoothing: float, params: np.void, steps: 
     steps[0] = _node_step(nodes[0], params) if nodes[0]["hessian"] else 0.0
     for index in range(len(nodes)):
         left = nodes[index]["left"]
-        for child in range(left, left + 2 if left else 0):
+        if left == 0:
+            continue
+        for child in range(left, left + 2):
             node = nodes[child]
-            step, n_rows = _node_step(node, params), count_of(node["hessian"], params)
+            step = _node_step(node, params)
+            n_rows = count_of(node["hessian"], params)
             step += (steps[index] - step) * path_smoothing / (n_rows + path_smoothing)
             steps[child] = min(max(step, node["low"]), node["high"])
     for index in range(len(nodes)):
@@ -164,4 +175,6 @@ def _enforce_monotone(tree: Tree, features: Records) -> None:
             bounds[left : left + 2] = bounds[index]
             if node["bin"] and (direction := features["monotone"][node["feature"]]):
                 middle = np.clip(values[left : left + 2], *bounds[index]).mean()
-                bounds[left + (direction < 0), 1] = bounds[left + (direction > 0), 0] = middle
+                lower, higher = (left, left + 1) if direction > 0 else (left + 1, left)
+                bounds[lower, 1] = middle
+                bounds[higher, 0] = middle

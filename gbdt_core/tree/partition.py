@@ -5,9 +5,11 @@ and its *span* `spans[node]` holds (side, start, stop). Its children take the sa
 other buffer.
 """
 
+from typing import Any
+
 import numpy as np
 
-from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, Rows
+from gbdt_core.compute.arrays import Bytes, Ints, Leaves, Records, RowNumbers
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.tree.columns import Columns, load_column
@@ -15,7 +17,7 @@ from gbdt_core.tree.params import random_uniform
 
 
 @kernel
-def subsample_rows(first: int, position: int, params: np.void, rows: Rows) -> int:
+def subsample_rows(first: int, position: int, params: np.void, rows: RowNumbers) -> int:
     """Fill `rows` with the row numbers from `first`, sampled ones in front, and count those.
 
     Whether a row is sampled depends only on the tree's seed and the row's place in the whole table,
@@ -25,45 +27,56 @@ def subsample_rows(first: int, position: int, params: np.void, rows: Rows) -> in
         for i in range(len(rows)):
             rows[i] = first + i
         return len(rows)
-    seed, share, n_sampled = params["seed"], params["subsample"], 0
+    seed = params["seed"]
+    share = params["subsample"]
+    n_sampled = 0
     for i in range(len(rows)):
-        rows[np.uint64(n_sampled)] = rows[np.uint64(len(rows) - 1 - i + n_sampled)] = first + i
+        # The row goes to both ends and one end advances, so there is no branch to mispredict.
+        n_left_out = i - n_sampled
+        rows[np.uint64(n_sampled)] = first + i
+        rows[np.uint64(len(rows) - 1 - n_left_out)] = first + i
         n_sampled += random_uniform(seed, position + first + i) < share
     return n_sampled
 
 
 @kernel
-def split_span(nodes: Records, index: int, columns: Columns, order: Rows, spans: Ints) -> None:
+def split_span(
+    nodes: Records, index: int, columns: Columns, order: RowNumbers, spans: Ints
+) -> None:
     """Partition the rows of `nodes[index]` by their bins, and set its children's spans."""
     node = nodes[index]
     side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
-    rows, out = order[side][start:stop], order[1 - side][start:stop]
+    rows = order[side][start:stop]
+    out = order[1 - side][start:stop]
     column = columns.dense[load_column(columns, node["feature"])]
     middle = start + partition(node, column, rows, out)
-    right = node["left"] + 1
-    set_span(spans, right - 1, 1 - side, start, middle)
-    set_span(spans, right, 1 - side, middle, stop)
+    left: Any = np.int64(node["left"])
+    set_span(spans, left, 1 - side, start, middle)
+    set_span(spans, left + 1, 1 - side, middle, stop)
 
 
 @kernel
-def mark_leaves(nodes: Records, order: Rows, spans: Ints, leaves: Leaves) -> None:
+def mark_leaves(nodes: Records, order: RowNumbers, spans: Ints, leaves: Leaves) -> None:
     """Write into `leaves` [row] the index of each row's leaf, once every split has been made."""
     for index in range(len(nodes)):
         if nodes[index]["left"] == 0:
-            for row in order[spans[index, 0]][spans[index, 1] : spans[index, 2]]:
+            side, start, stop = spans[index, 0], spans[index, 1], spans[index, 2]
+            for row in order[side][start:stop]:
                 leaves[row] = index
 
 
 @kernel
 def find_leaves(
-    nodes: Records, columns: Columns, start: int, order: Rows, spans: Ints, leaves: Leaves
+    nodes: Records, columns: Columns, start: int, order: RowNumbers, spans: Ints, leaves: Leaves
 ) -> None:
     """Send the rows `order[0, start:]` down a finished tree, and write their `leaves` [row].
 
     This is for rows that took no part in growing it. `columns` holds their bins.
     `order` and `spans` [node, 3] are overwritten.
     """
-    spans[0, 0], spans[0, 1], spans[0, 2] = 0, start, order.shape[1]
+    spans[0, 0] = 0
+    spans[0, 1] = start
+    spans[0, 2] = order.shape[1]
     for index in range(len(nodes)):
         if nodes[index]["left"]:
             split_span(nodes, index, columns, order, spans)
@@ -71,22 +84,25 @@ def find_leaves(
 
 
 @kernel
-def partition(node: np.void, column: Bytes, rows: Rows, out: Rows) -> int:
+def partition(node: np.void, column: Bytes, rows: RowNumbers, out: RowNumbers) -> int:
     """Copy `rows` into `out`, those that go left in front, and return how many go left.
 
     `column` holds the bins [row] of the node's feature. A row is written to both ends of `out` and
     one end advances, so there is no branch to mispredict. Sums are exact, so it does no harm that
     the right side comes out reversed.
     """
-    goes_left, one = on_stack(256, np.uint8), np.uint64(1)
+    goes_left = on_stack(256, np.uint8)
+    one = np.uint64(1)
     for word in range(4):
         for bit in range(64):
             goes_left[64 * word + bit] = (node["left_bins"][word] >> np.uint64(bit)) & one
-    front, back = np.uint64(0), np.uint64(len(rows) - 1)
+    front = np.uint64(0)
+    back = np.uint64(len(rows) - 1)
     for row in rows:
         step = np.uint64(goes_left[column[row]])
         out[front] = out[back] = row
-        front, back = front + step, back + step - one
+        front += step
+        back -= one - step
     return int(np.int64(front))
 
 

@@ -44,10 +44,10 @@ from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import BoostingParams, Params
 from gbdt_core.tree.bins import SAMPLE_ROWS, Bins, sample_rows
-from gbdt_core.tree.grower import check_histogram_memory
-from gbdt_core.tree.histogram import Constraint, describe_features
+from gbdt_core.tree.features import Constraint, describe_features
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import TreeParams
+from gbdt_core.tree.workspace import check_histogram_memory
 
 T = TypeVar("T")
 

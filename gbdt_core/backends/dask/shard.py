@@ -21,7 +21,9 @@ from gbdt_core.metrics.base import MetricSums
 from gbdt_core.metrics.evaluators import OneTargetEvaluator
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.sums import LabelSums
-from gbdt_core.tree.histogram import BinnedRows, build_histogram, describe_features
+from gbdt_core.tree.features import describe_features
+from gbdt_core.tree.histogram import build_histogram
+from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import as_pairs, quantise
 from gbdt_core.tree.partition import find_leaves, mark_leaves, split_span, subsample_rows

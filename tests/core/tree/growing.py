@@ -8,8 +8,9 @@ from gbdt_core.objectives import GRADIENTS
 from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.tree.bins import Bins
+from gbdt_core.tree.features import describe_features
 from gbdt_core.tree.grower import Grower
-from gbdt_core.tree.histogram import BinnedRows, describe_features
+from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.params import GradientSums
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from gbdt_core.tree.gain import Parent, may_beat, split_gain
 from gbdt_core.tree.params import TREE_PARAMS
-from gbdt_core.tree.split import Parent, may_beat, split_gain
 from tests.core.tree.growing import binned, gain, grow
 
 

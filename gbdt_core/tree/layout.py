@@ -1,0 +1,135 @@
+"""Lay the binned rows out row by row, so that histograms can be filled quickly.
+
+A *sparse* feature, most of whose rows share one bin, lists only its other rows. The rest are
+*dense*, and take a byte in every row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bytes, Ints, Records, Words
+from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.tree.columns import Columns
+
+WORD = 4  # dense features in a 32-bit word; the histograms of four fit the first-level cache
+QUAD = 4  # words that are copied in one move; a row is padded to a multiple of this
+_SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
+_SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in additions to a dense feature
+
+
+class RowLayout(NamedTuple):
+    """The bins of a range of features, stored row by row for `build_histogram`."""
+
+    features: Records
+    words: Words  # [row, word]: the dense features' bins
+    dense_first_bins: Ints  # [dense feature]: where its bins start in a histogram
+    sparse_starts: Ints  # [row + 1], into `sparse_bins`; empty if no feature is sparse
+    sparse_bins: Words  # row by row, the sparse features' uncommon bins, as histogram indices
+
+
+class BinnedRows:
+    """The training rows as bins, with their `FEATURE` records [feature].
+
+    `n_bins` is the length of a histogram. Layouts are cached, so that several fits share them.
+    """
+
+    def __init__(self, features: Records, columns: Columns) -> None:
+        self.features, self.columns = features, columns
+        self.n_bins = int(features["n_bins"].sum())
+        self._layouts: dict[tuple[int, int], RowLayout] = {}
+
+    def layout(self, first: int, stop: int, pool: ThreadPool) -> RowLayout:
+        """Return the layout of the features `first:stop`."""
+        if (key := (first, stop)) not in self._layouts:
+            self._layouts[key] = self._lay_out(first, stop, pool)
+        return self._layouts[key]
+
+    def _lay_out(self, first: int, stop: int, pool: ThreadPool) -> RowLayout:
+        features = self.features[first:stop].copy()
+        if self.columns.is_sparse:
+            return _lay_out_sparse(features, self.columns, first)
+        return _lay_out(features, self.columns.dense[first:stop], pool)
+
+
+def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> RowLayout:
+    """Return the layout of some features, given their bins [feature, row]."""
+    n_rows = columns.shape[1]
+    features["common_bin"] = _common_bins(columns)
+    dense = np.flatnonzero(features["common_bin"] < 0)
+    sparse = np.flatnonzero(features["common_bin"] >= 0)
+
+    rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
+    pool.run_in_chunks(lambda a, b: _transpose(columns, dense, a, b, rows), n_rows, 50_000)
+
+    starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
+    for f in sparse:
+        starts[1:] += columns[f] != np.uint8(features["common_bin"][f])
+    np.cumsum(starts, out=starts)
+    bins = np.empty(starts[-1] if len(sparse) else 0, np.uint32)
+    _list_sparse_bins(columns, features, starts.copy(), bins)
+    return RowLayout(features, rows.view(np.uint32), features["first_bin"][dense], starts, bins)
+
+
+def _lay_out_sparse(features: Records, columns: Columns, first: int) -> RowLayout:
+    """Return the layout of some features of a sparse matrix, from `first` on. None is dense."""
+    own = slice(first, first + len(features))
+    features["common_bin"] = columns.common_bins[own]
+    bounds = columns.starts[own.start : own.stop + 1]
+    n_entries = np.diff(bounds)
+    entries = slice(bounds[0], bounds[-1])
+    bins = columns.bins[entries]
+
+    is_listed = bins != np.repeat(columns.common_bins[own], n_entries)
+    rows = columns.rows[entries][is_listed]
+    positions = (bins + np.repeat(features["first_bin"], n_entries))[is_listed]
+    by_row = np.argsort(rows, kind="stable")
+    return RowLayout(
+        features=features,
+        words=np.zeros((columns.n_rows, 0), np.uint32),
+        dense_first_bins=np.zeros(0, np.int64),
+        sparse_starts=np.append(0, np.bincount(rows, minlength=columns.n_rows).cumsum()),
+        sparse_bins=positions[by_row].astype(np.uint32),
+    )
+
+
+def _aligned_zeros(n_rows: int, width: int) -> Bytes:
+    """Return bytes [row, width] that start at the start of a cache line."""
+    size = n_rows * width
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].reshape(n_rows, width)
+
+
+def _common_bins(columns: Bytes) -> Ints:
+    """Return the bin to skip for each feature, or -1. This choice changes speed, never a sum."""
+    sample = columns[:, :: 1 + columns.shape[1] // 500]
+    medians = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
+    shares = (sample == medians[:, None]).mean(axis=1)
+    sparse = shares >= _SPARSE_SHARE
+    pays = shares[sparse].sum() > _SPARSE_ROW_COST
+    return np.where(sparse & pays, medians.astype(np.int64), -1)
+
+
+@kernel
+def _transpose(columns: Bytes, chosen: Ints, start: int, stop: int, rows: Bytes) -> None:
+    """Copy the `chosen` features of `columns` [feature, row] into `rows[start:stop]`."""
+    for first in range(start, stop, 256):
+        block = rows[first : min(first + 256, stop)]
+        for position in range(len(chosen)):
+            column = columns[chosen[position]][first:]
+            for i in range(len(block)):
+                block[i, position] = column[i]
+
+
+@kernel
+def _list_sparse_bins(columns: Bytes, features: Records, ends: Ints, bins: Words) -> None:
+    """Append each row's uncommon bins to its part of `bins`, which so far ends at `ends` [row]."""
+    for f in range(len(features)):
+        common, first_bin = features[f]["common_bin"], features[f]["first_bin"]
+        if common >= 0:
+            for row in range(columns.shape[1]):
+                if columns[f, row] != common:
+                    bins[ends[row]] = first_bin + columns[f, row]
+                    ends[row] += 1
