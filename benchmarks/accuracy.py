@@ -49,7 +49,8 @@ def at_defaults(split: real.Split, task: Task) -> Entrants:
 
 def for_text(split: real.Split, task: Task) -> Entrants:
     """Return the models that read words. The linear one has its penalty cross-validated."""
-    prose, filled = [name for name in split.x if name in PROSE], real.with_blanks_filled(split)
+    prose = [name for name in split.x if name in PROSE]
+    filled = real.with_blanks_filled(split)
     levels = [name for name in split.x if name not in PROSE]
     words = partial(TfidfVectorizer, ngram_range=(1, 2), sublinear_tf=True)
     letters = partial(TfidfVectorizer, analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
@@ -183,7 +184,8 @@ def later_dates() -> None:
     """Train on the first three quarters of the arrival dates, and predict the last."""
     split = real.load("hotel_rates")
     later = (split.x["arrival_date"].rank(pct=True) > 0.75).to_numpy()
-    split, rows = real.Split(split.x[~later], split.y[~later], split.x[later], split.y[later]), []
+    split = real.Split(split.x[~later], split.y[~later], split.x[later], split.y[later])
+    rows = []
     for label, column in (("`time=arrival_date`", "arrival_date"), ("Random folds", None)):
         model = peers.ours("regression", time=column).fit(split.x, split.y)
         errors = (

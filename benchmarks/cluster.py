@@ -73,7 +73,8 @@ def through_the_service(folder: Path, source: str) -> Cost:
                 return service.client.post("/models", json=body).raise_for_status().json()
 
             post("warm-up.parquet", n_estimators=2)
-            server, params = psutil.Process(service.pid), PARAMS.model_dump(exclude_unset=True)
+            server = psutil.Process(service.pid)
+            params = PARAMS.model_dump(exclude_unset=True)
             processes = [server, *server.children(recursive=True)]
             return watch(lambda: post(source, **params), processes, *workers)
 

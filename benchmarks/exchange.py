@@ -38,7 +38,8 @@ def compare(n_categories: int) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         booster.save_model(path := Path(folder, "model.txt"))
         model = GBDTRegressor.load(path, "lightgbm")
-    rows, sides = x[N_TRAINED:], {"LightGBM": booster.predict, "ours": model.predict}
+    rows = x[N_TRAINED:]
+    sides = {"LightGBM": booster.predict, "ours": model.predict}
     difference = np.abs(model.predict(rows) - booster.predict(rows)).max()
     batch = race({name: partial(predict, rows) for name, predict in sides.items()}, 7)
     singly = race({name: partial(one_by_one, predict, rows) for name, predict in sides.items()}, 7)

@@ -94,7 +94,8 @@ ENTRANTS = {
 def judge(forecast: Callable[[Any, Panel], Any], panel: Panel) -> tuple[float, float, str]:
     """Return the MASE, the seconds to train and forecast, and the intervals' coverage if any."""
     is_test = panel.rows.groupby("unique_id").cumcount(ascending=False) < panel.horizon
-    history, truth = panel.rows[~is_test], panel.rows[is_test]
+    history = panel.rows[~is_test]
+    truth = panel.rows[is_test]
     started = time.perf_counter()
     ahead = forecast(history, panel)
     seconds = time.perf_counter() - started
@@ -110,7 +111,8 @@ def judge(forecast: Callable[[Any, Panel], Any], panel: Panel) -> tuple[float, f
 def main() -> None:
     warnings.simplefilter("ignore")
     training.warm_up()
-    panels, rows = {load.__name__: load() for load in (m3_monthly, births)}, []
+    panels = {load.__name__: load() for load in (m3_monthly, births)}
+    rows = []
     for name, forecast in ENTRANTS.items():
         errors, seconds, covered = zip(*(judge(forecast, p) for p in panels.values()), strict=True)
         cells = [f"{error:.3f} ({s:.0f} s)" for error, s in zip(errors, seconds, strict=True)]

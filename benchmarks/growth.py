@@ -34,7 +34,8 @@ def _reviews(n_reviews: int) -> Work:
     """Reviews of 100 made-up words, whose frequencies follow Zipf's law."""
     random = np.random.default_rng(0)
     letters = random.choice(list("abcdefghijklmnoprstuvw"), (50_000, 7))
-    words, effects = np.array(["".join(each) for each in letters]), random.normal(size=50_000)
+    words = np.array(["".join(each) for each in letters])
+    effects = random.normal(size=50_000)
     codes = random.zipf(1.2, (n_reviews, 100)) % len(words)
     score = effects[codes].sum(axis=1)
     reviews = {"review": [" ".join(words[each]) for each in codes]}
@@ -42,7 +43,8 @@ def _reviews(n_reviews: int) -> Work:
 
 
 def _series(n_series: int) -> Work:
-    random, day = np.random.default_rng(0), np.tile(np.arange(1_000), n_series)
+    random = np.random.default_rng(0)
+    day = np.tile(np.arange(1_000), n_series)
     shop = np.repeat(np.arange(n_series), 1_000)
     sales = random.poisson(random.lognormal(3, 1, n_series)[shop] * (1 + day % 7 / 7))
     rows = pl.DataFrame({"shop": shop, "day": day.astype("M8[D]"), "sales": sales})

@@ -26,7 +26,8 @@ def watch(work: Work, *groups: Sequence[psutil.Process]) -> Cost:
 
     peak = before = np.array(resident())
     with ThreadPoolExecutor(1) as pool:
-        started, future = time.perf_counter(), pool.submit(work)
+        started = time.perf_counter()
+        future = pool.submit(work)
         while wait([future], 0.01).not_done:
             peak = np.maximum(peak, resident())
         return Cost(time.perf_counter() - started, list((peak - before) / 1e6), future.result())

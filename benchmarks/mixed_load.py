@@ -94,7 +94,9 @@ class Load:
         self.client.put("/aliases/live", json={"model_id": model_id}).raise_for_status()
 
     def call(self, seed: int) -> Counter[str]:
-        client, chance, done = self.client, random.Random(seed), Counter[str]()
+        client = self.client
+        chance = random.Random(seed)
+        done = Counter[str]()
         as_csv = {"accept": "text/csv"}
         mix: dict[str, tuple[int, Callable[[str], httpx.Response | None]]] = {
             "predict": (60, self.check),
@@ -142,7 +144,8 @@ def main() -> None:
         ours(Path(folder), cache_models=CACHED_MODELS) as service,
         ThreadPoolExecutor(CALLERS) as pool,
     ):
-        load, server = Load(service.url, arguments.models), psutil.Process(service.pid)
+        load = Load(service.url, arguments.models)
+        server = psutil.Process(service.pid)
         callers = [pool.submit(load.call, seed) for seed in range(CALLERS)]
         sizes = []
         try:

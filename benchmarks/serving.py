@@ -58,7 +58,8 @@ class Wrk:
     repeats: int
 
     def run(self, call: Call, connections: int) -> Figures:
-        script, text = self.folder / "call.lua", _REPORT
+        script = self.folder / "call.lua"
+        text = _REPORT
         if call.body is not None:
             text += 'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n'
             text += f"wrk.body = [==[{json.dumps(call.body)}]==]\n"
@@ -98,7 +99,8 @@ def plain_route(folder: Path) -> AbstractContextManager[Running]:
 
 def mlserver(folder: Path, program: str) -> AbstractContextManager[Running]:
     """In its quickest form for one worker: no pool of processes, no debug log, one thread."""
-    port, home = free_port(), folder / "mlserver"
+    port = free_port()
+    home = folder / "mlserver"
     home.mkdir()
     shutil.copy(folder / "model.bst", home)
     ports = {"http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
@@ -107,7 +109,8 @@ def mlserver(folder: Path, program: str) -> AbstractContextManager[Running]:
     model = {"name": "trees", "implementation": "mlserver_lightgbm.LightGBMModel"}
     (home / "settings.json").write_text(json.dumps(settings))
     (home / "model-settings.json").write_text(json.dumps(model | {"parameters": {"uri": "."}}))
-    command, ready = [program, "start", str(home)], "/v2/models/trees/ready"
+    command = [program, "start", str(home)]
+    ready = "/v2/models/trees/ready"
     return launch(command, port, ready, {"OMP_NUM_THREADS": "1"}, folder / "mlserver.log")
 
 
@@ -125,7 +128,8 @@ def while_training(service: Running, data: dict[str, Any], wrk: Wrk, call: Call)
     job = trained(service, data | {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False})
 
     def pace(meanwhile: Callable[[], object]) -> float:
-        began, first = time.perf_counter(), service.client.get(job).json()["progress"]["round"]
+        began = time.perf_counter()
+        first = service.client.get(job).json()["progress"]["round"]
         meanwhile()
         last = service.client.get(job).json()["progress"]["round"]
         return float(last - first) / (time.perf_counter() - began)
@@ -151,7 +155,9 @@ def main() -> None:
     random = np.random.default_rng(0)
     x = random.normal(size=(50_000, len(NAMES))).round(4)
     y = np.sin(x[:, :10]).sum(axis=1) + x[:, 10] * x[:, 11] + random.normal(size=len(x))
-    data, one, many = {"X": x.tolist(), "y": y.tolist()}, x[:1].tolist(), x[:10_000].tolist()
+    data = {"X": x.tolist(), "y": y.tolist()}
+    one = x[:1].tolist()
+    many = x[:10_000].tolist()
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -162,7 +168,8 @@ def main() -> None:
         service = stack.enter_context(ours(folder))
         path = trained(service, data | {"n_estimators": 100})
         url = f"{service.url}{path}/predict"
-        row, record = Call(url, {"X": one}), Call(url, records(one))
+        row = Call(url, {"X": one})
+        record = Call(url, records(one))
 
         def replica(name: str, **settings: object) -> Call:
             (folder / name).mkdir()

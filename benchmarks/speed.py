@@ -149,7 +149,8 @@ def _warmed_fit(library: str, is_sparse: bool) -> Work:
 
 
 def memory() -> None:
-    names, rows = [OURS, "LightGBM"], []
+    names = [OURS, "LightGBM"]
+    rows = []
     for label, is_sparse in (("Dense, 1M × 28", False), ("Sparse, 200k × 20k", True)):
         costs = [in_new_process(_warmed_fit, name, is_sparse) for name in names]
         rows.append([label, *(f"{size:,.0f} MB, {seconds:.1f} s" for seconds, size in costs)])

@@ -39,11 +39,9 @@ def _search(histogram: Ints, features: Records, tree_params: Records, nodes: Rec
 
 def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     x, y = dense(n_rows, n_columns, "regression")
-    pool, loss, settings = (
-        ThreadPool(1),
-        SquaredError(Target("y", "regression")),
-        BoostingParams(100, max_leaves=63),
-    )
+    pool = ThreadPool(1)
+    loss = SquaredError(Target("y", "regression"))
+    settings = BoostingParams(100, max_leaves=63)
     features = Features(map(Identity, range(n_columns)))
     data = BinnedMatrix.of(TrainingMatrix(features, x, Targets(y)), None, 255, pool)
     run = Run(LocalState(data, loss, settings, pool), settings)
@@ -53,8 +51,10 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     tree_params.start_tree(GradientSums(np.abs(y).sum(), n_rows, (y**2).sum()))
     pairs = as_pairs(loss.gradients_at(Targets(y), np.zeros((1, n_rows)))[0][0])
     quantise(pairs, tree_params.array[0])
-    layout, histogram = data.rows.layout(0, n_columns, pool), np.empty((data.rows.n_bins, 2), int)
-    rows, out = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
+    layout = data.rows.layout(0, n_columns, pool)
+    histogram = np.empty((data.rows.n_bins, 2), int)
+    rows = np.arange(n_rows, dtype=np.uint32)
+    out = np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
     root = nodes[0]
     gradient, hessian = pairs.sum(axis=0)

@@ -28,8 +28,11 @@ LIBRARIES: dict[str, tuple[Any, dict[str, Any]]] = {
 
 def compare(name: str, prefix: str) -> tuple[float, float]:
     """Return our test loss as a share of the original's, and how many times as fast we train."""
-    task, (library, keywords) = real.TABLES[name].task, LIBRARIES[prefix]
-    kind, losses, leads = prefix + ("Regressor" if task == "regression" else "Classifier"), [], []
+    task = real.TABLES[name].task
+    library, keywords = LIBRARIES[prefix]
+    kind = prefix + ("Regressor" if task == "regression" else "Classifier")
+    losses = []
+    leads = []
     for seed in SEEDS:
         split = real.with_categories(real.load(name, seed))
         own, peer = (getattr(each, kind)(**SHARED, **keywords) for each in (compat, library))

@@ -130,7 +130,8 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    size, rows = arguments.megabytes, []
+    size = arguments.megabytes
+    rows = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for kind, frame in (("29 numbers", numbers()), ("15 mixed", mixed())):
