@@ -15,6 +15,7 @@ from gbdt_core.any_model import tree_model
 from gbdt_core.any_model.exchange import read_model
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.threads import available_threads
+from gbdt_core.data import Encoded
 from gbdt_core.model import Model
 from gbdt_core.model.explain import shap_values
 
@@ -23,7 +24,7 @@ N_TREES, N_LEAVES, N_COLUMNS = 100, 63, 28
 
 def compare(name: str, theirs: Callable[[], Floats], model: Model, rows: Floats) -> list[str]:
     def ours() -> Floats:
-        return shap_values(model.forest, rows, available_threads())[:, 0]
+        return shap_values(model.forest, Encoded(rows), available_threads())[:, 0]
 
     difference = np.abs(ours() - theirs()[:, :-1]).max()
     peer, own = map(np.median, race({name: theirs, "ours": ours}, repeats=3).values())

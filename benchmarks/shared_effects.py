@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.report import publish, table
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data import as_table
+from gbdt_core.data import Encoded, as_table
 from gbdt_core.model import Model
 from gbdt_core.model.explain import shap_values
 from gbdt_core.training import TrainOptions, train
@@ -36,7 +36,7 @@ def brute_force(model: Model, rows: Floats, reference: Floats) -> Floats:
     effects = np.zeros(rows.shape)
     for is_known in product([False, True], repeat=n_columns):
         mixed = np.where(is_known, rows[:, None], reference).reshape(-1, n_columns)
-        worth = model.predictor.score(mixed)[0].reshape(len(rows), -1).mean(axis=1)
+        worth = model.predictor.score(Encoded(mixed))[0].reshape(len(rows), -1).mean(axis=1)
         for j in range(n_columns):
             n_others = sum(is_known) - is_known[j]
             weight = 1 / (n_columns * comb(n_columns - 1, n_others))
@@ -54,7 +54,7 @@ def errors(model: Model, x: Floats) -> list[str]:
     """Return the error as a share of the mean effect, and the share of wrong signs."""
     rows = x[:N_EXPLAINED]
     exact = brute_force(model, rows, x[-N_REFERENCE:])
-    ours = shap_values(model.forest, rows)[:, 0]
+    ours = shap_values(model.forest, Encoded(rows))[:, 0]
     size = np.abs(exact).mean()
     is_large = np.abs(exact) > size / 2
     wrong_signs = np.mean(ours[is_large] * exact[is_large] < 0)

@@ -13,7 +13,7 @@ from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.data import Target, Targets
+from gbdt_core.data import Encoded, Target, Targets
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.predict import Predictor
@@ -70,7 +70,7 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
             n_rows,
             "row",
         ),
-        "Predict": (lambda: predictor.score(x), n_rows * 100, "row and tree"),
+        "Predict": (lambda: predictor.score(Encoded(x)), n_rows * 100, "row and tree"),
     }
     lines = []
     for name, (call, count, unit) in work.items():

@@ -47,7 +47,7 @@ class LoadedModel:
         excess = max(map(excess_length, model.schema.target.classes or ()), default=0)
         row_cost = max(forest.n_trees, len(forest.nodes) // 256) + len(columns) + excess // 10
         row_cost += sum(50 * len(each.sources) for each in forest.features.transforms if each.label)
-        row_cost += 5_000 * len(forest.features.word_scores)
+        row_cost += sum(5_000 for each in forest.features.transforms if each.reads_text)
         return cls(id, whole, model, n_bytes, row_cost, excess > 0)
 
     def row_model(self) -> Model:

@@ -71,7 +71,7 @@ def explanation(
             sum(excess_length(text) * n for text, n in Counter(texts).items())
         )
     if options.paths:
-        answer["leaves"] = leaves = model.predictor.leaves(rows.values)
+        answer["leaves"] = leaves = model.predictor.leaves(rows)
         answer["paths"] = tree_rules(model, limits).paths(rows.values, leaves)
     if options.staged:
         answer["staged"] = model.staged_predict(rows)

@@ -38,10 +38,10 @@ def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]
     backend = LocalBackend(table, n_threads=1)
     model = train(backend, options, limits=limits)
     data, schema = backend.examples(model.objective), model.schema
-    values = model.forest.features.with_word_scores(data.values, data.texts)
-    by_round = zip(traced_rounds(model, limits), model.predictor.leaves(values).T, strict=True)
+    leaves = model.predictor.leaves(data.encoded)
+    by_round = zip(traced_rounds(model, limits), leaves.T, strict=True)
     features = []
-    for column, encoded in zip(schema.columns, values.T, strict=False):
+    for column, encoded in zip(schema.columns, data.values.T, strict=True):
         style = schema.date_style(column.name)
         cells = [decode(column, cell, style) for cell in encoded]
         features.append(column.describe() | {"cells": cells})

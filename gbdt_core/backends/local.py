@@ -169,8 +169,7 @@ class BinnedMatrix:
             describe_features(bins, train.constraints), bins.apply(train.inputs, pool)
         )
         if validation:
-            values = features.with_word_scores(validation.values, validation.texts)
-            held_out = bins.apply(features.transform(values), pool), validation.targets
+            held_out = bins.apply(features.transform(validation.encoded), pool), validation.targets
         return cls(features, bins, rows, train.targets, validation, held_out)
 
 

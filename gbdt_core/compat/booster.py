@@ -13,7 +13,8 @@ from scipy import sparse
 from gbdt_core.compat.callbacks import Callback, Result, Round
 from gbdt_core.compat.metrics import Metric
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data import Targets
+from gbdt_core.data import Encoded, Targets
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTWarning
 from gbdt_core.estimators.rows import Rows
@@ -129,9 +130,9 @@ class Booster:
 
     def raw(self, X: Data, first: int = 0, stop: int | None = None) -> Floats:
         """Return the raw scores [row, output] of the rounds from `first` up to `stop`."""
-        values, score = self._encode(X), self.estimator._model.predictor.score
-        raw = score(values, stop, n_threads=self.estimator._n_threads())[0]
-        return np.asarray(raw - score(values, first)[0] if first else raw)
+        rows, score = self._encode(X), self.estimator._model.predictor.score
+        raw = score(rows, stop, n_threads=self.estimator._n_threads())[0]
+        return np.asarray(raw - score(rows, first)[0] if first else raw)
 
     def leaves(self, X: Data, stop: int | None, counts_leaves_only: bool) -> Array:
         """Return each row's leaf [row, tree]: its place among its tree's nodes, or among its
@@ -149,11 +150,12 @@ class Booster:
 
     def contributions(self, X: Data, stop: int | None) -> Floats:
         """Return SHAP values [row, output, column + 1], with the expected value last."""
-        own, values = self.estimator, self._encode(X)
+        own, rows = self.estimator, self._encode(X)
         forest = own._model.forest.first_rounds(self.n_rounds if stop is None else stop)
-        dense = values if isinstance(values, np.ndarray) else values.dense()
-        effects = np.zeros((len(dense), forest.n_outputs, own.n_features_in_ + 1))
-        effects[:, :, own._reader.used] = explain.shap_values(forest, dense, own._n_threads())
+        if isinstance(rows.values, SparseRows):
+            rows.values = rows.values.dense()
+        effects = np.zeros((len(rows.values), forest.n_outputs, own.n_features_in_ + 1))
+        effects[:, :, own._reader.used] = explain.shap_values(forest, rows, own._n_threads())
         effects[:, :, -1] = explain.expected_value(forest)
         return effects
 
@@ -179,9 +181,9 @@ class Booster:
         saved._set_model(replace(model, schema=schema), saved._reader.names)
         saved.save(filename, "json")
 
-    def _encode(self, X: Data) -> Any:
+    def _encode(self, X: Data) -> Encoded:
         with warnings.catch_warnings(action="ignore", category=GBDTWarning):
-            return self.estimator._reader.encode(X).values
+            return self.estimator._reader.encode(X)
 
 
 def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:

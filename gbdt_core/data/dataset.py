@@ -10,6 +10,7 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data.absent import similar_keys, unknown_keys
+from gbdt_core.data.encoded import Encoded
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.inference.columns import (
     InferredColumn,
@@ -97,6 +98,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @property
+    def encoded(self) -> Encoded:
+        """The rows as a model scores them, without their labels."""
+        return Encoded(self.values, self.targets.offset, texts=self.texts)
 
     def take(self, rows: Ints) -> "Dataset":
         """Return a copy of the rows at these positions."""

@@ -167,11 +167,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         columns are those of the fitted `X`, and one that the model left out has no effect.
         """
         model = self._fitted_model()
-        forest, values = model.forest, self._reader.encode(X).values
-        values = values.dense() if isinstance(values, SparseRows) else values  # as the answer is
-        effects = np.zeros((len(values), forest.n_outputs, self.n_features_in_))
+        forest = model.forest
+        rows = self._reader.encode(X)
+        if isinstance(rows.values, SparseRows):
+            rows.values = rows.values.dense()  # as the answer is
+        effects = np.zeros((len(rows.values), forest.n_outputs, self.n_features_in_))
         effects[:, :, self._reader.used] = explain.shap_values(
-            forest, values, self._n_threads(), len(self._reader.used), model.background
+            forest, rows, self._n_threads(), model.background
         )
         return effects[:, 0] if forest.n_outputs == 1 else effects
 

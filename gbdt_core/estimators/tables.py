@@ -76,8 +76,8 @@ class Reader:
         self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
         self._model, self._encoder, self._owner = model, model.encoder, owner
         self._absent = np.nan if model.schema.absent_is_missing else absent
-        # A matrix of numbers takes a shortcut, unless the model needs word scores beside them.
-        self._row_shape = None if model.forest.features.word_scores else (len(names),)
+        # A matrix of numbers takes a shortcut if its rows have this shape.
+        self._row_shape = (len(names),)
         self._uses_all = self.used.tolist() == list(range(len(names)))
 
     def encode(self, X: Data) -> Encoded:

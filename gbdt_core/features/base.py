@@ -12,6 +12,7 @@ from gbdt_core.codegen.graph import Graph
 from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints, StoredFloats
 from gbdt_core.data import Column, Dataset
+from gbdt_core.data.text import Texts
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives import Objective
 
@@ -51,6 +52,7 @@ class Transform(ABC):
 
     kinds: ClassVar[tuple[str, ...]]  # the values of `kind` under which it is stored
     is_identity: ClassVar[bool] = False  # whether the input is its column, unchanged
+    reads_text: ClassVar[bool] = False  # whether it also reads its one source's texts
     sources: tuple[int, ...]  # the positions of the columns that it reads
     n_levels: int | None = None  # if it is set, the input is a category, and is split by sets
     label: str | None = None  # what `chosen.derived` calls its kind, if `derived=none` rules it out
@@ -59,6 +61,18 @@ class Transform(ABC):
     @abstractmethod
     def transform(self, columns: Floats) -> Floats:
         """Return the input [row], given its sources' cells [source, row]. NaN is missing."""
+
+    def transform_texts(self, cells: Floats, texts: Texts) -> Floats:
+        """Return the input [row], given its source's cells [1, row] and texts, if it `reads_text`.
+
+        A category has texts only in the rows whose level is new. Where a column has none at all,
+        `transform` is called instead.
+        """
+        return self.transform(cells)
+
+    def word_weights(self, texts: Texts, row: int, output: int) -> dict[str, float]:
+        """Return how far each word of a row's text pushes an output through this input."""
+        return {}
 
     @property
     def needed_sources(self) -> tuple[int, ...]:

@@ -1,25 +1,35 @@
-"""All of a model's transforms together. Training, prediction and explanation go through here."""
+"""All of a model's transforms together. Training, prediction and explanation go through here.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+A *column* is one of the user's columns, as the schema encodes it. An *input* is what the trees
+split on: the result of one transform.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.matrix import FlatMatrix, flatten, gather_columns
-from gbdt_core.data import Column
-from gbdt_core.data.text import Texts
+from gbdt_core.data import Column, Encoded
 from gbdt_core.errors import malformed
 from gbdt_core.features.base import Fitted, TrainingRows, Transform
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.pairs import Pair
 from gbdt_core.features.scores import KernelScore, LinearScore
-from gbdt_core.features.target_statistics import MAX_OUTPUTS, LevelLookup
+from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.features.words import WordScore
 
-TRANSFORMS: list[type[Transform]] = [Identity, CalendarPart, LevelLookup, WordScore]
-TRANSFORMS += [Pair, LinearScore, KernelScore]
+TRANSFORMS: list[type[Transform]] = [
+    Identity,
+    CalendarPart,
+    LevelLookup,
+    WordScore,
+    Pair,
+    LinearScore,
+    KernelScore,
+]
 
 Fitter = Callable[[TrainingRows], Iterable[Fitted]]
 
@@ -29,25 +39,16 @@ class Features:
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
         self.transforms = tuple(transforms)
-        # The columns to copy out: each input's first source, and then each set of several sources.
-        places: dict[tuple[int, ...], slice] = {}
-        columns, self._derived = [each.sources[0] for each in self.transforms], []
-        self.word_scores: list[WordScore] = []
-        for i, each in enumerate(self.transforms):
-            if isinstance(each, WordScore):  # `with_word_scores` has put it in a column of its own
-                self.word_scores.append(each)
-                columns[i] = each.column
-            elif not each.is_identity:
-                if each.sources[1:] and each.sources not in places:
-                    places[each.sources] = slice(len(columns), len(columns) + len(each.sources))
-                    columns += each.sources
-                self._derived.append((i, each.transform, places.get(each.sources, slice(i, i + 1))))
-        self._columns = np.array(columns, np.int64)
-        self._width = max(columns, default=-1) + 1
+        # The positions of the inputs that read text.
+        self._from_text = [i for i, each in enumerate(self.transforms) if each.reads_text]
+        columns, self._from_cells = _plan_gathering(self.transforms)
+        self._gathered_columns = np.array(columns, np.int64)
+        self._n_columns = max(columns, default=-1) + 1
         # Whether the inputs are just the table's first columns.
-        self.is_identity = not self._derived and columns == list(range(len(columns)))
+        computes_inputs = bool(self._from_cells or self._from_text)
+        self.is_identity = not computes_inputs and columns == list(range(len(columns)))
         # Each input's number of levels, or -1 if it is a number.
-        counts = [-1 if t.n_levels is None else t.n_levels for t in self.transforms]
+        counts = [-1 if each.n_levels is None else each.n_levels for each in self.transforms]
         self.n_levels: Ints = np.array(counts, np.int64)
 
     def __len__(self) -> int:
@@ -67,53 +68,61 @@ class Features:
 
         An input that was learnt from the labels has its out-of-fold values there.
         """
-        fitted = [each for fit in fitters for each in fit(rows) if allows(each[0])]
+        offered = (pair for fit in fitters for pair in fit(rows))
+        fitted = [(transform, values) for transform, values in offered if allows(transform)]
         features = cls(transform for transform, _ in fitted)
-        values = features.with_word_scores(rows.data.values, {})
+        encoded = rows.data.encoded
         if all(out_of_fold is None for _, out_of_fold in fitted):
-            return features, features.transform(values)
-        inputs = np.empty((len(fitted), len(values)))
-        for cells, (each, out_of_fold) in zip(inputs, fitted, strict=True):
-            cells[:] = cls([each]).transform(values)[:, 0] if out_of_fold is None else out_of_fold
+            return features, features.transform(encoded)
+        inputs = np.empty((len(fitted), len(encoded.values)))
+        for i, (transform, out_of_fold) in enumerate(fitted):
+            if out_of_fold is None:
+                inputs[i] = cls([transform]).transform(encoded)[:, 0]
+            else:
+                inputs[i] = out_of_fold
         return features, inputs.T
 
-    def width(self, n_columns: int) -> int:
-        """Return how many columns encoded rows have, given how many the schema has."""
-        return max([n_columns, *(each.column + 1 for each in self.word_scores)])
+    def transform(self, rows: Encoded) -> Floats:
+        """Return the inputs [row, input] of encoded rows. They may be the rows' own `values`."""
+        if self.is_identity and rows.values.shape[1] == len(self):
+            return rows.values
+        return self.transform_in_chunks(rows)(0, len(rows.values))
 
-    def with_word_scores(self, values: Floats, texts: Mapping[int, Texts]) -> Floats:
-        """Return encoded rows [row, column] with a further column for each word score, if any.
+    def transform_in_chunks(self, rows: Encoded) -> Callable[[int, int], Floats]:
+        """Return a function from `start` and `stop` to those rows' inputs [row, input].
 
-        Only such rows can be transformed. Each text is thus read once, however often it is scored.
+        Each result is a new array. The texts are read here, for all rows at once, because looking
+        up a word's weight costs as much for one row as for all.
         """
-        if not self.word_scores:
-            return values
-        wider = np.full((self.width(values.shape[1]), len(values)), np.nan).T
-        wider[:, : values.shape[1]] = values
-        for each in self.word_scores:
-            [j] = each.sources
-            wider[:, each.column] = each.score(values[:, j], texts.get(j))
-        return wider
+        flat, row_step, column_step = self.flatten(rows.values)
+        text_inputs = [(i, _text_input(self.transforms[i], rows)) for i in self._from_text]
+        columns = self._gathered_columns
 
-    def transform(self, values: Floats) -> Floats:
-        """Return the inputs [row, input] of encoded rows [row, column], which may be `values`."""
-        if self.is_identity and values.shape[1] == len(self):
-            return values
-        return self.transform_flat(self.flatten(values), len(values))
+        def transform_chunk(start: int, stop: int) -> Floats:
+            cells = np.empty((len(columns), stop - start))
+            gather_columns(flat[start * row_step :], row_step, column_step, columns, cells)
+            for i, transform, sources in self._from_cells:
+                cells[i] = transform(cells[sources])
+            for i, values in text_inputs:
+                cells[i] = values[start:stop]
+            return cells[: len(self.transforms)].T
+
+        return transform_chunk
+
+    def without_texts(self, rows: Encoded) -> Encoded:
+        """Return rows that have the same inputs in this stage, but hold no text.
+
+        A model keeps its background so. Such rows are also quicker to score more than once.
+        """
+        readers = (self.transforms[i] for i in self._from_text)
+        inputs: dict[Hashable, Floats] = {each: _text_input(each, rows) for each in readers}
+        return Encoded(rows.values, rows.offset, text_inputs=inputs)
 
     def flatten(self, values: Floats) -> FlatMatrix:
-        """Flatten encoded rows for kernels, which check no bounds, unless they lack columns."""
-        if values.shape[1] < self._width:
-            raise ValueError(f"The forest reads {self._width} columns, not {values.shape[1]}.")
+        """Flatten values [row, column] for kernels, and refuse those that lack a column."""
+        if values.shape[1] < self._n_columns:
+            raise ValueError(f"The forest reads {self._n_columns} columns, not {values.shape[1]}.")
         return flatten(values)
-
-    def transform_flat(self, values: FlatMatrix, n_rows: int) -> Floats:
-        """Return the inputs [row, input] of a flattened matrix's first rows, in a new array."""
-        cells = np.empty((len(self._columns), n_rows))
-        gather_columns(*values, self._columns, cells)
-        for i, transform, sources in self._derived:
-            cells[i] = transform(cells[sources])
-        return cells[: len(self.transforms)].T
 
     def players(self, n_columns: int) -> tuple[Ints, list[Transform]]:
         """Group the inputs as they are explained. Return each one's player, and the shared inputs.
@@ -121,15 +130,25 @@ class Features:
         The first `n_columns` players are the columns, each with the inputs that read it alone. An
         input that reads several is a further player, whose effect its sources share.
         """
-        shared = [each for each in self.transforms if each.sources[1:]]
-        further = iter(range(n_columns, n_columns + len(shared)))
-        found = [next(further) if t.sources[1:] else t.sources[0] for t in self.transforms]
-        return np.array(found, np.int64), shared
+        players = np.empty(len(self), np.int64)
+        shared: list[Transform] = []
+        for i, transform in enumerate(self.transforms):
+            if len(transform.sources) == 1:
+                players[i] = transform.sources[0]
+            else:
+                players[i] = n_columns + len(shared)
+                shared.append(transform)
+        return players, shared
 
     def describe_derived(self, names: Sequence[str]) -> list[dict[str, Any]]:
         """List the inputs that `derived=none` rules out, given the names of the columns."""
-        by_input = ((t, [names[j] for j in t.sources]) for t in self.transforms if t.label)
-        return [{"kind": t.label, "input": t.name(*own), "sources": own} for t, own in by_input]
+        derived = []
+        for transform in self.transforms:
+            if transform.label:
+                sources = [names[j] for j in transform.sources]
+                name = transform.name(*sources)
+                derived.append({"kind": transform.label, "input": name, "sources": sources})
+        return derived
 
     def to_stored(self) -> list[dict[str, Any]]:
         """Return the transforms as built-ins and arrays."""
@@ -145,13 +164,44 @@ class Features:
 
     def validate(self, columns: Sequence[Column]) -> None:
         """Refuse a stage from outside that cannot read a table with these columns."""
-        for each in self.transforms:
-            if not all(0 <= j < len(columns) for j in each.sources):
+        for transform in self.transforms:
+            if not all(0 <= j < len(columns) for j in transform.sources):
                 raise malformed("an input has no column")
-            if not each.fits(*(columns[j] for j in each.sources)):
-                raise malformed(
-                    f'an input does not fit the column "{columns[each.sources[0]].name}"'
-                )
-        spare = range(len(columns), len(columns) * (1 + MAX_OUTPUTS))
-        if not all(each.column in spare for each in self.word_scores):
-            raise malformed("a word score has no column of its own")
+            sources = [columns[j] for j in transform.sources]
+            if not transform.fits(*sources):
+                raise malformed(f'an input does not fit the column "{sources[0].name}"')
+
+
+# An input's position, the function that computes it, and where its sources were gathered.
+_Step = tuple[int, Callable[[Floats], Floats], slice]
+
+
+def _plan_gathering(transforms: Sequence[Transform]) -> tuple[list[int], list[_Step]]:
+    """Return the columns to copy out of the rows, and the steps that turn the copies into inputs.
+
+    First comes each input's first source, which the input then overwrites. Then comes each set of
+    several sources, once for all the inputs that read it.
+    """
+    columns = [transform.sources[0] for transform in transforms]
+    places: dict[tuple[int, ...], slice] = {}
+    steps: list[_Step] = []
+    for i, transform in enumerate(transforms):
+        if transform.is_identity or transform.reads_text:
+            continue
+        sources = transform.sources
+        if len(sources) > 1 and sources not in places:
+            places[sources] = slice(len(columns), len(columns) + len(sources))
+            columns += sources
+        steps.append((i, transform.transform, places.get(sources, slice(i, i + 1))))
+    return columns, steps
+
+
+def _text_input(transform: Transform, rows: Encoded) -> Floats:
+    """Return the input [row] of a transform that reads text."""
+    if transform in rows.text_inputs:
+        return rows.text_inputs[transform]
+    [column] = transform.sources
+    cells = np.ascontiguousarray(rows.values[:, column])[None]
+    if column not in rows.texts:
+        return transform.transform(cells)
+    return transform.transform_texts(cells, rows.texts[column])

@@ -63,8 +63,9 @@ def _fit_scores(rows: TrainingRows, by_column: dict[int, Texts]) -> Iterator[Fit
                 out_of_fold = np.full(len(data), np.nan)
                 out_of_fold[known] = fit.out_of_fold
                 vocabulary = features.vocabulary(fit.weights)
-                column = len(columns) + rank * len(by_output) + k
-                yield WordScore.of_column(source, levels, vocabulary, output, column), out_of_fold
+                stored_position = len(columns) + rank * len(by_output) + k
+                score = WordScore.of_column(source, levels, vocabulary, output, stored_position)
+                yield score, out_of_fold
 
 
 def _count_groups(texts: Ints, groups: Ints) -> Ints:

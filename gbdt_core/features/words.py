@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
-from gbdt_core.codegen.graph import Graph
 from gbdt_core.compute.arrays import Floats, Ints, StoredFloats
 from gbdt_core.data import Column
 from gbdt_core.data.text import Corpus, Terms, Texts
@@ -58,33 +57,36 @@ class Vocabulary:
 class WordScore(LevelLookup):
     """The score of a text, or of a category whose levels are phrases, for one output.
 
-    An encoded matrix holds only numbers, so `score` is worked out when a table is encoded, and is
-    kept in a further column of that matrix. `transform` gives what is known without any text: the
-    score of a known level, and NaN for all else.
+    `transform` gives what is known without any text: the score of a known level, and NaN for all
+    else. `stored_position` says where a stored background keeps the score of each of its rows.
     """
 
-    kinds, label = ("words",), "words"
+    kinds = ("words",)
+    label = "words"
+    reads_text = True
 
     def __init__(
-        self, source: int, lookup: Floats, vocabulary: Vocabulary, output: int, column: int
+        self, source: int, lookup: Floats, vocabulary: Vocabulary, output: int, stored_position: int
     ) -> None:
         super().__init__(source, lookup)
-        self.vocabulary, self.output, self.column = vocabulary, output, column
+        self.vocabulary = vocabulary
+        self.output = output
+        self.stored_position = stored_position
 
     @classmethod
     def of_column(
-        cls, source: int, levels: Corpus, vocabulary: Vocabulary, output: int, column: int
+        cls, source: int, levels: Corpus, vocabulary: Vocabulary, output: int, stored_position: int
     ) -> Self:
         """Return the score of a column with these `levels`, of which a text column has none."""
         positions = np.append(np.arange(len(levels.texts)), -1)
-        return cls(source, vocabulary.score(Texts(levels, positions)), vocabulary, output, column)
+        lookup = vocabulary.score(Texts(levels, positions))
+        return cls(source, lookup, vocabulary, output, stored_position)
 
-    def score(self, cells: Floats, texts: Texts | None) -> Floats:
-        """Return the scores [row], given the encoded cells, and the texts that are not levels."""
-        known = self.transform(np.ascontiguousarray(cells)[None])
-        if texts is None:
-            return known
-        return np.where(texts.positions < 0, known, self.vocabulary.score(texts))
+    def transform_texts(self, cells: Floats, texts: Texts) -> Floats:
+        return np.where(texts.positions < 0, self.transform(cells), self.vocabulary.score(texts))
+
+    def word_weights(self, texts: Texts, row: int, output: int) -> dict[str, float]:
+        return self.vocabulary.word_weights(texts, row) if output == self.output else {}
 
     def fits(self, *columns: Column) -> bool:
         return super().fits(*columns) or (columns[0].type == "text" and len(self.lookup) == 1)
@@ -98,7 +100,7 @@ class WordScore(LevelLookup):
             "source": self.sources[0],
             "kind": "words",
             "output": self.output,
-            "column": self.column,
+            "column": self.stored_position,
             "lookup": self.lookup,
             "terms": list(terms),
             "term_weights": np.array(list(terms.values()), float),
@@ -117,9 +119,6 @@ class WordScore(LevelLookup):
             dict(zip(entry.grams, entry.gram_weights.tolist(), strict=True)),
         )
         return cls(entry.source, entry.lookup, vocabulary, entry.output, entry.column)
-
-    def to_onnx(self, graph: Graph, *columns: str) -> str:
-        return columns[0]  # a graph takes no text, so this is all NaN
 
 
 class _StoredWordScore(BaseModel):

@@ -58,7 +58,8 @@ class Forecast:
     ) -> dict[str, Any]:
         """Return the fields of a JSON answer."""
         forecaster, lags = self.model.forecaster, self.examples.lags
-        raw, parts = self.model.model.predictor.score(lags.inputs, None, contributions, n_threads)
+        rows = Encoded(lags.inputs)
+        raw, parts = self.model.model.predictor.score(rows, None, contributions, n_threads)
         values, bounds = lags.offsets + raw[:, 0] * lags.scales, None
         floor = np.where(self.never_negative, 0.0, -np.inf)
         if interval is not None:

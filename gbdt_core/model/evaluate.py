@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.sums import mean
-from gbdt_core.data import Encoded, Table, Targets, labelled
+from gbdt_core.data import Table, Targets, labelled
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
@@ -89,12 +89,11 @@ def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Sc
         model.objective,
     )
     objective.check_targets(data)
-    values = model.forest.features.with_word_scores(data.values, data.texts)
-    targets, offset = data.targets, data.targets.offset
+    encoded = model.forest.features.without_texts(data.encoded)
+    targets = data.targets
 
     def compute(rows: Ints | slice) -> Floats:
-        encoded = Encoded(values[rows], None if offset is None else offset[rows])
-        return model.predict(encoded, n_threads=n_threads).raw
+        return model.predict(encoded.take(rows), n_threads=n_threads).raw
 
     def segments(name: str) -> tuple[list[str], Ints]:
         column = table.raw_column(table.require([name], "named by by")[0])

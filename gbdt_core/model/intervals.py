@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
+from gbdt_core.data import Encoded
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
@@ -60,4 +61,4 @@ def expected_errors(spread: Predictor, values: Floats, n_threads: int = 1) -> Fl
 
     The rows are encoded, and have their prediction as one more column at the end.
     """
-    return Log().inverse(spread.score(values, n_threads=n_threads)[0])
+    return Log().inverse(spread.score(Encoded(values), n_threads=n_threads)[0])

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.data import Encoded
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
 
@@ -13,19 +14,21 @@ _CHUNK_CELLS = 1 << 21  # rows times trees
 _CHUNK_ROWS = 2048
 
 
-def leaf_weights(forest: Forest, values: Floats, weight: Ints, n_threads: int) -> Ints:
+def leaf_weights(forest: Forest, rows: Encoded, weight: Ints, n_threads: int) -> Ints:
     """Return the sum [node] of the `weight` [row] of encoded rows in each leaf, and 0 elsewhere."""
-    predictor, parts = Predictor(forest), []
+    predictor = Predictor(forest)
+    rows = forest.features.without_texts(rows)
+    parts = []
     step = max(32, min(_CHUNK_ROWS, _CHUNK_CELLS // max(forest.n_trees, 1)))
 
     def add_rows(start: int, stop: int) -> None:
         sums = np.zeros(len(forest.nodes), np.int64)
         for first in range(start, stop, step):
-            rows = slice(first, min(first + step, stop))
-            _add(predictor.leaves(values[rows]), forest.tree_starts, weight[rows], sums)
+            chunk = slice(first, min(first + step, stop))
+            _add(predictor.leaves(rows.take(chunk)), forest.tree_starts, weight[chunk], sums)
         parts.append(sums)
 
-    run_in_chunks(add_rows, len(values), n_threads, _CHUNK_ROWS)
+    run_in_chunks(add_rows, len(rows.values), n_threads, _CHUNK_ROWS)
     return np.asarray(np.sum(parts, axis=0))
 
 

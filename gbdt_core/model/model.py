@@ -72,8 +72,8 @@ class Model:
     objective: Objective
     report: Report
     intervals: Intervals | None = None
-    # Encoded training rows [row, column], over which importance and partial dependence average.
-    background: Floats | None = None
+    # Encoded training rows without their texts, for importance and partial dependence.
+    background: Encoded | None = None
     profile: Profile | None = None  # an imported model has none, nor one of format version 1
 
     @cached_property
@@ -99,7 +99,6 @@ class Model:
     def encode(self, table: Table) -> Encoded:
         """Read a table by this model's schema."""
         rows = self.encoder.encode(table)
-        rows.values = self.forest.features.with_word_scores(rows.values, rows.texts)
         if self.profile is not None:
             self._range_check.flag(table, rows)
         return rows
@@ -131,20 +130,17 @@ class Model:
         if times:
             objective = objective.with_times(times)
         intervals = None if interval is None else self._intervals_for(interval, n_rounds)
-        raw, parts = self.predictor.score(
-            rows.values, n_rounds, contributions, n_threads, rows.offset
-        )
+        raw, parts = self.predictor.score(rows, n_rounds, contributions, n_threads, rows.offset)
         if parts is not None and parts.shape[1] == 1:
             parts = parts[:, 0]
         result = Prediction(objective, raw, parts)
         if intervals and interval:
-            values = rows.values[:, : len(self.schema.columns)]  # without any word scores
-            result.intervals = intervals.around(result.response, values, interval, n_threads)
+            result.intervals = intervals.around(result.response, rows.values, interval, n_threads)
         return result
 
     def staged_predict(self, rows: Encoded) -> Floats:
         """Return the response after each round: [row, round], and then [class] or [quantile]."""
-        _, parts = self.predictor.score(rows.values, contributions=True)
+        _, parts = self.predictor.score(rows, contributions=True)
         assert parts is not None
         raw = parts.cumsum(axis=2).transpose(0, 2, 1) + self.forest.base
         if rows.offset is not None:

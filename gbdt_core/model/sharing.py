@@ -65,7 +65,8 @@ def nameable_levels(model: Model, position: int) -> set[str]:
     if model.profile is not None:
         n_rows |= Counter(model.profile.level_counts(position))
     if model.background is not None:
-        distinct_rows = np.unique(model.background, axis=0)  # a heavy row is drawn many times
+        # A heavy row is drawn many times, but counts once.
+        distinct_rows = np.unique(model.background.values, axis=0)
         cells = distinct_rows[:, position]
         n_rows |= Counter(cells[~np.isnan(cells)].astype(int).tolist())
     common = [level for j, level in enumerate(column.levels) if n_rows[j] >= MIN_LEVEL_ROWS]

@@ -6,7 +6,7 @@ from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.data import Dataset, Targets
+from gbdt_core.data import Dataset, Encoded, Targets
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.forest import Forest
@@ -42,7 +42,7 @@ def fit_intervals(
     features = Features(map(Identity, [*ordered, len(columns)]))
 
     def fit(rows: Ints) -> Forest:
-        inputs, pool = features.transform(values[rows]), ThreadPool(1)
+        inputs, pool = features.transform(Encoded(values[rows])), ThreadPool(1)
         matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]))
         binned = BinnedMatrix.of(matrix, None, _PARAMS.max_bins, pool)
         run = Run(LocalState(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)

@@ -194,11 +194,9 @@ def _after(earlier: Model, model: Model, limits: Limits) -> Model:
     provenance = model.report.provenance | {
         "fingerprint": fingerprint(model.schema, forest, model.objective)
     }
-    background = forest.features.with_word_scores(np.asarray(model.background), {})
     return replace(
         model,
         forest=forest,
-        background=background,
         report=replace(model.report, provenance=provenance),
     )
 
@@ -243,20 +241,21 @@ def _build_model(
         trace=trace_rounds(problem, forest) if options.trace else None,
         held_out=shown,
     )
-    background = forest.features.with_word_scores(table.background.values, table.background.texts)
+    background = forest.features.without_texts(table.background.encoded)
     return Model(schema, forest, objective, report, intervals, background, profile)
 
 
 def _with_weights(problem: TrainingProblem, forest: Forest) -> Forest:
     """Return a forest with its nodes' weights, unless its covers count every row once already."""
-    params, backend, features = problem.params, problem.backend, forest.features
-    is_plain = params.mode == "plain" and params.subsample in (None, 1) and not features.word_scores
+    params, backend = problem.params, problem.backend
+    # Trees are grown on the out-of-fold inputs of texts, so their covers count other leaves.
+    reads_text = any(each.reads_text for each in forest.features.transforms)
+    is_plain = params.mode == "plain" and params.subsample in (None, 1) and not reads_text
     if is_plain and problem.data.schema.weight is None:
         return forest
 
     def add_up(data: Dataset, weight: Ints) -> Ints:
-        values = features.with_word_scores(data.values, data.texts)
-        return leaf_weights(forest, values, weight, backend.pool.size)
+        return leaf_weights(forest, data.encoded, weight, backend.pool.size)
 
     return replace(
         forest, weights=node_weights(forest, backend.leaf_weights(add_up), backend.n_rows)

@@ -71,7 +71,7 @@ class TrainingProblem:
             return self.copies[rows]
 
         given = TrainingRows(data, self.objective, monotone, seed, gains or {}, copies)
-        if data.targets.earlier is not None:  # the earlier model's word scores have the columns
+        if data.targets.earlier is not None:  # only the earlier model's trees read text
             fitters = [each for each in fitters if each not in (fit_text_scores, fit_word_scores)]
         features, inputs = Features.fit_transform(fitters, given, self.constraints.allows)
         return TrainingMatrix(features, inputs, data.targets, self.constraints.of(features), weight)
@@ -91,5 +91,5 @@ class FittedForest:
 
 def raw_scores(forest: Forest, data: Dataset, n_threads: int = 1) -> Floats:
     """Return a forest's raw scores [row, output] of some rows, with their offsets."""
-    values = forest.features.with_word_scores(data.values, data.texts)
-    return Predictor(forest).score(values, n_threads=n_threads, offset=data.targets.start())[0]
+    raw, _ = Predictor(forest).score(data.encoded, n_threads=n_threads, offset=data.targets.start())
+    return raw

@@ -51,11 +51,10 @@ def trace_rounds(problem: TrainingProblem, forest: Forest) -> list[dict[str, Any
     data, targets = problem.data, problem.weighted.targets
     weight = targets.weights()
     predictor, thresholds = Predictor(forest), _thresholds(problem)
-
-    values = forest.features.with_word_scores(data.values, data.texts)
+    rows = forest.features.without_texts(data.encoded)
 
     def predict(n_rounds: int) -> Floats:
-        raw, _ = predictor.score(values, n_rounds, offset=targets.start())
+        raw, _ = predictor.score(rows, n_rounds, offset=targets.start())
         return problem.objective.link.inverse(raw)
 
     rounds, predictions = [], predict(0)

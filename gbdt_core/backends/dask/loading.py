@@ -151,7 +151,7 @@ class Preprocessing:
         for place, chunk, chunk_weight in table.chunks(rows):
             data = _encode(chunk, self.schema, self.objective.read_labels)
             self.objective.check_targets(data)
-            columns[:, place] = self.bins.apply(self.features.transform(data.values), pool).dense
+            columns[:, place] = self.bins.apply(self.features.transform(data.encoded), pool).dense
             labels[place] = data.targets.labels
             if offset is not None:
                 offset[place] = data.targets.offset

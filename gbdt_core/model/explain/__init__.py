@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gbdt_core.data import Encoded
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain.effects import dependence, explain_rows, importance
@@ -15,6 +16,6 @@ __all__ = ["dependence", "expected_value", "explain_rows", "importance", "shap_v
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache."""
     forest = Forest.from_trees(Features([Identity(0)]), np.zeros(1), [], np.zeros(0, np.uint8))
-    shap_values(forest, np.zeros((1, 1)))
+    shap_values(forest, Encoded(np.zeros((1, 1))))
     expected_value(forest)
     main_effect(forest, 0)

@@ -65,12 +65,12 @@ class Explanation:
     def _words(self, row: int, j: int, effect: float) -> list[str]:
         """List the words of a row's text that push its score furthest the way of its effect."""
         output = self._leading_outputs[row]
-        for score in self.model.forest.features.word_scores:
-            if (score.sources, score.output) == ((j,), output):
-                weights = score.vocabulary.word_weights(self.rows.texts[j], row)
-                pushing = (word for word in weights if weights[word] * effect > 0)
-                return sorted(pushing, key=lambda word: -abs(weights[word]))[:_LEADING_WORDS]
-        return []
+        weights: dict[str, float] = {}
+        for transform in self.model.forest.features.transforms:
+            if transform.sources == (j,):
+                weights |= transform.word_weights(self.rows.texts[j], row, output)
+        pushing = (word for word in weights if weights[word] * effect > 0)
+        return sorted(pushing, key=lambda word: -abs(weights[word]))[:_LEADING_WORDS]
 
     @cached_property
     def _leading_outputs(self) -> Ints:
@@ -84,9 +84,9 @@ class Explanation:
 
 def explain_rows(model: Model, rows: Encoded, n_threads: int = 1) -> Explanation:
     """Predict the encoded `rows`, and find their SHAP values."""
-    prediction = model.predict(rows, n_threads=n_threads)
-    n_columns = len(model.schema.columns)
-    effects = shap_values(model.forest, rows.values, n_threads, n_columns, model.background)
+    scored = model.forest.features.without_texts(rows)
+    prediction = model.predict(scored, n_threads=n_threads)
+    effects = shap_values(model.forest, scored, n_threads, model.background)
     return Explanation(model, rows, prediction, expected_value(model.forest), effects)
 
 
@@ -97,11 +97,12 @@ def importance(model: Model, n_threads: int = 1) -> list[dict[str, Any]]:
     effects = None
     if background is not None:
         effects = np.zeros(len(columns))
-        n_batches = 1 + background.size * forest.n_outputs // MAX_SHAP_VALUES
-        for rows in np.array_split(background, n_batches):
-            by_row = shap_values(forest, rows, n_threads, len(columns), background)
+        n_batches = 1 + background.values.size * forest.n_outputs // MAX_SHAP_VALUES
+        n_rows = len(background.values)
+        for batch in np.array_split(np.arange(n_rows), n_batches):
+            by_row = shap_values(forest, background.take(batch), n_threads, background)
             effects += np.abs(by_row).sum(axis=(0, 1))
-        effects /= len(background) * forest.n_outputs
+        effects /= n_rows * forest.n_outputs
     return [
         {
             "feature": columns[j].name,
@@ -169,16 +170,13 @@ def dependence(model: Model, feature: str, n_points: int) -> dict[str, Any]:
 def needs_background(model: Model, position: int) -> bool:
     """Say whether a model lacks the rows that the dependence on the column at `position` takes.
 
-    The nodes' covers can stand in for rows, unless an input mixes this column with others.
+    The nodes' covers can stand in for rows, unless an input mixes this column with others, or
+    reads its text.
     """
     if model.background is not None:
         return False
-    features = model.forest.features
-    is_mixed = any(
-        position in each.sources and len(each.sources) > 1 for each in features.transforms
-    )
-    has_words = any(position in each.sources for each in features.word_scores)
-    return is_mixed or has_words
+    readers = [each for each in model.forest.features.transforms if position in each.sources]
+    return any(len(each.sources) > 1 or each.reads_text for each in readers)
 
 
 def _scores_along(model: Model, position: int, cells: Floats) -> Iterator[Floats]:
@@ -190,12 +188,12 @@ def _scores_along(model: Model, position: int, cells: Floats) -> Iterator[Floats
     if background is None:
         yield from expected_given(model.forest, position, cells)[:, None]
         return
-    rows = background.copy()
+    # What the column's own texts gave no longer holds once its cells are set.
+    stale = {each for each in model.forest.features.transforms if position in each.sources}
+    kept = {key: values for key, values in background.text_inputs.items() if key not in stale}
+    rows = Encoded(background.values.copy(), text_inputs=kept)
     for cell in cells:
-        rows[:, position] = cell
-        for score in model.forest.features.word_scores:
-            if score.sources == (position,):
-                rows[:, score.column] = score.score(rows[:, position], None)
+        rows.values[:, position] = cell
         yield predictor.score(rows)[0]
 
 
@@ -226,7 +224,7 @@ def _typical(model: Model, position: int) -> float:
 def _background_cells(model: Model, position: int) -> Floats:
     """Return a column's finite numbers, or its known levels, in the background rows."""
     column, background = model.schema.columns[position], model.background
-    cells = np.zeros(0) if background is None else background[:, position]
+    cells = np.zeros(0) if background is None else background.values[:, position]
     if column.type == "category":
         return cells[(cells >= 0) & (cells < len(column.levels))]
     return cells[np.isfinite(cells)]

@@ -32,6 +32,7 @@ from scipy.special import roots_legendre
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.data import Encoded
 from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.forest import Forest
 
@@ -83,24 +84,23 @@ def expected_given(forest: Forest, column: int, cells: Floats) -> Floats:
 
 def shap_values(
     forest: Forest,
-    values: Floats,
+    rows: Encoded,
     n_threads: int = 1,
-    n_columns: int | None = None,
-    background: Floats | None = None,
+    background: Encoded | None = None,
 ) -> Floats:
-    """Return the effects [row, output, column] on the raw score of encoded rows [row, column].
+    """Return the effects [row, output, column] on the raw score of encoded rows.
 
-    A row's effects add up to its raw score less `expected_value(forest)`. If the rows have word
-    scores, `n_columns` says how many columns come before those. The `background` rows serve shared
-    inputs that were stored without their columns' typical values.
+    A row's effects add up to its raw score less `expected_value(forest)`. The `background` rows
+    serve shared inputs that were stored without their columns' typical values.
     """
-    n_rows, n_columns = len(values), values.shape[1] if n_columns is None else n_columns
+    n_rows, n_columns = rows.values.shape
+    transform = forest.features.transform_in_chunks(rows)
     trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
     group_of, shared = forest.features.players(n_columns)
     shared_positions = np.flatnonzero(group_of >= n_columns).tolist()
     curves = [main_effect(forest, position) for position in shared_positions]
     if background is not None:
-        shared = [each.with_typical(background.T[list(each.sources)]) for each in shared]
+        shared = [each.with_typical(background.values.T[list(each.sources)]) for each in shared]
     plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
     _plan_nodes(trees, group_of, plans, n_points)
     points, point_ranges = _quadrature(n_points)
@@ -111,16 +111,16 @@ def shap_values(
         shape = n_nodes, block
         buffers = np.ones(shape, np.uint8), np.empty(shape), np.ones(shape)
         for first in range(start, stop, block):
-            rows = slice(first, min(first + block, stop))
-            cells = forest.features.transform(values[rows]).T.copy()
-            sums = np.zeros((forest.n_outputs, n_columns + len(shared), rows.stop - first))
+            chunk = slice(first, min(first + block, stop))
+            cells = transform(chunk.start, chunk.stop).T
+            sums = np.zeros((forest.n_outputs, n_columns + len(shared), chunk.stop - first))
             _explain_block(trees, plans, points, point_ranges, cells, buffers, sums)
             for k, each in enumerate(shared, n_columns):
                 sources = list(each.sources)
-                columns = values[rows].T[sources]
+                columns = rows.values[chunk].T[sources]
                 parts = each.share_effects(sums[:, k], columns, curves[k - n_columns])
                 np.add.at(sums.transpose(1, 0, 2), sources, parts)
-            effects[rows] = sums[:, :n_columns].transpose(2, 0, 1)
+            effects[chunk] = sums[:, :n_columns].transpose(2, 0, 1)
 
     run_in_chunks(explain, n_rows, n_threads, min_chunk=32)
     return effects

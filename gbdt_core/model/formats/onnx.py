@@ -73,11 +73,12 @@ def _serialize(graph: Graph, input_types: dict[str, int], metadata: dict[str, st
 def _inputs(graph: Graph, readings: Sequence[AnyReading], features: Features) -> list[str]:
     """Add the feature stage to the graph, and return the name of each input [row, 1]."""
     encoded = cache(lambda j: readings[j].to_onnx(graph))
-    for score in features.word_scores:
-        [j] = score.sources
-        encoded(j)  # a text column refuses in its own words
-        name = readings[j].column.name
-        raise no_onnx(f"The model reads the words of {shown(name)}", "Train it with derived=none.")
+    for transform in features.transforms:
+        if transform.reads_text:
+            [j] = transform.sources
+            encoded(j)  # a text column refuses in its own words
+            reason = f"The model reads the words of {shown(readings[j].column.name)}"
+            raise no_onnx(reason, "Train it with derived=none.")
     names = []
     for transform in features.transforms:
         [j, *others] = transform.sources

@@ -18,11 +18,11 @@ from gbdt_core.data.options import NotationOptions
 from gbdt_core.data.parse.zones import is_zone
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.features import Features
-from gbdt_core.limits import BACKGROUND_ROWS
 from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.formats.earlier_targets import with_target_completed
 from gbdt_core.model.formats.importing import malformed_field
+from gbdt_core.model.formats.stored_background import restore_background, store_background
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.profile import MAX_EDGES, Profile
 from gbdt_core.objectives import Objective
@@ -54,7 +54,7 @@ def to_stored(model: Model) -> dict[str, Any]:
         "forest": _stored_forest(model.forest),
         **store_objective(model.objective),
         "intervals": intervals,
-        "background": model.background,
+        "background": store_background(model.background, model.forest.features),
         "profile": profile,
         "report": report,
     }
@@ -137,11 +137,8 @@ class _StoredIntervals(BaseModel):
 
     def build(self, columns: Sequence[Column]) -> Intervals:
         spread = self.spread.build([*columns, Column("prediction", "number")])
-        if (
-            spread.n_outputs != 1
-            or spread.features.word_scores
-            or not np.isfinite(self.ratios).all()
-        ):
+        reads_text = any(each.reads_text for each in spread.features.transforms)
+        if spread.n_outputs != 1 or reads_text or not np.isfinite(self.ratios).all():
             raise malformed("its intervals are not numbers")
         return Intervals(spread, self.ratios, self.never_negative, self.has_whole_ends)
 
@@ -200,7 +197,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     report: Report
 
     def build(self) -> Model:
-        schema, columns, background = self.schema_, self.schema_.columns, self.background
+        schema, columns = self.schema_, self.schema_.columns
         check_schema(schema)
         if self.format_version < 3:
             schema = replace(schema, fills_merged_cells=False)
@@ -208,11 +205,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
                 schema = replace(schema, notation=schema.notation | {"spelling": "exact"})
         forest = self.forest.build(columns)
         objective = restore_objective(schema.target, dict(self), forest.n_outputs)
-        width = forest.features.width(len(columns))
-        if background is not None and not (
-            0 < len(background) <= BACKGROUND_ROWS and background.shape[1] == width
-        ):
-            raise malformed("its background rows do not fit its columns")
+        background = restore_background(self.background, forest.features, len(columns))
         _StoredReport.model_validate(vars(self.report)).check(forest)
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None

@@ -1,5 +1,6 @@
 """Choose between the two kernels, allocate the answer, and share the rows among threads."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.matrix import FlatMatrix, flatten
 from gbdt_core.compute.threads import run_in_chunks
+from gbdt_core.data import Encoded
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
@@ -29,7 +31,7 @@ _NO_LEAVES = np.empty((0, 0), np.int32)
 
 
 class Predictor:
-    """Scores encoded rows [row, column]. It may be called from several threads at once."""
+    """Scores encoded rows. It may be called from several threads at once."""
 
     def __init__(self, forest: Forest) -> None:
         if not forest.features.is_identity:
@@ -57,7 +59,7 @@ class Predictor:
 
     def score(
         self,
-        values: Floats | SparseRows,
+        rows: Encoded,
         n_rounds: int | None = None,
         contributions: bool = False,
         n_threads: int = 1,
@@ -68,52 +70,70 @@ class Predictor:
         `offset` is [row], or [row, output].
         """
         n_rounds = self._n_rounds if n_rounds is None else min(n_rounds, self._n_rounds)
-        parts = np.empty((len(values), self._n_outputs, n_rounds)) if contributions else _NO_PARTS
-        raw = self._run(values, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
+        parts = _NO_PARTS
+        if contributions:
+            parts = np.empty((len(rows.values), self._n_outputs, n_rounds))
+        raw = self._run(rows, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
         raw += self._forest.base
         if offset is not None:
             raw += offset[:, None] if offset.ndim == 1 else offset
         return raw, parts if contributions else None
 
-    def leaves(self, values: Floats | SparseRows) -> NDArray[np.int32]:
+    def leaves(self, rows: Encoded) -> NDArray[np.int32]:
         """Return the leaf [row, tree] that each row ends in, counted from its tree's root."""
-        leaves = np.empty((len(values), self._forest.n_trees), np.int32)
-        self._run(values, self._forest.n_trees, _NO_PARTS, leaves, n_threads=1)
+        leaves = np.empty((len(rows.values), self._forest.n_trees), np.int32)
+        self._run(rows, self._forest.n_trees, _NO_PARTS, leaves, n_threads=1)
         return leaves
 
     def _run(
         self,
-        values: Floats | SparseRows,
+        rows: Encoded,
         n_trees: int,
         parts: Floats,
         leaves: NDArray[np.int32],
         n_threads: int,
     ) -> Floats:
-        n_rows, features = len(values), self._forest.features
+        """Return the sums [row, output] of the first trees, and fill `parts` and `leaves`."""
+        values: Floats | SparseRows = rows.values
+        n_rows = len(values)
         raw = np.zeros((n_rows, self._n_outputs))
         if isinstance(values, SparseRows):
             used, narrow = self._on_used_columns
-            for rows, chunk in values.columns(used).chunks():
-                raw[rows] = narrow._run(chunk, n_trees, parts[rows], leaves[rows], n_threads)
-            return raw
-        in_blocks = n_rows >= MIN_BLOCK_ROWS and self._can_use_blocks
-        score = self._predict_blocks if in_blocks else self._walk
-        cells, row_step, column_step = features.flatten(values)
-        if n_rows < MIN_BLOCK_ROWS and features.is_identity:  # one row counts microseconds
-            score((cells, row_step, column_step), n_trees, raw, parts, leaves)
+            for chunk, dense in values.columns(used).chunks():
+                answers = parts[chunk], leaves[chunk]
+                raw[chunk] = narrow._run(Encoded(dense), n_trees, *answers, n_threads)
             return raw
 
+        features = self._forest.features
+        if n_rows < MIN_BLOCK_ROWS:  # for one row, microseconds count
+            inputs = features.flatten(values) if features.is_identity else self._inputs(rows)
+            self._walk(inputs, n_trees, raw, parts, leaves)
+            return raw
+
+        score = self._predict_blocks if self._can_use_blocks else self._walk
+        inputs_between = self._inputs_in_chunks(rows)
+        step = n_rows if features.is_identity else self._chunk_rows
+
         def score_rows(start: int, stop: int) -> None:
-            step = n_rows if features.is_identity else self._chunk_rows
             for first in range(start, stop, step):
-                rows = slice(first, min(first + step, stop))
-                inputs = cells[first * row_step :], row_step, column_step
-                if not features.is_identity:
-                    inputs = flatten(features.transform_flat(inputs, rows.stop - first))
-                score(inputs, n_trees, raw[rows], parts[rows], leaves[rows])
+                chunk = slice(first, min(first + step, stop))
+                inputs = inputs_between(chunk.start, chunk.stop)
+                score(inputs, n_trees, raw[chunk], parts[chunk], leaves[chunk])
 
         run_in_chunks(score_rows, n_rows, n_threads, _ROWS_PER_THREAD)
         return raw
+
+    def _inputs(self, rows: Encoded) -> FlatMatrix:
+        return flatten(self._forest.features.transform(rows))
+
+    def _inputs_in_chunks(self, rows: Encoded) -> Callable[[int, int], FlatMatrix]:
+        """Return a function from `start` and `stop` to the inputs of those rows."""
+        features = self._forest.features
+        if features.is_identity:  # the kernels read the rows where they lie
+            flat, row_step, column_step = features.flatten(rows.values)
+            return lambda start, _: (flat[start * row_step :], row_step, column_step)
+        transform = features.transform_in_chunks(rows)
+        return lambda start, stop: flatten(transform(start, stop))
 
     def _walk(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
         scratch = np.zeros(TREES_AT_ONCE + 1 + len(self._walk_plan.n_levels))
@@ -129,9 +149,9 @@ def warm_up() -> None:
     features = Features([CalendarPart(0, "hour"), LevelLookup(0, np.zeros(1))])
     score = (0, 0), np.zeros((1, 6)), np.zeros(1), 0
     derived = Pair(0, 0, "ratio"), LinearScore(*score), KernelScore(*score, np.zeros((1, 1)))
-    Features([*features.transforms, *derived]).transform(np.zeros((1, 1)))
+    Features([*features.transforms, *derived]).transform(Encoded(np.zeros((1, 1))))
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1
     predictor = Predictor(Forest.from_trees(features, np.zeros(1), [leaf], np.zeros(0, np.uint8)))
     for n_rows in (1, MIN_BLOCK_ROWS):
-        predictor.score(np.zeros((n_rows, 1)))
+        predictor.score(Encoded(np.zeros((n_rows, 1))))

@@ -65,7 +65,7 @@ def test_only_what_five_texts_share_is_kept(n_copies):
     for word, n_texts in (("quixotic", 4), ("zephyr", 5)):
         notes[:n_texts] = [f"{note} {word}" for note in notes[:n_texts]]
     model = fit({"note": notes * n_copies}, np.tile(y, n_copies), types={"note": "text"})
-    vocabulary = model.forest.features.word_scores[0].vocabulary
+    [vocabulary] = [each.vocabulary for each in model.forest.features.transforms if each.reads_text]
     assert {"good", "good call", "zephyr"} <= set(vocabulary.terms)
     for piece in [*vocabulary.terms, *vocabulary.grams]:
         assert sum(piece in f" {note} " for note in notes) >= 5

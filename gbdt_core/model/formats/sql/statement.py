@@ -52,11 +52,12 @@ def _inputs(query: Query, schema: Schema, features: Features) -> list[str]:
     """Add the feature stage to the query, and return the name of each input."""
     readings = readings_of(schema)
     encoded = cache(lambda j: readings[j].to_sql(query))
-    for score in features.word_scores:
-        [j] = score.sources
-        encoded(j)  # a text column refuses in its own words
-        name = schema.columns[j].name
-        raise no_sql(f"The model reads the words of {shown(name)}", "Train it with derived=none.")
+    for transform in features.transforms:
+        if transform.reads_text:
+            [j] = transform.sources
+            encoded(j)  # a text column refuses in its own words
+            reason = f"The model reads the words of {shown(schema.columns[j].name)}"
+            raise no_sql(reason, "Train it with derived=none.")
     names = []
     for transform in features.transforms:
         [j, *others] = transform.sources

@@ -5,6 +5,7 @@ from math import comb
 
 import numpy as np
 
+from gbdt_core.data import Encoded
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
@@ -57,7 +58,7 @@ def forest_of(rng, inputs, trees, n_outputs=1):
 
 
 def random_forest(rng, n_trees=4, n_leaves=12, n_outputs=1, chain=False):
-    derived = Features(INPUTS).transform(random_rows(rng, 50))
+    derived = Features(INPUTS).transform(Encoded(random_rows(rng, 50)))
     trees = [random_tree(rng, n_leaves, derived, chain) for _ in range(n_trees)]
     return forest_of(rng, INPUTS, trees, n_outputs)
 
@@ -72,7 +73,7 @@ def sends_left(forest, node, cells):
 
 def mean_knowing(forest, values, columns):
     """Raw scores [row, output] when only `columns` are known."""
-    derived = forest.features.transform(values)
+    derived = forest.features.transform(Encoded(values))
 
     def mean(tree, node):
         if node["input"] < 0:

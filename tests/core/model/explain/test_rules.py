@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from gbdt_core.data import Column
+from gbdt_core.data import Column, Encoded
 from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
@@ -50,7 +50,7 @@ def follow(nodes, record):
 def test_the_json_and_the_paths_lead_where_the_predictor_does():
     rng = np.random.default_rng(0)
     forest, values = random_forest(rng, n_trees=30), random_rows(rng, 60)
-    rules, leaves = Rules(forest, COLUMNS), Predictor(forest).leaves(values)
+    rules, leaves = Rules(forest, COLUMNS), Predictor(forest).leaves(Encoded(values))
     paths = rules.paths(values, leaves)
     for t in range(forest.n_trees):
         nodes = json.loads(json.dumps(rules.tree(t), allow_nan=False))["nodes"]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gbdt_core.data import Encoded
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.explain import expected_value, shap_values
 from gbdt_core.model.explain.shap import expected_given
@@ -34,7 +35,7 @@ from tests.core.model.explain.forests import (
 def test_equals_brute_force_with_columns_as_players(shape):
     rng = np.random.default_rng(0)
     forest, values = random_forest(rng, **shape), random_rows(rng, 40)
-    assert_allclose(shap_values(forest, values), shapley(forest, values), atol=1e-12)
+    assert_allclose(shap_values(forest, Encoded(values)), shapley(forest, values), atol=1e-12)
     assert_allclose(expected_value(forest), mean_knowing(forest, values, ())[0], atol=1e-12)
 
 
@@ -42,7 +43,7 @@ def test_nodes_that_no_training_row_reached():
     rng = np.random.default_rng(1)
     forest, values = random_forest(rng), random_rows(rng, 40)
     forest.nodes["cover"][rng.random(len(forest.nodes)) < 0.4] = 0
-    assert_allclose(shap_values(forest, values), shapley(forest, values), atol=1e-12)
+    assert_allclose(shap_values(forest, Encoded(values)), shapley(forest, values), atol=1e-12)
 
 
 def exact_effects(forest, row):
@@ -79,7 +80,9 @@ def test_a_deep_path_of_many_columns_equals_exact_fractions():
     tree = random_tree(rng, 31, values, chain=True)
     tree["cover"] = np.ceil(tree["cover"])
     forest = forest_of(rng, [Identity(j) for j in range(24)], [tree])
-    assert_allclose(shap_values(forest, values)[0, 0], exact_effects(forest, values[0]), atol=1e-13)
+    assert_allclose(
+        shap_values(forest, Encoded(values))[0, 0], exact_effects(forest, values[0]), atol=1e-13
+    )
 
 
 @pytest.mark.parametrize("depth", [60, 300])
@@ -90,7 +93,7 @@ def test_effects_add_up_on_deep_trees(depth):
     forest = forest_of(rng, [Identity(j) for j in range(400)], trees)
     for node in forest.nodes[forest.nodes["input"] >= 0]:  # let one row get far down
         values[0, node["input"]] = node["threshold"] + (1 if node["right"] % 2 == 0 else -1)
-    effects, expected = shap_values(forest, values), expected_value(forest)
+    effects, expected = shap_values(forest, Encoded(values)), expected_value(forest)
     error = expected + effects.sum(axis=2) - mean_knowing(forest, values, range(400))
     assert (abs(error) <= 1e-11 * (abs(expected) + abs(effects).sum(axis=2))).all()
 
@@ -99,11 +102,13 @@ def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_threads():
     rng = np.random.default_rng(4)
     forest, values = random_forest(rng), random_rows(rng, 700)
     untouched = values.copy()
-    effects = shap_values(forest, values)
-    assert_array_equal(shap_values(forest, np.asfortranarray(values), n_threads=3), effects)
-    assert_array_equal(shap_values(forest, values[600:601]), effects[600:601])
+    effects = shap_values(forest, Encoded(values))
+    assert_array_equal(
+        shap_values(forest, Encoded(np.asfortranarray(values)), n_threads=3), effects
+    )
+    assert_array_equal(shap_values(forest, Encoded(values[600:601])), effects[600:601])
     assert_array_equal(values, untouched)
-    assert shap_values(forest, values[:0]).shape == (0, 1, 6)
+    assert shap_values(forest, Encoded(values[:0])).shape == (0, 1, 6)
 
 
 @pytest.mark.parametrize("column", range(6))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks.shared_effects import brute_force
 from gbdt_core.any_model.exchange import read_model, write_model
-from gbdt_core.data import as_table
+from gbdt_core.data import Encoded, as_table
 from gbdt_core.features import Features
 from gbdt_core.features.pairs import Pair
 from gbdt_core.features.scores import KernelScore, LinearScore
@@ -43,7 +43,7 @@ def test_a_pair_alone_gets_the_shapley_values_of_its_columns(kind):
     curve = fit({"value": value}, np.sin(value / value.std()), n_estimators=40)
     alone = replace(curve, forest=replace(curve.forest, features=Features([pair])))
     exact = brute_force(alone, rows[:50], rows)
-    error = np.abs(shap_values(alone.forest, rows[:50])[:, 0] - exact)
+    error = np.abs(shap_values(alone.forest, Encoded(rows[:50]))[:, 0] - exact)
     assert error.mean() < 0.05 * np.abs(exact).mean()
 
 
@@ -60,19 +60,19 @@ def test_a_score_alone_comes_near_the_shapley_values_of_its_columns(kind):
     curve = fit({"value": value}, value, n_estimators=40)
     alone = replace(curve, forest=replace(curve.forest, features=Features([score])))
     exact = brute_force(alone, rows[:50], rows)
-    error = np.abs(shap_values(alone.forest, rows[:50])[:, 0] - exact)
+    error = np.abs(shap_values(alone.forest, Encoded(rows[:50]))[:, 0] - exact)
     assert error.mean() < 0.25 * np.abs(exact).mean()
 
 
 def test_a_taller_person_has_a_lower_ratio(model):
     assert "ratio" in {each["kind"] for each in model.report.chosen["derived"]}
     exact = brute_force(model, X[:100], X[-200:])
-    ours = shap_values(model.forest, X[:100])[:, 0]
+    ours = shap_values(model.forest, Encoded(X[:100]))[:, 0]
     matters = np.abs(exact[:, 1]) > 1
     assert (np.sign(ours[matters, 1]) == np.sign(exact[matters, 1])).all()
     assert np.abs(ours - exact).mean() < 0.15 * np.abs(exact).mean()
     shared = read_model(write_model(model, "json"), "json")
-    assert_allclose(shap_values(shared.forest, X[:100])[:, 0], ours)
+    assert_allclose(shap_values(shared.forest, Encoded(X[:100]))[:, 0], ours)
 
 
 def test_a_pair_stored_without_typical_values_takes_them_from_the_sample(model):

@@ -66,6 +66,6 @@ def answers(model, X):
 
 def effects(model, X):
     """SHAP values, then the expected value, for each output in turn."""
-    values = shap_values(model.forest, model.encode(as_table(X)).values)
+    values = shap_values(model.forest, model.encode(as_table(X)))
     expected = np.broadcast_to(expected_value(model.forest)[:, None], (*values.shape[:2], 1))
     return np.concatenate([values, expected], axis=2).reshape(len(X), -1)

@@ -88,7 +88,7 @@ def refused_or_working(data, format):
     raw = model.predict(Encoded(cells), contributions=True).raw
     assert np.isfinite(raw).all()
     assert np.isfinite(
-        shap_values(model.forest, cells) + expected_value(model.forest)[:, None]
+        shap_values(model.forest, Encoded(cells)) + expected_value(model.forest)[:, None]
     ).all()
     rules = Rules(model.forest, model.schema.columns)
     assert all(rules.tree(k) for k in range(model.forest.n_trees))

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gbdt_core.data import as_table
+from gbdt_core.data import Encoded, as_table
 from gbdt_core.model.predict import Predictor
 from tests.core.fitting import fit, mixed
 
 
 def twin_leaves(forest, values):
-    inputs = forest.features.transform(values)
+    inputs = forest.features.transform(Encoded(values))
     leaves = np.zeros((len(values), forest.n_trees), int)
     for t, at in enumerate(leaves.T):
         for index, node in enumerate(forest.tree(t)):
@@ -46,11 +46,13 @@ def test_walk_and_blocks_give_the_twins_bits(options):
     parts = forest.nodes["value"][forest.tree_starts[:-1] + leaves]
     parts = parts.reshape(1100, -1, forest.n_outputs).transpose(0, 2, 1)
     for rows in (values, np.asfortranarray(values), values[:20]):
-        raw, found = predictor.score(rows, contributions=True)
-        assert (predictor.leaves(rows) == leaves[: len(rows)]).all()
+        raw, found = predictor.score(Encoded(rows), contributions=True)
+        assert (predictor.leaves(Encoded(rows)) == leaves[: len(rows)]).all()
         assert (found == parts[: len(rows)]).all()
         assert (raw == found.cumsum(axis=2)[:, :, -1] + forest.base).all()
-        assert (predictor.score(rows, 2)[0] == found[:, :, :2].sum(axis=2) + forest.base).all()
+        assert (
+            predictor.score(Encoded(rows), 2)[0] == found[:, :, :2].sum(axis=2) + forest.base
+        ).all()
 
 
 def test_more_thresholds_than_a_byte_holds():
@@ -59,10 +61,13 @@ def test_more_thresholds_than_a_byte_holds():
     nodes = forest.nodes.copy()
     nodes["threshold"] = np.random.default_rng(0).normal(size=len(nodes))
     forest, values = replace(forest, nodes=nodes), nodes["threshold"][:, None].copy()
-    assert (Predictor(forest).leaves(values) == twin_leaves(forest, values)).all()
+    assert (Predictor(forest).leaves(Encoded(values)) == twin_leaves(forest, values)).all()
 
 
 def test_threads_change_nothing():
     model = fit(*mixed(500))
     values = model.encode(as_table(mixed(20_000)[0])).values
-    assert (model.predictor.score(values, n_threads=3)[0] == model.predictor.score(values)[0]).all()
+    assert (
+        model.predictor.score(Encoded(values), n_threads=3)[0]
+        == model.predictor.score(Encoded(values))[0]
+    ).all()
