@@ -195,8 +195,10 @@ class SQLiteQuery(Query):
         return f"coalesce({seconds}, {self.fail('an ISO 8601 date', text)})"
 
     def date_part(self, part: str, seconds: str) -> str:
-        found = f"strftime('%{self._FORMATS[part]}', floor({seconds}), 'unixepoch')"
-        return f"CAST({f'({found} + 6) % 7' if part == 'weekday' else found} AS REAL)"
+        number = f"strftime('%{self._FORMATS[part]}', floor({seconds}), 'unixepoch')"
+        if part == "weekday":  # SQLite counts from Sunday
+            number = f"({number} + 6) % 7"
+        return f"CAST({number} AS REAL)"
 
     def fail(self, wanted: str, text: str) -> str:
         """Only a bad JSON path puts our words in an error."""

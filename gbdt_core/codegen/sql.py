@@ -73,11 +73,13 @@ class Query(ABC):
 
     def select(self, outputs: Mapping[str, str], table: str, schema: str | None = None) -> str:
         """Return the statement that gives these expressions, by name, for each row of a table."""
-        source = ".".join(self.identifier(part) for part in (schema, table) if part is not None)
-        prefix = "stage_" if table.lower().startswith("step_") else "step_"  # or it would hide it
+        qualified = ".".join(self.identifier(part) for part in (schema, table) if part is not None)
+        # A step that had the table's name would hide the table.
+        prefix = "stage_" if table.lower().startswith("step_") else "step_"
         named = [f"{each} AS {self.identifier(name)}" for name, each in outputs.items()]
         *steps, last = map(self._listed, (*self._layout(outputs), named))
-        parts, source = [], f"{source} AS source"
+        parts = []
+        source = f"{qualified} AS source"
         for k, columns in enumerate(steps, 1):
             parts.append(f"{prefix}{k} AS (SELECT\n{columns}\nFROM {source}{self._fence})")
             source = f"{prefix}{k}"
@@ -99,10 +101,12 @@ class Query(ABC):
         layout = []
         for step in range(max(map(self._steps.__getitem__, needed), default=0), -1, -1):
             names = sorted(needed, key=lambda name: int(name[1:]))
-            own = {name: expressions[name] for name in names if self._steps[name] == step}
-            columns = [f"{own[name]} AS {name}" if name in own else name for name in names]
+            computed = {name: expressions[name] for name in names if self._steps[name] == step}
+            columns = [
+                f"{computed[name]} AS {name}" if name in computed else name for name in names
+            ]
             layout.append(columns or ["1 AS unused"])
-            needed = (needed - own.keys()) | self._names_in(" ".join(own.values()))
+            needed = (needed - computed.keys()) | self._names_in(" ".join(computed.values()))
         return layout[::-1]
 
     def _listed(self, columns: Sequence[str]) -> str:
@@ -269,4 +273,5 @@ class Query(ABC):
 
 
 def batches(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+    """Return the items in order, in batches of at most `size`."""
     return [items[start : start + size] for start in range(0, len(items), size)]

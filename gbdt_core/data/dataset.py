@@ -133,7 +133,8 @@ def prepare(
     if (at := roles.special.get("event")) is not None:
         events = table.raw_column(at)
         inference.target = with_event_values(inference.target, events, options.event_value)
-    schema, columns = inference.schema(), inference.columns
+    schema = inference.schema()
+    columns = inference.columns
 
     offset = group = time = event = None
     if (at := roles.special.get("time")) is not None:
@@ -167,7 +168,8 @@ def labelled(
     schema: Schema, table: Table, read_labels: LabelReader, drop_missing_target: bool = False
 ) -> Dataset:
     """Encode a table with its target by a model's schema. Without weights, rows weigh the same."""
-    table, target = blank_missing_values(require_rows(table), schema.missing_values), schema.target
+    table = blank_missing_values(require_rows(table), schema.missing_values)
+    target = schema.target
     names = [table.target] if table.target and not target.parts else target.columns
     positions = table.require(names, "which is the model's target")
     if drop_missing_target:
@@ -238,7 +240,8 @@ def _with_targets_only(
         else:
             values = infer_column(raw, "category" if position in categories else None).values
         is_missing &= np.isnan(values)
-    rows, name = np.flatnonzero(is_missing), table.names[targets[0]]
+    rows = np.flatnonzero(is_missing)
+    name = table.names[targets[0]]
     if len(rows) == table.n_rows:
         message = f"The target {shown(name)} is missing in every row. Give it values."
         raise GBDTError("invalid_target", message, name)
@@ -307,13 +310,15 @@ def _matrix_extremes(matrix: Floats) -> list[tuple[float, float]]:
     if not matrix.flags.c_contiguous or not width:
         return list(zip(matrix.min(axis=0), matrix.max(axis=0), strict=True))
     # NumPy reduces long rows much faster than short ones, so lay 32 rows side by side.
-    whole = n_rows - n_rows % 32
-    wide, step = matrix[:whole].reshape(-1, 32 * width), 2048 // width + 8
-    lows = highs = wide[0] if whole else matrix[0]
-    for start in range(0, len(wide), step):
-        block = wide[start : start + step]
-        lows, highs = np.minimum(lows, block.min(axis=0)), np.maximum(highs, block.max(axis=0))
-    rest = np.vstack([lows.reshape(-1, width), highs.reshape(-1, width), matrix[whole:]])
+    n_folded = n_rows - n_rows % 32
+    wide = matrix[:n_folded].reshape(-1, 32 * width)
+    block_rows = 2048 // width + 8  # a block then stays in the cache for both reductions
+    lows = highs = wide[0] if n_folded else matrix[0]
+    for start in range(0, len(wide), block_rows):
+        block = wide[start : start + block_rows]
+        lows = np.minimum(lows, block.min(axis=0))
+        highs = np.maximum(highs, block.max(axis=0))
+    rest = np.vstack([lows.reshape(-1, width), highs.reshape(-1, width), matrix[n_folded:]])
     return list(zip(rest.min(axis=0), rest.max(axis=0), strict=True))
 
 

@@ -23,7 +23,8 @@ class BlockDigests:
     """A running digest for each block of `n_rows` rows, so that partitions can digest their own."""
 
     def __init__(self, n_rows: int, pool: ThreadPool) -> None:
-        self._hashes, self._pool = [hashlib.sha256() for _ in range(0, n_rows, BLOCK)], pool
+        self._hashes = [hashlib.sha256() for _ in range(0, n_rows, BLOCK)]
+        self._pool = pool
 
     def update(self, array: Floats | Ints, start: int = 0) -> None:
         """Add an array [row, ...] that holds the rows from `start` on."""

@@ -4,6 +4,7 @@ The encoder finds the columns, and each column's `Reading` gives its values. `_e
 the general way. The others are shortcuts to the same values.
 """
 
+import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -52,7 +53,7 @@ class Encoder:
             return row
         matrix = self._ready_matrix(table, positions)
         encoded = self._encode_columns(table, positions) if matrix is None else Encoded(matrix)
-        if encoded.values.size and (least := encoded.values.min()) != least:
+        if encoded.values.size and math.isnan(encoded.values.min()):
             self._flag_missing(table, positions, encoded)
         if (offset := self._schema.offset) is not None:
             [position] = table.require([offset], "which the model adds as its offset")
@@ -211,17 +212,20 @@ class Encoder:
         self, table: Table, positions: Sequence[int | None], encoded: Encoded
     ) -> None:
         """Refuse or warn of absent keys, and warn of missing values in columns that had none."""
-        is_missing, records = np.isnan(encoded.values), table.records
+        is_missing = np.isnan(encoded.values)
+        records = table.records
         keys = [None if position is None else table.names[position] for position in positions]
         if records is not None:
             for row in np.flatnonzero(is_missing.all(axis=1)).tolist():
                 if not any(key in records[row] for key in keys):
                     raise _foreign_record(table.row_number(row), self._names)
         unseen = {n.column: rows for n, rows in encoded.flagged if n.code == "unseen_category"}
-        gaps = is_missing.any(axis=0)
-        lacking: dict[str, list[int]] = {}
-        for j in np.flatnonzero(gaps).tolist():
-            name, key, rows = self._names[j], keys[j], np.flatnonzero(is_missing[:, j])
+        has_gaps = is_missing.any(axis=0)
+        lacking: dict[str, list[int]] = {}  # by column, the rows that lack its key
+        for j in np.flatnonzero(has_gaps).tolist():
+            name = self._names[j]
+            key = keys[j]
+            rows = np.flatnonzero(is_missing[:, j])
             if records is None and key is None:
                 message = "the table lacks this text column, so its cells count as missing."
                 encoded.flag(table, "absent_column", name, rows, message)

@@ -176,10 +176,10 @@ def _find_level_orders(
     table: Table, options: TableOptions, declared: dict[int, ColumnType], targets: list[int]
 ) -> dict[int, tuple[str, ...]]:
     """Return the levels that `level_order` lists, by the position of their column."""
-    given, orders = options.level_order or {}, {}
-    for name, position in zip(
-        given, table.require(list(given), "named by level_order"), strict=True
-    ):
+    given = options.level_order or {}
+    positions = table.require(list(given), "named by level_order")
+    orders = {}
+    for name, position in zip(given, positions, strict=True):
         orders[position] = levels = tuple(given[name])
         if position in targets:
             fault = (

@@ -162,7 +162,8 @@ class Schema:
         """Return a later table's column, to be parsed as the training column `name` was."""
         raw = table.raw_column(position, self.notation)
         raw.symbol = "%" if name in self.percent_columns else self.currencies.get(name)
-        raw.unit, raw.holds_days = self.units.get(name), self.date_forms.get(name) == "days"
+        raw.unit = self.units.get(name)
+        raw.holds_days = self.date_forms.get(name) == "days"
         if name in self.date_styles or not raw.setting("timezone"):
             raw.date_style = self.date_style(name)
         if (unit := unit_of_time(raw.unit)) and holds_typed_durations(raw):

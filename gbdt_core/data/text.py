@@ -18,7 +18,8 @@ from gbdt_core.data.table.cells import NEVER_A_LEVEL, Cells, distinct_texts
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = rf"[\w--[{_UNSPACED}]]{{1,40}}|\S"
 _PHRASE = rf"[\p{{L}}\p{{M}}]\W*\s\W*\p{{L}}|(?:\p{{L}}\w*\W*\s){{2}}\p{{L}}|[{_UNSPACED}]{{2}}"
-_PHRASE_SHARE, _PHRASE_SAMPLE = 1 / 3, 1_000
+_PHRASE_SHARE = 1 / 3
+_PHRASE_SAMPLE = 1_000
 
 
 class Terms(NamedTuple):
@@ -35,7 +36,8 @@ class Terms(NamedTuple):
 
     def spelt(self, terms: Ints) -> list[str]:
         """Return the terms at these ascending positions. A pair has a space between its words."""
-        words, n_words = self.words, len(self.words)
+        words = self.words
+        n_words = len(self.words)
         pairs = self.pairs[terms[terms >= n_words] - n_words].T.tolist()
         singles = [words[term] for term in terms[terms < n_words].tolist()]
         return singles + [f"{words[a]} {words[b]}" for a, b in zip(*pairs, strict=True)]

@@ -63,7 +63,10 @@ class InferredColumn:
 
     def make_text(self) -> None:
         """Turn a category into a text column, in which a cell that is a number is no surprise."""
-        self.type, self.levels, self.mixed, self.warnings = "text", (), None, []
+        self.type = "text"
+        self.levels = ()
+        self.mixed = None
+        self.warnings = []
         self.is_ordered = False
         self.texts = Texts.of_cells(self.raw.cells)
         self.values[:] = self.texts.values()
@@ -92,7 +95,8 @@ def infer_column(
     In an input, a few repeated words among numbers or dates are missing values.
     """
     raw.check_scalars()
-    mixed, holds_codes = None, False
+    mixed = None  # the first failed parse that gave some values
+    holds_codes = False
     has_date_form = raw.date_style.digits or raw.date_style.period
     for kind, unit in _candidates(raw.cells, "datetime" if has_date_form else declared):
         # Dates are read as they are written, until it is known whether a time zone applies.
@@ -113,20 +117,34 @@ def infer_column(
             continue  # these are levels such as "2 rooms", or numbers in several units
         mixture.check(_category_remedy(raw))
         mixed = mixed or parsed
-    is_ordered = isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum)
-    levels, values = find_levels(raw.cells, raw.counts, raw.is_exact or is_ordered)
-    column = InferredColumn(raw, "category", values, bool(declared), levels=levels, mixed=mixed)
-    if isinstance(raw.cells, pl.Series) and isinstance(raw.cells.dtype, pl.Enum):
-        _put_in_order(column, raw.cells.dtype.categories)
+    column = _category(raw, is_declared=bool(declared))
+    column.mixed = mixed
     if mixed is not None and not holds_codes:
-        row, kinds_text = int(mixed.invalid[0]), "numbers" if mixed.type == "number" else "dates"
-        column.warn(
-            "mixed_column",
-            f"mixes {kinds_text} with text, such as {shown(raw.cells[row])} in row "
-            f"{raw.row_number(row)}, so it is read as categories. If it should hold only "
-            f"{kinds_text}, fix those cells, or list them in missing_values.",
-        )
+        _warn_of_mixture(column, mixed)
     return column
+
+
+def _category(raw: RawColumn, is_declared: bool) -> InferredColumn:
+    """Return a column as a category. If its cells' own type has an order, the levels keep it."""
+    dtype = raw.cells.dtype if isinstance(raw.cells, pl.Series) else None
+    levels, values = find_levels(raw.cells, raw.counts, raw.is_exact or isinstance(dtype, pl.Enum))
+    column = InferredColumn(raw, "category", values, is_declared, levels=levels)
+    if isinstance(dtype, pl.Enum):
+        _put_in_order(column, dtype.categories)
+    return column
+
+
+def _warn_of_mixture(column: InferredColumn, mixed: ParsedColumn) -> None:
+    """Warn that a column is a category only because some cells failed the parse `mixed`."""
+    raw = column.raw
+    row = int(mixed.invalid[0])
+    kind = "numbers" if mixed.type == "number" else "dates"
+    column.warn(
+        "mixed_column",
+        f"mixes {kind} with text, such as {shown(raw.cells[row])} in row {raw.row_number(row)}, "
+        f"so it is read as categories. If it should hold only {kind}, fix those cells, or list "
+        "them in missing_values.",
+    )
 
 
 def _category_remedy(raw: RawColumn) -> str:
@@ -185,7 +203,8 @@ def _put_in_order(column: InferredColumn, order: pl.Series) -> None:
     """Give a category's levels the order that its cells' own type has."""
     positions = Levels(column.levels).positions(order)
     ranked = list(dict.fromkeys(positions[positions >= 0].astype(int).tolist()))
-    column.levels, column.is_ordered = tuple(column.levels[i] for i in ranked), True
+    column.levels = tuple(column.levels[i] for i in ranked)
+    column.is_ordered = True
     ranks = np.append(np.argsort(ranked), np.nan)
     column.values = ranks[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
 

@@ -88,7 +88,8 @@ def settle_style(parsed: ParsedColumn) -> ParsedColumn:
 
     The style is the result's `raw.date_style`.
     """
-    raw, written = parsed.raw, _likeliest_values(parsed)
+    raw = parsed.raw
+    written = _likeliest_values(parsed)
     order: Any = min(parsed.fits) if len(parsed.fits) == 1 else None
     style = replace(raw.date_style, latest_year=_latest_year(parsed, written), order=order)
     if parsed.has_short_years:
@@ -195,7 +196,8 @@ def _has_clock(seconds: Floats) -> Bools:
 
 def _find_zone(parsed: ParsedColumn, written: Floats) -> tuple[str | None, bool]:
     """Return the `zone` and the `own_offsets` of a column's style."""
-    rows, timezone = parsed.zoned_rows(), parsed.raw.setting("timezone")
+    rows = parsed.zoned_rows()
+    timezone = parsed.raw.setting("timezone")
     if not len(rows):
         return (timezone if timezone and _has_clock(written).any() else None), False
     if zone := timezone or zone_name(parsed.raw.cells):
@@ -212,7 +214,8 @@ def _latest_year(parsed: ParsedColumn, written: Floats) -> int:
     """
     if given := parsed.raw.setting("latest_year"):
         return int(given)
-    this_year, words = datetime.now(UTC).year, words_of(parsed.raw.name)
+    this_year = datetime.now(UTC).year
+    words = words_of(parsed.raw.name)
     limit = this_year + _YEARS_AHEAD
     if _BIRTH_WORDS.intersection(words):
         limit = this_year + _YEARS_AHEAD_OF_BIRTH

@@ -186,7 +186,8 @@ def _is_code(text: str) -> bool:
 
 def _look_measured(distinct: Floats, width: int) -> bool:
     """Return whether sorted whole numbers are rounded, are years, or fill a long range."""
-    low, high = distinct[0], distinct[-1]
+    low = distinct[0]
+    high = distinct[-1]
     if np.mean(distinct % 5 == 0) > 0.8 or 1800 <= low <= high <= 2100:
         return True
     return bool(width <= 4 and len(distinct) > max(50, (high - low) / 2))

@@ -100,7 +100,8 @@ def _is_isolated(value: float, count: int, others: list[float]) -> bool:
 
     The nearer it is, the more rows it takes to tell it from an ordinary outlier.
     """
-    low, high = others[0], others[-1]
+    low = others[0]
+    high = others[-1]
     gap = max(low - value, value - high)
     spread = high - low
     is_lone_negative = value < 0 <= low
@@ -172,7 +173,8 @@ def _stands_apart(value: float, others: Floats) -> bool:
     """Return whether a value lies suspiciously far beyond the other distinct values, in order."""
     if len(others) < 3:
         return False
-    low, high = float(others[0]), float(others[-1])
+    low = float(others[0])
+    high = float(others[-1])
     gap = max(low - value, value - high)
     # A lone negative number among measurements need not be far out, only off their grid.
     is_lone_negative = value < 0 <= low and value.is_integer()

@@ -71,14 +71,8 @@ class SchemaInference:
         for position in self._resolved_first(parsed):
             with self._checking(position):
                 resolve([parsed[position]])
-        if (targets := self.roles.targets) and self.errors.keys().isdisjoint(targets):
-            are_categories = [self.roles.types.get(at) == "category" for at in targets]
-            self._raw_targets = list(map(self._raw_column, targets))
-            with self._checking(targets[0]):
-                self.target, self.labels, self.target_warnings = infer_target(
-                    self._raw_targets, options, are_categories, limits
-                )
-                self._check_targets(options)
+        if self.roles.targets and self.errors.keys().isdisjoint(self.roles.targets):
+            self._infer_target(options, infer_target, limits)
         self._resolve([column for p, column in parsed.items() if p not in self.errors])
         for position in self.roles.features:
             if position not in self.errors:
@@ -125,12 +119,12 @@ class SchemaInference:
             detectors = list(map(LeakageDetector, np.atleast_2d(labels.T), has_classes))
         for (position, column), column_values in zip(self.used.items(), values, strict=True):
             may_hide_gaps = column.type == "number" and not self.columns[position].is_declared
-            if may_hide_gaps and (found := placeholders.find_outlying_value(column_values)):
+            if may_hide_gaps and (outlier := placeholders.find_outlying_value(column_values)):
+                value, share = outlier
                 self.columns[position].warn(
                     "possible_missing_value",
-                    f"has {text_of(found[0])} in {found[1]:.1%} of its rows, far from all its "
-                    "other values. If that means missing, set missing_values to "
-                    f"{text_of(found[0])}.",
+                    f"has {text_of(value)} in {share:.1%} of its rows, far from all its other "
+                    f"values. If that means missing, set missing_values to {text_of(value)}.",
                 )
             if any(each.leaks(column_values, column.type == "category") for each in detectors):
                 self.columns[position].warn(
@@ -144,12 +138,26 @@ class SchemaInference:
         of_columns = (notice for column in self.columns.values() for notice in column.warnings)
         return [*self.table.warnings, *self.target_warnings, *of_columns]
 
+    def _infer_target(
+        self, options: TableOptions, infer_target: TargetReader, limits: Limits
+    ) -> None:
+        """Set `target`, `labels` and `target_warnings` from the columns of the targets."""
+        positions = self.roles.targets
+        are_categories = [self.roles.types.get(position) == "category" for position in positions]
+        self._raw_targets = list(map(self._raw_column, positions))
+        with self._checking(positions[0]):
+            self.target, self.labels, self.target_warnings = infer_target(
+                self._raw_targets, options, are_categories, limits
+            )
+            self._check_targets(options)
+
     def _check_targets(self, options: TableOptions) -> None:
         """Refuse a target that has placeholders or several units, unless its type was given."""
         targets = self.target.parts or [self.target]
         labels = np.atleast_2d(self.labels.T)
         for k, position in enumerate(self.roles.targets):
-            raw, classes = self._raw_targets[k], targets[k].classes
+            raw = self._raw_targets[k]
+            classes = targets[k].classes
             if position in self.roles.types or self._is_literal:
                 continue
             if classes is None:

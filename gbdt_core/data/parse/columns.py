@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data.parse import dates, numbers, periods, units
 from gbdt_core.data.parse.date_style import Period
 from gbdt_core.data.parse.symbols import PERCENT, check_symbols, find_symbols
@@ -71,11 +71,13 @@ class ParsedColumn:
 
     def invalid_error(self, other_remedy: str = "") -> GBDTError:
         """Return the refusal of the first invalid cell. `other_remedy` is a further sentence."""
-        row, unit = int(self.invalid[0]), self.raw.unit
+        row = int(self.invalid[0])
         if self.type == "number":
-            code, wanted = "not_a_number", f"a number in {shown(unit)}" if unit else "a number"
+            code = "not_a_number"
+            wanted = f"a number in {shown(self.raw.unit)}" if self.raw.unit else "a number"
         else:
-            code, wanted = "not_a_date", "a date such as 2024-01-31"
+            code = "not_a_date"
+            wanted = "a date such as 2024-01-31"
         problem = (
             f"{{}} is not {wanted}. Fix the cell, or if it means missing, set missing_values to "
             f"{shown(self.raw.cells[row])}. {other_remedy}"
@@ -85,7 +87,8 @@ class ParsedColumn:
 
 def parse(raw: RawColumn, kind: ParsedType) -> ParsedColumn:
     """Parse a column as numbers, or as dates in seconds since 1970. Invalid cells become NaN."""
-    cells, option = raw.cells, "decimal" if kind == "number" else "date_order"
+    cells = raw.cells
+    option = "decimal" if kind == "number" else "date_order"
     values, rest, proved = _parse_in_bulk(raw, kind)
     fits = frozenset(proved or CHOICES[option])
     parsed = ParsedColumn(raw, kind, option, values, fits, NO_ROWS, NO_ROWS)
@@ -127,7 +130,8 @@ def _expected_order(raw: RawColumn) -> str | None:
 
 def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
     """Fill in the rows that could not be parsed in bulk, one distinct text at a time."""
-    raw, choices = parsed.raw, CHOICES[parsed.option]
+    raw = parsed.raw
+    choices = CHOICES[parsed.option]
     raw.check_scalars()
     cells = raw.cells if len(rows) == len(raw.cells) else take(raw.cells, rows)
     texts, codes = distinct_texts(cells)
@@ -143,29 +147,42 @@ def _parse_texts(parsed: ParsedColumn, rows: Ints) -> None:
         is_invalid.append(not valid and text.lower() not in MISSING)
     parsed.values = parsed.values.copy()
     parsed.values[rows] = np.array(first)[codes]
+    has_value = ~np.isnan(first)
     if parsed.type == "number":
-        symbols = find_symbols(texts, raw.unit)
-        for symbol in filter(None, dict.fromkeys(symbols)):
-            has_symbol = np.array([each == symbol for each in symbols]) & ~np.isnan(first)
-            if has_symbol.any():
-                parsed.symbols[symbol] = rows[has_symbol[codes]]
+        _note_symbols(parsed, rows, texts, codes, has_value)
     if parsed.offsets is not None:
-        is_dated = ~np.isnan(first)
+        dated_texts = list(compress(texts, has_value))
         offsets = np.full(len(texts), np.nan)
-        offsets[is_dated] = list(map(offset_of_text, compress(texts, is_dated)))
+        offsets[has_value] = list(map(offset_of_text, dated_texts))
         parsed.offsets[rows] = offsets[codes]
-        parsed.has_short_years = any(map(dates.has_short_year, compress(texts, is_dated)))
+        parsed.has_short_years = any(map(dates.has_short_year, dated_texts))
     if any(is_invalid):
         parsed.invalid = rows[np.array(is_invalid)[codes]]
     if any(is_ambiguous):
         mask = np.array(is_ambiguous)[codes]
-        parsed.ambiguous, parsed.alternatives = rows[mask], np.array(by_choice)[codes[mask]]
+        parsed.ambiguous = rows[mask]
+        parsed.alternatives = np.array(by_choice)[codes[mask]]
+
+
+def _note_symbols(
+    parsed: ParsedColumn, rows: Ints, texts: Sequence[str], codes: Ints, has_value: Bools
+) -> None:
+    """Record which of these `rows` hold a number with a percent sign, or with each currency.
+
+    `codes` [row] gives each row's position in `texts`, and `has_value` [text] marks the numbers.
+    """
+    symbols = find_symbols(texts, parsed.raw.unit)
+    for symbol in filter(None, dict.fromkeys(symbols)):
+        has_symbol = np.array([each == symbol for each in symbols]) & has_value
+        if has_symbol.any():
+            parsed.symbols[symbol] = rows[has_symbol[codes]]
 
 
 def place_in_zone(parsed: ParsedColumn) -> None:
     """Turn dates as they are written into the values that the column's style gives them."""
     assert parsed.offsets is not None
-    style, timezone = parsed.raw.date_style, parsed.raw.setting("timezone")
+    style = parsed.raw.date_style
+    timezone = parsed.raw.setting("timezone")
     parsed.values = style.place(parsed.values, parsed.offsets, timezone)
     if parsed.alternatives is not None:
         offsets = parsed.offsets[parsed.ambiguous, None]

@@ -21,7 +21,8 @@ class MissingValues:
     """
 
     def __init__(self, texts: Sequence[str], decimal: str = ".") -> None:
-        self.texts, self._decimal = frozenset(texts), decimal
+        self.texts = frozenset(texts)
+        self._decimal = decimal
         self.numbers = sorted({n for text in texts if (n := _number(text, ".")) == n})
         dates = (text for text in texts if np.isnan(_number(text, ".")))
         self.instants = sorted({t for text in dates for t in parse_date(text) if t == t})
@@ -50,7 +51,8 @@ class MissingValues:
 
     def _matches_rest(self, cells: Cells, numbers: Floats) -> Bools:
         """Match the cells whose `numbers` [row] are known by those, and the rest by their text."""
-        is_listed, rest = np.isin(numbers, self.numbers), np.flatnonzero(np.isnan(numbers))
+        is_listed = np.isin(numbers, self.numbers)
+        rest = np.flatnonzero(np.isnan(numbers))
         is_listed[rest] = map_texts(take(cells, rest), self._is_listed)
         return is_listed
 

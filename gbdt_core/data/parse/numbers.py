@@ -85,7 +85,8 @@ def plain_numbers(cells: pl.Series) -> tuple[Floats, Ints, str | None]:
 
     Return the values [row], the rows left for `parse_number`, and the mark if a cell proves it.
     """
-    values, proved = cells.cast(pl.Float64, strict=False), None
+    values = cells.cast(pl.Float64, strict=False)
+    proved = None
     if proves(cells, "."):
         proved = "."
     else:

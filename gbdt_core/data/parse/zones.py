@@ -21,7 +21,8 @@ _ZONE_AFTER_CLOCK = re.compile(
 )
 _DAY = 86_400
 # Polars knows of no change of the clocks before 1800 or after 2100.
-_FIRST_DAY, _LAST_DAY = -62_091, 47_847
+_FIRST_DAY = -62_091
+_LAST_DAY = 47_847
 # A zone for each widely used rule of summer time. Of those that fit a column, the first is taken.
 _ZONES_WITH_SUMMER_TIME = (
     "America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles",
@@ -141,7 +142,8 @@ def offsets_by_instant(zone: str) -> Offsets:
     daily = _look_up(days, zone)
     before = np.flatnonzero(np.diff(daily))
     # Bisect each day that has a change, down to its second.
-    low, high = days[before], days[before + 1]
+    low = days[before]
+    high = days[before + 1]
     while (high - low > 1).any():
         middle = (low + high) // 2
         has_changed = _look_up(middle, zone) != daily[before]

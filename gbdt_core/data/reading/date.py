@@ -59,7 +59,8 @@ class DateReading(Reading[ParsedColumn]):
             findings.flag("date_out_of_range", rows, message)
 
     def _write_sql(self, query: Query) -> str:
-        style, name = self.schema.date_style(self.column.name), shown(self.column.name)
+        style = self.schema.date_style(self.column.name)
+        name = shown(self.column.name)
         if style.own_offsets and style.zone is None:
             raise no_sql(_OF_MANY_ZONES.format(name), "Train it with timezone.")
         cell = query.column(self.column.name)
@@ -76,7 +77,8 @@ class DateReading(Reading[ParsedColumn]):
         return f"CASE WHEN {blank_in_sql(query, written, listed)} IS NOT NULL THEN {value} END"
 
     def _write_onnx(self, graph: Graph) -> str:
-        style, name = self.schema.date_style(self.column.name), shown(self.column.name)
+        style = self.schema.date_style(self.column.name)
+        name = shown(self.column.name)
         if style.own_offsets and style.zone is None:
             raise no_onnx(_OF_MANY_ZONES.format(name), "Train it with timezone.")
         if style.digits is not None:  # a graph could not tell such a number from seconds

@@ -57,7 +57,8 @@ class NumberReading(Reading[ParsedColumn]):
             raise parsed.raw.error("ambiguous_number", int(parsed.symbols[PERCENT][0]), problem)
 
     def _write_sql(self, query: Query) -> str:
-        cell, text = query.column(self.column.name), self._sql_text(query)
+        cell = query.column(self.column.name)
+        text = self._sql_text(query)
         words = [
             (query.text(word), query.number(float(value)))
             for word, value in self._truth_values.items()

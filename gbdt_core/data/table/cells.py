@@ -127,9 +127,13 @@ def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
         coded = cells.cast(pl.Categorical(seen_here))  # keeps them alive
         values, found = seen_here.to_series(), coded.to_physical()
     else:
-        values, found = cells.drop_nulls().unique().sort(), cells.rank("dense") - 1
+        values = cells.drop_nulls().unique().sort()
+        found = cells.rank("dense") - 1
     codes = found.cast(pl.Int64).fill_null(len(values)).to_numpy()
-    return values.to_list() + [None] * cells.has_nulls(), codes
+    distinct = values.to_list()
+    if cells.has_nulls():
+        distinct.append(None)
+    return distinct, codes
 
 
 def typed_numbers(cells: Cells) -> Floats | None:
@@ -250,7 +254,8 @@ def _from_pandas(name: str, column: Any) -> Cells:
 
 def _from_zoned(column: Any) -> pl.Series:
     """Return a pandas column of times that have a zone, and keep that zone."""
-    zone, utc = column.dtype.tz, pl.Series(column.dt.tz_convert(None).to_numpy("M8[us]"))
+    zone = column.dtype.tz
+    utc = pl.Series(column.dt.tz_convert(None).to_numpy("M8[us]"))
     if (offset := zone.utcoffset(None)) is not None:
         return at_offset(utc, offset)
     name = getattr(zone, "key", None) or getattr(zone, "zone", "UTC")  # of zoneinfo, or of pytz

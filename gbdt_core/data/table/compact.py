@@ -26,7 +26,8 @@ class Compactor:
     def choose(self, columns: Mapping[int, pl.Series]) -> None:
         """Pick a reader for each column by its first block."""
         for position, cells in columns.items():
-            column, first = pl.col(str(position)), cells.drop_nulls().first()
+            column = pl.col(str(position))
+            first = cells.drop_nulls().first()
             # Converting a time would lose its offset from UTC, which inference looks at.
             dates = None if has_offset(str(first)) else bulk_dates(column, first)
             is_whole = (

@@ -22,6 +22,7 @@ def words_of(name: str) -> list[str]:
 
 
 def fold_with_underscores(name: str) -> str:
+    """Return a name as `fold` does, with an underscore for each blank."""
     return fold(name.replace(" ", "_"))
 
 
@@ -34,6 +35,7 @@ def repeated_name(name: str, row: int | None = None) -> GBDTError:
 
 @lru_cache(maxsize=16)
 def default_names(width: int) -> tuple[str, ...]:
+    """Return the names x0, x1 and so on, for columns that have none."""
     return tuple(f"x{position}" for position in range(width))
 
 

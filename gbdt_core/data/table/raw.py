@@ -101,7 +101,8 @@ class RawColumn:
 
     def error(self, code: str, row: int, problem: str) -> GBDTError:
         """Return the refusal of one cell. `{}` at the start of `problem` stands for its value."""
-        name, number = self.name, self.row_number(row)
+        name = self.name
+        number = self.row_number(row)
         if problem.startswith("{}"):
             problem = shown(self.cells[int(row)]) + problem[2:]
         return GBDTError(code, f"Column {shown(name)}, row {number}: {problem}", name, number)
@@ -177,10 +178,17 @@ class Table:
 
     def raw_column(self, position: int, notation: Mapping[str, str] | None = None) -> RawColumn:
         """Return a column to be parsed. `notation` is that of the model which is to read it."""
-        context = self.n_rows, self.row_numbers, self.is_text, self.notation, notation or {}
         name = self.names[position]
-        holds_durations = name in self.duration_columns
-        return RawColumn(name, self.column(position), *context, holds_durations=holds_durations)
+        return RawColumn(
+            name,
+            self.column(position),
+            self.n_rows,
+            self.row_numbers,
+            self.is_text,
+            self.notation,
+            training_notation=notation or {},
+            holds_durations=name in self.duration_columns,
+        )
 
     def map_cells(self, change: Callable[[Cells], Cells]) -> "Table":
         """Return the table with a change made to each column of `cells`."""
@@ -215,11 +223,12 @@ class Table:
         if len(added) != self.n_rows:
             raise uneven_column_error(name, len(added), self.n_rows)
         durations = self.duration_columns | find_duration_columns([name], [cells])
-        names, cells = [*self.names, name], self.cells
-        if isinstance(cells, LazyColumns):
-            more = LazyColumns(len(names), lambda at: cells[at] if at < len(cells) else added)
+        names = [*self.names, name]
+        columns = self.cells
+        if isinstance(columns, LazyColumns):
+            more = LazyColumns(len(names), lambda at: columns[at] if at < len(columns) else added)
             return replace(self, names=names, cells=more, duration_columns=durations)
-        return replace(self, names=names, cells=[*cells, added], duration_columns=durations)
+        return replace(self, names=names, cells=[*columns, added], duration_columns=durations)
 
     def take(self, rows: Ints | slice) -> "Table":
         """Return the rows at these positions. They keep their row numbers."""
@@ -281,20 +290,20 @@ class Table:
         found = self.locate(names)
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
         if absent:
-            wanted = set(names)
-            others = [name for name in self.names if name not in wanted]
-            close = difflib.get_close_matches(absent[0][:100], [n[:100] for n in others], 1)
-            raise GBDTError(
-                "missing_column",
-                f"The table has no column {listed(absent, 10)}, {purpose}. "
-                + (f"Did you mean {shown(close[0])}? " if close else "")
-                + f"Its columns are {listed(self.names, 20) or 'none'}. Add the column or correct "
-                "the name; if a title was taken for the header, set skip_rows to the number of "
-                "lines above the header; if there is no header, set header to false."
-                + sheets_advice(self.sheets),
-                absent[0],
-            )
+            raise self._missing_column_error(absent, set(names), purpose)
         return [position for position in found if position is not None]
+
+    def _missing_column_error(self, absent: list[str], wanted: set[str], purpose: str) -> GBDTError:
+        others = [name[:100] for name in self.names if name not in wanted]
+        message = f"The table has no column {listed(absent, 10)}, {purpose}. "
+        if close := difflib.get_close_matches(absent[0][:100], others, 1):
+            message += f"Did you mean {shown(close[0])}? "
+        message += (
+            f"Its columns are {listed(self.names, 20) or 'none'}. Add the column or correct the "
+            "name; if a title was taken for the header, set skip_rows to the number of lines above "
+            "the header; if there is no header, set header to false."
+        )
+        return GBDTError("missing_column", message + sheets_advice(self.sheets), absent[0])
 
 
 def sheets_advice(sheets: Sequence[str]) -> str:
@@ -305,6 +314,7 @@ def sheets_advice(sheets: Sequence[str]) -> str:
 
 
 def uneven_column_error(name: str, length: int, n_rows: int) -> GBDTError:
+    """Return the refusal of a column whose length differs from the table's."""
     return GBDTError(
         "ragged_table",
         f"Column {shown(name)} has {length:,} values, but the table has {n_rows:,} rows. "
