@@ -298,7 +298,10 @@ def test_the_last_block_counts_like_the_first(table_file, early, late):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_the_chunks_of_a_file_are_read_in_one_way(table_file):
-    schema = prepare(as_table({"d": ["31/01/2024", "1/1/2024"], "y": [0.5, 1]}), OPTIONS).schema
+    def trained_on(*dates):
+        return prepare(as_table({"d": list(dates), "y": [0.5, 1]}), OPTIONS).schema
+
+    schema = trained_on("2024-01-31", "2024-01-01")
     doubtful, month_first = "03/04/2024\n" * 200, "03/24/2024\n"
     chunks = [
         Encoder(schema).encode(c).values
@@ -306,6 +309,7 @@ def test_the_chunks_of_a_file_are_read_in_one_way(table_file):
     ]
     assert len(chunks) > 1
     assert chunks[-1][-1, 0] == pd.Timestamp("2024-03-04").timestamp()
+    schema = trained_on("31/01/2024", "1/1/2024")
     with pytest.raises(GBDTError, match=r"row 202.*date_order"):
         list(map(Encoder(schema).encode, table_file("d\n" + doubtful + month_first).chunks()))
 
