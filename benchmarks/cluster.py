@@ -29,8 +29,7 @@ from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.parquet import parquet_pieces
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
-from gbdt_core.training import TrainOptions, train, warm_up
-from gbdt_core.training.pipeline import TrainParams
+from gbdt_core.training import TrainOptions, TrainParams, train, warm_up
 
 COLUMNS, FILES, LEAVES = 28, 10, 63
 PARAMS = TrainParams(n_estimators=50, max_leaves=LEAVES)

@@ -96,9 +96,11 @@ def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> T
     """Read the job's tables, train the model, and write its file in the job's folder."""
     try:
         table, options, validation = read_job(lease.folder, settings.limits)
-        given, parent = read_lineage(lease.folder, settings.limits)
+        extras, parent = read_lineage(lease.folder, settings.limits)
         with _backend(table, options, validation, settings) as backend:
-            model = train(backend, options, limits=settings.limits, listener=reporter, given=given)
+            model = train(
+                backend, options, limits=settings.limits, listener=reporter, extras=extras
+            )
         if parent:
             model = with_tree_model(model, with_parent(tree_model(model), parent))
         return Trained(model.describe(), write_model_file(model, lease.draft))

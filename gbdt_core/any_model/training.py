@@ -9,8 +9,7 @@ from gbdt_core.forecasting import ForecastModel
 from gbdt_core.forecasting.training import train_forecast
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
-from gbdt_core.training import pipeline, retraining
-from gbdt_core.training.pipeline import Extras, TrainOptions
+from gbdt_core.training import Extras, TrainOptions, pipeline, retraining
 from gbdt_core.training.progress import Listener
 
 
@@ -20,16 +19,16 @@ def train(
     *,
     limits: Limits = DEFAULT_LIMITS,
     listener: Listener | None = None,
-    given: Extras | None = None,
+    extras: Extras | None = None,
 ) -> AnyModel:
     """Train a model on the tables that a backend holds, for any task."""
     of_forecasts = [name for name in ("horizon", "series", "season") if getattr(options, name)]
     if options.task == "forecast" or (options.task is None and options.horizon):
-        return train_forecast(backend, options, limits, listener, given or Extras())
+        return train_forecast(backend, options, limits, listener, extras or Extras())
     if of_forecasts:
         message = f"{of_forecasts[0]} applies to task=forecast. Set that, or leave it out."
         raise GBDTError("invalid_option", message)
-    return pipeline.train(backend, options, limits=limits, listener=listener, given=given)
+    return pipeline.train(backend, options, limits=limits, listener=listener, extras=extras)
 
 
 def repeated_options(model: AnyModel, given: dict[str, Any], search: bool) -> dict[str, Any]:

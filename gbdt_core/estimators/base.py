@@ -143,7 +143,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 backend = rows.backend(
                     features, labels, roles, held_out, self._absent, self._n_threads()
                 )
-                model = train(backend, options, listener=listener, given=given)
+                model = train(backend, options, listener=listener, extras=given)
         if features.n_unnamed and given.earlier:  # it was read by position, under those names
             names = list(model.schema.offered or (each.name for each in model.schema.columns))
         self._set_fitted_attributes(model, list(names), labels)

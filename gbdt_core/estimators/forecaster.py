@@ -38,7 +38,7 @@ class GBDTForecaster(Estimator):
                 backend,
                 self._train_options(task="forecast"),
                 listener=listener,
-                given=self._given(),
+                extras=self._given(),
             )
         names = [column.name for column in tree_model(model).schema.columns]
         self._set_fitted_attributes(model, names, None)

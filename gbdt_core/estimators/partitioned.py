@@ -50,7 +50,7 @@ def train_on_cluster(
     options: TrainOptions,
     validation: Rows | None,
     progress: Listener | None,
-    given: Extras,
+    extras: Extras,
 ) -> Model:
     """Train a model on the cluster of the current Dask client."""
     import distributed
@@ -61,7 +61,7 @@ def train_on_cluster(
     from gbdt_core.backends.dask.scope import check_scope
 
     check_scope(options, options.params)
-    if given != Extras():
+    if extras != Extras():
         message = (
             "A cluster takes no function as loss or metric, and no continue_from. Leave it out."
         )

@@ -25,8 +25,7 @@ from gbdt_core.forecasting.panel import Panel, SeriesRows
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.objectives.tasks import infer_target
-from gbdt_core.training import pipeline
-from gbdt_core.training.pipeline import Extras, TrainOptions
+from gbdt_core.training import Extras, TrainOptions, pipeline
 from gbdt_core.training.progress import Listener, ProgressUpdate
 
 _MOST_EXAMPLES, _MOST_ORIGINS, _MOST_BACKTESTED = 300_000, 100_000, 100_000
@@ -39,10 +38,10 @@ def train_forecast(
     options: TrainOptions,
     limits: Limits,
     progress: Listener | None,
-    given: Extras,
+    extras: Extras,
 ) -> ForecastModel:
     """Train one model for all the series of a table, with the step ahead among its inputs."""
-    table = _check_request(backend, options, given)
+    table = _check_request(backend, options, extras)
     data, panel = _read(table, options, limits)
     forecaster, n_threads = _forecaster(data.schema, panel, options), backend.pool.size
     is_early, n_steps = _before_backtest(panel, forecaster.horizon)
@@ -114,12 +113,12 @@ def train_forecast(
     return ForecastModel(replace(model, report=report, profile=None), forecaster)
 
 
-def _check_request(backend: Backend, options: TrainOptions, given: Extras) -> Table:
+def _check_request(backend: Backend, options: TrainOptions, extras: Extras) -> Table:
     """Refuse, by name, what a forecast cannot take, and return the table."""
     refused = [name for name in _OTHER_OPTIONS if getattr(options, name)]
     refused += [name for name in _OTHER_PARAMS if getattr(options.params, name)]
     refused += ["a validation table"] * backend.has_validation + ["a function"] * (
-        given != Extras()
+        extras != Extras()
     )
     refused += ["a text column"] * ("text" in (options.types or {}).values())
     if refused or not isinstance(backend, LocalBackend):

@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-from gbdt_core.model.model import Model, Prediction, Report
+from gbdt_core.model.model import Model, Prediction
+from gbdt_core.model.report import Report
 
 __all__ = ["VERSION", "Model", "Prediction", "Report"]
 

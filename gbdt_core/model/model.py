@@ -1,9 +1,9 @@
 """A trained model: a schema reads a table, a forest scores it, and an objective answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -11,31 +11,13 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded, Schema, Table
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.parse.durations import Time
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import GBDTError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
 from gbdt_core.model.profile import Profile, RangeCheck
+from gbdt_core.model.report import Report
 from gbdt_core.objectives import Objective
-
-
-@dataclass(frozen=True)
-class Report:
-    """How a model came to be, in built-in types. Nothing here affects a prediction."""
-
-    mode: Literal["plain", "auto", "imported"]
-    n_rows: int | None = None
-    params: dict[str, Any] = field(default_factory=dict)
-    chosen: dict[str, Any] = field(default_factory=dict)
-    metrics: dict[str, Any] = field(default_factory=lambda: {"train": None, "validation": None})
-    provenance: dict[str, Any] = field(default_factory=dict)
-    warnings: list[Notice] = field(default_factory=list)
-    # {"metric": name, "train": [per round], "validation": [per round] or None}
-    history: dict[str, Any] | None = None
-    # Per round: {"residuals", "candidates", "predictions", "mse"}. Its trees are the forest's.
-    trace: list[dict[str, Any]] | None = None
-    # For regression, up to 500 held-out rows: {"actual": [...], "predicted": [...]}
-    held_out: dict[str, list[float]] | None = None
 
 
 @dataclass
@@ -185,9 +167,7 @@ class Model:
             "explanations": "shared"
             if any(t.sources[1:] for t in forest.features.transforms)
             else "exact",
-            "parent": parent
-            if isinstance(parent := report.provenance.get("parent"), str)
-            else None,
+            "parent": report.provenance.get("parent"),
             "group": target.group,
             "event": target.event,
             "has_trace": report.trace is not None,

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gbdt_core.backends.base import TrainingMatrix
-from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Encoded, Targets
@@ -12,11 +11,11 @@ from gbdt_core.features.columns import Identity
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals, expected_errors
 from gbdt_core.model.predict import Predictor
+from gbdt_core.model.report import HeldOutSample
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.regression import Gamma
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.progress import Progress
-from gbdt_core.training.run import Run
+from gbdt_core.training.run import fit_forest
 
 MAX_HELD_OUT_ROWS = 20_000  # intervals are learnt from this many at most
 _SHOWN_ROWS = 500
@@ -31,22 +30,22 @@ def fit_intervals(
     Each half of the rows is compared with a fit on the other half, so that no ratio is flattered.
     """
     shuffled = np.random.default_rng(0).permutation(len(held_out))
-    columns, predictions = held_out.schema.columns, objective.response(raw[shuffled])
+    columns = held_out.schema.columns
+    predictions = objective.response(raw[shuffled])
     values = np.column_stack([held_out.values[shuffled], predictions])
     errors = np.abs(predictions - held_out.targets.labels[shuffled])
     # The floor keeps a run of exact predictions from promising a width of zero.
     # The cap keeps a few wild labels from deciding where the errors are large.
     sizes = np.minimum(errors, 10 * np.quantile(errors, 0.9) or np.inf)
     sizes += 0.05 * sizes.mean() or 1.0
+    # The forest reads the columns that have an order, and the prediction.
     ordered = [j for j, column in enumerate(columns) if column.type in ("number", "datetime")]
     features = Features(map(Identity, [*ordered, len(columns)]))
 
     def fit(rows: Ints) -> Forest:
-        inputs, pool = features.transform(Encoded(values[rows])), ThreadPool(1)
+        inputs = features.transform(Encoded(values[rows]))
         matrix = TrainingMatrix(features, inputs, Targets(sizes[rows]))
-        binned = BinnedMatrix.of(matrix, None, _PARAMS.max_bins, pool)
-        run = Run(LocalState(binned, Gamma(objective.target), _PARAMS, pool), _PARAMS)
-        return run.finish(Progress())
+        return fit_forest(matrix, Gamma(objective.target), _PARAMS, ThreadPool(1))
 
     everything = np.arange(len(held_out))
     halves = np.array_split(everything, 2) if len(held_out) > 1 else [everything] * 2
@@ -57,8 +56,8 @@ def fit_intervals(
     return Intervals(fit(everything), np.sort(ratios), never_negative, are_counts)
 
 
-def held_out_examples(held_out: Dataset, predictions: Floats) -> dict[str, list[float]]:
+def held_out_examples(held_out: Dataset, predictions: Floats) -> HeldOutSample:
     """Return the labels and predictions of some held-out rows, for the web page to plot."""
     picked = np.random.default_rng(0).permutation(len(held_out))[:_SHOWN_ROWS]
     actual = held_out.targets.labels[picked]
-    return {"actual": actual.tolist(), "predicted": predictions[picked].tolist()}
+    return HeldOutSample(actual=actual.tolist(), predicted=predictions[picked].tolist())

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from gbdt_core.backends.base import Backend, ScoredRows, TrainingMatrix
 from gbdt_core.compute.arrays import Floats, Ints
@@ -17,10 +16,12 @@ from gbdt_core.metrics.registry import greater_is_better
 from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
+from gbdt_core.model.report import Chosen
 from gbdt_core.objectives import Objective
 from gbdt_core.params import Params
 from gbdt_core.training.constraints import Constraints
-from gbdt_core.training.run import History
+from gbdt_core.training.progress import GreaterIsBetter
+from gbdt_core.training.run import Losses
 
 VALIDATION_TABLE = "validation table"
 
@@ -48,10 +49,12 @@ class TrainingProblem:
         return find_copies(self.data)
 
     @property
-    def greater_is_better(self) -> tuple[bool, bool]:
-        """Whether more is better: of the training rows' figure, and of the held-out rows'."""
-        own = greater_is_better(self.objective.metric)
-        return own, self.validation_metric.greater_is_better if self.validation_metric else own
+    def greater_is_better(self) -> GreaterIsBetter:
+        """Which way is better, in the metric of the training rows and of the held-out rows."""
+        in_training = greater_is_better(self.objective.metric)
+        if self.validation_metric:
+            return GreaterIsBetter(in_training, self.validation_metric.greater_is_better)
+        return GreaterIsBetter(in_training, in_training)
 
     def fit_features(
         self,
@@ -59,22 +62,29 @@ class TrainingProblem:
         rows: Ints | None = None,
         gains: Mapping[tuple[int, ...], float] | None = None,
     ) -> TrainingMatrix:
-        """Fit a feature stage on the examples at `rows`, or on all, and transform them."""
-        data, weight = self.weighted, self.data.targets.weight
+        """Fit a feature stage on the examples at `rows`, or on all, and transform them.
+
+        `gains` says how much some first trees gained by each column, and by each pair of columns.
+        """
+        data = self.weighted
+        bin_weight = self.data.targets.weight  # bins follow the user's weights alone
         if rows is not None:
-            data, weight = data.take(rows), None if weight is None else weight[rows]
-        monotone, seed = self.constraints.monotone, self.params.random_state
+            data = data.take(rows)
+            bin_weight = None if bin_weight is None else bin_weight[rows]
+        monotone = self.constraints.monotone
+        seed = self.params.random_state
 
         def copies() -> Ints | None:
             if self.copies is None or rows is None:
                 return self.copies
             return self.copies[rows]
 
-        given = TrainingRows(data, self.objective, monotone, seed, gains or {}, copies)
+        training_rows = TrainingRows(data, self.objective, monotone, seed, gains or {}, copies)
         if data.targets.earlier is not None:  # only the earlier model's trees read text
             fitters = [each for each in fitters if each not in (fit_text_scores, fit_word_scores)]
-        features, inputs = Features.fit_transform(fitters, given, self.constraints.allows)
-        return TrainingMatrix(features, inputs, data.targets, self.constraints.of(features), weight)
+        features, inputs = Features.fit_transform(fitters, training_rows, self.constraints.allows)
+        constraints = self.constraints.of(features)
+        return TrainingMatrix(features, inputs, data.targets, constraints, bin_weight)
 
 
 @dataclass(frozen=True)
@@ -82,8 +92,8 @@ class FittedForest:
     """A forest, with how it came about and how it scores."""
 
     forest: Forest
-    history: History
-    chosen: dict[str, Any]  # the params that were left to us
+    history: Losses
+    chosen: Chosen
     train: ScoredRows
     held_out: ScoredRows | None  # scored by trees that did not see them
     validation_method: str

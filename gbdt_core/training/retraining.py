@@ -1,11 +1,13 @@
 """Make a model from another: repeat its training on a new table, or copy it with a threshold."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
+from gbdt_core.model.report import Chosen, Metrics
 from gbdt_core.params import Params
 
 # Giving one of these takes the place of the earlier model's others.
@@ -23,14 +25,15 @@ _REPLACES = {
 def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[str, Any]:
     """Return the options that a model was trained with, under those that are `given` now.
 
-    Without `search`, what the model has `chosen` counts as given too. A blend's parts are no
-    options, so `Extras.chosen` carries those.
+    Without `search`, what the model has `chosen` counts as given too. A blend's members are
+    not options, so `Extras.chosen` carries those.
     """
-    report, earlier = model.report, model.report.provenance.get("options")
-    if not isinstance(earlier, dict) or not isinstance(report.params, dict):
+    report = model.report
+    if "options" not in report.provenance:
         message = "The model was imported from another library, so it has no options to repeat."
-        raise GBDTError("no_options", f"{message} Train one with POST /models.")
-    options, params = dict(earlier), dict(report.params)
+        raise GBDTError("no_options", f"{message} Train a new model.")
+    options = dict(report.provenance["options"])
+    params = dict(report.params)
     if not (options.get("target") or options.get("targets")):
         options["target"] = model.schema.target.name
     if given.get("event", options.get("event")) != options.get("event"):
@@ -38,14 +41,17 @@ def repeated_options(model: Model, given: dict[str, Any], search: bool) -> dict[
     if model.schema.target.duration_unit and not given.keys() & {"target", "targets", "task"}:
         options["duration_unit"] = model.schema.target.duration_unit  # callers count in it
     if not search:
-        names = (
-            {"loss", "huber_delta", "tweedie_power"}
-            if "blend" in report.chosen
-            else Params.model_fields.keys()
-        )
-        chosen = {k: v for k, v in report.chosen.items() if k in names and v is not None}
-        params |= {k: v for k, v in chosen.items() if k not in ("derived", "early_stopping_rounds")}
+        params |= _repeatable_params(report.chosen)
     return _overridden(options, given) | {"params": _overridden(params, given.get("params", {}))}
+
+
+def _repeatable_params(chosen: Chosen) -> dict[str, object]:
+    """Return the choices that can be given as params. Of a blend, those are only its loss's."""
+    if "blend" in chosen:
+        names = {"loss", "huber_delta", "tweedie_power"}
+    else:
+        names = Params.model_fields.keys() - {"derived", "early_stopping_rounds"}
+    return {name: value for name, value in chosen.items() if name in names and value is not None}
 
 
 def _overridden(earlier: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -63,23 +69,26 @@ def check_added_trees(earlier: Model, params: Params, limits: Limits) -> None:
 
 def with_parent(model: Model, parent: str) -> Model:
     """Return a model whose provenance names the one that it was made from."""
-    provenance = model.report.provenance | {"parent": parent}
-    return replace(model, report=replace(model.report, provenance=provenance))
+    return replace(model, report=model.report.with_provenance(parent=parent))
 
 
 def with_threshold(model: Model, threshold: float) -> Model:
     """Return a model with another threshold. Metrics that depended on the old one become None."""
-
-    def cleared(metrics: Any) -> Any:
-        if not isinstance(metrics, dict):
-            return metrics
-        return {
-            k: None if k in ("accuracy", "confusion_matrix") else cleared(v)
-            for k, v in metrics.items()
-        }
-
-    objective, provenance = model.objective.with_threshold(threshold), dict(model.report.provenance)
-    if isinstance(options := provenance.get("options"), dict):
-        provenance["options"] = options | {"threshold": threshold}
-    report = replace(model.report, metrics=cleared(model.report.metrics), provenance=provenance)
+    objective = model.objective.with_threshold(threshold)
+    metrics = cast(Metrics, _without_thresholded(model.report.metrics))
+    report = replace(model.report, metrics=metrics)
+    if "options" in report.provenance:
+        options = report.provenance["options"] | {"threshold": threshold}
+        report = report.with_provenance(options=options)
     return replace(model, objective=objective, report=report)
+
+
+def _without_thresholded(figures: Mapping[str, object]) -> dict[str, object]:
+    """Return figures with None for those that depend on the threshold, at any depth."""
+    cleared = dict(figures)
+    for name, value in figures.items():
+        if name in ("accuracy", "confusion_matrix"):
+            cleared[name] = None
+        elif isinstance(value, dict):
+            cleared[name] = _without_thresholded(value)
+    return cleared

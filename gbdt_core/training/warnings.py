@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdt_core.backends.base import TableSummary
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.inference.leakage import centred_ranks
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import TrainingProblem
@@ -14,7 +15,8 @@ def training_warnings(
     problem: TrainingProblem, table: TableSummary, ran_out_of_time: bool
 ) -> list[Notice]:
     """Return all of a model's warnings, starting with those from reading its tables."""
-    data, notices = problem.data, [*table.warnings, *_against_monotone(problem)]
+    data = problem.data
+    notices = [*table.warnings, *_against_monotone(problem)]
     notices += problem.objective.warnings(data)
     if not data.schema.columns:
         message = (
@@ -47,16 +49,19 @@ def _dates_without_time(problem: TrainingProblem) -> list[Notice]:
 
 
 def _against_monotone(problem: TrainingProblem) -> list[Notice]:
-    data, notices = problem.data, []
-    # The longer a duration, the lower its risk. Of several targets, the first is looked at.
-    labels = np.atleast_2d(data.targets.labels.T)[0] * (1 if data.targets.event is None else -1)
+    """Warn of each monotone constraint that the data clearly contradicts."""
+    data = problem.data
+    labels = np.atleast_2d(data.targets.labels.T)[0]  # of several targets, the first
+    if data.targets.event is not None:
+        labels = -labels  # the longer a duration, the lower its risk
+    notices = []
     for index in np.flatnonzero(problem.constraints.monotone):
-        direction, name = problem.constraints.monotone[index], data.schema.columns[index].name
-        known = ~np.isnan(data.values[:, index] + labels)
-        x, y = map(centred_ranks, (data.values[known, index], labels[known]))
-        scale = np.sqrt((x * x).sum() * (y * y).sum())
-        correlation = (x * y).sum() / scale if scale else 0.0
-        if direction * correlation < min(_CLEARLY_AGAINST, -3 / np.sqrt(len(x) + 1)):
+        direction = problem.constraints.monotone[index]
+        name = data.schema.columns[index].name
+        is_known = ~np.isnan(data.values[:, index] + labels)
+        correlation = _rank_correlation(data.values[is_known, index], labels[is_known])
+        three_standard_errors = 3 / np.sqrt(is_known.sum() + 1)
+        if direction * correlation < min(_CLEARLY_AGAINST, -three_standard_errors):
             message = (
                 f"monotone says that the target {'rises' if direction > 0 else 'falls'} with "
                 f'"{name}", but the data runs the other way (rank correlation {correlation:.2f}). '
@@ -64,3 +69,9 @@ def _against_monotone(problem: TrainingProblem) -> list[Notice]:
             )
             notices.append(Notice("monotone_against_data", name, message))
     return notices
+
+
+def _rank_correlation(x: Floats, y: Floats) -> float:
+    x, y = centred_ranks(x), centred_ranks(y)
+    scale = np.sqrt((x * x).sum() * (y * y).sum())
+    return float((x * y).sum() / scale) if scale else 0.0

@@ -5,8 +5,7 @@ import numpy as np
 from gbdt_core.any_model.training import train
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
-from gbdt_core.training import TrainOptions
-from gbdt_core.training.pipeline import TrainParams
+from gbdt_core.training import TrainOptions, TrainParams
 
 X = np.arange(1.0, 201)
 Y = np.sin(X / 20) + (X > 100)

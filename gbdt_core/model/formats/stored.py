@@ -158,30 +158,6 @@ class _StoredProfile(BaseModel):
         return Profile(n_columns, self.edges, self.counts, self.held_out)
 
 
-class _StoredRound(BaseModel):
-    residuals: list[float | None]
-    candidates: list[dict[str, str | float | None]]
-    predictions: list[float | None]
-    mse: float | None
-
-
-class _StoredHistory(BaseModel):
-    metric: str
-    train: list[float | None]
-    validation: list[float | None] | None
-
-
-class _StoredReport(BaseModel):
-    """The parts of a report that are read back, and not only shown."""
-
-    history: _StoredHistory | None
-    trace: list[_StoredRound] | None
-
-    def check(self, forest: Forest) -> None:
-        if self.trace is not None and len(self.trace) != forest.n_trees:
-            raise malformed("its trace does not have one round for each tree")
-
-
 class _StoredModel(BaseModel, extra="allow"):  # further fields are the params of its objective
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
     schema_: Schema = Field(alias="schema")
@@ -206,7 +182,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
         forest = self.forest.build(columns)
         objective = restore_objective(schema.target, dict(self), forest.n_outputs)
         background = restore_background(self.background, forest.features, len(columns))
-        _StoredReport.model_validate(vars(self.report)).check(forest)
+        if self.report.trace is not None and len(self.report.trace) != forest.n_trees:
+            raise malformed("its trace does not have one round for each tree")
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None
         model = Model(schema, forest, objective, self.report, intervals, background, profile)

@@ -9,7 +9,7 @@ from gbdt_core.data import TableOptions, Target, Targets, as_table
 from gbdt_core.data.folds import make_folds
 from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.classification import BinaryLogLoss
-from gbdt_core.training.blend import calibrate
+from gbdt_core.training.auto.calibration import calibrate
 from tests.core.data.learning import prepare
 from tests.core.fitting import answer, fit, mixed, predict, warning_codes
 

@@ -13,8 +13,8 @@ from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.target_statistics import LevelLookup
+from gbdt_core.model import Model, Report
 from gbdt_core.model.forest import NODE, Forest
-from gbdt_core.model.model import Model, Report
 from gbdt_core.objectives.regression import SquaredError
 from tests.core.model.formats.trained import RECIPES, new_rows, trained
 

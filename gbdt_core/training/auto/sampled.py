@@ -1,0 +1,59 @@
+"""Automatic mode for a cluster: search on the sample that this process holds, then fit all rows."""
+
+import math
+from dataclasses import replace
+
+from gbdt_core.params import BoostingParams
+from gbdt_core.training.boosting_params import (
+    check_size,
+    chosen_params,
+    default_min_samples_leaf,
+    given_params,
+)
+from gbdt_core.training.plain import cross_validate, fit_all_rows
+from gbdt_core.training.problem import FittedForest, TrainingProblem
+from gbdt_core.training.progress import Progress
+from gbdt_core.training.trials import Candidate
+from gbdt_core.training.validation import ValidationPlan
+
+_LEAF_COUNTS = (7, 31, 127)
+_N_FOLDS = 5
+_HELD_OUT_ROWS = 8_000
+_MAX_TREES = 1_000
+_MAX_GROWTH = 3.0  # of the number of rounds, from the sample to all rows
+
+
+def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedForest:
+    """Choose the size of the trees and the number of rounds by validation on the sample."""
+    candidates = _candidates(problem)
+    progress.begin("searching", until=0.3)
+    plan = ValidationPlan.of_folds(problem, _N_FOLDS, _HELD_OUT_ROWS)
+    trials = cross_validate(problem, plan, candidates, progress)
+    best = min(trials, key=lambda trial: trial.loss)
+
+    growth = min(math.sqrt(problem.backend.n_rows / len(plan.folds[0].train)), _MAX_GROWTH)
+    params = replace(best.params, n_estimators=round(best.n_rounds * growth))
+    fitted = fit_all_rows(problem, params, chosen_params(params, problem.params), progress)
+    if fitted.held_out:
+        return fitted
+    method = f"{plan.method}, of a sample of {len(problem.data):,} rows"
+    return replace(fitted, held_out=plan.scored(best.held_out_scores()), validation_method=method)
+
+
+def _candidates(problem: TrainingProblem) -> list[Candidate]:
+    """Return a candidate for each size of tree, or a single one if the user gave the size."""
+    common = BoostingParams(
+        n_estimators=max(50, _MAX_TREES // problem.objective.n_outputs),
+        early_stopping_rounds=30,
+        min_samples_leaf=default_min_samples_leaf(len(problem.data)),
+        l2_regularization=problem.objective.typical_hessian(problem.data.targets),
+        subsample=0.8,
+        colsample=0.6,
+    )
+    candidates = []
+    for n_leaves in _LEAF_COUNTS:
+        params = replace(common, max_leaves=n_leaves)
+        params = replace(params, **given_params(problem.params))
+        check_size(params, problem)
+        candidates.append(Candidate(params))
+    return list(dict.fromkeys(candidates))

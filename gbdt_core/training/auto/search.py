@@ -1,0 +1,70 @@
+"""Try the candidates on held-out rows, to learn how good each is and how many rounds it needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gbdt_core.features.stage import Fitter
+from gbdt_core.training.auto.blend import choose_blend
+from gbdt_core.training.auto.effort import effort_of
+from gbdt_core.training.auto.inputs import bin_folds
+from gbdt_core.training.auto.learning_rate import as_pilot, slowed_down
+from gbdt_core.training.problem import TrainingProblem
+from gbdt_core.training.progress import Progress
+from gbdt_core.training.trials import Candidate, Trial, run_trials
+from gbdt_core.training.validation import ValidationPlan
+
+
+class SearchResult(NamedTuple):
+    """The trials from which a blend may be chosen."""
+
+    trials: list[Trial]
+    is_at_final_rate: bool  # if not, they are pilots, and the refit lowers their learning rate
+
+
+def search(
+    problem: TrainingProblem,
+    candidates: Sequence[Candidate],
+    plan: ValidationPlan,
+    fitters: Sequence[Fitter],
+    progress: Progress,
+) -> SearchResult:
+    """Boost the candidates on the folds of `plan`, with the inputs that `fitters` make."""
+    effort = effort_of(problem.params)
+    folds = bin_folds(problem, plan, fitters, candidates)
+    share = _share_of_the_work(problem, plan)
+
+    # If the learning rate is settled already, one trial of each candidate tells all.
+    if problem.params.learning_rate or not effort.rounds_aimed_at:
+        progress.begin("searching", until=share)
+        return SearchResult(run_trials(problem, candidates, folds, progress), is_at_final_rate=True)
+
+    # Otherwise a pilot of each shows how much there is to learn. With a validation table there is
+    # no refit, so the forests at the final rate must be grown here.
+    validates_again = effort.validates_again or problem.backend.has_validation
+    progress.begin("piloting", until=share / 3 if validates_again else share, deadline=share)
+    pilots = run_trials(problem, [as_pilot(each) for each in candidates], folds, progress)
+    if progress.out_of_time() or not validates_again:
+        return SearchResult(pilots, is_at_final_rate=False)
+
+    # Those that are worth blending are tried again, at the rate that the model will keep.
+    progress.begin("searching", until=share)
+    candidate_of = dict(zip(pilots, candidates, strict=True))
+    best_pilots = choose_blend(problem, plan, pilots).trials
+    finalists = []
+    for pilot in best_pilots:
+        candidate = candidate_of[pilot]
+        rate = slowed_down(problem, pilot).learning_rate
+        finalists.append(candidate.with_params(replace(candidate.params, learning_rate=rate)))
+    trials = run_trials(problem, finalists, folds, progress)
+    if progress.cut_short:  # a finished pilot may well beat a slow run that was stopped
+        pairs = zip(trials, best_pilots, strict=True)
+        trials = [min(pair, key=lambda trial: trial.loss) for pair in pairs]
+    return SearchResult(trials, is_at_final_rate=True)
+
+
+def _share_of_the_work(problem: TrainingProblem, plan: ValidationPlan) -> float:
+    """Return the search's share of a training. The refit takes about as long as two folds."""
+    if problem.backend.has_validation:
+        return 1
+    return len(plan.folds) / (len(plan.folds) + 2)

@@ -1,0 +1,150 @@
+"""Cross-validation: one boosting run for each fold, all in step, stopped by their mean loss."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.backends.local import BinnedMatrix, LocalState
+from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.params import BoostingParams
+from gbdt_core.training.problem import TrainingProblem, raw_scores
+from gbdt_core.training.progress import Progress
+from gbdt_core.training.run import Losses, Run
+from gbdt_core.training.validation import BinnedFolds, Inputs
+
+_ROUNDS_PER_STEP = 20  # rounds that each run makes before the folds are compared
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Params to be tried, and the inputs that their trees may split on."""
+
+    params: BoostingParams
+    name: str = ""  # of the preset that the params come from, if any
+    inputs: Inputs = "basic"
+
+    def with_params(self, params: BoostingParams) -> Self:
+        """Return a candidate of the same name and inputs, with other params."""
+        return replace(self, params=params)
+
+
+class Trial:
+    """A candidate's boosting runs, one for each fold. `history` holds their mean losses."""
+
+    def __init__(
+        self,
+        problem: TrainingProblem,
+        candidate: Candidate,
+        folds: Sequence[BinnedMatrix],
+        pools: Sequence[ThreadPool],
+    ) -> None:
+        self.candidate = candidate
+        self.params = candidate.params
+        self.history = Losses(self.params)
+        self.runs: list[Run] = []
+        for fold, pool in zip(folds, pools, strict=True):
+            rows = LocalState(fold, problem.objective, self.params, pool, problem.validation_metric)
+            self.runs.append(Run(rows, self.params))
+        self._validates_by_loss = problem.validation_metric is None
+        self._held_out = [fold.validation for fold in folds if fold.validation]
+
+    @property
+    def n_rounds(self) -> int:
+        """How many rounds are worth keeping."""
+        return self.history.kept_rounds
+
+    @property
+    def loss(self) -> float:
+        """The least mean loss on the held-out rows."""
+        return min(self.history.validation)
+
+    def worse_loss(self, fold: int) -> float:
+        """Return the greater of a fold's training and held-out losses after the kept rounds."""
+        history = self.runs[fold].history
+        last = self.n_rounds - 1
+        if not self._validates_by_loss:  # the held-out figure is then on another scale
+            return history.train[last]
+        return max(history.train[last], history.validation[last])
+
+    def average_folds(self) -> None:
+        """Record the mean losses of the new rounds that all folds have made."""
+        histories = [run.history for run in self.runs]
+        new_rounds = slice(len(self.history), min(map(len, histories)))
+        train = np.mean([history.train[new_rounds] for history in histories], axis=0).tolist()
+        validation = [None] * len(train)
+        if self._held_out:
+            by_fold = np.array([history.validation[new_rounds] for history in histories])
+            sizes = [len(rows) for rows in self._held_out]
+            validation = np.average(by_fold, axis=0, weights=sizes).tolist()
+        for train_loss, validation_loss in zip(train, validation, strict=True):
+            if not self.history.is_over:
+                self.history.record(train_loss, validation_loss)
+
+    def held_out_scores(self, n_rounds: int | None = None) -> Floats:
+        """Return the held-out rows' raw scores [row, output] after `n_rounds`, or the kept ones."""
+        if n_rounds is None:
+            n_rounds = self.n_rounds
+        pairs = zip(self.runs, self._held_out, strict=True)
+        return np.concatenate([raw_scores(run.forest(n_rounds), rows) for run, rows in pairs])
+
+
+def run_trials(
+    problem: TrainingProblem,
+    candidates: Sequence[Candidate],
+    folds: BinnedFolds,
+    progress: Progress,
+) -> list[Trial]:
+    """Try each candidate on each fold, until all are over or the time is up.
+
+    Threads go to separate runs first, where none waits for another, and then within runs.
+    """
+    n_threads = problem.backend.pool.size
+    n_runs = sum(len(folds[candidate.inputs]) for candidate in candidates)
+    threads_per_run = max(1, n_threads // n_runs)
+    trials = []
+    with ExitStack() as stack:
+        for candidate in candidates:
+            matrices = folds[candidate.inputs]
+            pools = [stack.enter_context(ThreadPool(threads_per_run)) for _ in matrices]
+            trials.append(Trial(problem, candidate, matrices, pools))
+        _advance_together(trials, n_threads, progress)
+    return trials
+
+
+def _advance_together(trials: Sequence[Trial], n_threads: int, progress: Progress) -> None:
+    """Boost all runs in short steps, so that a time limit finds them equally far."""
+
+    def step(run: Run) -> None:
+        rounds_left = run.history.params.n_estimators - len(run.history)
+        for _ in range(min(_ROUNDS_PER_STEP, rounds_left)):
+            run.advance()
+            progress.repeat_report()
+            if progress.out_of_time():
+                return
+
+    with ThreadPoolExecutor(n_threads) as executor:
+        while active := [trial for trial in trials if not trial.history.is_over]:
+            runs = [run for trial in active for run in trial.runs]
+            list(executor.map(step, runs))
+            n_reported = max(len(trial.history) for trial in active)
+            for trial in active:
+                trial.average_folds()
+            _report_new_rounds(trials, active, n_reported, progress)
+            if progress.out_of_time():
+                return
+
+
+def _report_new_rounds(
+    trials: Sequence[Trial], active: Sequence[Trial], n_reported: int, progress: Progress
+) -> None:
+    """Report the new rounds of the active trial that has the least loss."""
+    share_done = float(np.mean([trial.history.share_done for trial in trials]))
+    best = min((trial.history for trial in active), key=lambda history: history.latest)
+    for index in range(n_reported, len(best)):
+        validation = best.validation[index] if best.validation else None
+        progress.report(share_done, index, best.train[index], validation)
