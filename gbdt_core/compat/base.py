@@ -196,9 +196,9 @@ def nth(values: Any, index: int) -> Any:
 
 def as_list(value: Any) -> list[Any]:
     """Return an argument that may be None, one thing or several as a list."""
-    return (
-        [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
-    )
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple | set) else [value]
 
 
 def weighted_loss(function: Callable[..., Any], rows: Rows) -> Callable[[Floats, Floats], Any]:

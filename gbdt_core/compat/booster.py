@@ -130,27 +130,25 @@ class Booster:
 
     def raw(self, X: Data, first: int = 0, stop: int | None = None) -> Floats:
         """Return the raw scores [row, output] of the rounds from `first` up to `stop`."""
-        rows, score = self._encode(X), self.estimator._model.predictor.score
+        rows = self._encode(X)
+        score = self.estimator._model.predictor.score
         raw = score(rows, stop, n_threads=self.estimator._n_threads())[0]
         return np.asarray(raw - score(rows, first)[0] if first else raw)
 
     def leaves(self, X: Data, stop: int | None, counts_leaves_only: bool) -> Array:
-        """Return each row's leaf [row, tree]: its place among its tree's nodes, or among its
-        leaves.
-        """
+        """Return each row's leaf [row, tree], by its place among its tree's nodes or leaves."""
         forest = self.estimator._model.forest
         leaves = self.estimator._model.predictor.leaves(self._encode(X))
         if counts_leaves_only:
-            before, roots = (
-                np.append(0, np.cumsum(forest.nodes["input"] < 0)),
-                forest.tree_starts[:-1],
-            )
+            before = np.append(0, np.cumsum(forest.nodes["input"] < 0))
+            roots = forest.tree_starts[:-1]
             leaves = (before[roots + leaves] - before[roots]).astype(np.int32)
         return np.asarray(leaves[:, : None if stop is None else stop * forest.n_outputs])
 
     def contributions(self, X: Data, stop: int | None) -> Floats:
         """Return SHAP values [row, output, column + 1], with the expected value last."""
-        own, rows = self.estimator, self._encode(X)
+        own = self.estimator
+        rows = self._encode(X)
         forest = own._model.forest.first_rounds(self.n_rounds if stop is None else stop)
         if isinstance(rows.values, SparseRows):
             rows.values = rows.values.dense()
@@ -162,7 +160,8 @@ class Booster:
     def split_totals(self) -> tuple[Array, Floats]:
         """Return each column's number of splits, and their gain."""
         own, model = self.estimator, self.estimator._model
-        counts, gains = np.zeros(own.n_features_in_, np.int32), np.zeros(own.n_features_in_)
+        counts = np.zeros(own.n_features_in_, np.int32)
+        gains = np.zeros(own.n_features_in_)
         used = own._reader.used
         counts[used], gains[used], _ = explain.effects.split_totals(model.forest, len(used))
         return counts, gains
@@ -172,7 +171,8 @@ class Booster:
 
         The file says which cells are missing, since its reader will not have the keywords.
         """
-        saved, model = copy(self.estimator), self.estimator._model
+        saved = copy(self.estimator)
+        model = self.estimator._model
         schema = replace(
             model.schema,
             missing_values=self.missing_values or model.schema.missing_values,
@@ -188,7 +188,8 @@ class Booster:
 
 def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:
     """Restate penalties that count absolute weights and the library's hessians in our own."""
-    params, factor = dict(settings.params), settings.hessian_factor
+    params = dict(settings.params)
+    factor = settings.hessian_factor
     params["max_step"] = params["max_step"] or 1e300  # neither library caps a step unasked
     weights = np.ones(1) if weight is None else np.asarray(weight, float)
     unit = weights[weights > 0].mean() if (weights > 0).any() else 1.0
@@ -234,9 +235,11 @@ class _Evaluation:
         self._booster, self._sets, self._metrics = booster, sets, metrics
 
     def __call__(self, labels: Floats, predictions: Floats) -> float:
-        results, start = list[Result](), 0
+        results: list[Result] = []
+        start = 0
         for name, rows in self._sets.items():
-            own = slice(start, start := start + len(rows.y))
+            own = slice(start, start + len(rows.y))
+            start = own.stop
             weight = None if rows.weight is None else np.asarray(rows.weight, float)
             targets = Targets(labels[own], weight, group=rows.group)
             results += [
@@ -259,7 +262,8 @@ class _Listener:
         self._booster, self._settings = booster, settings
 
     def __call__(self, progress: ProgressUpdate) -> bool:
-        booster, n_rounds = self._booster, self._settings.params["n_estimators"]
+        booster = self._booster
+        n_rounds = self._settings.params["n_estimators"]
         now = Round(booster, {}, progress.round, 0, n_rounds, booster.results)
         try:
             answers = [callback(now) for callback in self._settings.callbacks]

@@ -175,7 +175,8 @@ class LGBMModel(PeerEstimator):
             sample_weight = by_class if sample_weight is None else by_class * sample_weight
         rows = Rows(X, y, sample_weight, init_score, base.group_ids(group))
         rows, eval_sets = self._encode_classes(rows, eval_sets)
-        rows, as_given = _with_positive_weight(rows, given), rows
+        as_given = rows
+        rows = _with_positive_weight(rows, given)
         settings = self._settings(given, rows, eval_metric)
         if rows is not as_given and settings.start is None:  # LightGBM starts without those weights
             share = np.average(as_given.y, weights=as_given.weight)
@@ -188,8 +189,10 @@ class LGBMModel(PeerEstimator):
         settings.params |= base.column_options(X, positions, *constraints)
         settings.callbacks[:0] = callbacks or ()
         if init_model is not None:
-            settings.params, settings.start = settings.params | base.continuing(init_model), None
-        self.feature_name_, self._has_own_loss = names, callable(given.get("objective"))
+            settings.params = settings.params | base.continuing(init_model)
+            settings.start = None
+        self.feature_name_ = names
+        self._has_own_loss = callable(given.get("objective"))
         return self._boost(settings, rows, eval_sets)
 
     def _settings(self, given: dict[str, Any], rows: Rows, eval_metric: Any) -> Settings:
@@ -206,7 +209,8 @@ class LGBMModel(PeerEstimator):
             if getattr(self, "n_classes_", 0) > 2
             else next(iter(_LOSSES[self._task]))
         )
-        objective, alpha = given.get("objective", usual), given.get("alpha", 0.9)
+        objective = given.get("objective", usual)
+        alpha = given.get("alpha", 0.9)
         name = usual if callable(objective) else _NAMES.get(objective, objective)
         if name not in _LOSSES[self._task]:
             raise unsupported("objective", objective)
@@ -230,10 +234,8 @@ class LGBMModel(PeerEstimator):
         wanted = [*as_list(eval_metric), *as_list(given.get("metric", name))]
         settings.metrics = self._metrics(wanted, given["eval_at"], alpha, callable(objective))
         if given.get("early_stopping_round", 0) > 0:
-            first_only, least = (
-                given.get("first_metric_only", False),
-                given.get("early_stopping_min_delta", 0.0),
-            )
+            first_only = given.get("first_metric_only", False)
+            least = given.get("early_stopping_min_delta", 0.0)
             settings.callbacks.append(
                 early_stopping(given["early_stopping_round"], first_only, False, least)
             )
@@ -284,7 +286,8 @@ class LGBMModel(PeerEstimator):
         leaf: bool,
         contrib: bool,
     ) -> Array:
-        booster, stop = self._fitted(), first + n_rounds if n_rounds and n_rounds > 0 else None
+        booster = self._fitted()
+        stop = first + n_rounds if n_rounds and n_rounds > 0 else None
         if first and (leaf or contrib):
             raise unsupported("start_iteration", f"{first}, with pred_leaf or pred_contrib")
         if leaf:
@@ -308,7 +311,8 @@ class LGBMModel(PeerEstimator):
     @property
     def best_score_(self) -> dict[str, dict[str, float]]:
         """The metrics of the best round, or of the last, by set and name."""
-        booster, scores = self._fitted(), dict[str, dict[str, float]]()
+        booster = self._fitted()
+        scores: dict[str, dict[str, float]] = {}
         for rows, name, value, *_ in booster.best[1] if booster.best else booster.results:
             scores.setdefault(rows, {})[name] = value
         return scores

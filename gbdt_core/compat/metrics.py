@@ -81,7 +81,8 @@ def _mean(
 
 def _of_curve(name: str, targets: Targets, p: Floats) -> tuple[str, float, bool]:
     """Of many classes, take the mean of each against the rest, weighted by its size."""
-    y, weight = targets.labels, targets.weights()
+    y = targets.labels
+    weight = targets.weights()
     pairs = [(p, y)] if p.ndim == 1 else [(each, y == k) for k, each in enumerate(p.T)]
     values = [_CURVES[name](RocCurve.of(s, t * weight, (1 - t) * weight)) or 0.0 for s, t in pairs]
     return (
@@ -93,7 +94,8 @@ def _of_curve(name: str, targets: Targets, p: Floats) -> tuple[str, float, bool]
 
 def _ndcg(name: str, cutoff: int, targets: Targets, scores: Floats) -> tuple[str, float, bool]:
     """As in both libraries, ties keep their order, and a query with no relevant row counts as 1."""
-    y, group = targets.labels, np.asarray(targets.group)
+    y = targets.labels
+    group = np.asarray(targets.group)
 
     def gains(key: Floats) -> Floats:
         order = np.lexsort((-key, group))

@@ -127,7 +127,8 @@ class XGBModel(PeerEstimator):
         if given.get("early_stopping_rounds"):
             settings.callbacks.append(EarlyStopping(given["early_stopping_rounds"], _last))
         if xgb_model is not None:
-            settings.params, settings.start = settings.params | base.continuing(xgb_model), None
+            settings.params = settings.params | base.continuing(xgb_model)
+            settings.start = None
         return self._boost(settings, rows, eval_sets)
 
     def _rows(self, X: Data, y: Data, weight: Data, margin: Data, sizes: Data, qid: Data) -> Rows:
@@ -160,7 +161,8 @@ class XGBModel(PeerEstimator):
         )
 
     def _settings(self, given: dict[str, Any], rows: Rows) -> Settings:
-        losses, n_classes = _LOSSES[self._task], getattr(self, "n_classes_", 0)
+        losses = _LOSSES[self._task]
+        n_classes = getattr(self, "n_classes_", 0)
         objective = given.get("objective", next(iter(losses)))
         if not callable(objective) and objective not in losses:
             raise unsupported("objective", objective)
@@ -177,14 +179,13 @@ class XGBModel(PeerEstimator):
             "max_bins": min(given.get("max_bin", 255), 255),
             "max_step": given.get("max_delta_step") or None,
         }
-        settings, parameter = Settings(params, [], absent=np.nan), 0.0
+        settings = Settings(params, [], absent=np.nan)
+        parameter = 0.0
         if not np.isnan(missing := given.get("missing", np.nan)):
             settings.missing_values = (text_of(missing),)
         if callable(objective):
-            params["loss"], settings.start = (
-                base.weighted_loss(objective, rows),
-                0.5 * (self._task == "regression"),
-            )
+            params["loss"] = base.weighted_loss(objective, rows)
+            settings.start = 0.5 if self._task == "regression" else 0.0
         elif n_classes > 2:
             settings.hessian_factor = 2 * (n_classes - 1) / n_classes
         elif self._task == "ranking":
@@ -201,16 +202,7 @@ class XGBModel(PeerEstimator):
         elif metric == "mphe":
             params["loss"] = partial(_pseudo_huber, parameter := given.get("huber_slope", 1.0))
         if (mean := given.get("base_score")) is not None:
-            is_logged, odds = loss in ("poisson", "gamma", "tweedie"), n_classes == 2
-            settings.start = (
-                0.0
-                if n_classes > 2
-                else math.log(mean / (1 - mean))
-                if odds
-                else math.log(mean)
-                if is_logged
-                else mean
-            )
+            settings.start = _raw_score(mean, loss, n_classes)
         wanted = as_list(given["eval_metric"]) or ["mlogloss" if n_classes > 2 else metric]
         settings.metrics = [
             partial(_own_metric, m) if callable(m) else find_metric(m, parameter) for m in wanted
@@ -246,11 +238,10 @@ class XGBModel(PeerEstimator):
 
     def _raw(self, X: Data, margin: Data, rounds: tuple[int, int] | None) -> Floats:
         """A margin takes the place of the base value, which later rounds alone have too."""
-        booster, (first, stop) = self._fitted(), rounds or (0, 0)
-        raw, start = (
-            booster.raw(self._features(X), first, stop or None),
-            booster.estimator._model.forest.base,
-        )
+        booster = self._fitted()
+        first, stop = rounds or (0, 0)
+        raw = booster.raw(self._features(X), first, stop or None)
+        start = booster.estimator._model.forest.base
         trees = raw if first else raw - start
         return np.asarray(trees + (start if margin is None else np.reshape(margin, (len(raw), -1))))
 
@@ -350,3 +341,12 @@ def _own_metric(
 def _pseudo_huber(slope: float, y: Floats, raw: Floats) -> tuple[Floats, Floats]:
     root = np.sqrt(1 + ((raw - y) / slope) ** 2)
     return (raw - y) / root, 1 / root**3
+
+
+def _raw_score(mean: float, loss: Any, n_classes: int) -> float:
+    """Return the raw score at which a model of this loss predicts `mean`."""
+    if n_classes > 2:
+        return 0.0
+    if n_classes == 2:
+        return math.log(mean / (1 - mean))
+    return math.log(mean) if loss in ("poisson", "gamma", "tweedie") else mean
