@@ -1,96 +1,141 @@
-"""The plots of a report, as SVG inside HTML."""
+"""Lay out the plots of a report. The templates draw them as SVG.
 
-from collections.abc import Mapping
-from html import escape
-from typing import Any
+Positions are in SVG's units, in which y grows downwards.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.rounding import rounded_outwards
 
-_WIDTH, _HEIGHT, _LEFT, _BOTTOM = 420, 240, 60, 36
-_COLOURS = ("#2b62b0", "#c2571a")
+WIDTH = 420
+_LARGEST_VALUE = 1e300  # the distance between greater ones could overflow
+
+# A line plot, and the edges of the area within its axes.
+_HEIGHT = 240
+_LEFT, _RIGHT = 60, 390
+_TOP, _BOTTOM = 10, 204
+_MAX_POINTS = 1_000  # of one curve
+_LEGEND_SPACING = 120
+
+# A bar plot has names to the left of its bars, and values to their right.
+_BARS_LEFT, _BARS_RIGHT = 150, 360
+_ROW_HEIGHT = 18
 
 
-def as_html(value: Any, most: int = 2_000) -> str:
-    """Return any value as escaped text of bounded length."""
-    return escape(_shortened(_as_text(value), most))
+class Label(NamedTuple):
+    """A value that is written at a position."""
+
+    x: float
+    y: float
+    value: object
+    anchor: Literal["start", "middle", "end"]
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "; ".join(f"{key}: {_as_text(each)}" for key, each in value.items())
-    if isinstance(value, list | tuple):
-        return ", ".join(f"({_as_text(e)})" if isinstance(e, list) else _as_text(e) for e in value)
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-    return "–" if value is None else str(value).encode(errors="replace").decode()
+class Curve(NamedTuple):
+    """Some values to be plotted. Points that lack a finite x or y are left out."""
+
+    x: Sequence[float | None]
+    y: Sequence[float | None]
 
 
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+class PlacedCurve(NamedTuple):
+    """The positions of a curve's points, and its entry in the legend."""
+
+    points: list[list[float]]  # [point, (x, y)]
+    legend: Label
 
 
-def lines(title: str, curves: Mapping[str, tuple[Any, Any]], as_points: bool = False) -> str:
-    """Return a figure of at most two curves, each given as its x and its y."""
-    arrays = [np.array([list(x), list(y)], float) for x, y in curves.values()]
-    arrays = [
-        each[:, np.isfinite(each).all(axis=0)][:, :: each.shape[1] // 1000 + 1] for each in arrays
-    ]
-    if not (every := np.hstack(arrays)).size:
-        return ""
-    ranges = [rounded_outwards(axis.min(), axis.max()) for axis in every]
-    low, high = np.transpose(ranges)
-    size, floor = np.array([_WIDTH - _LEFT - 30, _BOTTOM + 10 - _HEIGHT]), _HEIGHT - _BOTTOM
-    shapes = [f'<path d="M{_LEFT} 10V{floor}H{_WIDTH - 30}" fill="none" stroke="#889"/>']
+@dataclass(frozen=True)
+class LinePlot:
+    """One or two curves, drawn as lines or as separate points."""
+
+    template: ClassVar[str] = "line_plot.html"
+    height: ClassVar[int] = _HEIGHT
+    axes: ClassVar[str] = f"M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}"  # as an SVG path
+
+    title: str
+    ticks: list[Label]
+    curves: list[PlacedCurve]
+    as_points: bool
+
+
+class Bar(NamedTuple):
+    """One bar, with its name and its value."""
+
+    x: float
+    y: float
+    width: float
+    name: Label
+    value: Label
+
+
+@dataclass(frozen=True)
+class BarPlot:
+    """Horizontal bars, one below the other."""
+
+    template: ClassVar[str] = "bar_plot.html"
+
+    title: str
+    height: int
+    bars: list[Bar]
+
+
+def line_plot(title: str, curves: Mapping[str, Curve], as_points: bool = False) -> LinePlot:
+    """Lay out named curves on common axes. Without any point, the plot is not drawn."""
+    points = {name: _points_to_draw(curve) for name, curve in curves.items()}
+    if not any(len(each) for each in points.values()):
+        return LinePlot(title, [], [], as_points)
+
+    # The ends of the axes are rounded, so that they give away no training row's value.
+    all_points = np.vstack(list(points.values()))
+    low, high = np.transpose([rounded_outwards(axis.min(), axis.max()) for axis in all_points.T])
+    span = np.where(high > low, high - low, 1)
+    origin = np.array([_LEFT, _BOTTOM])
+    size = np.array([_RIGHT - _LEFT, _TOP - _BOTTOM])
+
+    ticks = []
     for share in (0.0, 0.5, 1.0):
-        (x, y), (across, up) = (low + share * (high - low)).tolist(), share * size
-        shapes.append(
-            _label(_LEFT + across, floor + 14, x, "middle")
-            + _label(_LEFT - 4, floor + up + 4, y, "end")
-        )
-    for k, (name, curve) in enumerate(zip(curves, arrays, strict=True)):
-        places = (curve.T - low) / np.where(high > low, high - low, 1) * size + [_LEFT, floor]
-        path = "".join(
-            f"{'M' if as_points or not i else 'L'}{x:.1f} {y:.1f}{'h0' * as_points}"
-            for i, (x, y) in enumerate(places)
-        )
-        style = (
-            f'stroke="{_COLOURS[k]}" stroke-width="{4 if as_points else 2}" stroke-linecap="round"'
-        )
-        shapes.append(f'<path d="{path}" fill="none" {style} opacity="{0.5 if as_points else 1}"/>')
-        shapes.append(
-            f'<g fill="{_COLOURS[k]}">{_label(_LEFT + 120 * k, _HEIGHT - 4, name, "start")}</g>'
-        )
-    return _figure(title, _HEIGHT, shapes)
+        x_value, y_value = (low + share * (high - low)).tolist()
+        x, y = origin + share * size
+        ticks.append(Label(x, _BOTTOM + 14, x_value, "middle"))
+        ticks.append(Label(_LEFT - 4, y + 4, y_value, "end"))
+
+    placed = []
+    for k, (name, values) in enumerate(points.items()):
+        positions = origin + (values - low) / span * size
+        legend = Label(_LEFT + _LEGEND_SPACING * k, _HEIGHT - 4, name, "start")
+        placed.append(PlacedCurve(positions.tolist(), legend))
+    return LinePlot(title, ticks, placed, as_points)
 
 
-def bars(title: str, values: Mapping[Any, float]) -> str:
-    """Return a figure with one labelled bar for each value."""
-    low, high = min([0, *values.values()]), max([0, *values.values()])
-    scale, shapes = (_WIDTH - 210) / ((high - low) or 1), []
-    for k, (name, value) in enumerate(values.items()):
-        start, y = 150 + (min(value, 0) - low) * scale, 18 * k + 13
-        bar = (
-            f'<rect x="{start:.1f}" y="{y - 10}" width="{abs(value) * scale:.1f}" height="12" '
-            f'fill="{_COLOURS[0]}"/>'
-        )
-        shapes += [
-            _label(146, y, name, "end"),
-            bar,
-            _label(start + abs(value) * scale + 4, y, value, "start"),
-        ]
-    return _figure(title, 18 * len(values) + 4, shapes)
+def _points_to_draw(curve: Curve) -> Floats:
+    """Return a curve's finite points [point, (x, y)], thinned out if there are many."""
+    points = np.array([curve.x, curve.y], float).T
+    is_finite = (np.abs(points) < _LARGEST_VALUE).all(axis=1)
+    stride = len(points) // _MAX_POINTS + 1
+    drawn: Floats = points[is_finite][::stride]
+    return drawn
 
 
-def _label(x: float, y: float, text: Any, anchor: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{as_html(text, 24)}</text>'
-
-
-def _figure(title: str, height: int, shapes: list[str]) -> str:
-    caption = as_html(title, 200)
-    svg = (
-        f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" '
-        f'aria-label="{caption}">{"".join(shapes)}</svg>'
-    )
-    return f"<figure><figcaption>{caption}</figcaption>{svg}</figure>"
+def bar_plot(title: str, values: Mapping[Any, float | None]) -> BarPlot:
+    """Lay out one bar for each named value. One that is not finite gets a bar of no length."""
+    lengths = [value if value and math.isfinite(value) else 0.0 for value in values.values()]
+    low = min([0, *lengths])
+    high = max([0, *lengths])
+    scale = (_BARS_RIGHT - _BARS_LEFT) / ((high - low) or 1)
+    bars = []
+    for k, (name, length) in enumerate(zip(values, lengths, strict=True)):
+        x = _BARS_LEFT + (min(length, 0) - low) * scale
+        width = abs(length) * scale
+        top = _ROW_HEIGHT * k + 3
+        baseline = top + 10
+        name_label = Label(_BARS_LEFT - 4, baseline, name, "end")
+        value_label = Label(x + width + 4, baseline, values[name], "start")
+        bars.append(Bar(x, top, width, name_label, value_label))
+    return BarPlot(title, _ROW_HEIGHT * len(bars) + 4, bars)

@@ -1,0 +1,57 @@
+"""The sections of a report that show how each column moves a model's predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from app.report.elements import Element
+from app.report.plots import Curve, bar_plot, line_plot
+from gbdt_core.model import Model
+from gbdt_core.model.explain import effects
+from gbdt_core.model.sharing import nameable_levels
+
+_MAX_BARS = 20
+_MAX_DEPENDENCE_PLOTS = 6
+
+
+def importance(ranked_columns: list[dict[str, Any]]) -> list[Element]:
+    """Plot the most important columns, given the rows of the core's `importance`."""
+    top = ranked_columns[:_MAX_BARS]
+    if top and top[0]["mean_abs_shap"] is not None:
+        shap = {row["feature"]: row["mean_abs_shap"] for row in top}
+        return [bar_plot("Mean absolute SHAP value", shap)]
+    return [bar_plot("Share of the gain", {row["feature"]: row["gain_share"] for row in top})]
+
+
+def dependence(model: Model, ranked_columns: list[dict[str, Any]]) -> list[Element]:
+    """Plot the mean prediction against each of the most important columns that allow it."""
+    columns = model.schema.columns
+    position_of = {column.name: position for position, column in enumerate(columns)}
+    ranked = [position_of[row["feature"]] for row in ranked_columns]
+    plottable = [
+        position
+        for position in ranked
+        if columns[position].type != "text" and not effects.needs_background(model, position)
+    ]
+    return [_dependence_plot(model, position) for position in plottable[:_MAX_DEPENDENCE_PLOTS]]
+
+
+def _dependence_plot(model: Model, position: int) -> Element:
+    column = model.schema.columns[position]
+    curve = effects.dependence(model, column.name, _MAX_BARS)
+    means = np.asarray(curve["predictions"])
+    title = f"Mean prediction by {column.name}"
+    if means.ndim > 1:
+        means = means[:, -1]
+        title = f"{title}, for {model.objective.output_names[-1]}"
+    points = dict(zip(curve["grid"], means.tolist(), strict=True))
+    if column.type == "number":
+        points.pop(None, None)  # a missing value has no place on the axis
+        return line_plot(title, {"": Curve(list(points), list(points.values()))})
+    if column.type == "datetime":  # the day is shown without its time
+        return bar_plot(title, {date and date[:10]: mean for date, mean in points.items()})
+    nameable = nameable_levels(model, position)
+    shown = {level: mean for level, mean in points.items() if level is None or level in nameable}
+    if len(shown) < len(points):
+        title += ", without rare levels and identifiers"
+    return bar_plot(title, shown)
