@@ -59,7 +59,7 @@ class Transform(ABC):
     part: str | None = None  # the calendar part that a tree's split reports
 
     @abstractmethod
-    def transform(self, columns: Floats) -> Floats:
+    def transform(self, cells: Floats) -> Floats:
         """Return the input [row], given its sources' cells [source, row]. NaN is missing."""
 
     def transform_texts(self, cells: Floats, texts: Texts) -> Floats:
@@ -83,10 +83,10 @@ class Transform(ABC):
         """Return each source's share [source] of the gain of a split on this input."""
         return np.full(len(self.sources), 1 / len(self.sources))
 
-    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+    def share_effects(self, effects: Floats, cells: Floats, main_effect: MainEffect) -> Floats:
         """Divide the input's SHAP values [output, row] among its sources [source, output, row].
 
-        `columns` [source, row] are the cells of the rows that are explained.
+        `cells` [source, row] are those of the rows that are explained.
         """
         return self.shares()[:, None, None] * effects
 

@@ -47,8 +47,9 @@ class CalendarPart(Transform):
         self.zone = zone
         self._code = self.kinds.index(part)
 
-    def transform(self, columns: Floats) -> Floats:
-        return self._parts_of(columns[0] if self.zone is None else to_local(columns[0], self.zone))
+    def transform(self, cells: Floats) -> Floats:
+        local_times = cells[0] if self.zone is None else to_local(cells[0], self.zone)
+        return self._parts_of(local_times)
 
     def _parts_of(self, local_times: Floats) -> Floats:
         parts = np.empty(len(local_times))
@@ -66,7 +67,9 @@ class CalendarPart(Transform):
         first = math.ceil(max(-1, min(threshold, 367)))
         if self.part == "weekday" and 0 <= first < 7:
             return _WEEKDAYS[first]
-        return _MONTHS[first - 1] if self.part == "month" and 1 <= first <= 12 else str(first)
+        if self.part == "month" and 1 <= first <= 12:
+            return _MONTHS[first - 1]
+        return str(first)
 
     def to_stored(self) -> dict[str, Any]:
         return dict(_StoredPart(source=self.sources[0], kind=self.part, zone=self.zone))
@@ -107,7 +110,8 @@ def fit_calendar_parts(rows: TrainingRows) -> Iterator[Fitted]:
     for position, column in enumerate(schema.columns):
         if column.type == "datetime" and not rows.monotone[position]:
             zone = schema.date_style(column.name).calendar_zone
-            yield from ((CalendarPart(position, part, zone), None) for part in CalendarPart.kinds)
+            for part in CalendarPart.kinds:
+                yield CalendarPart(position, part, zone), None
 
 
 @kernel
@@ -119,11 +123,12 @@ def _calendar_parts(part: int, seconds: Floats, out: Floats) -> None:
 
 @kernel
 def _calendar_part(part: int, seconds: int) -> int:
+    """Return one part of a local time, which is given in seconds since 1970."""
     days = seconds // 86_400
     if part == HOUR:
         return seconds % 86_400 // 3_600
     if part == WEEKDAY:
-        return (days + 3) % 7
+        return (days + 3) % 7  # 1 January 1970 was a Thursday
     # Count from 1 March 2000. A leap day then ends its year, its 4 years and its 400 years.
     days = (days - 11_017) % 146_097
     century = min(days // 36_524, 3)
@@ -136,6 +141,7 @@ def _calendar_part(part: int, seconds: int) -> int:
         return days - (153 * months + 2) // 5 + 1
     if part == MONTH:
         return (months + 2) % 12 + 1
-    if months >= 10:
+    if months >= 10:  # January or February
         return days - 305
-    return days + (61 if year == 0 and (olympiad > 0 or century == 0) else 60)
+    follows_leap_day = year == 0 and (olympiad > 0 or century == 0)
+    return days + (61 if follows_leap_day else 60)

@@ -20,15 +20,16 @@ class Identity(Transform):
     is_identity = True
 
     def __init__(self, source: int, n_levels: int | None = None) -> None:
-        self.sources, self.n_levels = (source,), n_levels
+        self.sources = (source,)
+        self.n_levels = n_levels
 
-    def transform(self, columns: Floats) -> Floats:
-        return np.asarray(columns[0])
+    def transform(self, cells: Floats) -> Floats:
+        return np.asarray(cells[0])
 
     def fits(self, *columns: Column) -> bool:
-        return self.n_levels is None or (
-            columns[0].type == "category" and self.n_levels == len(columns[0].levels)
-        )
+        if self.n_levels is None:
+            return True
+        return columns[0].type == "category" and self.n_levels == len(columns[0].levels)
 
     def to_stored(self) -> dict[str, Any]:
         kind = "value" if self.n_levels is None else "category"

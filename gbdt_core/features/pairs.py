@@ -15,7 +15,12 @@ from gbdt_core.features.base import Count, Fitted, MainEffect, TrainingRows, Tra
 from gbdt_core.features.pooling import MOST_BANDS, band_means
 
 _MOST_PAIRS = 5
-_SIGNS, _OPERATORS = "-*/", ("Sub", "Mul", "Div")
+_MOST_CONSIDERED = 8 * _MOST_PAIRS  # of the pairs that gained most
+_SAMPLE_ROWS = 2000
+# These three are in the order of `Pair.kinds`.
+_DIFFERENCE, _PRODUCT, _RATIO = range(3)
+_SIGNS = "-*/"
+_OPERATORS = ("Sub", "Mul", "Div")
 # An operand counts as missing beyond this size, and as zero below its inverse. No result then
 # overflows or underflows, which PostgreSQL would refuse.
 _LARGEST = 1e150
@@ -31,15 +36,17 @@ class Pair(Transform):
     kinds = ("difference", "product", "ratio")
 
     def __init__(self, first: int, second: int, kind: str, typical: Floats | None = None) -> None:
-        self.sources, self.label, self._code = (first, second), kind, self.kinds.index(kind)
+        self.sources = (first, second)
+        self.label = kind
+        self._code = self.kinds.index(kind)
         self.typical = typical
 
-    def transform(self, columns: Floats) -> Floats:
-        values = np.empty(columns.shape[1])
-        _combine(self._code, columns, values)
+    def transform(self, cells: Floats) -> Floats:
+        values = np.empty(cells.shape[1])
+        _combine(self._code, cells, values)
         return values
 
-    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+    def share_effects(self, effects: Floats, cells: Floats, main_effect: MainEffect) -> Floats:
         """Divide the effects by the Shapley values of a game that the two columns play.
 
         Those differ by the mean score if only the first is known, less that if only the second is.
@@ -47,7 +54,7 @@ class Pair(Transform):
         """
         lead = np.zeros_like(effects)
         if self.typical is not None:
-            first, second = columns
+            first, second = cells
             for typical_first, typical_second in self.typical.T:
                 first_known = np.array([first, np.full_like(second, typical_second)])
                 second_known = np.array([np.full_like(first, typical_first), second])
@@ -108,23 +115,29 @@ def fit_pairs(rows: TrainingRows) -> Iterator[Fitted]:
 
     A difference needs columns of like spread, and a ratio a divisor that keeps its sign.
     """
-    columns, sample = rows.data.schema.columns, rows.data.values[:: len(rows.data) // 2000 + 1]
+    columns = rows.data.schema.columns
+    sample = rows.data.values[:: len(rows.data) // _SAMPLE_ROWS + 1]
 
-    def known(j: int) -> Floats:
+    def numbers(j: int) -> Floats:
+        """Return a column's cells in the sample, without those that count as missing."""
         return np.asarray(sample[np.abs(sample[:, j]) < _LARGEST, j])
 
     def suits(j: int) -> bool:
-        return columns[j].type == "number" and not rows.monotone[j] and len(np.unique(known(j))) > 2
+        if columns[j].type != "number" or rows.monotone[j]:
+            return False
+        return len(np.unique(numbers(j))) > 2
 
-    ranked = sorted((pair for pair in rows.gains if len(pair) == 2), key=lambda p: -rows.gains[p])
-    for a, b in [pair for pair in ranked[: 8 * _MOST_PAIRS] if all(map(suits, pair))][:_MOST_PAIRS]:
+    pairs = [sources for sources in rows.gains if len(sources) == 2]
+    pairs.sort(key=lambda sources: -rows.gains[sources])
+    suitable = [sources for sources in pairs[:_MOST_CONSIDERED] if all(map(suits, sources))]
+    for a, b in suitable[:_MOST_PAIRS]:
         offered = []
-        if known(a).std() < 4 * known(b).std() < 16 * known(a).std():
+        if numbers(a).std() < 4 * numbers(b).std() < 16 * numbers(a).std():
             offered.append(Pair(a, b, "difference"))
         offered.append(Pair(a, b, "product"))
-        if (known(b) > 0).all():
+        if (numbers(b) > 0).all():
             offered.append(Pair(a, b, "ratio"))
-        elif (known(a) > 0).all():
+        elif (numbers(a) > 0).all():
             offered.append(Pair(b, a, "ratio"))
         for pair in offered:
             yield pair.with_typical(sample.T[list(pair.sources)]), None
@@ -141,12 +154,19 @@ def _typical_values(sample: Floats) -> Floats | None:
 
 
 @kernel
-def _combine(code: int, columns: Floats, out: Floats) -> None:
+def _combine(code: int, cells: Floats, out: Floats) -> None:
     for i in range(len(out)):
-        a, b = _operand(columns[0, i]), _operand(columns[1, i])
-        out[i] = a - b if code == 0 else a * b if code == 1 else a / b if b else np.nan
+        a, b = _operand(cells[0, i]), _operand(cells[1, i])
+        if code == _DIFFERENCE:
+            out[i] = a - b
+        elif code == _PRODUCT:
+            out[i] = a * b
+        else:
+            out[i] = a / b if b else np.nan
 
 
 @kernel
 def _operand(x: float) -> float:
-    return 0.0 if abs(x) < 1 / _LARGEST else x if abs(x) < _LARGEST else np.nan
+    if abs(x) < 1 / _LARGEST:
+        return 0.0
+    return x if abs(x) < _LARGEST else np.nan

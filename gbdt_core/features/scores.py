@@ -1,4 +1,4 @@
-"""Smooth functions of many columns as inputs: a linear score, and a kernel score.
+"""Smooth functions of many columns as inputs: a linear score, and a radial basis score.
 
 Both read *terms*. A term is a number column or the indicator of one level, kept within bounds,
 centred and scaled. A missing value is at the centre, and so is 0.
@@ -16,18 +16,22 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.data import Column
 from gbdt_core.features.base import Count, MainEffect, Transform
 
-# The columns of a matrix of terms. `SOURCE` counts among a score's sources; `LEVEL` is -1 for none.
+# The fields of a term. `SOURCE` counts among a score's sources; `LEVEL` is -1 for none.
 SOURCE, LEVEL, LOW, HIGH, CENTRE, SCALE = range(6)
+N_TERM_FIELDS = 6
 _TINY = 1e-100  # a smaller term counts as zero, since PostgreSQL refuses to underflow
 
 
 class Score(Transform):
-    """A function of `terms` [term, 6] with some `weights`, learnt for one output."""
+    """A function of `terms` [term, field] with some `weights`, learnt for one output."""
 
     def __init__(
         self, sources: tuple[int, ...], terms: Floats, weights: Floats, output: int
     ) -> None:
-        self.sources, self.terms, self.weights, self.output = sources, terms, weights, output
+        self.sources = sources
+        self.terms = terms
+        self.weights = weights
+        self.output = output
 
     @property
     def needed_sources(self) -> tuple[int, ...]:
@@ -48,11 +52,13 @@ class Score(Transform):
         return {"kind": self.label, "sources": list(self.sources), "output": self.output, **arrays}
 
     def _by_source(self, by_term: Floats) -> Floats:
+        """Add up some numbers [term, ...] into [source, ...]."""
         sums = np.zeros((len(self.sources), *by_term.shape[1:]))
         np.add.at(sums, self.terms[:, SOURCE].astype(np.int64), by_term)
         return sums
 
     def _as_shares(self, sizes: Floats) -> Floats:
+        """Return each source's share [source] of some sizes [term]."""
         by_source = self._by_source(sizes) + _TINY
         return np.asarray(by_source / by_source.sum())
 
@@ -61,9 +67,8 @@ class Score(Transform):
         cells = graph.add("Concat", *columns, axis=1)
         cells = graph.add("Gather", cells, source.astype(np.int64), axis=1)
         is_level = graph.add("Cast", graph.add("Equal", cells, level), to=DOUBLE)
-        x = graph.add(
-            "Min", graph.add("Max", graph.add("Where", level < 0, cells, is_level), low), high
-        )
+        x = graph.add("Where", level < 0, cells, is_level)
+        x = graph.add("Min", graph.add("Max", x, low), high)
         x = graph.add("Mul", graph.add("Sub", x, centre), scale)
         return graph.add("Where", graph.add("Equal", cells, cells), x, 0.0)
 
@@ -76,7 +81,8 @@ class Score(Transform):
                 x = f"CASE WHEN {cell} = {level:.0f} THEN 1 WHEN {cell} IS NOT NULL THEN 0 END"
             x = query.let(f"{x} - {query.number(centre)}")
             is_large = f"abs({x}) > {query.number(_TINY / scale)}"
-            scaled, zero = f"{x} * {query.number(scale)}", query.number(0.0)
+            scaled = f"{x} * {query.number(scale)}"
+            zero = query.number(0.0)
             names.append(query.let(f"CASE WHEN {is_large} THEN {scaled} ELSE {zero} END"))
         return names
 
@@ -84,20 +90,22 @@ class Score(Transform):
 class LinearScore(Score):
     """The sum of the terms, each times its weight [term]."""
 
-    kinds, label = ("linear",), "linear"
+    kinds = ("linear",)
+    label = "linear"
 
-    def transform(self, columns: Floats) -> Floats:
-        scores = np.zeros(columns.shape[1])
-        _add_linear(self.terms, self.weights, columns, scores)
+    def transform(self, cells: Floats) -> Floats:
+        scores = np.zeros(cells.shape[1])
+        _add_linear(self.terms, self.weights, cells, scores)
         return scores
 
-    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+    def share_effects(self, effects: Floats, cells: Floats, main_effect: MainEffect) -> Floats:
         """Give each source its part times the local slope, and share the rest by the parts' sizes.
 
         The slope is damped where the parts cancel, since it would be huge there.
         """
-        parts = self._by_source(self.weights[:, None] * term_values(self.terms, columns))
-        total, size = parts.sum(axis=0), np.abs(parts).sum(axis=0)
+        parts = self._by_source(self.weights[:, None] * term_values(self.terms, cells))
+        total = parts.sum(axis=0)
+        size = np.abs(parts).sum(axis=0)
         is_centre = size < _TINY
         size[is_centre] = 1.0
         slope = total / (total**2 + (size / 4) ** 2)
@@ -122,31 +130,34 @@ class LinearScore(Score):
         return query.sum([f"{term} * {query.number(weight)}" for term, weight in pairs])
 
 
-class KernelScore(Score):
+class RadialScore(Score):
     """A sum of bumps, each 1 / (1 + squared distance)² around a centre, times its weight.
 
-    `centres` [centre, term] are means of similar training rows. This is the rational quadratic
-    kernel, which takes only arithmetic, so that every export computes it alike.
+    `centres` [centre, term] are means of similar training rows. This radial basis function, the
+    rational quadratic, takes only arithmetic, so every export computes it alike. Stored models and
+    the manual call this input a kernel score.
     """
 
-    kinds, label = ("kernel",), "kernel"
+    kinds = ("kernel",)
+    label = "kernel"
 
     def __init__(
         self, sources: tuple[int, ...], terms: Floats, weights: Floats, output: int, centres: Floats
     ) -> None:
         super().__init__(sources, terms, weights, output)
-        self.centres, self._by_term = centres, np.ascontiguousarray(centres.T)
+        self.centres = centres
+        self._by_term = np.ascontiguousarray(centres.T)
 
-    def transform(self, columns: Floats) -> Floats:
-        return self._score(term_values(self.terms, columns))
+    def transform(self, cells: Floats) -> Floats:
+        return self._score(term_values(self.terms, cells))
 
-    def share_effects(self, effects: Floats, columns: Floats, main_effect: MainEffect) -> Floats:
+    def share_effects(self, effects: Floats, cells: Floats, main_effect: MainEffect) -> Floats:
         """Give each source what knowing it adds to the mean score, and share the rest by size.
 
         An unknown term lies one standard deviation above or below its mean among the centres. The
         mean itself would not do, since a bump there is far higher than it is on average.
         """
-        terms = term_values(self.terms, columns)
+        terms = term_values(self.terms, cells)
         means, deviations = self.centres.mean(axis=0), self.centres.std(axis=0)
         by_term = np.tile(main_effect(self._score(terms)), (len(terms), 1, 1))
         for k in range(len(terms)):
@@ -183,7 +194,8 @@ class KernelScore(Score):
         return graph.add("MatMul", bumps, self.weights[:, None])
 
     def to_sql(self, query: Query, *columns: str) -> str:
-        terms, bumps = self._sql_terms(query, columns), []
+        terms = self._sql_terms(query, columns)
+        bumps = []
         length = query.sum([f"{term} * {term}" for term in terms])
         for centre, weight in zip(self.centres, self.weights.tolist(), strict=True):
             products = (f"{x} * {query.number(-2 * c)}" for x, c in zip(terms, centre, strict=True))
@@ -205,8 +217,9 @@ class _StoredScore(BaseModel):
     centres: StoredMatrix | None = None
 
     def check(self, n_weights: int) -> None:
+        """Raise a ValueError unless the terms are safe to compute and have so many weights."""
         terms = self.terms
-        if terms.shape[1] != 6 or len(self.weights) != n_weights or not n_weights:
+        if terms.shape[1] != N_TERM_FIELDS or len(self.weights) != n_weights or not n_weights:
             raise ValueError("a score's weights do not match its terms")
         has_sources = np.isin(terms[:, SOURCE], range(len(self.sources))).all()
         is_sound = _is_modest(terms) and _is_modest(self.weights) and (terms[:, SCALE] > 0).all()
@@ -215,13 +228,14 @@ class _StoredScore(BaseModel):
 
 
 def _is_modest(numbers: Floats) -> bool:
+    """Say whether all the numbers are so small that their products cannot overflow."""
     return bool((np.abs(numbers) < 1e120).all())
 
 
-def term_values(terms: Floats, columns: Floats) -> Floats:
+def term_values(terms: Floats, cells: Floats) -> Floats:
     """Return the values [term, row] of `terms`, given their sources' cells [source, row]."""
-    values = np.empty((len(terms), columns.shape[1]))
-    _fill_terms(terms, columns, values)
+    values = np.empty((len(terms), cells.shape[1]))
+    _fill_terms(terms, cells, values)
     return values
 
 
@@ -234,25 +248,26 @@ def bump_values(terms: Floats, centres: Floats) -> Floats:
 
 @kernel
 def _term(term: Floats, cell: float) -> float:
+    """Return the value of one term, given its source's cell."""
     x = cell if term[LEVEL] < 0 else 1.0 * (cell == term[LEVEL])
     value: float = (min(max(x, term[LOW]), term[HIGH]) - term[CENTRE]) * term[SCALE]
     return 0.0 if np.isnan(cell) else value
 
 
 @kernel
-def _fill_terms(terms: Floats, columns: Floats, values: Floats) -> None:
+def _fill_terms(terms: Floats, cells: Floats, values: Floats) -> None:
     for k in range(len(terms)):
-        cells = columns[int(terms[k, SOURCE])]
-        for i in range(len(cells)):
-            values[k, i] = _term(terms[k], cells[i])
+        source = cells[int(terms[k, SOURCE])]
+        for i in range(len(source)):
+            values[k, i] = _term(terms[k], source[i])
 
 
 @kernel
-def _add_linear(terms: Floats, weights: Floats, columns: Floats, scores: Floats) -> None:
+def _add_linear(terms: Floats, weights: Floats, cells: Floats, scores: Floats) -> None:
     for k in range(len(terms)):
-        cells = columns[int(terms[k, SOURCE])]
-        for i in range(len(cells)):
-            scores[i] += weights[k] * _term(terms[k], cells[i])
+        source = cells[int(terms[k, SOURCE])]
+        for i in range(len(source)):
+            scores[i] += weights[k] * _term(terms[k], source[i])
 
 
 @kernel
@@ -261,7 +276,8 @@ def _bumps_of_row(terms: Floats, row: int, centres: Floats, bumps: Floats) -> No
     for c in range(len(bumps)):
         bumps[c] = 1.0
     for k in range(len(terms)):
-        x, along = terms[k, row], centres[k]
+        x = terms[k, row]
+        along = centres[k]
         for c in range(len(bumps)):
             bumps[c] += (x - along[c]) ** 2
     for c in range(len(bumps)):

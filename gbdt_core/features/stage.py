@@ -1,8 +1,4 @@
-"""All of a model's transforms together. Training, prediction and explanation go through here.
-
-A *column* is one of the user's columns, as the schema encodes it. An *input* is what the trees
-split on: the result of one transform.
-"""
+"""All of a model's transforms together. Training, prediction and explanation go through here."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
@@ -17,7 +13,7 @@ from gbdt_core.features.base import Fitted, TrainingRows, Transform
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.pairs import Pair
-from gbdt_core.features.scores import KernelScore, LinearScore
+from gbdt_core.features.scores import LinearScore, RadialScore
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.features.words import WordScore
 
@@ -28,7 +24,7 @@ TRANSFORMS: list[type[Transform]] = [
     WordScore,
     Pair,
     LinearScore,
-    KernelScore,
+    RadialScore,
 ]
 
 Fitter = Callable[[TrainingRows], Iterable[Fitted]]

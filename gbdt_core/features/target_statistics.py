@@ -23,18 +23,20 @@ class LevelLookup(Transform):
     kinds = ("lookup",)
 
     def __init__(self, source: int, lookup: Floats) -> None:
-        self.sources, self.lookup = (source,), lookup
+        self.sources = (source,)
+        self.lookup = lookup
 
-    def transform(self, columns: Floats) -> Floats:
-        values = np.empty(len(columns[0]))
-        _look_up(self.lookup, columns[0], values)
+    def transform(self, cells: Floats) -> Floats:
+        values = np.empty(len(cells[0]))
+        _look_up(self.lookup, cells[0], values)
         return values
 
     def fits(self, *columns: Column) -> bool:
         return columns[0].type == "category" and len(self.lookup) == len(columns[0].levels) + 1
 
     def to_stored(self) -> dict[str, Any]:
-        [source], n_levels = self.sources, len(self.lookup) - 1
+        [source] = self.sources
+        n_levels = len(self.lookup) - 1
         entry = StoredInput(source=source, kind="lookup", n_levels=n_levels, lookup=self.lookup)
         return dict(entry)
 
@@ -52,9 +54,11 @@ def fit_target_statistics(rows: TrainingRows) -> Iterator[Fitted]:
     A level's statistic is its Newton step from the base value, so one formula serves every loss.
     A rare level's would give its rows' targets away, so it is pooled with others.
     """
-    data, columns = rows.data, rows.data.schema.columns
+    data = rows.data
     categories = {
-        j: len(c.levels) for j, c in enumerate(columns) if c.levels and not rows.monotone[j]
+        j: len(column.levels)
+        for j, column in enumerate(data.schema.columns)
+        if column.levels and not rows.monotone[j]
     }
     if not categories:
         return
@@ -88,18 +92,23 @@ def _statistics(
     if n_levels <= 2:
         yield np.append(np.arange(n_levels), np.nan), None
         return
-    cells = folds * (n_levels + 1) + codes
+    bins = folds * (n_levels + 1) + codes
     counts = np.bincount(codes, minlength=n_levels + 1)
+
+    def sums_of(by_row: Floats) -> Floats:
+        """Return the sums [fold, level] of some numbers [row]."""
+        return np.bincount(bins, by_row, INNER_FOLDS * (n_levels + 1)).reshape(INNER_FOLDS, -1)
+
     for gradients, hessians in by_output:
-        g, h = (
-            np.bincount(cells, part, INNER_FOLDS * (n_levels + 1)).reshape(INNER_FOLDS, -1)
-            for part in (gradients, hessians)
-        )
-        all_g, all_h = g.sum(axis=0), h.sum(axis=0)
-        prior = _prior(all_g, all_h, gradients, hessians)
-        others = (g - all_g) / (all_h - h + prior)
-        lookup = pool_rare_levels(-all_g / (all_h + prior), counts)
-        yield lookup, others.ravel()[cells] if n_levels > MANY_LEVELS else None
+        fold_g, fold_h = sums_of(gradients), sums_of(hessians)
+        g, h = fold_g.sum(axis=0), fold_h.sum(axis=0)
+        prior = _prior(g, h, gradients, hessians)
+        lookup = pool_rare_levels(-g / (h + prior), counts)
+        if n_levels > MANY_LEVELS:
+            without_fold = (fold_g - g) / (h - fold_h + prior)
+            yield lookup, without_fold.ravel()[bins]
+        else:
+            yield lookup, None
     if n_levels > MANY_LEVELS:
         yield counts.astype(float), None
 
@@ -107,16 +116,18 @@ def _statistics(
 def _prior(g: Floats, h: Floats, gradients: Floats, hessians: Floats) -> float:
     """Return how far to shrink levels toward zero: the variance within over that between them.
 
-    It is estimated by the method of moments, and kept between 1 and 100 average rows.
+    `g` and `h` [level] are the sums of the `gradients` and `hessians` [row]. The ratio is estimated
+    by the method of moments, and kept between 1 and 100 average rows.
     """
-    seen, total = h > 0, h.sum()
-    between = (g[seen] ** 2 / h[seen]).sum()
+    is_seen = h > 0
+    total = h.sum()
+    between = (g[is_seen] ** 2 / h[is_seen]).sum()
     spread = (gradients**2).sum() / (total or 1) * len(gradients)
-    within = max(spread - between, 0) / max(len(gradients) - seen.sum(), 1)
-    excess = between - (seen.sum() - 1) * within
-    row = hessians.mean() or 1.0
+    within = max(spread - between, 0) / max(len(gradients) - is_seen.sum(), 1)
+    excess = between - (is_seen.sum() - 1) * within
+    average_row = hessians.mean() or 1.0
     ratio = within * (total - (h**2).sum() / total) / excess if excess > 0 else np.inf
-    return float(np.clip(ratio, row, 100 * row))
+    return float(np.clip(ratio, average_row, 100 * average_row))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Learn word scores: a ridge regression of the Newton steps on tf-idf features, out of fold."""
+"""Learn word scores: a ridge regression of the Newton steps on tf-idf vectors, out of fold."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -19,7 +19,8 @@ _FOLDS = 5
 _MOST_LEARNT = 100_000  # of words, and as many pairs: the commonest
 _MOST_KEPT = 50_000  # of terms, and as many n-grams: those that weigh most
 _PENALTY = 0.5  # of the ridge, where an average text has a squared length of 1
-_MAX_STEPS, _PATIENCE = 150, 8  # of conjugate gradients
+_MAX_STEPS = 150  # of conjugate gradients
+_PATIENCE = 8  # steps, over which the gain is judged
 # These two are shares of the loss that perfect scores would save.
 _LEAST_GAIN = 2e-4  # a smaller fall of the held-out loss earns no more steps
 _OVERFITTING = 1e-2  # a rise of the held-out loss by this much ends the search
@@ -53,16 +54,17 @@ def _fit_scores(rows: TrainingRows, by_column: dict[int, Texts]) -> Iterator[Fit
         if len(distinct) < 2 or rows.monotone[source]:
             continue
         groups = known if rows.fold_groups is None else rows.fold_groups[known]
-        features = _TfIdf(texts.corpus.terms, distinct, _count_groups(by_row, groups))
+        tf_idf = _TfIdf(texts.corpus.terms, distinct, _count_groups(by_row, groups))
         levels = Corpus(columns[source].levels)
         for k, (output, (gradients, hessians)) in enumerate(by_output.items()):
-            problem = _Ridge(by_row, folds[known], gradients[known], hessians[known])
-            fit = problem.solve(features)
+            ridge = _Ridge(by_row, folds[known], gradients[known], hessians[known])
+            fit = ridge.solve(tf_idf)
             # A category's own statistics serve well enough, unless its words clearly do better.
-            if problem.beats_means(fit.out_of_fold) if levels.texts else fit.weights.any():
+            is_useful = ridge.beats_means(fit.out_of_fold) if levels.texts else fit.weights.any()
+            if is_useful:
                 out_of_fold = np.full(len(data), np.nan)
                 out_of_fold[known] = fit.out_of_fold
-                vocabulary = features.vocabulary(fit.weights)
+                vocabulary = tf_idf.vocabulary(fit.weights)
                 stored_position = len(columns) + rank * len(by_output) + k
                 score = WordScore.of_column(source, levels, vocabulary, output, stored_position)
                 yield score, out_of_fold
@@ -76,17 +78,18 @@ def _count_groups(texts: Ints, groups: Ints) -> Ints:
 
 
 class _TfIdf:
-    """The tf-idf features of some texts: their words, pairs of words and character n-grams.
+    """The tf-idf vectors of some texts, with an axis for each word, pair of words and n-gram.
 
-    The matrix [text, feature] is never built. It is the product of [text, term] and [term,
-    feature], which together are several times smaller, since a word's n-grams are listed once.
+    The matrix [text, axis] is never built. It is the product of [text, term] and
+    [term, axis], which together are several times smaller, since a word's n-grams are listed once.
 
-    A rare term or n-gram may be somebody's name or number, so it is no feature. A rare word still
+    A rare term or n-gram may be somebody's name or number, so it has no weight. A rare word still
     counts through its common n-grams. `repeats` [text] says how often each text counts toward that.
     """
 
     def __init__(self, terms: Terms, texts: Ints, repeats: Ints) -> None:
-        matrix, n_words = term_matrix(terms, texts), len(terms.words)
+        matrix = term_matrix(terms, texts)
+        n_words = len(terms.words)
         counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
         is_common = _are_common(matrix, repeats)
         words = _largest(counts[:n_words], _MOST_LEARNT)
@@ -94,7 +97,8 @@ class _TfIdf:
         chosen = np.concatenate([words, pairs])
         self._texts = matrix[:, chosen]
         del matrix
-        self._terms, self._counts = terms.spelt(chosen), counts[chosen]
+        self._terms = terms.spelt(chosen)
+        self._counts = counts[chosen]
         self._is_common = is_common[chosen]
         self._grams, grams = _gram_matrix(self._terms[: len(words)], len(chosen))
         self._gram_counts = np.minimum(grams.T @ self._counts, len(texts))
@@ -110,19 +114,19 @@ class _TfIdf:
         term_idf /= np.sqrt(2 * (squares * term_idf**2).sum() or 1)
         gram_idf /= np.sqrt(2 * (squares * (grams.power(2) @ gram_idf**2)).sum() or 1)
         self._gram_idf = gram_idf
-        self._features = hstack([diags_array(term_idf), grams @ diags_array(gram_idf)], "csr")
+        self._term_vectors = hstack([diags_array(term_idf), grams @ diags_array(gram_idf)], "csr")
 
     def scores(self, weights: Floats) -> Floats:
-        """Return the texts' scores [text, fit], given the features' weights [feature, fit]."""
-        return np.asarray(self._texts @ (self._features @ weights))
+        """Return the texts' scores [text, fit], given the weights [axis, fit]."""
+        return np.asarray(self._texts @ (self._term_vectors @ weights))
 
     def sums(self, by_text: Floats) -> Floats:
-        """Return the sums [feature, fit] of each feature times some numbers [text, fit]."""
-        return np.asarray(self._features.T @ (self._texts.T @ by_text))
+        """Return the sums [axis, fit] of each text's vector times some numbers [text, fit]."""
+        return np.asarray(self._term_vectors.T @ (self._texts.T @ by_text))
 
     def vocabulary(self, weights: Floats) -> Vocabulary:
-        """Return what scores any text, given the features' weights [feature]."""
-        of_terms = (self._features @ weights) * self._is_common
+        """Return what scores any text, given the weights [axis]."""
+        of_terms = (self._term_vectors @ weights) * self._is_common
         of_grams = weights[len(self._terms) :] * self._gram_idf
         return Vocabulary(
             _most_influential(self._terms, of_terms, self._counts),
@@ -137,7 +141,7 @@ def _are_common(matrix: csr_array, repeats: Ints) -> Bools:
 
 
 class _Fit(NamedTuple):
-    weights: Floats  # [feature], of the fit on all rows; all 0 if no step gained on held-out rows
+    weights: Floats  # [axis], of the fit on all rows; all 0 if no step gained on held-out rows
     out_of_fold: Floats  # [row]
 
 
@@ -148,17 +152,19 @@ class _Ridge:
     """
 
     def __init__(self, texts: Ints, folds: Ints, gradients: Floats, hessians: Floats) -> None:
-        unit, self._cells = hessians.mean() or 1.0, (texts, folds)
-        self._gradients, self._hessians = gradients / unit, hessians / unit
+        self._places = texts, folds  # of each row, in a matrix [text, fit]
+        unit = hessians.mean() or 1.0
+        self._gradients = gradients / unit
+        self._hessians = hessians / unit
         self._g, self._h = self._sums(self._gradients), self._sums(self._hessians)
 
-    def solve(self, features: _TfIdf) -> _Fit:
+    def solve(self, tf_idf: _TfIdf) -> _Fit:
         """Return the step of conjugate gradients with the least held-out loss.
 
         Stopping early adds to the penalty where the text says little, so no search for one is run.
         """
         attainable = _ratio(self._gradients**2, self._hessians).sum() / 2
-        fits = self._steps(features)
+        fits = self._steps(tf_idf)
         best = next(fits)
         least = [0.0]  # the least held-out loss so far, after each step
         for fit in islice(fits, _MAX_STEPS):
@@ -176,27 +182,27 @@ class _Ridge:
     def beats_means(self, out_of_fold: Floats) -> bool:
         """Say whether held-out scores [row] clearly beat the shrunken means of equal texts."""
         means = (-self._g / (self._h + prior) for prior in (1, 5, 25, 100))
-        rival = min((self._losses(each[self._cells]) for each in means), key=np.sum)
+        rival = min((self._losses(each[self._places]) for each in means), key=np.sum)
         gains = rival - self._losses(out_of_fold)
         standard_error = np.sqrt(len(gains)) * gains.std()
         return bool(gains.sum() > 2 * standard_error)
 
-    def _steps(self, features: _TfIdf) -> Iterator[_Fit]:
+    def _steps(self, tf_idf: _TfIdf) -> Iterator[_Fit]:
         """Yield the fit before the first step of conjugate gradients, and after each.
 
-        With X the features and H the hessians, this solves (X'HX + penalty) w = -X'g for all fits
-        at once. In this form every step lowers the penalised loss, however many texts there are.
-        It calls no BLAS, whose sums depend on the number of threads.
+        With X the tf-idf vectors and H the hessians, this solves (X'HX + penalty) w = -X'g for all
+        fits at once. In this form every step lowers the penalised loss, however many texts there
+        are. It calls no BLAS, whose sums depend on the number of threads.
         """
-        residual = features.sums(-self._g)
+        residual = tf_idf.sums(-self._g)
         direction = residual
         size = (residual**2).sum(axis=0)
         weights = np.zeros_like(residual)
         scores = np.zeros_like(self._g)
         while True:
-            yield _Fit(weights[:, -1], scores[self._cells])
-            moved = features.scores(direction)
-            product = features.sums(self._h * moved) + _PENALTY * direction
+            yield _Fit(weights[:, -1], scores[self._places])
+            moved = tf_idf.scores(direction)
+            product = tf_idf.sums(self._h * moved) + _PENALTY * direction
             step = _ratio(size, (direction * product).sum(axis=0))
             weights = weights + step * direction
             scores = scores + step * moved
@@ -207,9 +213,9 @@ class _Ridge:
 
     def _sums(self, by_row: Floats) -> Floats:
         """Return the sums [text, fit] over the rows that each fit learns from."""
-        texts, _ = self._cells
+        texts, _ = self._places
         held_out = np.zeros((texts.max() + 1, _FOLDS + 1))
-        np.add.at(held_out, self._cells, by_row)
+        np.add.at(held_out, self._places, by_row)
         sums: Floats = held_out.sum(axis=1, keepdims=True) - held_out
         return sums
 
@@ -221,7 +227,8 @@ class _Ridge:
 def _gram_matrix(words: list[str], n_terms: int) -> tuple[list[str], csr_array]:
     """Return the n-grams of the words, which are the first terms, and counts [term, n-gram]."""
     positions: dict[str, int] = {}
-    found, starts = [], [0]
+    found = []
+    starts = [0]
     for word in words:
         found += [positions.setdefault(gram, len(positions)) for gram in grams_of(word)]
         starts.append(len(found))

@@ -27,23 +27,28 @@ class Vocabulary:
         """Return the weight of a word, or of two words with a space between them."""
         if (known := self.terms.get(term)) is not None:
             return known
-        return 0.0 if " " in term else sum(self.grams.get(gram, 0.0) for gram in grams_of(term))
+        if " " in term:
+            return 0.0
+        return sum(self.grams.get(gram, 0.0) for gram in grams_of(term))
 
     def score(self, texts: Texts) -> Floats:
         """Return the score of each row's text, or NaN if it has none."""
-        terms, has_text = texts.corpus.terms, texts.positions >= 0
+        terms = texts.corpus.terms
+        has_text = texts.positions >= 0
         wanted, by_row = np.unique(texts.positions[has_text], return_inverse=True)
         matrix = term_matrix(terms, wanted)
         used = np.flatnonzero(np.bincount(matrix.indices))
-        weights, scores = np.zeros(matrix.shape[1]), np.full(len(has_text), np.nan)
+        weights = np.zeros(matrix.shape[1])
         for part in np.array_split(used, len(used) // 100_000 + 1):  # few strings at a time
             weights[part] = list(map(self.weight, terms.spelt(part)))
+        scores = np.full(len(has_text), np.nan)
         scores[has_text] = (matrix @ weights)[by_row]
         return scores
 
     def word_weights(self, texts: Texts, row: int) -> dict[str, float]:
         """Return what each word adds to one row's score, up to a factor. A pair's words share."""
-        terms, position = texts.corpus.terms, texts.positions[row]
+        terms = texts.corpus.terms
+        position = texts.positions[row]
         weights: dict[str, float] = {}
         if position >= 0:
             found = terms.found[terms.starts[position] : terms.starts[position + 1]]

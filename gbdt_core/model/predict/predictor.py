@@ -17,7 +17,7 @@ from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.pairs import Pair
-from gbdt_core.features.scores import KernelScore, LinearScore
+from gbdt_core.features.scores import LinearScore, RadialScore
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.predict import blocks
@@ -148,7 +148,7 @@ def warm_up() -> None:
     """Compile the prediction kernels, or load them from the cache."""
     features = Features([CalendarPart(0, "hour"), LevelLookup(0, np.zeros(1))])
     score = (0, 0), np.zeros((1, 6)), np.zeros(1), 0
-    derived = Pair(0, 0, "ratio"), LinearScore(*score), KernelScore(*score, np.zeros((1, 1)))
+    derived = Pair(0, 0, "ratio"), LinearScore(*score), RadialScore(*score, np.zeros((1, 1)))
     Features([*features.transforms, *derived]).transform(Encoded(np.zeros((1, 1))))
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1

@@ -9,7 +9,7 @@ from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
 from gbdt_core.features.pairs import Pair
-from gbdt_core.features.scores import KernelScore, LinearScore
+from gbdt_core.features.scores import LinearScore, RadialScore
 from gbdt_core.model.explain import dependence, explain_rows, importance
 from gbdt_core.model.explain.rules import Rules
 from tests.core.fitting import answer, fit, predict, smooth, warning_codes
@@ -78,7 +78,7 @@ def test_the_kernels_equal_their_numpy_twins():
     np.testing.assert_allclose(LinearScore((0, 1), terms, weights, 0).transform(cells), z @ weights)
     bumps = (1 + ((z[:, None] - centres) ** 2).sum(axis=2)) ** -2
     np.testing.assert_allclose(
-        KernelScore((0, 1), terms, weights, 0, centres).transform(cells), bumps @ weights
+        RadialScore((0, 1), terms, weights, 0, centres).transform(cells), bumps @ weights
     )
     a, b = cells
     for kind, twin in zip(Pair.kinds, (a - b, a * b, a / np.where(b == 0, np.nan, b)), strict=True):

@@ -6,7 +6,7 @@ import pytest
 from gbdt_core.any_model.exchange import write_model
 from gbdt_core.data import as_table
 from gbdt_core.features.pooling import band_means, cluster_means
-from gbdt_core.features.scores import HIGH, LEVEL, LOW, SOURCE, KernelScore, term_values
+from gbdt_core.features.scores import HIGH, LEVEL, LOW, SOURCE, RadialScore, term_values
 from gbdt_core.features.target_statistics import LevelLookup
 from tests.core.fitting import fit, predict, smooth
 
@@ -37,7 +37,7 @@ def test_a_band_holds_ten_numbers_or_more():
 def test_a_kernel_score_holds_no_row_and_no_extreme():
     columns, y = smooth(400)
     model = fit(columns, y, n_estimators=None)
-    [score] = inputs_of(model, KernelScore)
+    [score] = inputs_of(model, RadialScore)
     cells = np.ascontiguousarray(model.encode(as_table(columns)).values.T[list(score.sources)])
     rows = term_values(score.terms, cells).T
     assert np.linalg.norm(rows[:, None] - score.centres, axis=2).min() > 1e-3

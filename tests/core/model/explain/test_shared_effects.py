@@ -11,7 +11,7 @@ from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import Encoded, as_table
 from gbdt_core.features import Features
 from gbdt_core.features.pairs import Pair
-from gbdt_core.features.scores import KernelScore, LinearScore
+from gbdt_core.features.scores import LinearScore, RadialScore
 from gbdt_core.model.explain import explain_rows, shap_values
 from gbdt_core.model.explain.main_effects import main_effect
 from gbdt_core.model.explain.shap import expected_given
@@ -55,7 +55,7 @@ def test_a_score_alone_comes_near_the_shapley_values_of_its_columns(kind):
         score = LinearScore((0, 1, 2), terms, np.array([1.0, -2.0, 0.5]), 0)
     else:
         centres = rows[:40] * 0.5
-        score = KernelScore((0, 1, 2), terms, np.ones(40), 0, centres)
+        score = RadialScore((0, 1, 2), terms, np.ones(40), 0, centres)
     value = score.transform(rows.T.copy())
     curve = fit({"value": value}, value, n_estimators=40)
     alone = replace(curve, forest=replace(curve.forest, features=Features([score])))
