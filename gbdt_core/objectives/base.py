@@ -4,12 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gbdt_core.codegen.graph import Graph
-from gbdt_core.codegen.sql import Query, no_sql
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Table, Target, Targets
@@ -28,12 +26,22 @@ GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
 SumsOf = Callable[[Callable[[Targets], LabelSums]], LabelSums]
 
 
+class Start(NamedTuple):
+    """Some rows before the first tree."""
+
+    targets: Targets  # those to boost against
+    scores: Floats  # [output, row]
+    origin: float  # the raw score that a running score of zero stands for
+
+
 @dataclass(frozen=True, eq=False)
 class Objective(ABC):
     """One loss for one task. The fields that a subclass adds are its params, and are stored.
 
-    While boosting, the running `scores` are [output, row]. A model's `raw` scores are
-    [row, output].
+    A loss must give its `base_value` and `gradients`. Its task's class reads the labels and makes
+    the evaluator, and every other member has a default that most losses keep.
+
+    The running `scores` of boosting are [output, row], but a model's `raw` ones are [row, output].
     """
 
     target: Target
@@ -129,15 +137,12 @@ class Objective(ABC):
     def base_value(self, targets: Targets) -> Floats:
         """Return the constant raw score [output] with the least loss."""
 
-    def start(self, targets: Targets, base: Floats) -> tuple[Targets, Floats, float]:
-        """Return the targets to boost against, the first scores [output, row], and their origin.
-
-        The origin is the raw score that a running score of zero stands for.
-        """
+    def start(self, targets: Targets, base: Floats) -> Start:
+        """Return what boosting starts from, given the base value [output]."""
         scores = np.repeat(base[:, None], len(targets), axis=1)
         if (start := targets.start()) is not None:
             scores += start.T
-        return _for_kernels(targets), scores, 0.0
+        return Start(_for_kernels(targets), scores, origin=0.0)
 
     @abstractmethod
     def gradients(
@@ -156,11 +161,14 @@ class Objective(ABC):
 
     def first_gradients(self, targets: Targets, base: Floats) -> Records:
         """Return the gradients [output, row] before any tree, from which transforms learn."""
-        return self.gradients_at(*self.start(targets, base)[:2])[0]
+        start = self.start(targets, base)
+        gradients, _ = self.gradients_at(start.targets, start.scores)
+        return gradients
 
     def gradients_at(self, targets: Targets, scores: Floats) -> tuple[Records, Floats]:
         """Return the gradients [output, row] and the losses [row] of all rows."""
-        gradients, losses = np.empty(scores.shape, GRADIENTS), np.empty(len(targets))
+        gradients = np.empty(scores.shape, GRADIENTS)
+        losses = np.empty(len(targets))
         self.gradients(_for_kernels(targets), np.ascontiguousarray(scores), 0, gradients, losses)
         return gradients, losses
 
@@ -201,12 +209,16 @@ class Objective(ABC):
         return self.response(raw)
 
     def answer(self, raw: Floats) -> dict[str, Any]:
-        """Return the fields of a JSON answer."""
-        predictions, link = self.predict(raw), self.link.name
-        return {"predictions": predictions, "probabilities": None, "classes": None, "link": link}
+        """Return the fields of a JSON answer, given the raw scores [row, output]."""
+        return {
+            "predictions": self.predict(raw),
+            "probabilities": None,
+            "classes": None,
+            "link": self.link.name,
+        }
 
     def answer_columns(self, raw: Floats) -> dict[str, Any]:
-        """Return the columns of an answer that is a table."""
+        """Return, by name, the columns [row] of an answer that is a table."""
         return {"prediction": self.predict(raw)}
 
     def table_fields(self, table: Table, raw: Floats) -> dict[str, Any]:
@@ -217,14 +229,6 @@ class Objective(ABC):
         """Return the output that each row's reasons explain."""
         return self.n_outputs // 2
 
-    @abstractmethod
-    def to_onnx(self, graph: Graph, raw: str) -> None:
-        """Add the outputs to a graph, in which `raw` names the raw scores."""
-
-    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
-        """Return `answer_columns` as expressions of a query, given the raw scores' names."""
-        raise no_sql(f"The model's task is {self.target.task}")
-
     # Measuring
 
     @property
@@ -233,7 +237,7 @@ class Objective(ABC):
         return self.loss
 
     def row_losses(self, targets: Targets, raw: Floats) -> Floats:
-        """Return the loss of each row's prediction."""
+        """Return the loss [row] of raw scores [row, output]."""
         return self.gradients_at(targets, raw.T)[1]
 
     @property

@@ -11,10 +11,10 @@ from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.base import Objective
+from gbdt_core.objectives.base import Objective, Start
 
-# Takes labels [row] and raw scores, [row] or [row, output]. Gives gradients and hessians like
-# those.
+# Takes labels [row] and raw scores, which are [row] or [row, output]. Gives the gradients and the
+# hessians, each in the shape of the raw scores.
 LossFunction = Callable[[Floats, Floats], tuple[Any, Any]]
 
 
@@ -28,7 +28,7 @@ class _WithFunction(Objective):
     can_calibrate = False
     max_step = np.inf
 
-    def start(self, targets: Targets, base: Floats) -> tuple[Targets, Floats, float]:
+    def start(self, targets: Targets, base: Floats) -> Start:
         return Objective.start(self, targets, base)  # the function must see the true labels
 
     def gradients_of_all(
@@ -47,22 +47,24 @@ class _WithFunction(Objective):
                 raise _bad_loss(f"gave a {name} of shape {np.shape(values)}, not {raw.shape}")
             if not np.isfinite(values).all():
                 raise _bad_loss(f"gave a {name} that is NaN or infinite")
-        out["gradient"], out["hessian"] = np.transpose(gradients), np.maximum(hessians, 0.0).T
+        out["gradient"] = np.transpose(gradients)
+        out["hessian"] = np.maximum(hessians, 0.0).T
 
 
 def with_function(objective: Objective, function: LossFunction) -> Objective:
     """Return an objective that answers as the given one does, but learns by a loss function."""
-    own = {each.name: getattr(objective, each.name) for each in fields(objective)}
-    kind: Any = type(objective)
-    found: Objective = _kind_with_function(kind)(
-        **own | {"is_loss_known": False}, function=function
-    )
-    return found
+    values = {each.name: getattr(objective, each.name) for each in fields(objective)}
+    values |= {"is_loss_known": False, "function": function}
+    usual_class: Any = type(objective)
+    custom: Objective = _class_with_function(usual_class)(**values)
+    return custom
 
 
 @cache
-def _kind_with_function(kind: type) -> Any:
-    return dataclass(frozen=True, eq=False)(type(kind.__name__, (_WithFunction, kind), {}))
+def _class_with_function(usual_class: type) -> Any:
+    """Return a subclass of an objective's class that takes its gradients from a function."""
+    subclass = type(usual_class.__name__, (_WithFunction, usual_class), {})
+    return dataclass(frozen=True, eq=False)(subclass)
 
 
 def _bad_loss(fault: str) -> GBDTError:

@@ -8,7 +8,8 @@ from gbdt_core.compute.arrays import Floats, Ints, Leaves
 from gbdt_core.compute.jit import kernel
 
 _TRUSTED_ROWS = 8  # so many rows must agree on a step that is larger than is usual
-_USUAL_SHARE, _USUAL_SAMPLE = 0.9, 256  # a usual step is no larger than this share of the residuals
+_USUAL_SHARE = 0.9  # a usual step is no larger than this share of the residuals
+_USUAL_SAMPLE = 256  # how many residuals that is judged by, at most
 
 
 class LeafRule(NamedTuple):
@@ -38,47 +39,62 @@ class LeafRule(NamedTuple):
         The median of one or two rows is as wild as they are. With `is_cautious`, a leaf takes an
         unusually large step only as far as several of its rows agree.
         """
-        values, ends = np.zeros(n_nodes), np.zeros(n_nodes, np.int64)
+        values = np.zeros(n_nodes)
+        ends = np.zeros(n_nodes, np.int64)
         weights = np.zeros(0) if weight is None else np.require(weight, float, ["C", "W"])
-        rows = np.require(residuals, float, ["C", "W"]), weights, np.empty((len(leaves), 2))
-        _leaf_values(leaves, *rows, self.level, self.huber_delta, is_cautious, ends, values)
+        residuals = np.require(residuals, float, ["C", "W"])
+        pairs = np.empty((len(leaves), 2))
+        usual = _usual_step(residuals, pairs) if is_cautious else np.inf
+        _sort_by_leaf(leaves, residuals, weights, pairs, ends)
+        _leaf_values(pairs, ends, self.level, self.huber_delta, weight is not None, usual, values)
         return values, np.diff(ends, prepend=0)
 
 
 @kernel
-def _leaf_values(
-    leaves: Leaves,
-    residuals: Floats,
-    weight: Floats,
-    pairs: Floats,
-    level: float,
-    huber_delta: float,
-    is_cautious: bool,
-    ends: Ints,
-    values: Floats,
+def _sort_by_leaf(
+    leaves: Leaves, residuals: Floats, weight: Floats, pairs: Floats, ends: Ints
 ) -> None:
-    """Sort the (residual, weight) `pairs` by leaf, and set `values`. An empty `weight` is ones."""
-    usual = _usual_step(residuals, pairs) if is_cautious else np.inf
+    """Write the rows' (residual, weight) `pairs` leaf by leaf, and where each leaf's pairs end.
+
+    An empty `weight` stands for ones.
+    """
     for leaf in leaves:
         ends[leaf] += 1
     start = 0
     for leaf in range(len(ends)):
-        start, ends[leaf] = start + ends[leaf], start
+        n_rows = ends[leaf]
+        ends[leaf] = start
+        start += n_rows
     for row, leaf in enumerate(leaves):
-        pairs[ends[leaf], 0], pairs[ends[leaf], 1] = (
-            residuals[row],
-            weight[row] if len(weight) else 1.0,
-        )
+        place = ends[leaf]
+        pairs[place, 0] = residuals[row]
+        pairs[place, 1] = weight[row] if len(weight) else 1.0
         ends[leaf] += 1
+
+
+@kernel
+def _leaf_values(
+    pairs: Floats,
+    ends: Ints,
+    level: float,
+    huber_delta: float,
+    is_weighted: bool,
+    usual: float,
+    values: Floats,
+) -> None:
+    """Set `values` [node] from sorted pairs. A step larger than `usual` needs rows that agree."""
+    start = 0
     for leaf in range(len(ends)):
-        own = pairs[ends[leaf - 1] if leaf else 0 : ends[leaf]]
-        if len(own):
-            value = _location(own, level, huber_delta, len(weight) > 0)
-            values[leaf] = value if abs(value) <= usual else _agreed_step(own, value, usual)
+        of_leaf = pairs[start : ends[leaf]]
+        start = ends[leaf]
+        if len(of_leaf):
+            value = _location(of_leaf, level, huber_delta, is_weighted)
+            values[leaf] = value if abs(value) <= usual else _agreed_step(of_leaf, value, usual)
 
 
 @kernel
 def _location(pairs: Floats, level: float, huber_delta: float, is_weighted: bool) -> float:
+    """Return what a `LeafRule` gives for the (residual, weight) `pairs` of one leaf."""
     total = 0.0
     for i in range(len(pairs)):
         total += pairs[i, 1]
@@ -93,9 +109,12 @@ def _location(pairs: Floats, level: float, huber_delta: float, is_weighted: bool
 
 @kernel
 def _usual_step(residuals: Floats, pairs: Floats) -> float:
-    step, n = len(residuals) // _USUAL_SAMPLE + 1, 0
+    """Return the size that most residuals keep within. `pairs` is used as a buffer."""
+    step = len(residuals) // _USUAL_SAMPLE + 1
+    n = 0
     for row in range(0, len(residuals), step):
-        pairs[n, 0], pairs[n, 1] = abs(residuals[row]), 1.0
+        pairs[n, 0] = abs(residuals[row])
+        pairs[n, 1] = 1.0
         n += residuals[row] != 0
     return _select(pairs[:n], _USUAL_SHARE * n) if n else np.inf
 
@@ -103,10 +122,12 @@ def _usual_step(residuals: Floats, pairs: Floats) -> float:
 @kernel
 def _agreed_step(pairs: Floats, value: float, usual: float) -> float:
     """Shorten a leaf's step to what `_TRUSTED_ROWS` of its rows reach, but not below `usual`."""
-    sign, reached = 1.0 if value > 0 else -1.0, 0.0
+    sign = 1.0 if value > 0 else -1.0
+    reached = 0.0
     if len(pairs) >= _TRUSTED_ROWS:
         for i in range(len(pairs)):
-            pairs[i, 0], pairs[i, 1] = -sign * pairs[i, 0], 1.0
+            pairs[i, 0] *= -sign
+            pairs[i, 1] = 1.0
         reached = -_select(pairs, float(_TRUSTED_ROWS))
     return sign * min(abs(value), max(reached, usual))
 
@@ -114,10 +135,13 @@ def _agreed_step(pairs: Floats, value: float, usual: float) -> float:
 @kernel
 def _select(pairs: Floats, rank: float) -> float:
     """Return the least value with a weight of at least `rank` at or below it, by quickselect."""
-    start, stop = 0, len(pairs)
+    start = 0
+    stop = len(pairs)
     while True:
-        a, b, c = pairs[start, 0], pairs[(start + stop) // 2, 0], pairs[stop - 1, 0]
-        pivot: float = max(min(a, b), min(max(a, b), c))
+        first = pairs[start, 0]
+        central = pairs[(start + stop) // 2, 0]
+        last = pairs[stop - 1, 0]
+        pivot: float = max(min(first, central), min(max(first, central), last))  # their median
         middle, below = _move_to_front(pairs, start, stop, pivot)
         if middle > start and below >= rank:
             stop = middle
@@ -131,7 +155,8 @@ def _select(pairs: Floats, rank: float) -> float:
 @kernel
 def _move_to_front(pairs: Floats, start: int, stop: int, bound: float) -> tuple[int, float]:
     """Put first the pairs whose value is below `bound`. Return where they end, and their weight."""
-    end, total = np.uint64(start), 0.0
+    end = np.uint64(start)
+    total = 0.0
     for i in range(np.uint64(start), np.uint64(stop)):  # no branch, so none is mispredicted
         value, weight = pairs[i, 0], pairs[i, 1]
         pairs[i, 0], pairs[i, 1] = pairs[end, 0], pairs[end, 1]

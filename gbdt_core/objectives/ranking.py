@@ -20,6 +20,10 @@ from gbdt_core.params import Params
 _LEADING_ROWS = 30  # a pair counts only if one of its rows ranks this high, so cost stays linear
 _CUTOFF = 10  # of the NDCG that is reported for each round
 
+# The kernels' buffers, each of which holds a number for every rank of one query.
+_N_BUFFERS = 7
+_SCORES, _GAINS, _ODDS, _GRADIENTS, _HESSIANS, _PAIR_GRADIENTS, _PAIR_HESSIANS = range(_N_BUFFERS)
+
 
 class LambdaRank(Regression):
     """Scores rows so that, within a query, the more relevant come first.
@@ -58,15 +62,13 @@ class LambdaRank(Regression):
     def gradients_of_all(
         self, targets: Targets, scores: Floats, out: Records, losses: Floats, pool: ThreadPool
     ) -> None:
-        """A query's loss is 1 less its NDCG.
-
-        Its rows share that, so that all queries count alike.
-        """
+        """A query's loss is 1 less its NDCG. Its rows share that, so all queries count alike."""
         queries = Queries.of(targets)
 
         def compute(first: int, stop: int) -> None:
-            buffers = np.empty((2, queries.longest), np.int64), np.empty((8, queries.longest))
-            _lambdas(queries, first, stop, scores[0], *buffers, out[0], losses)
+            orders = np.empty((2, queries.longest), np.int64)
+            buffers = np.empty((_N_BUFFERS, queries.longest))
+            _lambdas(queries, first, stop, scores[0], orders, buffers, out[0], losses)
 
         pool.run_in_chunks(compute, len(queries.ideal), min_chunk=16)
 
@@ -85,7 +87,8 @@ class LambdaRank(Regression):
         if position is None or table.n_rows != len(raw):
             return {}
         group = read_groups(table.raw_column(position))
-        order, ranks = np.lexsort((-raw[:, 0], group)), np.empty(len(raw), np.int64)
+        order = np.lexsort((-raw[:, 0], group))
+        ranks = np.empty(len(raw), np.int64)
         ranks[order] = np.arange(len(raw)) - np.searchsorted(group[order], group[order]) + 1
         return {"ranks": ranks}
 
@@ -101,62 +104,83 @@ def _lambdas(
     stop: int,
     scores: Floats,
     orders: Ints,
-    floats: Floats,
+    buffers: Floats,
     out: Records,
     losses: Floats,
 ) -> None:
     """Write the gradients and losses of the rows of some queries. The buffers fit the longest."""
-    ranked, gains, odds, pulls, bends = floats[0], floats[1], floats[2], floats[3], floats[4]
-    for q in range(first, stop):
-        rows = queries.rows[queries.starts[q] : queries.starts[q + 1]]
-        n, order = len(rows), orders[sort_by_score(rows, scores, orders)]
-        for i in range(n):
-            ranked[i], gains[i] = scores[order[i]], queries.gains[order[i]]
-            odds[i] = np.exp(max(ranked[i] - ranked[0], -300.0))
-            pulls[i] = bends[i] = 0.0
-        total, ideal = 0.0, queries.ideal[q]
-        for i in range(min(n, _LEADING_ROWS) if ideal[-1] else 0):
-            total += _pull_apart(i, n, ranked[0] > ranked[n - 1], queries.discounts, floats)
-        total /= ideal[-1] or 1.0
+    ranked = buffers[_SCORES]
+    gains = buffers[_GAINS]
+    odds = buffers[_ODDS]
+    gradients = buffers[_GRADIENTS]
+    hessians = buffers[_HESSIANS]
+    for query in range(first, stop):
+        rows = queries.rows[queries.starts[query] : queries.starts[query + 1]]
+        n_rows = len(rows)
+        order = orders[sort_by_score(rows, scores, orders)]
+        for rank in range(n_rows):
+            ranked[rank] = scores[order[rank]]
+            gains[rank] = queries.gains[order[rank]]
+            odds[rank] = np.exp(max(ranked[rank] - ranked[0], -300.0))
+            gradients[rank] = hessians[rank] = 0.0
+
+        ideal = queries.ideal[query, -1]  # of the leading rows
+        is_spread = ranked[0] > ranked[n_rows - 1]
+        total = 0.0
+        for rank in range(min(n_rows, _LEADING_ROWS) if ideal else 0):
+            total += _add_pairs(rank, n_rows, is_spread, queries.discounts, buffers)
+        total /= ideal or 1.0
         # A query with many wrong pairs counts for more, but only by the logarithm.
-        scale = np.log2(1 + total) / total / ideal[-1] if total > 0 else 0.0
-        missed = (
-            1 - tied_gain(ranked[:n], gains, queries.discounts, _CUTOFF) / ideal[2]
-            if ideal[2]
-            else 0.0
-        )
-        for i in range(n):
-            out[order[i]]["gradient"], out[order[i]]["hessian"] = scale * pulls[i], scale * bends[i]
-            losses[order[i]] = max(missed, 0.0) * queries.loss_scale / n
+        scale = np.log2(1 + total) / total / ideal if total > 0 else 0.0
+
+        loss = 0.0
+        ideal_at_cutoff = queries.ideal[query, 2]
+        if ideal_at_cutoff:
+            gain = tied_gain(ranked[:n_rows], gains, queries.discounts, _CUTOFF)
+            loss = max(1 - gain / ideal_at_cutoff, 0.0)
+        for rank in range(n_rows):
+            row = order[rank]
+            out[row]["gradient"] = scale * gradients[rank]
+            out[row]["hessian"] = scale * hessians[rank]
+            losses[row] = loss * queries.loss_scale / n_rows
 
 
 @kernel
-def _pull_apart(i: int, n: int, is_spread: bool, discounts: Floats, floats: Floats) -> float:
-    """Add the pairs of the row at rank `i` with those below it. Return the size of their pulls.
+def _add_pairs(
+    rank: int, n_rows: int, is_spread: bool, discounts: Floats, buffers: Floats
+) -> float:
+    """Add the pairs of the row at a rank with those below it. Return the size of their gradients.
 
     The change in NDCG is divided by the gap between the two scores, so that pairs which are close
     count most. The first loop has no sums, so that it vectorises.
     """
-    score, gain, own_odds, discount = floats[0, i], floats[1, i], floats[2, i], discounts[i]
-    below = slice(i + 1, n)
-    scores, gains, odds, lower = (
-        floats[0][below],
-        floats[1][below],
-        floats[2][below],
-        discounts[below],
-    )
-    pulls, bends, pair_pulls, pair_bends = floats[3][below], floats[4][below], floats[5], floats[6]
-    for j in range(len(scores)):
-        gap = 0.01 + score - scores[j] if is_spread else 1.0
-        both = own_odds + odds[j]
-        change = (gain - gains[j]) * (discount - lower[j]) / (gap * both * both)
-        pair_pulls[j] = change * both * (odds[j] if change > 0 else own_odds)
-        pair_bends[j] = abs(change) * own_odds * odds[j]
-    pull = bend = size = 0.0
-    for j in range(len(scores)):
-        pull, bend, size = pull + pair_pulls[j], bend + pair_bends[j], size + abs(pair_pulls[j])
-        pulls[j] += pair_pulls[j]
-        bends[j] += pair_bends[j]
-    floats[3, i] -= pull
-    floats[4, i] += bend
+    score = buffers[_SCORES, rank]
+    gain = buffers[_GAINS, rank]
+    odds = buffers[_ODDS, rank]
+    discount = discounts[rank]
+    below = slice(rank + 1, n_rows)
+    lower_scores = buffers[_SCORES][below]
+    lower_gains = buffers[_GAINS][below]
+    lower_odds = buffers[_ODDS][below]
+    lower_discounts = discounts[below]
+    pair_gradients = buffers[_PAIR_GRADIENTS]
+    pair_hessians = buffers[_PAIR_HESSIANS]
+    for j in range(len(lower_scores)):
+        gap = 0.01 + score - lower_scores[j] if is_spread else 1.0
+        both = odds + lower_odds[j]
+        change = (gain - lower_gains[j]) * (discount - lower_discounts[j]) / (gap * both * both)
+        pair_gradients[j] = change * both * (lower_odds[j] if change > 0 else odds)
+        pair_hessians[j] = abs(change) * odds * lower_odds[j]
+
+    lower_gradients = buffers[_GRADIENTS][below]
+    lower_hessians = buffers[_HESSIANS][below]
+    gradient = hessian = size = 0.0
+    for j in range(len(lower_scores)):
+        gradient += pair_gradients[j]
+        hessian += pair_hessians[j]
+        size += abs(pair_gradients[j])
+        lower_gradients[j] += pair_gradients[j]
+        lower_hessians[j] += pair_hessians[j]
+    buffers[_GRADIENTS, rank] -= gradient
+    buffers[_HESSIANS, rank] += hessian
     return 2 * size

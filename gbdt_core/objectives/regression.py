@@ -10,8 +10,6 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from gbdt_core.codegen.graph import Graph
-from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import mean
@@ -21,7 +19,7 @@ from gbdt_core.data.parse.durations import read_durations, unit_of_time
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, RegressionEvaluator
-from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
+from gbdt_core.objectives.base import AveragedObjective, Objective, Start, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
 from gbdt_core.objectives.sums import LabelSums
@@ -44,9 +42,10 @@ class Regression(Objective):
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
     ) -> None:
         rows = slice(start, start + len(losses))
-        terms = self.terms(targets.labels[rows], scores[:, rows])
-        out["gradient"][:, rows], out["hessian"][:, rows], by_output = terms
-        by_output.mean(axis=0, out=losses)
+        gradients, hessians, losses_by_output = self.terms(targets.labels[rows], scores[:, rows])
+        out["gradient"][:, rows] = gradients
+        out["hessian"][:, rows] = hessians
+        losses_by_output.mean(axis=0, out=losses)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"duration_unit": self.target.duration_unit}
@@ -65,17 +64,6 @@ class Regression(Objective):
     def has_intervals(self) -> bool:
         return self.n_outputs == 1
 
-    def to_onnx(self, graph: Graph, raw: str) -> None:
-        means = self.link.to_onnx(graph, raw, self.n_outputs)
-        if self.n_outputs == 1:
-            graph.output("prediction", graph.add("Squeeze", means, [1]), np.float64)
-        else:
-            graph.output("prediction", means, np.float64, self.n_outputs)
-
-    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
-        names = self.answer_columns(np.zeros((1, self.n_outputs)))
-        return dict(zip(names, self.link.to_sql(query, raw), strict=True))
-
     def are_counts(self, labels: Floats) -> bool:
         return _are_whole(labels) and bool(np.median(labels) < _SMALL_COUNT)
 
@@ -93,11 +81,11 @@ class Regression(Objective):
 class ResidualLoss(Objective):
     """A loss that depends on the labels and the scores only through their difference."""
 
-    def start(self, targets: Targets, base: Floats) -> tuple[Targets, Floats, float]:
+    def start(self, targets: Targets, base: Floats) -> Start:
         """Take the base off the labels, so that a target far from zero keeps all its digits."""
         origin = float(base[0])
         centred = replace(targets, labels=targets.labels - origin)
-        return *super().start(centred, base - origin)[:2], origin
+        return super().start(centred, base - origin)._replace(origin=origin)
 
 
 class SquaredLoss(ResidualLoss, AveragedObjective):
@@ -119,7 +107,9 @@ class SquaredLoss(ResidualLoss, AveragedObjective):
 def _squared_error(labels: Floats, scores: Floats, out: Records, losses: Floats) -> None:
     for i in range(len(losses)):
         error = scores[i] - labels[i]
-        out[i]["gradient"], out[i]["hessian"], losses[i] = error, 1.0, error * error
+        out[i]["gradient"] = error
+        out[i]["hessian"] = 1.0
+        losses[i] = error * error
 
 
 class SquaredError(SquaredLoss, Regression):
@@ -164,8 +154,9 @@ class Huber(RobustLoss):
     def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:
         """Take 1.345 robust standard deviations of the residuals, which gives 95% efficiency."""
         sizes = np.abs(residuals)
-        misses = np.flatnonzero(sizes)  # if most rows are met exactly, the others set the scale
-        median = LeafRule(0.5)(sizes, weight) or (len(misses) and LeafRule(0.5)(sizes[misses]))
+        median = LeafRule(0.5)(sizes, weight)
+        if median == 0 and sizes.any():  # most rows are met exactly, so the others set the scale
+            median = LeafRule(0.5)(sizes[sizes != 0])
         return replace(self, huber_delta=1.345 * 1.4826 * median or 1.0)
 
     def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
@@ -179,7 +170,7 @@ class Huber(RobustLoss):
 
 @dataclass(frozen=True, eq=False)
 class Quantile(RobustLoss):
-    """The pinball loss, with one output for each of the rising `quantiles`."""
+    """The pinball loss, with one output for each of the `quantiles`, the lowest first."""
 
     quantiles: Sequence[float] = (0.5,)
     loss = "quantile"
@@ -200,7 +191,8 @@ class Quantile(RobustLoss):
         return super().describe() | {"quantiles": self.quantiles}
 
     def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, float, Floats]:
-        errors, levels = scores - labels, np.array(self.quantiles)[:, None]
+        errors = scores - labels
+        levels = np.array(self.quantiles)[:, None]
         gradients = (errors > 0) * (1 - levels) - (errors < 0) * levels
         return gradients, 1.0, gradients * errors
 
@@ -210,9 +202,8 @@ class Quantile(RobustLoss):
     def held_out_shift(self, targets: Targets, raw: Floats) -> Floats:
         """Move each quantile until the right share of held-out rows lies below it."""
         residuals = targets.labels - raw.T
-        return np.array(
-            [self.leaf_rule(k)(each, targets.weight) for k, each in enumerate(residuals)]
-        )
+        rules = [self.leaf_rule(output) for output in range(self.n_outputs)]
+        return np.array([rule(residuals[k], targets.weight) for k, rule in enumerate(rules)])
 
     def answer_columns(self, raw: Floats) -> dict[str, Any]:
         if self.n_outputs == 1:
@@ -246,9 +237,11 @@ class Deviance(AveragedObjective, Regression):
     def check_targets(self, data: Dataset) -> None:
         super().check_targets(data)
         labels = data.targets.labels
-        bad, needs = (labels < 0, "of 0 or more") if self.power < 2 else (labels <= 0, "above 0")
+        allows_zero = self.power < 2
+        is_bad = labels < 0 if allows_zero else labels <= 0
+        needs = "of 0 or more" if allows_zero else "above 0"
         fault = f"does not fit the {self.loss} loss, which needs values {needs}. Fix it or the loss"
-        refuse_labels(data, bad, fault)
+        refuse_labels(data, is_bad, fault)
 
     def configured(self, params: Params, targets: Targets) -> Self:
         if params.is_strict and not params.continue_from and self._has_exposures(targets):
@@ -274,8 +267,8 @@ class Deviance(AveragedObjective, Regression):
 
     def _least_loss(self, targets: Targets) -> float:
         with np.errstate(all="ignore"):
-            scores = self.start(targets, self.base_value(targets))[1]
-            return mean(self.gradients_at(targets, scores)[1], targets.weight)
+            scores = self.start(targets, self.base_value(targets)).scores
+            return mean(self.row_losses(targets, scores.T), targets.weight)
 
     def typical_hessian(self, targets: Targets) -> float:
         positive = targets.labels[targets.labels > 0]
@@ -287,8 +280,10 @@ class Deviance(AveragedObjective, Regression):
         return np.array([math.log(observed / expected) if observed else -_MAX_EXPONENT])
 
     def terms(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
-        power, scores = self.power, scores.clip(-_MAX_EXPONENT, _MAX_EXPONENT)
-        observed, expected = labels * np.exp((1 - power) * scores), np.exp((2 - power) * scores)
+        power = self.power
+        scores = scores.clip(-_MAX_EXPONENT, _MAX_EXPONENT)
+        observed = labels * np.exp((1 - power) * scores)
+        expected = np.exp((2 - power) * scores)
         if power == 1:
             half = labels * (np.log(np.where(labels > 0, labels, 1)) - scores - 1) + expected
         elif power == 2:
@@ -296,7 +291,9 @@ class Deviance(AveragedObjective, Regression):
         else:
             least = labels ** (2 - power) / ((1 - power) * (2 - power))
             half = least - observed / (1 - power) + expected / (2 - power)
-        return expected - observed, (2 - power) * expected - (1 - power) * observed, 2 * half
+        gradients = expected - observed
+        hessians = (2 - power) * expected - (1 - power) * observed
+        return gradients, hessians, 2 * half
 
 
 @dataclass(frozen=True, eq=False)
@@ -314,7 +311,8 @@ class Tweedie(Deviance):
 class Poisson(Deviance):
     """For counts, whose variance grows as their mean."""
 
-    loss, power = "poisson", 1.0
+    loss = "poisson"
+    power = 1.0
 
     def are_counts(self, labels: Floats) -> bool:
         return _are_whole(labels)
@@ -323,7 +321,8 @@ class Poisson(Deviance):
 class Gamma(Deviance):
     """For positive amounts, whose spread grows as their mean."""
 
-    loss, power = "gamma", 2.0
+    loss = "gamma"
+    power = 2.0
 
 
 def _are_whole(labels: Floats) -> bool:
@@ -349,7 +348,8 @@ def _less_offset(targets: Targets) -> Floats:
 def refuse_labels(data: Dataset, is_bad: np.ndarray[Any, Any], fault: str) -> None:
     """Refuse the first of the rows that `is_bad` [row] marks. `fault` follows its label."""
     if is_bad.any():
-        at, name = int(is_bad.argmax()), data.schema.target.name
-        row = data.row_number(at)
-        message = f'Column "{name}", row {row}: {data.targets.labels[at]:g} {fault}.'
+        first = int(is_bad.argmax())
+        name = data.schema.target.name
+        row = data.row_number(first)
+        message = f'Column "{name}", row {row}: {data.targets.labels[first]:g} {fault}.'
         raise GBDTError("invalid_target", message, name, row)

@@ -1,14 +1,11 @@
 """Several targets at once. Each has an output of its own, under an objective for one target."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gbdt_core.codegen.graph import Graph
-from gbdt_core.codegen.sql import Query
 from gbdt_core.compute.arrays import Floats, Ints, Records
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Target, Targets
@@ -31,13 +28,13 @@ class Several(Objective):
     # Each target's loss is divided by that of its best constant, so that its unit does not matter.
     _scales: Floats | None = field(default=None, kw_only=True)
 
-    part_kind: ClassVar[type[Objective]]
+    part_class: ClassVar[type[Objective]]
     metric = "relative_loss"
 
     def __init_subclass__(cls) -> None:
-        if hasattr(cls, "part_kind"):
+        if hasattr(cls, "part_class"):
             for name in ("loss", "max_step", "min_hessian"):
-                setattr(cls, name, getattr(cls.part_kind, name))
+                setattr(cls, name, getattr(cls.part_class, name))
 
     @cached_property
     def parts(self) -> list[Objective]:
@@ -46,7 +43,7 @@ class Several(Objective):
             Target(part.name, part.task, part.classes, positive_class=part.positive_class)
             for part in self.target.parts
         ]
-        return [self.part_kind(target, **self.params) for target in targets]
+        return [self.part_class(target, **self.params) for target in targets]
 
     @property
     def link(self) -> Link:
@@ -74,92 +71,89 @@ class Several(Objective):
 
     def check_targets(self, data: Dataset) -> None:
         for k, part in enumerate(self.parts):
-            targets = replace(data.targets, labels=np.nan_to_num(data.targets.labels[:, k], nan=1))
-            part.check_targets(
-                replace(data, schema=replace(data.schema, target=part.target), targets=targets)
-            )
+            labels = np.nan_to_num(data.targets.labels[:, k], nan=1)
+            targets = replace(data.targets, labels=labels)
+            schema = replace(data.schema, target=part.target)
+            part.check_targets(replace(data, schema=schema, targets=targets))
 
     def configured(self, params: Params, targets: Targets) -> Self:
         if params.class_weight is not None:
             message = "class_weight does not apply to several targets. Use weight."
             raise GBDTError("invalid_option", message)
         losses = np.ones(self.n_outputs)
-        for k, _, own in targets.by_part():
-            part = self.parts[k].configured(params, own)
-            losses[k] = mean(
-                part.gradients_at(*part.start(own, part.base_value(own))[:2])[1], own.weight
-            )
+        for k, _, of_part in targets.by_part():
+            part = self.parts[k].configured(params, of_part)
+            start = part.start(of_part, part.base_value(of_part))
+            _, row_losses = part.gradients_at(start.targets, start.scores)
+            losses[k] = mean(row_losses, of_part.weight)
         target = with_positive_class(self.target, targets.labels, targets.weight)
         return replace(self, target=target, _scales=1 / np.where(losses > 0, losses, 1))
 
     def base_value(self, targets: Targets) -> Floats:
         base = np.zeros(self.n_outputs)
-        for k, _, own in targets.by_part():
-            [base[k]] = self.parts[k].base_value(own)
+        for k, _, of_part in targets.by_part():
+            [base[k]] = self.parts[k].base_value(of_part)
         return base
 
     def gradients(
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
     ) -> None:
-        rows, own = slice(start, start + len(losses)), np.empty(len(losses))
+        rows = slice(start, start + len(losses))
         scales = np.ones(self.n_outputs) if self._scales is None else self._scales
+        part_losses = np.empty(len(losses))
         losses[:] = 0
         for k, part in enumerate(self.parts):
-            labels, pairs = targets.labels[rows, k], out[k : k + 1, rows]
+            labels = targets.labels[rows, k]
             is_missing = np.isnan(labels)
-            part.gradients(
-                Targets(np.where(is_missing, 1.0, labels)), scores[k : k + 1, rows], 0, pairs, own
-            )
-            pairs[0, is_missing] = own[is_missing] = 0
-            losses += own * (scales[k] / self.n_outputs)
+            filled = Targets(np.where(is_missing, 1.0, labels))  # every loss accepts a 1
+            pairs = out[k : k + 1, rows]
+            part.gradients(filled, scores[k : k + 1, rows], 0, pairs, part_losses)
+            pairs[0, is_missing] = 0
+            part_losses[is_missing] = 0
+            losses += part_losses * (scales[k] / self.n_outputs)
 
     def response(self, raw: Floats) -> Floats:
         """Return each target's mean, or the probability of its last class [row, target]."""
         return np.column_stack([self.link.inverse(each[:, None]) for each in raw.T])
 
     def answer_columns(self, raw: Floats) -> dict[str, Any]:
-        return self._named([part.answer_columns(raw[:, [k]]) for k, part in enumerate(self.parts)])
+        by_part = [part.answer_columns(raw[:, [k]]) for k, part in enumerate(self.parts)]
+        return self.join_columns(by_part)
 
     def leading_output(self, raw: Floats) -> Ints | int:
         return 0
-
-    def to_onnx(self, graph: Graph, raw: str) -> None:
-        graph.output(
-            "prediction", self.link.to_onnx(graph, raw, self.n_outputs), np.float64, self.n_outputs
-        )
-
-    def to_sql(self, query: Query, raw: Sequence[str]) -> dict[str, str]:
-        return self._named([part.to_sql(query, [raw[k]]) for k, part in enumerate(self.parts)])
 
     @property
     def evaluator(self) -> Evaluator:
         return SeveralTargetsEvaluator({part.target.name: part.evaluator for part in self.parts})
 
-    def _named(self, by_part: list[dict[str, Any]]) -> dict[str, Any]:
-        """Join the targets' columns: each prediction, and then any last class's probability."""
-        named = list(zip(self.target.columns, by_part, strict=True))
-        columns = {f"prediction_{name}": own["prediction"] for name, own in named}
-        return columns | {
-            f"probability_{n}": [*own.values()][-1] for n, own in named if len(own) > 1
-        }
+    def join_columns(self, by_part: list[dict[str, Any]]) -> dict[str, Any]:
+        """Join the targets' answers: each prediction, and then any last class's probability."""
+        predictions = {}
+        probabilities = {}
+        for name, columns in zip(self.target.columns, by_part, strict=True):
+            predictions[f"prediction_{name}"] = columns["prediction"]
+            if len(columns) > 1:
+                probabilities[f"probability_{name}"] = list(columns.values())[-1]
+        return predictions | probabilities
 
 
 class MultiSquaredError(Several):
     """The mean of each of several numbers."""
 
-    part_kind = regression.SquaredError
+    part_class = regression.SquaredError
 
 
 class MultiPoisson(Several):
     """The mean of each of several counts."""
 
-    part_kind = regression.Poisson
+    part_class = regression.Poisson
 
 
 class MultiGamma(Several):
     """The mean of each of several positive amounts."""
 
-    part_kind = regression.Gamma
+    part_class = regression.Gamma
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +161,7 @@ class MultiLabel(Several):
     """The probability of each of several targets of two classes."""
 
     threshold: float = 0.5
-    part_kind = classification.BinaryLogLoss
+    part_class = classification.BinaryLogLoss
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, threshold=threshold)
@@ -185,9 +179,3 @@ class MultiLabel(Several):
             "predictions": labels,
             "target_probabilities": self.response(raw),
         }
-
-    def to_onnx(self, graph: Graph, raw: str) -> None:
-        """The prediction is true for a last class, since the targets' classes may differ."""
-        chances, width = self.link.to_onnx(graph, raw, self.n_outputs), self.n_outputs
-        graph.output("prediction", graph.add("Greater", chances, self.threshold), np.bool_, width)
-        graph.output("target_probabilities", chances, np.float64, width)

@@ -80,13 +80,14 @@ class Cox(Regression):
     def gradients(
         self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
     ) -> None:
-        durations, risks = Durations.of(targets), _risks(scores[0])
-        at_risk, step = durations.at_risk(risks), durations.step
-        hazard, squared = (
-            (durations.events / at_risk).cumsum(),
-            (durations.events / at_risk**2).cumsum(),
-        )
-        expected, weighted = risks * hazard[step], risks * durations.weight
+        durations = Durations.of(targets)
+        step = durations.step
+        risks = _risks(scores[0])
+        at_risk = durations.at_risk(risks)
+        hazard = (durations.events / at_risk).cumsum()
+        squared = (durations.events / at_risk**2).cumsum()
+        expected = risks * hazard[step]  # the number of events that the model expects of a row
+        weighted = risks * durations.weight
         out["gradient"][0] = expected - durations.event
         out["hessian"][0] = np.maximum(expected - weighted * risks * squared[step], 0.0)
         losses[:] = durations.event * np.log(np.maximum(at_risk[step] / weighted, 1.0))
@@ -96,9 +97,8 @@ class Cox(Regression):
         durations = Durations.of(targets)
         hazards = (durations.events / durations.at_risk(_risks(raw[:, 0]))).cumsum()
         steps = np.flatnonzero(durations.events)
-        steps = steps[
-            np.linspace(0, len(steps) - 1, min(len(steps), _MOST_STEPS)).round().astype(int)
-        ]
+        kept = np.linspace(0, len(steps) - 1, min(len(steps), _MOST_STEPS))
+        steps = steps[kept.round().astype(int)]
         return replace(
             self,
             hazard_times=durations.times[steps].tolist(),
@@ -126,7 +126,8 @@ class Cox(Regression):
 
     def _in_own_unit(self, time: Time) -> float:
         """Return a time as a number in the unit of the model's durations, or NaN if it is none."""
-        seconds, unit = seconds_of(time), self.target.duration_unit
+        seconds = seconds_of(time)
+        unit = self.target.duration_unit
         if math.isnan(seconds):
             return stored_number(time)
         if unit is None:

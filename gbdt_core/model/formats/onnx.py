@@ -16,6 +16,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model
 from gbdt_core.model.forest import Forest
+from gbdt_core.objectives.exports import answer_to_onnx
 
 OPSETS = {"": 21, ML: 5}
 BRANCH_LT, BRANCH_MEMBER = 1, 6  # TreeEnsemble's codes for a split by threshold and by set
@@ -42,7 +43,7 @@ def write_onnx(model: Model) -> bytes:
     raw = graph.add("Add", raw, forest.base)
     if offset:
         raw = graph.add("Add", raw, offset.to_onnx(graph))
-    model.objective.to_onnx(graph, raw)
+    answer_to_onnx(model.objective, graph, raw)
     about = {"classes": schema.target.classes, "quantiles": model.objective.describe()["quantiles"]}
     metadata = {key: orjson.dumps(value).decode() for key, value in about.items() if value}
     return _serialize(graph, input_types, metadata)

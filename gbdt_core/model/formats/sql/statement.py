@@ -14,6 +14,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.features import Features
 from gbdt_core.model import Model
 from gbdt_core.model.formats.sql.trees import tree_expressions
+from gbdt_core.objectives.exports import answer_to_sql
 
 _Identifier = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 
@@ -40,7 +41,7 @@ def write_sql(model: Model, options: SqlOptions) -> bytes:
         query.sum([*trees[output :: forest.n_outputs], query.number(base), *offset])
         for output, base in enumerate(forest.base.tolist())
     ]
-    answer = model.objective.to_sql(query, raw)
+    answer = answer_to_sql(model.objective, query, raw)
     if clashes := answer.keys() & set(options.keep):
         message = f"keep names {shown(min(clashes))}, as does the result. Rename it in a view."
         raise GBDTError("invalid_option", message)
