@@ -147,7 +147,7 @@ def test_monitoring_can_be_turned_off(start_app):
 def test_a_model_without_a_profile_says_how_to_get_one(client, path):
     file = client.get(f"{path}/export").json() | {"profile": None}
     other = client.post("/models/import", json=file).json()
-    assert "/retrain" in refusal(client.get(f"/models/{other['id']}/monitor"), 409)["detail"]
+    assert "retrain it" in refusal(client.get(f"/models/{other['id']}/monitor"), 409)["detail"]
 
 
 def test_a_copy_changes_only_the_threshold(client, path):

@@ -129,12 +129,15 @@ def test_a_row_alone_reads_as_it_does_in_a_batch(client, train):
 
 
 @pytest.mark.parametrize(("n_classes", "n_rounds"), [(2, 1), (2, 20), (3, 1), (3, 20)])
-def test_very_many_contributions_equal_those_of_a_few_rows(client, train, n_classes, n_rounds):
+def test_very_many_contributions_equal_those_of_a_few_rows(
+    server, client, train, n_classes, n_rounds
+):
     data = WAVE | {"y": [f"c{x // 7 % n_classes}" for x in X]}
     model = train(data=data, target="y", n_estimators=n_rounds)["id"]
     repeats = 5400 // n_rounds // (1 if n_classes == 2 else n_classes)
     body = {"data": {"x": WAVE["x"] * repeats}, "contributions": "trees"}
-    response = client.post(f"/models/{model}/predict", json=body)
+    with server.connect() as over_http:
+        response = over_http.post(f"/models/{model}/predict", json=body)
     assert response.headers["transfer-encoding"] == "chunked"
     few = predict(client, model)
     per_row = {key: few[key] * repeats for key in ("predictions", "probabilities", "contributions")}

@@ -221,6 +221,7 @@ def test_every_documented_success_is_reached_and_conforms(checked):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+@pytest.mark.filterwarnings("ignore:(overflow|invalid value) encountered:RuntimeWarning")
 def test_answers_that_overflow_conform(checked, loss):
     data = {"x": X.tolist(), "shift": [0.0] * len(X), "y": X.tolist()}
     options = {"target": "y", "offset": "shift", "loss": loss, "n_estimators": 2, "folds": 2}
