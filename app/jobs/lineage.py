@@ -4,7 +4,6 @@ What the job needs of them is copied into its folder, so they may be deleted whi
 """
 
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -16,6 +15,7 @@ from gbdt_core.any_model import AnyModel, tree_model
 from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.any_model.training import model_to_continue, repeated_options
 from gbdt_core.limits import Limits
+from gbdt_core.model.report import Chosen
 from gbdt_core.training import Extras
 from gbdt_core.training.retraining import check_added_trees
 
@@ -24,7 +24,7 @@ _PARENT, _EARLIER = "parent.json", "earlier-model.json"
 
 class _Parent(BaseModel):
     id: str
-    chosen: dict[str, Any] | None
+    chosen: Chosen | None
 
 
 def with_parents_options(

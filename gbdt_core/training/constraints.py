@@ -33,14 +33,15 @@ class Constraints:
 
     def of(self, features: Features) -> list[Constraint]:
         """Return the constraint of each input."""
-        return [
-            Constraint(
-                self.monotone[each.sources[0]] if each.is_identity else 0,
-                self._common_sets(each),
-                len(self.sets) + i if each.sources[1:] else each.sources[0],
-            )
-            for i, each in enumerate(features.transforms)
-        ]
+        n_columns = len(self.sets)
+        constraints = []
+        for position, transform in enumerate(features.transforms):
+            source = transform.sources[0]
+            direction = self.monotone[source] if transform.is_identity else 0
+            # An input that reads several columns counts as a further column of its own.
+            column = n_columns + position if len(transform.sources) > 1 else source
+            constraints.append(Constraint(direction, self._common_sets(transform), column))
+        return constraints
 
     def _common_sets(self, transform: Transform) -> int:
         return reduce(and_, (self.sets[j] for j in transform.sources))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from gbdt_core.data.parse.dates import iso_date
 from gbdt_core.data.parse.events import read_events, with_event_values
 from gbdt_core.data.schema import ColumnType, Target
 from gbdt_core.data.table.cells import distinct_texts, shown, text_of
-from gbdt_core.data.table.raw import Table
+from gbdt_core.data.table.raw import RawColumn, Table
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 from gbdt_core.objectives.positive import with_positive_class
@@ -68,41 +68,42 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     table, roles = training_rows(table, options, limits)
     inference = _TolerantInference(table, roles, infers_text=True)
     inference.run(range(len(table.names)), options, infer_target, limits)
-    inferred, errors, target = inference.columns, inference.errors, None
+    inferred = inference.columns
+    errors = inference.errors
+
+    target = None
     if roles.targets and errors.keys().isdisjoint(roles.targets):
-        target = _settled_target(inference, options)
-        for at in roles.targets:
-            name = table.names[at]
-            inferred[at].warnings = [w for w in inference.target_warnings if w.column == name]
+        target = inference.settled_target(options)
+        for position in roles.targets:
+            name = table.names[position]
+            notices = [notice for notice in inference.target_warnings if notice.column == name]
+            inferred[position].warnings = notices
     values = [inferred[position].values for position in inference.used]
     inference.warn_of_values(values, inference.labels if target else None)
     for position in inference.used:
         _hint_at_id(inferred[position])
-    role_of: dict[int, Any] = dict.fromkeys(inference.used, "feature")
-    role_of |= dict.fromkeys(roles.targets, "target")
-    role_of |= {position: role for role, position in roles.special.items()}
-    columns = [
-        _report(name, inferred.get(p), role_of.get(p, "unused"), errors.get(p))
-        for p, name in enumerate(table.names)
-    ]
-    decimal, date_order = map(table.notation.known().get, ("decimal", "date_order"))
-    warnings = [*table.warnings, *(notice for column in columns for notice in column.warnings)]
-    sheets = list(table.sheets) or None
-    return Inspection(table.n_rows, columns, target, decimal, date_order, warnings, sheets)
 
+    role_of: dict[int, Role] = dict.fromkeys(inference.used, "feature")
+    for position in roles.targets:
+        role_of[position] = "target"
+    for role, position in roles.special.items():
+        role_of[position] = cast(Role, role)
+    columns = []
+    for position, name in enumerate(table.names):
+        role = role_of.get(position, "unused")
+        columns.append(_column_report(name, inferred.get(position), role, errors.get(position)))
 
-def _settled_target(inference: "_TolerantInference", options: TableOptions) -> Target:
-    """Return the target with what training takes from the columns of events and of weights."""
-    table, special = inference.table, inference.roles.special
-    target, weight = inference.target, None
-    if (at := special.get("event")) is not None:
-        with inference._checking(at):
-            target = with_event_values(target, table.raw_column(at), options.event_value)
-            read_events(table.raw_column(at), target)
-    if (at := special.get("weight")) is not None:
-        with inference._checking(at):
-            weight = read_weights(table.raw_column(at))
-    return with_positive_class(target, inference.labels, weight)
+    notation = table.notation.known()
+    column_warnings = [notice for column in columns for notice in column.warnings]
+    return Inspection(
+        n_rows=table.n_rows,
+        columns=columns,
+        target=target,
+        decimal=notation.get("decimal"),
+        date_order=notation.get("date_order"),
+        warnings=[*table.warnings, *column_warnings],
+        sheets=list(table.sheets) or None,
+    )
 
 
 def _hint_at_id(column: InferredColumn) -> None:
@@ -119,6 +120,20 @@ def _hint_at_id(column: InferredColumn) -> None:
 class _TolerantInference(SchemaInference):
     """Schema inference that records the refusal of a column, and goes on."""
 
+    def settled_target(self, options: TableOptions) -> Target:
+        """Return the target with what training takes from the columns of events and of weights."""
+        target = self.target
+        weight = None
+        if (position := self.roles.special.get("event")) is not None:
+            with self._checking(position):
+                events = self.table.raw_column(position)
+                target = with_event_values(target, events, options.event_value)
+                read_events(events, target)
+        if (position := self.roles.special.get("weight")) is not None:
+            with self._checking(position):
+                weight = read_weights(self.table.raw_column(position))
+        return with_positive_class(target, self.labels, weight)
+
     @contextmanager
     def _checking(self, position: int) -> Iterator[None]:
         try:
@@ -128,42 +143,48 @@ class _TolerantInference(SchemaInference):
             self.errors[position] = Notice(error.code, raw.name, error.message)
             # Show the valid cells of a column that could not be typed.
             if position not in self.columns and error.code != "invalid_cell":
-                kind: ParsedType = "number" if error.code == "not_a_number" else "datetime"
-                self.columns[position] = (
-                    infer_column(raw, "category")
-                    if error.code == "unknown_level"
-                    else InferredColumn(raw, kind, parse(raw, kind).values)
-                )
+                self.columns[position] = _valid_cells(raw, error)
 
     def _resolved_first(self, parsed: Mapping[int, ParsedColumn]) -> list[int]:
         """Resolve every column on its own, starting with those that prove the notation."""
         return sorted(parsed, key=lambda position: len(parsed[position].fits) != 1)
 
 
-def _report(
+def _valid_cells(raw: RawColumn, error: GBDTError) -> InferredColumn:
+    """Read a column as the type that it failed to be, with its invalid cells as missing."""
+    if error.code == "unknown_level":
+        return infer_column(raw, "category")
+    column_type: ParsedType = "number" if error.code == "not_a_number" else "datetime"
+    return InferredColumn(raw, column_type, parse(raw, column_type).values)
+
+
+def _column_report(
     name: str, column: InferredColumn | None, role: Role, error: Notice | None
 ) -> ColumnReport:
     if column is None:
         return ColumnReport(name, None, role, error)
     values = column.values[~np.isnan(column.values)]
-    distinct, n_missing = np.unique(values), len(column.values) - len(values)
-    ends = distinct[[0, -1]].tolist() if len(values) and column.type in get_args(ParsedType) else []
-    first = list(dict.fromkeys(values[:10_000].tolist()))[:N_SAMPLES]
+    n_missing = len(column.values) - len(values)
+    distinct = np.unique(values)
+    extremes = None
+    if len(values) and column.type in get_args(ParsedType):
+        extremes = [_as_cell(column, value) for value in distinct[[0, -1]].tolist()]
+    first_distinct = list(dict.fromkeys(values[:10_000].tolist()))
     return ColumnReport(
-        name,
-        column.type,
-        role,
-        error,
-        n_missing,
-        n_missing / len(column.values),
-        len(distinct),
-        [_as_cell(column, value) for value in ends] or None,
-        [_as_cell(column, value) for value in first],
-        column.warnings,
-        column.raw.unit or _symbol(column),
-        [*column.missing_words, *map(text_of, column.missing_numbers)],
-        _merged_spellings(column),
-        column.raw.date_style.describe() if column.type == "datetime" else None,
+        name=name,
+        type=column.type,
+        role=role,
+        error=error,
+        n_missing=n_missing,
+        missing_share=n_missing / len(column.values),
+        n_distinct=len(distinct),
+        range=extremes,
+        samples=[_as_cell(column, value) for value in first_distinct[:N_SAMPLES]],
+        warnings=column.warnings,
+        unit=column.raw.unit or _symbol(column),
+        missing_values=[*column.missing_words, *map(text_of, column.missing_numbers)],
+        spellings=_merged_spellings(column),
+        dates=column.raw.date_style.describe() if column.type == "datetime" else None,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.compute.arrays import Ints
@@ -31,7 +32,9 @@ def fit_plain(problem: TrainingProblem, progress: Progress) -> FittedForest:
     """Boost `n_estimators` rounds. With `folds`, cross-validate those params first."""
     given = problem.params
     _check_params(given, problem.backend.has_validation)
-    defaults = {"min_samples_leaf": default_min_samples_leaf(problem.backend.n_rows)}
+    defaults: dict[str, Any] = {
+        "min_samples_leaf": default_min_samples_leaf(problem.backend.n_rows)
+    }
     params = BoostingParams(**(defaults | given_params(given)))
     check_size(params, problem)
     chosen = chosen_params(params, given)

@@ -19,6 +19,7 @@ from gbdt_core.features.columns import Identity
 from gbdt_core.limits import Limits
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.forest import Forest, fingerprint
+from gbdt_core.model.report import Provenance
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import Link
 from gbdt_core.objectives.proportion import Proportion
@@ -206,7 +207,7 @@ class ImportedModel:
         forest = self._forest(listed_go_left)
         forest.validate(columns)
         digest, params = fingerprint(schema, forest, objective), {"objective": self.objective}
-        provenance = {"version": VERSION, "imported_from": self.library, "fingerprint": digest}
+        provenance = Provenance(version=VERSION, imported_from=self.library, fingerprint=digest)
         report = Report("imported", params=params, provenance=provenance, warnings=list(warnings))
         return Model(schema, forest, objective, report)
 
