@@ -1,5 +1,7 @@
 """The running scores of one partition's rows, and their gradients. Both backends keep these."""
 
+import math
+
 import numpy as np
 
 from gbdt_core.boosting import Gradients
@@ -32,12 +34,15 @@ class RunningScores:
         base: Floats,
         pool: ThreadPool,
     ) -> None:
-        self._columns, self._objective, self._pool = columns.for_another_thread(), objective, pool
+        self._columns = columns.for_another_thread()
+        self._objective = objective
+        self._pool = pool
         self.targets, self.scores, self.origin = objective.start(targets, base)
         self.gradients = np.empty(self.scores.shape, GRADIENTS)  # weighted
         weight = np.zeros(0) if targets.weight is None else targets.weight
         self._weight = np.require(weight, float, ["C", "W"])
-        self._block_sums = np.zeros((-(-len(targets) // BLOCK), 2 + 3 * len(base)))
+        n_blocks = math.ceil(len(targets) / BLOCK)
+        self._block_sums = np.zeros((n_blocks, 2 + 3 * len(base)))
 
     def update_gradients(self) -> Floats:
         """Update `gradients`, and return their sums [block, column] for `total_gradients`."""
@@ -57,15 +62,18 @@ class RunningScores:
     def add(self, tree: Tree, output: int, leaves: Leaves | None = None) -> None:
         """Add a tree to one output's scores. The rows' `leaves` are found if they are not given."""
         scores = self.scores[output]
-        found = self.find_leaves(tree) if leaves is None else leaves
-        self._pool.run_in_chunks(
-            lambda a, b: _add(found[a:b], tree.values, scores[a:b]), len(scores), 16 * BLOCK
-        )
+        row_leaves = self.find_leaves(tree) if leaves is None else leaves
+
+        def add_to_chunk(start: int, stop: int) -> None:
+            _add(row_leaves[start:stop], tree.values, scores[start:stop])
+
+        self._pool.run_in_chunks(add_to_chunk, len(scores), 16 * BLOCK)
 
     def find_leaves(self, tree: Tree) -> Leaves:
         """Return the leaf [row] that each row ends in."""
         n_rows = len(self.targets)
-        order, leaves = np.empty((2, n_rows), np.uint32), np.empty(n_rows, np.uint16)
+        leaves = np.empty(n_rows, np.uint16)
+        order = np.empty((2, n_rows), np.uint32)
         order[0] = np.arange(n_rows, dtype=np.uint32)
         spans = np.empty((len(tree.nodes), 3), np.int64)
         find_leaves(tree.nodes, self._columns, 0, order, spans, leaves)
@@ -117,14 +125,15 @@ def _weigh_and_sum(
 ) -> None:
     """Fill `sums[block]` for the rows from `start`. An empty `weight` stands for ones."""
     for block in range(len(sums)):
-        first, own = start + block * BLOCK, losses[block * BLOCK :][:BLOCK]
-        weights = weight[first:][: len(own)]
+        first = start + block * BLOCK
+        block_losses = losses[block * BLOCK :][:BLOCK]
+        weights = weight[first:][: len(block_losses)]
         for i in range(len(weights)):
-            own[i] *= weights[i]
-        sums[block, 0] = sum(_sums(weights)[:2]) if len(weights) else len(own)
-        sums[block, 1] = sum(_sums(own)[:2])
+            block_losses[i] *= weights[i]
+        sums[block, 0] = sum(_sums(weights)[:2]) if len(weights) else len(block_losses)
+        sums[block, 1] = sum(_sums(block_losses)[:2])
         for output in range(len(gradients)):
-            pairs = gradients[output][first:][: len(own)].view(np.float64)
+            pairs = gradients[output][first:][: len(block_losses)].view(np.float64)
             for i in range(len(weights)):
                 pairs[2 * i] *= weights[i]
                 pairs[2 * i + 1] *= weights[i]
@@ -138,7 +147,8 @@ def _sums(numbers: Floats) -> tuple[float, float, float]:
 
     There are several running sums side by side, so that no addition waits for the one before.
     """
-    sizes, squares = on_stack(_LANES, np.float64), on_stack(_LANES, np.float64)
+    sizes = on_stack(_LANES, np.float64)
+    squares = on_stack(_LANES, np.float64)
     for k in range(_LANES):
         sizes[k] = squares[k] = 0.0
     n_whole = len(numbers) // _LANES
@@ -151,5 +161,7 @@ def _sums(numbers: Floats) -> tuple[float, float, float]:
         squares[k] += number**2
     even = odd = squared = 0.0
     for k in range(0, _LANES, 2):
-        even, odd, squared = even + sizes[k], odd + sizes[k + 1], squared + squares[k]
+        even += sizes[k]
+        odd += sizes[k + 1]
+        squared += squares[k]
     return even, odd, squared

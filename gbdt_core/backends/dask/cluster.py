@@ -210,7 +210,8 @@ class Cluster:
         if not self._threads_by_address():  # an adaptive cluster starts workers only for tasks
             self._demand = self._client.submit(int, pure=False)
         while True:
-            workers, waited = self._threads_by_address(), time.monotonic() - started
+            workers = self._threads_by_address()
+            waited = time.monotonic() - started
             if workers and (len(workers) >= n_hoped_for or waited >= RESTART_SECONDS):
                 return workers
             if not workers and waited > self._timeout:

@@ -42,7 +42,9 @@ class ClusterGrower:
 
     def grow(self, last: GrownTree | None, output: int) -> GrownTree:
         """Grow the tree for one `output`, once the workers have added the `last` tree."""
-        nodes, params, unsent = self._nodes, self._params[0], []
+        nodes = self._nodes
+        params = self._params[0]
+        unsent = []  # the nodes that have been split here, but not yet on the workers
         [root] = self._cluster.add_up(Shard.start_tree, last, output, self._params)
         start_node(nodes[0], root[-1, 0], root[-1, 1], -params["max_step"], params["max_step"])
         self._find_split(0, root)
@@ -57,7 +59,8 @@ class ClusterGrower:
             self._span_ids[left : left + 2] = 2 * index + 1, 2 * index + 2
             self._n_nodes += 2
             if may_split_again:
-                (side, smaller), larger = self._prefetched.pop(index), self._histograms.pop(index)
+                side, smaller = self._prefetched.pop(index)
+                larger = self._histograms.pop(index)  # the parent's, until the next line
                 subtract_histogram(larger, smaller, self._features)
                 self._find_split(left + side, smaller)
                 self._find_split(left + 1 - side, larger)
@@ -69,13 +72,15 @@ class ClusterGrower:
         return (len(self._nodes) - self._n_nodes) // 2
 
     def _find_split(self, index: int, histogram: Ints) -> None:
-        features, params, node = self._features, self._params[0], self._nodes[index]
-        find_split(histogram, features, 0, len(features), index, params, node)
+        features = self._features
+        node = self._nodes[index]
+        find_split(histogram, features, 0, len(features), index, self._params[0], node)
         self._histograms[index] = histogram
 
     def _smaller_child(self, index: int) -> int | None:
         """Return 0 for the left child or 1 for the right, or None if neither could be split."""
-        family, params = self._nodes[[index] * 3], self._params[0]
+        params = self._params[0]
+        family = self._nodes[[index] * 3]  # a copy of the node, with room for its two children
         add_children(family, 0, 1, self._features, params)
         if not (can_split(family[1], params) or can_split(family[2], params)):
             return None

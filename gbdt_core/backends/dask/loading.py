@@ -73,19 +73,25 @@ class DistributedTable:
         return replace(self, pieces=self.pieces[first:stop], starts=self.starts[first : stop + 1])
 
     def chunks(self, rows: range | Ints) -> Iterator[tuple[slice, Table, Floats | None]]:
-        """Yield by chunk the rows at these rising positions, their place in `rows` and weights."""
+        """Read the rows at these rising positions, one chunk at a time.
+
+        Yield each chunk's place within `rows`, its table, and its weights [row] if it has any.
+        """
         for piece, (position, end) in zip(self.pieces, pairwise(self.starts.tolist()), strict=True):
             for table, weight in map(self.keep, piece.chunks()):
-                start, position = position, position + table.n_rows
+                start = position
+                position += table.n_rows
                 if position > end:
                     raise source_changed()
                 place = slice(bisect_left(rows, start), bisect_left(rows, position))
-                if len(wanted := rows[place]):
-                    if isinstance(wanted, range):  # a slice spares copying the cells
-                        at: slice | Ints = slice(wanted.start - start, wanted.stop - start)
-                    else:
-                        at = wanted - start
-                    yield place, table.take(at), None if weight is None else weight[at]
+                wanted = rows[place]
+                if not len(wanted):
+                    continue
+                if isinstance(wanted, range):  # a slice spares copying the cells
+                    in_chunk: slice | Ints = slice(wanted.start - start, wanted.stop - start)
+                else:
+                    in_chunk = wanted - start
+                yield place, table.take(in_chunk), None if weight is None else weight[in_chunk]
             if position < end:
                 raise source_changed()
 
@@ -143,9 +149,11 @@ class Preprocessing:
 
     def load(self, table: DistributedTable, rows: range) -> LoadedPartition:
         """Encode and bin a range of rows, holding one chunk of them as floats at a time."""
-        pool, report = ThreadPool(1), LoadReport()
+        pool = ThreadPool(1)
+        report = LoadReport()
         columns = np.empty((len(self.bins.features), len(rows)), np.uint8)
-        labels, offset = np.empty(len(rows)), np.empty(len(rows)) if self.schema.offset else None
+        labels = np.empty(len(rows))
+        offset = np.empty(len(rows)) if self.schema.offset else None
         weight = None if table.max_weight is None else np.empty(len(rows))
         digests = BlockDigests(len(rows), pool)
         for place, chunk, chunk_weight in table.chunks(rows):
@@ -165,9 +173,8 @@ class Preprocessing:
         if weight is not None and table.max_weight:
             weight /= table.max_weight
             report.weight_sums = compress_sums(block_sums(weight)[:, None])
-        return LoadedPartition(
-            rows.start, Columns.of_dense(columns), Targets(labels, weight, offset), report
-        )
+        targets = Targets(labels, weight, offset)
+        return LoadedPartition(rows.start, Columns.of_dense(columns), targets, report)
 
 
 def take_sample(
@@ -178,17 +185,16 @@ def take_sample(
     wanted = [(table.part(k, k + 1), each) for k, each in enumerate(by_piece)]
     parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
     arrays = [part.targets.arrays() for part in parts]
-    targets = Targets(
-        **{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
-    )
+    joined = {name: np.concatenate([of_part[name] for of_part in arrays]) for name in arrays[0]}
+    targets = Targets(**joined)
     return Dataset(schema, np.vstack([part.values for part in parts]), targets)
 
 
 def weighted_sample(cluster: Cluster, table: DistributedTable, most: int) -> tuple[Ints, Floats]:
     """Return what `Candidates.sample` does for the whole of a table whose rows differ in weight."""
     pieces = [table.part(k, k + 1) for k in range(len(table.pieces))]
-    found = chain.from_iterable(cluster.map(partial(_candidates, most + 1), pieces))
-    return Candidates.join(list(found)).sample(most)
+    candidates = chain.from_iterable(cluster.map(partial(_candidates, most + 1), pieces))
+    return Candidates.join(list(candidates)).sample(most)
 
 
 def _candidates(most: int, pieces: Sequence[DistributedTable]) -> list[Candidates]:

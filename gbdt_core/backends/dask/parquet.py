@@ -38,7 +38,8 @@ class RowGroups:
     rows_before: int
 
     def chunks(self) -> Iterator[Table]:
-        start, step = self.rows_before, chunk_rows(len(self.names))
+        start = self.rows_before
+        step = chunk_rows(len(self.names))
         with _opened(self.root, self.path) as file:
             for batch in file.iter_batches(step, list(self.groups), use_threads=False):
                 table = from_columns(self.names, to_series(batch.select(self.names)))
@@ -51,14 +52,16 @@ class RowGroups:
 class _Footer:
     path: str
     kinds: dict[str, str]  # of each column
-    group_rows: list[int]
+    group_rows: list[int]  # the size of each row group
 
 
 def parquet_pieces(cluster: Cluster, root: str, source: str) -> list[Piece]:
     """Return the pieces of a file, a folder of files or a pattern, in the order of the paths."""
     [paths] = cluster.map(partial(_list_files, root), [path_under(root, source)])
     footers = cluster.map(partial(_footers, root), paths)
-    first, n_rows, pieces = footers[0][0], 0, list[Piece]()
+    first = footers[0][0]
+    pieces: list[Piece] = []
+    n_rows = 0
     for footer in chain.from_iterable(footers):
         _check_alike(first, footer)
         for groups in _gathered(footer.group_rows, chunk_rows(len(first.kinds))):
@@ -78,7 +81,9 @@ def _gathered(group_rows: list[int], enough: int) -> Iterator[range]:
 
 
 def _list_files(root: str, sources: Sequence[str]) -> list[str]:
-    [path], (system, top) = sources, _file_system(root)
+    """Return the sorted paths, within the root, of the files that the one source names."""
+    [path] = sources
+    system, top = _file_system(root)
     wanted = posixpath.normpath(posixpath.join(top, path))
     _check_inside(system, top, wanted, path)
     with _reaching(path):
@@ -126,11 +131,10 @@ def _kind(dtype: pl.DataType) -> str:
 
 def _check_alike(first: _Footer, other: _Footer) -> None:
     ours, theirs = first.kinds, other.kinds
-    odd = sorted(ours.keys() ^ theirs.keys()) or [
-        name
-        for name in ours
-        if ours[name] != theirs[name] and "Null" not in (ours[name], theirs[name])
-    ]
+    odd = sorted(ours.keys() ^ theirs.keys())
+    if not odd:
+        typed = [name for name in ours if "Null" not in (ours[name], theirs[name])]
+        odd = [name for name in typed if ours[name] != theirs[name]]
     if odd:
         raise GBDTError(
             "uneven_files",

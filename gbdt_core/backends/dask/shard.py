@@ -58,14 +58,16 @@ class Shard:
     def __init__(
         self, tables: Sequence[tuple[DistributedTable, range]], steps: Preprocessing
     ) -> None:
-        self._objective, features = steps.objective, describe_features(steps.bins)
+        self._objective = steps.objective
         self._partitions = {
             table_id: steps.load(table, rows)
             for table_id, (table, rows) in enumerate(tables)
             if rows
         }
         train = self._partitions[TRAIN]
-        self._rows, n_rows = BinnedRows(features, train.columns), len(train.targets)
+        n_rows = len(train.targets)
+        features = describe_features(steps.bins)
+        self._rows = BinnedRows(features, train.columns)
         self._layout = self._rows.layout(0, len(features), _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
@@ -76,19 +78,17 @@ class Shard:
 
     def scale_weights(self, means: Sequence[float]) -> dict[int, tuple[LabelSums, bytes]]:
         """Bring each table's weights to a mean of 1, and return its targets' sums and digests."""
-        found = {}
+        by_table = {}
         for table_id, partition in self._partitions.items():
             targets = partition.targets
             if targets.weight is not None:
                 targets.weight[:] /= means[table_id]
             sums = LabelSums.of(targets, self._objective.n_outputs)
-            found[table_id] = sums, digest_blocks(list(targets.arrays().values()), _ALONE)
-        return found
+            by_table[table_id] = sums, digest_blocks(list(targets.arrays().values()), _ALONE)
+        return by_table
 
     def label_sums(self, summarise: Callable[[Targets], LabelSums], is_weighted: bool) -> LabelSums:
-        """Summarise the training targets, with the user's weights or those that trees are fitted
-        by.
-        """
+        """Summarise the training targets. With `is_weighted`, class weights count too."""
         targets = self._partitions[TRAIN].targets
         return summarise(self._objective.weighted_targets(targets) if is_weighted else targets)
 
@@ -121,8 +121,8 @@ class Shard:
     def start_tree(self, last: GrownTree | None, output: int, tree_params: Records) -> Ints:
         """Return the root's histogram [1, bin + 1, 2], with the root's sums in the last bin."""
         self._add_tree(last)
-        scores, position = self._scores[TRAIN], self._partitions[TRAIN].start
-        self._pairs = as_pairs(scores.gradients[output])
+        position = self._partitions[TRAIN].start
+        self._pairs = as_pairs(self._scores[TRAIN].gradients[output])
         quantise(self._pairs, tree_params[0])
         self._n_sampled = subsample_rows(0, position, tree_params[0], self._order[0])
         self._spans = np.zeros((4 * tree_params[0]["max_leaves"], 3), np.int64)
@@ -131,7 +131,7 @@ class Shard:
 
     def split(self, splits: Splits, summed: Sequence[int]) -> Ints:
         """Make the splits, and return the histograms [span, bin + 1, 2] of the spans `summed`."""
-        self._partition(splits)
+        self._make_splits(splits)
         return self._histograms(summed)
 
     def metric_sums(
@@ -140,9 +140,9 @@ class Shard:
         """Return the sums behind the metrics of one table's scores, or else of a `constant`."""
         if table_id not in self._partitions:
             return None
-        running, targets = self._scores[table_id], self._partitions[table_id].targets
+        targets = self._partitions[table_id].targets
         if constant is None:
-            raw = running.raw()
+            raw = self._scores[table_id].raw()
         else:
             start = targets.start()
             raw = np.tile(constant, (len(targets), 1)) + (0 if start is None else start)
@@ -153,9 +153,8 @@ class Shard:
     def leaf_weights(self, trees: Sequence[Tree], n_in_table: int) -> Ints:
         """Return the `whole_weights` [node] of the training rows in each leaf of these trees."""
         scores = self._scores[TRAIN]
-        weight = whole_weights(
-            self._partitions[TRAIN].targets.weight, len(scores.targets), n_in_table
-        )
+        targets = self._partitions[TRAIN].targets
+        weight = whole_weights(targets.weight, len(targets), n_in_table)
         sums = [np.bincount(scores.find_leaves(tree), weight, len(tree.nodes)) for tree in trees]
         return np.concatenate(sums).astype(np.int64)
 
@@ -167,11 +166,12 @@ class Shard:
             histogram[n_bins] = build_histogram(self._layout, self._pairs, rows, histogram)
         return histograms
 
-    def _partition(self, splits: Splits) -> None:
+    def _make_splits(self, splits: Splits) -> None:
         family = np.empty((3, 3), np.int64)  # the spans of a parent and its children
         for place, (index, span_id) in enumerate(zip(splits.indices, splits.span_ids, strict=True)):
             parent = splits.nodes[place : place + 1].copy()
-            parent["left"], family[0] = 1, self._spans[span_id]
+            parent["left"] = 1
+            family[0] = self._spans[span_id]
             split_span(parent, 0, self._rows.columns, self._order, family)
             self._spans[2 * index + 1 : 2 * index + 3] = family[1:]
 
@@ -179,8 +179,9 @@ class Shard:
         """Add a tree to the scores. A trial split that it did not take has moved no row out."""
         if last is None:
             return
-        self._partition(last.last_splits)
-        nodes, spans = last.tree.nodes, self._spans[last.span_ids]
+        self._make_splits(last.last_splits)
+        nodes = last.tree.nodes
+        spans = self._spans[last.span_ids]
         mark_leaves(nodes, self._order, spans, self._leaves)
         find_leaves(nodes, self._rows.columns, self._n_sampled, self._order, spans, self._leaves)
         for table_id, scores in self._scores.items():

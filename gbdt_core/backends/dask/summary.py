@@ -111,7 +111,8 @@ class Sketch:
 
     def _thinned(self, texts: pl.Series) -> Self:
         """Keep a fair sample of the distinct texts, and those that decide type and range."""
-        hashes, halvings = texts.hash().to_numpy(), self.halvings
+        hashes = texts.hash().to_numpy()
+        halvings = self.halvings
         while np.count_nonzero(kept := hashes <= np.uint64((2**64 - 1) >> halvings)) > MAX_TEXTS:
             halvings += 1
         kept |= texts.str.to_lowercase().is_in(list(MISSING)).to_numpy()
@@ -188,7 +189,8 @@ class SketchInference(SchemaInference):
     def level_counts(self, index: int) -> Ints:
         """Return the number of rows [level] for the category at this index of the schema."""
         column = self.columns[list(self.used)[index]]
-        known = column.raw.take(rows := np.flatnonzero(~np.isnan(column.values)))
+        rows = np.flatnonzero(~np.isnan(column.values))
+        known = column.raw.take(rows)
         levels = column.values[rows].astype(np.int64)
         return np.bincount(levels, known.counts, len(column.levels)).astype(np.int64)
 
@@ -204,10 +206,12 @@ class SketchInference(SchemaInference):
 
     def _describe(self, position: int) -> Column | None:
         """Leave out a thinned category as an id, or refuse it if one machine might have kept it."""
-        column, halvings = self.columns[position], self._sketches[position].halvings
+        column = self.columns[position]
+        halvings = self._sketches[position].halvings
         if column.type != "category" or not halvings:
             return super()._describe(position)
-        name, n_texts = column.raw.name, len(column.levels) << halvings
+        name = column.raw.name
+        n_texts = len(column.levels) << halvings
         n_values = column.raw.n_rows - column.raw.count(np.isnan(column.values))
         if column.is_declared or n_texts < _MARGIN * UNIQUE_SHARE * n_values:
             raise LimitError(
@@ -248,17 +252,20 @@ def _summarise(
                 target = require_target(chunk, roles)
             table, weight = keep(chunk)
             summary.sizes[-1] += table.n_rows
-            found = Summary(header=table.take(NO_ROWS).built() if table.n_rows else None)
+            of_chunk = Summary(header=table.take(NO_ROWS).built() if table.n_rows else None)
             if weight is not None:
-                found.min_weight = weight.min(initial=np.inf)
-                found.max_weight = weight.max(initial=0)
+                of_chunk.min_weight = weight.min(initial=np.inf)
+                of_chunk.max_weight = weight.max(initial=0)
             if roles and table.n_rows:
-                for p in roles.features:
-                    counts_numbers = roles.types.get(p) == "category" or may_hold_ids(table, p)
-                    found.sketches[p] = Sketch(table.raw_column(p), counts_numbers).reduced()
-                enough = limits.max_classes + FEW_VALUES
-                found.sketches[target] = Sketch(table.raw_column(target), False, enough).reduced()
-            summary.add(found)
+                for position in roles.features:
+                    is_category = roles.types.get(position) == "category"
+                    counts_numbers = is_category or may_hold_ids(table, position)
+                    sketch = Sketch(table.raw_column(position), counts_numbers)
+                    of_chunk.sketches[position] = sketch.reduced()
+                n_distinct = limits.max_classes + FEW_VALUES
+                sketch = Sketch(table.raw_column(target), n_distinct=n_distinct)
+                of_chunk.sketches[target] = sketch.reduced()
+            summary.add(of_chunk)
     return summary
 
 
