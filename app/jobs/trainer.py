@@ -33,6 +33,9 @@ from gbdt_core.any_model.training import train
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under
 from gbdt_core.backends.local import LocalBackend
+from gbdt_core.backends.sparse import SparseBackend
+from gbdt_core.capabilities import requested, unsupported_by
+from gbdt_core.compute.threads import available_threads
 from gbdt_core.data import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.training import ProgressUpdate
@@ -139,13 +142,25 @@ def _needs_cluster(options: JobOptions) -> bool:
     return bool(options.engine == "dask" or options.source or options.validation_source)
 
 
+def _local_backend(
+    table: Table, options: JobOptions, validation: Table | None, settings: Settings
+) -> Backend:
+    """Return the backend for this process. A wide LibSVM file stays sparse if the options allow."""
+    is_wide = table.sparse is not None and table.sparse.is_wide
+    all_are_sparse = is_wide and (validation is None or validation.sparse is not None)
+    if not all_are_sparse or unsupported_by("sparse", requested(options, options.params)):
+        return LocalBackend(table, validation, settings.threads)
+    settings.limits.check_shape(0, len(table.names))
+    return SparseBackend(table, validation, settings.threads or available_threads())
+
+
 @contextmanager
 def _backend(
     table: Table, options: JobOptions, validation: Table | None, settings: Settings
 ) -> Iterator[Backend]:
     """Open the backend that a job asks for: this process, or a Dask cluster."""
     if not _needs_cluster(options):
-        yield LocalBackend(table, validation, settings.threads)
+        yield _local_backend(table, options, validation, settings)
         return
     check_engine(options, settings)  # the replica that accepted the job may have other settings
     for name, upload in (("source", table), ("validation_source", validation)):

@@ -7,6 +7,7 @@ model of LightGBM or XGBoost reads that cell as its fourth column, whatever that
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from app.readers.options import FileOptions
 from app.readers.text import read_blocks
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Schema, Table
-from gbdt_core.data.table.cells import Cells
-from gbdt_core.data.table.raw import LazyColumns
+from gbdt_core.data.table.build import from_sparse_rows
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 
@@ -100,7 +101,9 @@ def _known_columns(schema: Schema | None, cells: sparse.csr_matrix) -> dict[int,
 
 def _table(parts: Sequence[_Rows], schema: Schema | None) -> Table:
     matrix = sparse.vstack([part.cells for part in parts], "csr")
-    labels, queries, numbers = (np.concatenate(each) for each in list(zip(*parts, strict=True))[1:])
+    labels = np.concatenate([part.labels for part in parts])
+    queries = np.concatenate([part.queries for part in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
     if 0 < len(queries) < len(labels):
         message = (
             "Only some lines of the LibSVM file have a qid. Give one to all lines, or to none."
@@ -110,19 +113,10 @@ def _table(parts: Sequence[_Rows], schema: Schema | None) -> Table:
     absent = np.nan if schema and schema.absent_is_missing else 0.0
     indices = np.union1d(matrix.indices, np.array(list(known), np.int64))
     packed = matrix.data, np.searchsorted(indices, matrix.indices), matrix.indptr
-    by_column = sparse.csr_array(packed, (len(labels), len(indices))).tocsc()
-    others: dict[str, Cells] = {"qid": pl.Series(queries)} if len(queries) else {}
-    others["y"] = labels
-
-    def column(position: int) -> Cells:
-        if position >= len(indices):
-            return list(others.values())[position - len(indices)]
-        cells = np.full(len(labels), absent)
-        given = slice(*by_column.indptr[position : position + 2])
-        cells[by_column.indices[given]] = by_column.data[given]
-        return cells
-
-    names = [*(known.get(index, f"x{index}") for index in indices.tolist()), *others]
-    table = Table(names, len(labels), LazyColumns(len(names), column), row_numbers=numbers)
-    table.target, table.layout, table.n_given = "y", "sparse", matrix.nnz + len(labels)
-    return table
+    values = SparseRows(sparse.csr_array(packed, (len(labels), len(indices))), absent)
+    table = from_sparse_rows(values, [known.get(index, f"x{index}") for index in indices.tolist()])
+    if len(queries):
+        table = table.with_column("qid", pl.Series(queries))
+    table = table.with_column("y", labels)
+    n_given = matrix.nnz + len(labels)
+    return replace(table, row_numbers=numbers, target="y", layout="sparse", n_given=n_given)

@@ -28,7 +28,7 @@ from gbdt_core.data import Encoded, Table
 from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
-from gbdt_core.model import Prediction
+from gbdt_core.model import Model, Prediction
 
 _CONTRIBUTIONS_UNASKED = 1_000_000
 _COST_ON_LOOP = 20_000  # rows times `row_cost`: more would keep other requests waiting
@@ -100,8 +100,9 @@ class Scorer:
         """Return the fields of a JSON answer, and about how many values they hold."""
         loaded = tally.loaded
         model, limits = loaded.model, self.limits
-        table.check_size(limits, len(model.schema.columns))
-        rows, forest = model.encode(table), model.forest
+        _check_table_size(table, model, limits)
+        rows = model.encode(table, keep_sparse=True)
+        forest = model.forest
         n_scores = len(rows.values) * forest.n_outputs
         n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
         n_parts = n_contributions(
@@ -128,7 +129,7 @@ class Scorer:
             model.forest.n_outputs, model.forest.n_trees * with_parts, len(options.times or ())
         )
         for table in upload.chunks(chunk_rows(per_row, loaded, options)):
-            rows = model.encode(table)
+            rows = model.encode(table, keep_sparse=True)
             result = self._predict(tally, table, rows, options, with_parts)
             yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
 
@@ -156,6 +157,12 @@ class Scorer:
         return result
 
 
+def _check_table_size(table: Table, model: Model, limits: Limits) -> None:
+    """Refuse a table that is too large to encode whole. One that stays sparse builds no column."""
+    stays_sparse = model.can_score_sparse(table)
+    table.check_size(limits, 0 if stays_sparse else len(model.schema.columns))
+
+
 def is_quick(loaded: LoadedModel, table: Table) -> bool:
     """Say whether a small table may be scored on the event loop."""
     return table.n_rows * loaded.row_cost <= _COST_ON_LOOP and table.n_rows <= 1_000
@@ -179,7 +186,7 @@ def evaluation(
     """Return a model's metrics on a labelled upload, and its comparison with `other` if given."""
     table, drops = upload.labelled_table(), upload.options.drop_missing_target
     for each in filter(None, (loaded, other)):
-        table.check_size(limits, len(each.model.schema.columns))
+        _check_table_size(table, each.model, limits)
     result = evaluate(
         loaded.whole,
         table,

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from gbdt_core.any_model import AnyModel, json_file, tree_model
+from gbdt_core.capabilities import check_export
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
@@ -45,6 +46,7 @@ def write_model(model: AnyModel, format: ExportFormat, **options: Any) -> bytes:
     _check_format(format, WRITERS)
     for name in options:
         _check_option(name, format)
+    check_export(tree_model(model).schema.target.task, format)
     if format != "json":  # the other formats hold only trees
         model = tree_model(model)
     if format not in _WRITER_OPTIONS:

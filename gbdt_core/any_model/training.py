@@ -22,12 +22,8 @@ def train(
     extras: Extras | None = None,
 ) -> AnyModel:
     """Train a model on the tables that a backend holds, for any task."""
-    of_forecasts = [name for name in ("horizon", "series", "season") if getattr(options, name)]
     if options.task == "forecast" or (options.task is None and options.horizon):
         return train_forecast(backend, options, limits, listener, extras or Extras())
-    if of_forecasts:
-        message = f"{of_forecasts[0]} applies to task=forecast. Set that, or leave it out."
-        raise GBDTError("invalid_option", message)
     return pipeline.train(backend, options, limits=limits, listener=listener, extras=extras)
 
 

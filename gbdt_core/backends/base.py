@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from gbdt_core.boosting import BoostingState
+from gbdt_core.capabilities import BackendName
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, TableOptions, Targets
-from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.errors import Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import Limits
 from gbdt_core.metrics.validation import ValidationMetric
@@ -75,7 +76,7 @@ class Backend(ABC):
     """Holds one training's tables. The pipeline calls its methods in the order given here."""
 
     n_rows: int  # of the training examples
-    holds_rows = True  # whether `examples` returns them all
+    name: ClassVar[BackendName]  # under which `gbdt_core.capabilities` lists what it can do
 
     def __init__(self, has_validation: bool, n_threads: int) -> None:
         self.has_validation = has_validation
@@ -92,8 +93,7 @@ class Backend(ABC):
 
     def continue_from(self, schema: Schema, objective: Objective, scorer: Scorer) -> None:
         """Have `read` use an earlier model's schema, and start the rows at that model's scores."""
-        message = "continue_from needs a dense table on one machine. Leave it out."
-        raise GBDTError("invalid_option", message)
+        raise NotImplementedError
 
     @abstractmethod
     def bin(

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gbdt_core.backends.base import Backend, ScoredRows, Scorer, TableSummary, TrainingMatrix
 from gbdt_core.backends.scores import RunningScores, total_gradients
 from gbdt_core.boosting import Gradients
+from gbdt_core.capabilities import BackendName
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool, available_threads
 from gbdt_core.data import Dataset, Schema, Table, TableOptions, Targets, labelled, prepare
@@ -17,6 +18,7 @@ from gbdt_core.data.continuing import read_as_before
 from gbdt_core.data.digest import data_sha256
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.data.sampling import Candidates, resample, whole_weights
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import Notice
 from gbdt_core.features import Features
 from gbdt_core.limits import BACKGROUND_ROWS, PROFILE_ROWS, Limits
@@ -32,9 +34,10 @@ from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.nodes import Tree, refit_leaves
 
 
-class _InMemoryBackend(Backend):
+class InMemoryBackend(Backend):
     """Trains on examples that are in this process. A subclass's `read` says where they are from."""
 
+    name: ClassVar[BackendName] = "dense"
     _examples: Dataset
     _warnings: list[Notice]
 
@@ -88,7 +91,7 @@ class _InMemoryBackend(Backend):
         return TableSummary(len(table), digest, background, ends, warnings, sample, counts)
 
 
-class LocalBackend(_InMemoryBackend):
+class LocalBackend(InMemoryBackend):
     """Trains on tables in memory. It uses every CPU unless `n_threads` is given."""
 
     def __init__(
@@ -128,7 +131,7 @@ class LocalBackend(_InMemoryBackend):
         return replace(data, targets=replace(data.targets, earlier=raw))
 
 
-class ExamplesBackend(_InMemoryBackend):
+class ExamplesBackend(InMemoryBackend):
     """Trains on examples that the caller has encoded already."""
 
     def __init__(self, examples: Dataset, validation: Dataset | None, n_threads: int) -> None:
@@ -162,14 +165,22 @@ class BinnedMatrix:
         cls, train: TrainingMatrix, validation: Dataset | None, max_bins: int, pool: ThreadPool
     ) -> Self:
         """Choose the bins for a training matrix, and put it and any validation rows in them."""
-        features, held_out = train.features, None
-        n_levels = features.n_levels.clip(0).tolist()
-        bins = Bins.fit(train.inputs, n_levels, max_bins, pool, train.bin_weight)
-        rows = BinnedRows(
-            describe_features(bins, train.constraints), bins.apply(train.inputs, pool)
-        )
+        features = train.features
+        if isinstance(train.inputs, SparseRows):
+            bins = Bins.fit_sparse(train.inputs, max_bins, train.bin_weight)
+        else:
+            n_levels = features.n_levels.clip(0).tolist()
+            bins = Bins.fit(train.inputs, n_levels, max_bins, pool, train.bin_weight)
+
+        def in_bins(inputs: Floats | SparseRows) -> Columns:
+            if isinstance(inputs, SparseRows):
+                return bins.apply_sparse(inputs)
+            return bins.apply(inputs, pool)
+
+        rows = BinnedRows(describe_features(bins, train.constraints), in_bins(train.inputs))
+        held_out = None
         if validation:
-            held_out = bins.apply(features.transform(validation.encoded), pool), validation.targets
+            held_out = in_bins(features.transform(validation.encoded)), validation.targets
         return cls(features, bins, rows, train.targets, validation, held_out)
 
 

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from gbdt_core.compat.booster import Booster, Settings
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data
 
 
@@ -91,15 +91,15 @@ class PeerEstimator(BaseEstimator):  # type: ignore[misc]
         return given
 
     def _encode_classes(
-        self, rows: Rows, eval_sets: dict[str, Rows]
-    ) -> tuple[Rows, dict[str, Rows]]:
+        self, rows: FitArguments, eval_sets: dict[str, FitArguments]
+    ) -> tuple[FitArguments, dict[str, FitArguments]]:
         """Note a classifier's classes, and replace all labels by their positions among them."""
         if self._task != "classification" or (np.ndim(rows.y) == 2 and np.shape(rows.y)[1] > 1):
             return rows, eval_sets
         self.classes_ = np.unique(np.asarray(rows.y))
         self.n_classes_ = len(self.classes_)
 
-        def encoded(each: Rows) -> Rows:
+        def encoded(each: FitArguments) -> FitArguments:
             labels = np.asarray(each.y).ravel()
             if not np.isin(labels, self.classes_).all():
                 raise GBDTError(
@@ -109,7 +109,9 @@ class PeerEstimator(BaseEstimator):  # type: ignore[misc]
 
         return encoded(rows), {name: encoded(each) for name, each in eval_sets.items()}
 
-    def _boost(self, settings: Settings, rows: Rows, eval_sets: dict[str, Rows]) -> Self:
+    def _boost(
+        self, settings: Settings, rows: FitArguments, eval_sets: dict[str, FitArguments]
+    ) -> Self:
         if np.ndim(rows.offset) > 1 or (
             rows.offset is not None and getattr(self, "n_classes_", 2) > 2
         ):
@@ -201,7 +203,9 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set) else [value]
 
 
-def weighted_loss(function: Callable[..., Any], rows: Rows) -> Callable[[Floats, Floats], Any]:
+def weighted_loss(
+    function: Callable[..., Any], rows: FitArguments
+) -> Callable[[Floats, Floats], Any]:
     """Adapt a library's objective function, which applies any weights itself, to our `loss`."""
     weight = None if rows.weight is None else np.asarray(rows.weight, float)
     kept = np.ones(len(rows.y), bool) if weight is None else weight > 0

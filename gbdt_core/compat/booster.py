@@ -17,7 +17,7 @@ from gbdt_core.data import Encoded, Targets
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTWarning
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.model import explain
 from gbdt_core.model.forest import fingerprint
@@ -59,7 +59,7 @@ class Booster:
     missing_values: tuple[str, ...] = ()  # as in `Settings`; earlier releases pickled none
 
     def __init__(
-        self, task: str, settings: Settings, rows: Rows, eval_sets: dict[str, Rows]
+        self, task: str, settings: Settings, rows: FitArguments, eval_sets: dict[str, FitArguments]
     ) -> None:
         self.history: dict[str, dict[str, list[float]]] = {}
         self.best: tuple[int, list[Result]] | None = None  # the round from 0, if it stopped early
@@ -206,7 +206,7 @@ def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:
     return params
 
 
-def _joined(sets: Sequence[Rows]) -> Rows | None:
+def _joined(sets: Sequence[FitArguments]) -> FitArguments | None:
     """Return evaluation sets as one, without their weights, so that no row is dropped."""
     if not sets:
         return None
@@ -221,7 +221,7 @@ def _joined(sets: Sequence[Rows]) -> Rows | None:
         X = sparse.vstack(tables) if sparse.issparse(tables[0]) else np.vstack(tables)
     offset = np.concatenate([np.zeros(len(r.y)) if r.offset is None else r.offset for r in sets])
     group = None if sets[0].group is None else np.concatenate([r.group for r in sets])
-    return Rows(
+    return FitArguments(
         X, np.concatenate([r.y for r in sets]), None, offset if offset.any() else None, group
     )
 
@@ -231,7 +231,9 @@ class _Evaluation:
 
     __name__ = "eval_metric"
 
-    def __init__(self, booster: Booster, sets: dict[str, Rows], metrics: list[Metric]) -> None:
+    def __init__(
+        self, booster: Booster, sets: dict[str, FitArguments], metrics: list[Metric]
+    ) -> None:
         self._booster, self._sets, self._metrics = booster, sets, metrics
 
     def __call__(self, labels: Floats, predictions: Floats) -> float:

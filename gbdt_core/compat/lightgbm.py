@@ -17,7 +17,7 @@ from gbdt_core.compat.callbacks import Callback, early_stopping
 from gbdt_core.compat.metrics import Metric, find_metric
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data
 
 
@@ -169,11 +169,11 @@ class LGBMModel(PeerEstimator):
                 nth(eval_init_score, k),
                 base.group_ids(nth(eval_group, k)),
             )
-            eval_sets[name] = Rows(other_X, other_y, *more)
+            eval_sets[name] = FitArguments(other_X, other_y, *more)
         if given.get("class_weight") is not None:
             by_class = compute_sample_weight(given["class_weight"], y)
             sample_weight = by_class if sample_weight is None else by_class * sample_weight
-        rows = Rows(X, y, sample_weight, init_score, base.group_ids(group))
+        rows = FitArguments(X, y, sample_weight, init_score, base.group_ids(group))
         rows, eval_sets = self._encode_classes(rows, eval_sets)
         as_given = rows
         rows = _with_positive_weight(rows, given)
@@ -195,7 +195,7 @@ class LGBMModel(PeerEstimator):
         self._has_own_loss = callable(given.get("objective"))
         return self._boost(settings, rows, eval_sets)
 
-    def _settings(self, given: dict[str, Any], rows: Rows, eval_metric: Any) -> Settings:
+    def _settings(self, given: dict[str, Any], rows: FitArguments, eval_metric: Any) -> Settings:
         params = {ours: given[name] for name, ours in _OURS.items() if name in given}
         params |= {
             "max_depth": given["max_depth"] if given.get("max_depth", 0) > 0 else None,
@@ -374,7 +374,7 @@ class LGBMRanker(LGBMModel):
     _task = "ranking"
 
 
-def _with_positive_weight(rows: Rows, given: dict[str, Any]) -> Rows:
+def _with_positive_weight(rows: FitArguments, given: dict[str, Any]) -> FitArguments:
     """Fold `scale_pos_weight` or `is_unbalance`, which raises the rarer class, into the weights."""
     if (
         not (given.get("is_unbalance") or given.get("scale_pos_weight", 1) != 1)

@@ -17,7 +17,7 @@ from gbdt_core.compat.metrics import find_metric
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
 from gbdt_core.data.table.cells import text_of
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.params import MAX_LEAVES
 
@@ -131,7 +131,9 @@ class XGBModel(PeerEstimator):
             settings.start = None
         return self._boost(settings, rows, eval_sets)
 
-    def _rows(self, X: Data, y: Data, weight: Data, margin: Data, sizes: Data, qid: Data) -> Rows:
+    def _rows(
+        self, X: Data, y: Data, weight: Data, margin: Data, sizes: Data, qid: Data
+    ) -> FitArguments:
         if self._task == "ranking" and "qid" in getattr(X, "columns", ()):
             qid = X["qid"]
         group = (
@@ -141,7 +143,7 @@ class XGBModel(PeerEstimator):
         )
         if group is not None and weight is not None:  # a ranker's weights are those of its queries
             weight = np.asarray(weight)[group]
-        return Rows(self._features(X), y, weight, margin, group)
+        return FitArguments(self._features(X), y, weight, margin, group)
 
     def _features(self, X: Data) -> Data:
         """Return `X` without a column of queries, and with NaN for the value `missing`."""
@@ -160,7 +162,7 @@ class XGBModel(PeerEstimator):
             else np.where(np.equal(X, missing), np.nan, X)
         )
 
-    def _settings(self, given: dict[str, Any], rows: Rows) -> Settings:
+    def _settings(self, given: dict[str, Any], rows: FitArguments) -> Settings:
         losses = _LOSSES[self._task]
         n_classes = getattr(self, "n_classes_", 0)
         objective = given.get("objective", next(iter(losses)))

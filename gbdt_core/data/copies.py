@@ -8,6 +8,7 @@ where chance does not explain them.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,14 @@ from numpy.typing import NDArray
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.dataset import Dataset
 from gbdt_core.data.folds import pick_rows
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.data.text import are_phrases
 
 Hashes = NDArray[np.uint64]
 
 _MOST_BY_CHANCE = 0.1  # the share of the repeated rows that chance may explain, if they are copies
 _SAMPLE_ROWS = 20_000  # from which a column's chance of a tie is estimated
+_SKETCH_COLUMNS = 32  # which stand for all those of a sparse matrix
 _MIN_DISTINCT = 20  # fewer distinct rows fill no folds, and their counts prove nothing
 _LARGEST_SHARE = 0.1  # a row that makes up more of the table is too much for one fold
 
@@ -33,6 +36,11 @@ def find_copies(data: Dataset) -> Ints | None:
     """
     if data.targets.group is not None:
         return None
+    if isinstance(data.values, SparseRows):
+        width = min(_SKETCH_COLUMNS, data.values.shape[1])
+        if not width:
+            return None
+        data = replace(data, values=data.values.sketch(width))
     compared = [j for j, cells in enumerate(data.values.T) if not _is_running_number(cells)]
     if not compared or _is_lookup(data, compared):
         return None

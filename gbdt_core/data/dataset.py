@@ -165,9 +165,16 @@ def training_rows(table: Table, options: TableOptions, limits: Limits) -> tuple[
 
 
 def labelled(
-    schema: Schema, table: Table, read_labels: LabelReader, drop_missing_target: bool = False
+    schema: Schema,
+    table: Table,
+    read_labels: LabelReader,
+    drop_missing_target: bool = False,
+    keep_sparse: bool = False,
 ) -> Dataset:
-    """Encode a table with its target by a model's schema. Without weights, rows weigh the same."""
+    """Encode a table with its target by a model's schema. Without weights, rows weigh the same.
+
+    `keep_sparse` is as in `Encoder.encode`.
+    """
     table = blank_missing_values(require_rows(table), schema.missing_values)
     target = schema.target
     names = [table.target] if table.target and not target.parts else target.columns
@@ -176,7 +183,7 @@ def labelled(
         table = _with_targets_only(table, positions, target.classes or ())
     weights = None if schema.weight is None else table.locate([schema.weight])[0]
     table, weight = _apply_weights(table, weights, schema.notation)
-    rows = Encoder(schema).encode(table)
+    rows = Encoder(schema).encode(table, keep_sparse)
     if schema.weight is not None and weights is None:
         _refuse_misspelt_weights(schema.weight, unknown_keys(schema, table))
         rows.warnings.append(absent_weights_warning(schema.weight))

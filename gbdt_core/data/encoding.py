@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from gbdt_core.data.reading import Findings, readings_of
 from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table.cells import as_list, listed
 from gbdt_core.data.table.raw import Table
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
@@ -45,22 +46,59 @@ class Encoder:
         self._needs_parsing = bool(not all_are_plain or schema.offset or schema.missing_values)
         self._never_missing = np.array([not column.has_missing for column in columns], bool)
 
-    def encode(self, table: Table) -> Encoded:
-        """Encode a table. Its columns are found by name or, if they have none, by position."""
+    def encode(self, table: Table, keep_sparse: bool = False) -> Encoded:
+        """Encode a table. Its columns are found by name or, if they have none, by position.
+
+        With `keep_sparse`, the values of a sparse table are `SparseRows` if the schema allows it.
+        Their missing values get no warning.
+        """
         table = blank_missing_values(self._flat_list_as_row(table), self._schema.missing_values)
-        positions = self._locate(table)
-        if table.n_rows == 1 and (row := self._encode_plain_row(table, positions)):
-            return row
-        matrix = self._ready_matrix(table, positions)
-        encoded = self._encode_columns(table, positions) if matrix is None else Encoded(matrix)
-        if encoded.values.size and math.isnan(encoded.values.min()):
-            self._flag_missing(table, positions, encoded)
+        sparse = self._sparse_values(table) if keep_sparse else None
+        if sparse is not None:
+            encoded = Encoded(cast(Floats, sparse))
+        else:
+            positions = self._locate(table)
+            if table.n_rows == 1 and (row := self._encode_plain_row(table, positions)):
+                return row
+            encoded = self._encode_dense(table, positions)
         if (offset := self._schema.offset) is not None:
             [position] = table.require([offset], "which the model adds as its offset")
             encoded.offset = parse_complete(
                 self._schema.raw_column(table, position, offset), "offset"
             )
         encoded.warnings += table.warnings
+        return encoded
+
+    def sparse_positions(self, table: Table) -> list[int] | None:
+        """Return where the schema's columns are in `table.sparse`, or None if they need parsing.
+
+        A column that the table leaves out has the position after the last.
+        """
+        needs_blanking = self._schema.missing_values or table.missing_values
+        if table.sparse is None or not self._all_numbers or needs_blanking:
+            return None
+        width = table.sparse.shape[1]
+        # A file of sparse rows does not list a column in which every cell is absent.
+        may_lack_columns = self._schema.layout == table.layout == "sparse"
+        located = table.locate(self._names) if may_lack_columns else self._locate(table)
+        if any(position is not None and position >= width for position in located):
+            return None
+        return [width if position is None else position for position in located]
+
+    def _sparse_values(self, table: Table) -> SparseRows | None:
+        """Return the schema's columns of a sparse table, or None if they need parsing."""
+        positions = self.sparse_positions(table)
+        if positions is None or table.sparse is None:
+            return None
+        return table.sparse.with_empty_column().columns(np.array(positions, np.int64))
+
+    def _encode_dense(self, table: Table, positions: Sequence[int | None]) -> Encoded:
+        """Encode the columns at these positions as a matrix, and warn of its missing values."""
+        sparse = self._sparse_values(table)
+        matrix = self._ready_matrix(table, positions) if sparse is None else sparse.dense()
+        encoded = self._encode_columns(table, positions) if matrix is None else Encoded(matrix)
+        if encoded.values.size and math.isnan(encoded.values.min()):
+            self._flag_missing(table, positions, encoded)
         return encoded
 
     def encode_training(

@@ -2,10 +2,10 @@
 
 from gbdt_core.estimators.classifier import GBDTClassifier
 from gbdt_core.estimators.forecaster import GBDTForecaster
+from gbdt_core.estimators.notices import GBDTWarning
 from gbdt_core.estimators.ranker import GBDTRanker
 from gbdt_core.estimators.regressor import GBDTRegressor
 from gbdt_core.estimators.survival import GBDTSurvival
-from gbdt_core.estimators.tables import GBDTWarning
 
 __all__ = [
     "GBDTClassifier",

@@ -1,8 +1,8 @@
 """The scikit-learn classifier. Released pickles name this module, so it must keep its path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,20 +12,21 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.parse.levels import Levels
 from gbdt_core.data.table.cells import as_cells, is_blank, text_of
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
+from gbdt_core.estimators.tabular import TabularEstimator
 from gbdt_core.model import Model
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class GBDTClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc]
     """Boosted trees that predict a class. `y` holds labels, or the probability of class 1.
 
     With `n_estimators` it boosts that many rounds. Without, it chooses every setting that was not
     given by cross-validation. `X` may hold numbers, text, dates and missing values.
     """
 
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     positive_class: Any = None
     threshold: float | None = None
 
@@ -39,8 +40,10 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Data) -> Array:
         """Return the predicted class [row], as one of `classes_`, or the classes [row, target]."""
         positions = self._current_model().objective.predict(self._predict(X).raw)
-        targets = () if positions.ndim == 1 else (np.arange(positions.shape[1]),)
-        return np.asarray(self._labels[*targets, positions.astype(np.int64)])
+        positions = positions.astype(np.int64)
+        if positions.ndim == 1:
+            return np.asarray(self._labels[positions])
+        return np.asarray(self._labels[np.arange(positions.shape[1]), positions])
 
     @by_partition
     def predict_proba(self, X: Data) -> Floats:
@@ -74,20 +77,29 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _set_fitted_attributes(self, whole: AnyModel, names: list[str], y: Array | None) -> None:
         super()._set_fitted_attributes(whole, names, y)
-        model = self._model
-        if parts := model.schema.target.parts:
-            self._labels, self._order = np.array([part.classes for part in parts], object), None
-            if y is not None and y.dtype != object:
-                self._labels = self._labels.astype(y.dtype)
-            self.classes_ = list(self._labels)
-            return
-        classes = model.schema.target.classes or ()
-        as_given = y is not None and not _holds_fractions(y)
-        self._labels = _original_labels(y, classes) if as_given else np.array(classes)
+        if self._model.schema.target.parts:
+            self._set_classes_of_several_targets(y)
+        else:
+            self._set_classes(y)
+
+    def _set_classes(self, y: Array | None) -> None:
+        """Set `classes_`, `_labels` in the model's order, and `_order`, which sorts those."""
+        classes = self._model.schema.target.classes or ()
+        has_labels = y is not None and not _holds_fractions(y)
+        self._labels = _original_labels(y, classes) if has_labels else np.array(classes)
         # scikit-learn's scorers expect sorted classes, whatever order the model has them in.
         order = np.argsort(self._labels)
-        self.classes_ = self._labels[order]  # type: ignore[assignment]
-        self._order = None if (order == np.arange(len(order))).all() else order
+        is_sorted = (order == np.arange(len(order))).all()
+        self._order = None if is_sorted else order
+        self.classes_: Any = self._labels[order]
+
+    def _set_classes_of_several_targets(self, y: Array | None) -> None:
+        """Set `_labels` [target, class], and `classes_` to a list of each target's."""
+        self._labels = np.array([part.classes for part in self._model.schema.target.parts], object)
+        if y is not None and y.dtype != object:
+            self._labels = self._labels.astype(y.dtype)
+        self._order = None
+        self.classes_ = list(self._labels)
 
 
 def _without_gaps(y: Array) -> Array:

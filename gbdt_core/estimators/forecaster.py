@@ -12,8 +12,8 @@ from gbdt_core.any_model.training import train
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.base import Estimator
-from gbdt_core.estimators.listening import listening
-from gbdt_core.estimators.tables import Data, to_table, warn
+from gbdt_core.estimators.notices import warn
+from gbdt_core.estimators.tables import Data, to_table
 from gbdt_core.forecasting import ForecastModel
 from gbdt_core.forecasting.forecast import plan_forecast
 from gbdt_core.training.progress import Listener
@@ -30,15 +30,15 @@ class GBDTForecaster(Estimator):
 
     _tasks = ("forecast",)
 
-    def fit(self, table: Data, *, callbacks: Sequence[Listener] | None = None) -> Self:  # type: ignore[override]
+    def fit(self, table: Data, *, callbacks: Sequence[Listener] | None = None) -> Self:
         """Fit a model to a table with one row for each series and time."""
         backend = LocalBackend(to_table(table), None, self._n_threads())
-        with listening((self.verbose or 0) > 0, callbacks or ()) as listener:
+        with self._progress_listener(callbacks) as listener:
             model = train(
                 backend,
                 self._train_options(task="forecast"),
                 listener=listener,
-                extras=self._given(),
+                extras=self._extras(),
             )
         names = [column.name for column in tree_model(model).schema.columns]
         self._set_fitted_attributes(model, names, None)

@@ -6,13 +6,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from gbdt_core.capabilities import check_backend
 from gbdt_core.data import Table, as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data, to_column, to_table
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model import Model
 from gbdt_core.training import Extras, TrainOptions, train
+from gbdt_core.training.options import requested_by
 from gbdt_core.training.progress import Listener
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -39,18 +41,18 @@ def distinct_labels(y: Data) -> Array:
 
     _check_all_partitioned([y])
     if len(y.shape) > 1 and y.shape[1] > 1:
-        message = "A cluster does not train with several targets. Train on one machine."
-        raise GBDTError("unsupported_on_cluster", message)
-    found = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
-    return np.concatenate([labels for labels in found if len(labels)] or [[]])
+        check_backend("cluster", ["targets"])
+    by_partition = dask.compute(*map(dask.delayed(_distinct), partitions_of(y)))
+    filled = [labels for labels in by_partition if len(labels)]
+    return np.concatenate(filled) if filled else np.empty(0)
 
 
 def train_on_cluster(
-    data: Rows,
+    data: FitArguments,
+    validation: FitArguments | None,
     options: TrainOptions,
-    validation: Rows | None,
-    progress: Listener | None,
     extras: Extras,
+    listener: Listener | None,
 ) -> Model:
     """Train a model on the cluster of the current Dask client."""
     import distributed
@@ -58,32 +60,28 @@ def train_on_cluster(
     from gbdt_core.backends.dask.backend import DaskBackend
     from gbdt_core.backends.dask.cluster import Cluster
     from gbdt_core.backends.dask.pieces import Piece, frame_pieces, table_pieces
-    from gbdt_core.backends.dask.scope import check_scope
 
-    check_scope(options, options.params)
-    if extras != Extras():
-        message = (
-            "A cluster takes no function as loss or metric, and no continue_from. Leave it out."
-        )
-        raise GBDTError("unsupported_on_cluster", message)
+    check_backend("cluster", requested_by(options, extras, validation is not None))
     try:
         client = distributed.get_client()
     except ValueError:
         message = "A Dask frame is fitted on a cluster. Open a distributed.Client first."
         raise GBDTError("no_cluster", message) from None
+    roles = options.model_dump(include={"target", "weight"}, exclude_none=True)
 
-    def pieces(rows: Rows, names: Sequence[str] | None) -> list[Piece]:
-        parts = [part for part in rows if part is not None]
-        to_labelled = partial(_labelled, names, str(options.target), options.weight)
+    def pieces(arguments: FitArguments, names: Sequence[str] | None) -> list[Piece]:
+        parts = [part for part in arguments if part is not None]
+        make_table = partial(_partition_table, names, roles)
         if not any(map(is_partitioned, parts)):
-            return table_pieces(to_labelled(*parts))
+            return table_pieces(make_table(*parts))
         _check_all_partitioned(parts)
-        return frame_pieces(client, parts, to_labelled)
+        return frame_pieces(client, parts, make_table)
 
-    rows = pieces(data, None)
-    held_out = None if validation is None else pieces(validation, header_of(data[0]).names)
+    train_pieces = pieces(data, None)
+    validation_pieces = None if validation is None else pieces(validation, header_of(data.X).names)
     with Cluster(client) as cluster:
-        return train(DaskBackend(cluster, rows, held_out), options, listener=progress)
+        backend = DaskBackend(cluster, train_pieces, validation_pieces)
+        return train(backend, options, listener=listener)
 
 
 def by_partition(method: Method) -> Method:
@@ -98,17 +96,23 @@ def by_partition(method: Method) -> Method:
         from gbdt_core.backends.dask.pieces import partitions_of
 
         self._fitted_model()
-        empty = method(self, {name: [] for name in self._reader.names}, *arguments, **keywords)
-        call = partial(_call, method.__name__, arguments, keywords, empty)
-        estimator, shape = dask.delayed(self, traverse=False), (np.nan, *empty.shape[1:])
-        parts = [dask.delayed(call)(estimator, part) for part in partitions_of(X)]
-        arrays = [dask.array.from_delayed(part, shape, meta=empty) for part in parts]
+        # The answer for no rows tells Dask the type and the shape of every partition's answer.
+        no_rows: dict[str, list[Any]] = {name: [] for name in self._reader.names}
+        empty = method(self, no_rows, *arguments, **keywords)
+        shape = (np.nan, *empty.shape[1:])
+        call = dask.delayed(partial(_call_method, method.__name__, arguments, keywords, empty))
+        estimator = dask.delayed(self, traverse=False)
+        answers = [call(estimator, partition) for partition in partitions_of(X)]
+        arrays = [dask.array.from_delayed(part, shape, meta=empty) for part in answers]
         return dask.array.concatenate(arrays)
 
     return cast(Method, answer)
 
 
-def _call(name: str, arguments: Any, keywords: Any, empty: Array, estimator: Any, X: Data) -> Array:
+def _call_method(
+    name: str, arguments: Any, keywords: Any, empty: Array, estimator: Any, X: Data
+) -> Array:
+    """Call an estimator's method on one partition `X`, or return `empty` if that has no rows."""
     return getattr(estimator, name)(X, *arguments, **keywords) if len(X) else empty
 
 
@@ -118,13 +122,13 @@ def _distinct(y: Data) -> Array:
     return cast(Array, unique(np.asarray(y).ravel())[: DEFAULT_LIMITS.max_classes + 1])
 
 
-def _labelled(
-    names: Sequence[str] | None, target: str, weight: str | None, X: Data, *outcomes: Data
+def _partition_table(
+    names: Sequence[str] | None, roles: dict[str, str], X: Data, y: Data, weight: Data = None
 ) -> Table:
+    """Return one partition of `X`, `y` and any weights as one table."""
     if not len(X):
         return Table([], 0)
-    rows, roles = Rows(X, *outcomes), {"target": target} | ({"weight": weight} if weight else {})
-    return rows.table(to_table(X, names), to_column(rows.y), roles)
+    return FitArguments(X, y, weight).table(to_table(X, names), to_column(y), roles)
 
 
 def _check_all_partitioned(parts: Sequence[Data]) -> None:

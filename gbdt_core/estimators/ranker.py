@@ -8,14 +8,14 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Targets
 from gbdt_core.data.dataset import read_groups
 from gbdt_core.data.table.build import as_table
-from gbdt_core.estimators.base import Estimator
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data, to_column, to_table
+from gbdt_core.estimators.tabular import TabularEstimator
 from gbdt_core.training.progress import Listener
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GBDTRanker(Estimator):
+class GBDTRanker(TabularEstimator):
     """Boosted trees that order the rows of each query by their relevance, with LambdaMART."""
 
     _tasks = ("ranking",)
@@ -35,8 +35,9 @@ class GBDTRanker(Estimator):
         `validation` is `(X, y, qid)`. If `group` names the queries' column in `X`, there is no
         `qid`.
         """
-        held_out = Rows.of_tuple(validation, *([] if qid is None else ["group"]))
-        return self._fit(Rows(X, y, sample_weight, group=qid), held_out, callbacks)
+        needed = [] if qid is None else ["group"]
+        held_out = FitArguments.of_validation(validation, *needed)
+        return self._fit(FitArguments(X, y, sample_weight, group=qid), held_out, callbacks)
 
     def predict(self, X: Data) -> Floats:
         """Return the scores [row]. Within a query, higher is better."""
@@ -44,15 +45,16 @@ class GBDTRanker(Estimator):
 
     def score(self, X: Data, y: Data, qid: Data = None) -> float:
         """Return the mean NDCG at 10 over the queries."""
-        table = to_table(X) if qid is None else as_table({"qid": to_column(qid)})
-        [position] = table.require(
-            [self.group or "qid"] if qid is None else ["qid"], "which holds the queries"
-        )
-        targets = Targets(to_column(y).astype(float), group=read_groups(table.raw_column(position)))
-        return float(
-            self._model.objective.evaluator.metrics(targets, self._predict(X).raw)["ndcg_at_10"]
-            or 0
-        )
+        if qid is None:
+            table = to_table(X)
+            [position] = table.require([self.group or "qid"], "which holds the queries")
+            queries = table.raw_column(position)
+        else:
+            queries = as_table({"qid": to_column(qid)}).raw_column(0)
+        targets = Targets(to_column(y).astype(float), group=read_groups(queries))
+        raw = self._predict(X).raw
+        metrics = self._model.objective.evaluator.metrics(targets, raw)
+        return float(metrics["ndcg_at_10"] or 0)
 
     @classmethod
     def _imported_task(cls) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The scikit-learn regressor. Released pickles name this module, so it must keep its path."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,22 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data
+from gbdt_core.estimators.tabular import TabularEstimator
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class GBDTRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
     """Boosted trees that predict a number, or several quantiles of it.
 
     With `n_estimators` it boosts that many rounds. Without, it chooses every setting that was not
     given by cross-validation. `X` may hold numbers, text, dates and missing values.
     """
+
+    quantiles: Sequence[float] | None = None
+    huber_delta: float | None = None
+    tweedie_power: float | None = None
 
     _tasks = ("regression", "multioutput")
 

@@ -11,15 +11,15 @@ from gbdt_core.data import Targets
 from gbdt_core.data.parse.durations import DurationUnit, Time
 from gbdt_core.data.parse.events import check_event_name, read_events
 from gbdt_core.data.table.build import from_columns
-from gbdt_core.estimators.base import Estimator
-from gbdt_core.estimators.rows import Rows
+from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data, to_column
+from gbdt_core.estimators.tabular import TabularEstimator
 from gbdt_core.metrics.durations import concordance
 from gbdt_core.training.progress import Listener
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GBDTSurvival(Estimator):
+class GBDTSurvival(TabularEstimator):
     """Boosted trees for right-censored durations, under Cox's proportional hazards."""
 
     event_value: Any = None
@@ -44,8 +44,8 @@ class GBDTSurvival(Estimator):
         """
         if self.event_value is None:
             check_event_name(str(getattr(event, "name", "")))
-        held_out = Rows.of_tuple(validation, "event")
-        return self._fit(Rows(X, duration, sample_weight, event=event), held_out, callbacks)
+        held_out = FitArguments.of_validation(validation, "event")
+        return self._fit(FitArguments(X, duration, sample_weight, event=event), held_out, callbacks)
 
     def predict(self, X: Data) -> Floats:
         """Return the risks [row]. Higher is sooner."""
@@ -67,8 +67,8 @@ class GBDTSurvival(Estimator):
         durations = model.schema.raw_column(table, 0, model.schema.target.name)
         events = read_events(table.raw_column(1), model.schema.target)
         targets = Targets(model.objective.read_labels(durations), event=events)
-        found = concordance(targets, self.predict(X))
-        return 0.5 if found is None else found
+        index = concordance(targets, self.predict(X))
+        return 0.5 if index is None else index
 
     @property
     def duration_unit_(self) -> DurationUnit | None:

@@ -9,6 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.local import ExamplesBackend, LocalBackend
+from gbdt_core.capabilities import check_backend, check_task
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Schema, Table, Targets, prepare
@@ -26,11 +27,10 @@ from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.objectives.tasks import infer_target
 from gbdt_core.training import Extras, TrainOptions, pipeline
+from gbdt_core.training.options import requested_by
 from gbdt_core.training.progress import Listener, ProgressUpdate
 
 _MOST_EXAMPLES, _MOST_ORIGINS, _MOST_BACKTESTED = 300_000, 100_000, 100_000
-_OTHER_OPTIONS = ("targets", "weight", "offset", "group", "event", "trace", "threshold")
-_OTHER_PARAMS = ("folds", "effort", "metric", "continue_from", "quantiles", "class_weight")
 
 
 def train_forecast(
@@ -115,17 +115,10 @@ def train_forecast(
 
 def _check_request(backend: Backend, options: TrainOptions, extras: Extras) -> Table:
     """Refuse, by name, what a forecast cannot take, and return the table."""
-    refused = [name for name in _OTHER_OPTIONS if getattr(options, name)]
-    refused += [name for name in _OTHER_PARAMS if getattr(options.params, name)]
-    refused += ["a validation table"] * backend.has_validation + ["a function"] * (
-        extras != Extras()
-    )
-    refused += ["a text column"] * ("text" in (options.types or {}).values())
-    if refused or not isinstance(backend, LocalBackend):
-        message = (
-            f"task=forecast does not take {(refused or ['a sparse matrix'])[0]}. Leave it out."
-        )
-        raise GBDTError("invalid_option", message)
+    requested = requested_by(options, extras, backend.has_validation)
+    check_task("forecast", requested)
+    check_backend(backend.name, ["task=forecast"])
+    assert isinstance(backend, LocalBackend)
     for name, purpose in (
         ("time", "the column of dates"),
         ("horizon", "the number of steps ahead"),

@@ -84,10 +84,9 @@ def _speaking_as(other: Model, model: Model) -> Model:
 
 def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Scored:
     table = require_rows(table).numbered()
-    data, objective = (
-        labelled(model.schema, table, model.objective.read_labels, drop_missing),
-        model.objective,
-    )
+    objective = model.objective
+    keep_sparse = model.can_score_sparse(table)
+    data = labelled(model.schema, table, objective.read_labels, drop_missing, keep_sparse)
     objective.check_targets(data)
     encoded = model.forest.features.without_texts(data.encoded)
     targets = data.targets

@@ -8,6 +8,7 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Encoded
+from gbdt_core.data.table.sparse import append_column
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
@@ -42,7 +43,7 @@ class Intervals:
         self, predictions: Floats, values: Floats, coverage: float, n_threads: int
     ) -> Floats:
         """Return the intervals [row, (low, high)] around the predictions for encoded rows."""
-        errors = expected_errors(self._predictor, np.column_stack([values, predictions]), n_threads)
+        errors = expected_errors(self._predictor, append_column(values, predictions), n_threads)
         margin = errors * self.ratios[self._rank(coverage) - 1]
         ends = np.column_stack([predictions - margin, predictions + margin])
         if self.has_whole_ends:

@@ -78,8 +78,22 @@ class Model:
         values: list[float] = self.forest.base.tolist()
         return values[0] if len(values) == 1 else values
 
-    def encode(self, table: Table) -> Encoded:
-        """Read a table by this model's schema."""
+    def can_score_sparse(self, table: Table) -> bool:
+        """Say whether a table is wide, and can be scored without being made dense.
+
+        A model with a profile looks at every cell, to warn of its range and to measure drift.
+        """
+        if table.sparse is None or not table.sparse.is_wide or self.profile is not None:
+            return False
+        return self.encoder.sparse_positions(table) is not None
+
+    def encode(self, table: Table, keep_sparse: bool = False) -> Encoded:
+        """Read a table by this model's schema.
+
+        With `keep_sparse` a wide table may stay sparse. Its rows then serve only to predict.
+        """
+        if keep_sparse and self.can_score_sparse(table):
+            return self.encoder.encode(table, keep_sparse=True)
         rows = self.encoder.encode(table)
         if self.profile is not None:
             self._range_check.flag(table, rows)

@@ -9,7 +9,7 @@ from gbdt_core.data import Target
 from gbdt_core.data.schema import TargetPart, Task
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.objectives import classification, forecast, ranking, regression, several, survival
-from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.proportion import Proportion
 from gbdt_core.objectives.tasks import NUMBER_TASKS, PART_TASKS
@@ -37,21 +37,14 @@ OBJECTIVES: dict[str, list[type[Objective]]] = {
 # A stored model may have these too, but no request can train one.
 _ONLY_IMPORTED: dict[str, list[type[Objective]]] = {"regression": [Proportion]}
 
-CLUSTER_TASKS = ("regression", "binary", "multiclass")
+# The tasks between which the cells of one target column decide.
+INFERRED_TASKS = ("regression", "binary", "multiclass")
 
 
 def loss_names() -> list[str]:
     """List every value of the param `loss`, with the tasks' defaults first."""
     defaults = [kinds[0].loss for kinds in OBJECTIVES.values()]
     return list(dict.fromkeys([*defaults, *(k.loss for ks in OBJECTIVES.values() for k in ks)]))
-
-
-def suits_cluster(loss: str | None) -> bool:
-    """Say whether a cluster can train with this loss, whatever the task turns out to be."""
-    named = [k for task in CLUSTER_TASKS for k in OBJECTIVES[task] if k.loss == loss]
-    if loss is not None and not named:
-        return False
-    return all(issubclass(kind, AveragedObjective) and kind.rows_are_independent for kind in named)
 
 
 def choose_objective(target: Target, params: Params) -> Objective:
@@ -66,7 +59,7 @@ def choose_objective(target: Target, params: Params) -> Objective:
         return _build(kinds[loss], target, dict(params))
     elif loss not in loss_names():
         message = f'There is no loss "{loss}". Use one of {", ".join(loss_names())}.'
-    elif target.task not in CLUSTER_TASKS or loss in ("lambdarank", "cox"):
+    elif target.task not in INFERRED_TASKS or loss in ("lambdarank", "cox"):
         message = f"The loss {loss} does not fit task={target.task}. Use {' or '.join(kinds)}."
     elif target.classes is None:
         message = (

@@ -50,7 +50,7 @@ def build_model(
 
     intervals: Intervals | None = None
     plotted = None
-    if held_out and objective.has_intervals and table.sample:
+    if held_out and objective.has_intervals:
         never_negative = table.label_range[0] >= 0
         intervals = fit_intervals(held_out.rows, objective, held_out.raw, never_negative)
         plotted = held_out_examples(held_out.rows, objective.response(held_out.raw))

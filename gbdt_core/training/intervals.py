@@ -6,6 +6,7 @@ from gbdt_core.backends.base import TrainingMatrix
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Encoded, Targets
+from gbdt_core.data.table.sparse import append_column
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
 from gbdt_core.model.forest import Forest
@@ -32,7 +33,7 @@ def fit_intervals(
     shuffled = np.random.default_rng(0).permutation(len(held_out))
     columns = held_out.schema.columns
     predictions = objective.response(raw[shuffled])
-    values = np.column_stack([held_out.values[shuffled], predictions])
+    values = append_column(held_out.values[shuffled], predictions)
     errors = np.abs(predictions - held_out.targets.labels[shuffled])
     # The floor keeps a run of exact predictions from promising a width of zero.
     # The cap keeps a few wild labels from deciding where the errors are large.

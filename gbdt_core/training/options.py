@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, GetPydanticSchema
 from pydantic_core.core_schema import literal_schema
 
+from gbdt_core import capabilities
 from gbdt_core.data import TableOptions
 from gbdt_core.metrics.validation import MetricFunction
 from gbdt_core.model import Model
@@ -55,3 +56,15 @@ class Extras:
     loss: LossFunction | None = None
     metric: MetricFunction | None = None
     chosen: Chosen | None = None  # an earlier model's choices, to repeat in place of a search
+
+
+def requested_by(options: TrainOptions, extras: Extras, has_validation: bool) -> list[str]:
+    """Return all that a training asks for, under the names of `gbdt_core.capabilities`."""
+    names = capabilities.requested(options, options.params)
+    if extras.earlier and "continue_from" not in names:
+        names.append("continue_from")
+    if extras.loss or extras.metric:
+        names.append(capabilities.FUNCTION)
+    if has_validation:
+        names.append(capabilities.VALIDATION_TABLE)
+    return names

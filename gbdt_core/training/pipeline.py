@@ -50,7 +50,7 @@ def _fit_forest(
 ) -> FittedForest:
     if problem.params.mode == "plain":
         return fit_plain(problem, progress)
-    if not problem.backend.holds_rows:
+    if problem.backend.name != "dense":
         return fit_auto_on_sample(problem, progress)
     if chosen_before:
         return fit_as_before(problem, chosen_before, progress)

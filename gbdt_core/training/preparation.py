@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gbdt_core.backends.base import Backend
+from gbdt_core.capabilities import check_backend, check_task, requested
 from gbdt_core.data import Dataset
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
@@ -13,7 +14,7 @@ from gbdt_core.objectives.registry import choose_objective
 from gbdt_core.params import Params
 from gbdt_core.training.constraints import Constraints
 from gbdt_core.training.continuation import check_same_scores, start_from, with_earlier_loss
-from gbdt_core.training.options import Extras, TrainOptions
+from gbdt_core.training.options import Extras, TrainOptions, requested_by
 from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.training.residual_scale import with_residual_scale
 from gbdt_core.training.trace import check_trace
@@ -23,11 +24,13 @@ def build_problem(
     backend: Backend, options: TrainOptions, limits: Limits, extras: Extras
 ) -> TrainingProblem:
     """Have the backend read its tables, and return all that fitting a forest needs."""
+    check_backend(backend.name, requested_by(options, extras, backend.has_validation))
     params = options.params
     if extras.earlier:
         start_from(extras.earlier, backend, options)
         params = params.model_copy(update={"init": "zero"})  # the earlier model has the base value
     table = backend.read(options, params, limits)
+    check_task(table.schema.target.task, requested(options, options.params))
     if backend.has_validation and params.folds:
         raise GBDTError("invalid_option", "Give folds or a validation table, but not both.")
 
@@ -71,7 +74,7 @@ def _validation_metric(
 
 def _check_memory(problem: TrainingProblem) -> None:
     """Refuse a training whose numbers for each row and output would not fit in this process."""
-    if not problem.backend.holds_rows:
+    if problem.backend.name == "cluster":
         return
     n_cells = 3 * problem.backend.n_rows * problem.objective.n_outputs
     what = f"Training would hold {n_cells:,} scores, gradients and hessians"

@@ -5,6 +5,7 @@ import numpy as np
 from gbdt_core.backends.base import TableSummary
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.inference.leakage import centred_ranks
+from gbdt_core.data.table.sparse import column_at
 from gbdt_core.errors import Notice
 from gbdt_core.training.problem import TrainingProblem
 
@@ -58,8 +59,9 @@ def _against_monotone(problem: TrainingProblem) -> list[Notice]:
     for index in np.flatnonzero(problem.constraints.monotone):
         direction = problem.constraints.monotone[index]
         name = data.schema.columns[index].name
-        is_known = ~np.isnan(data.values[:, index] + labels)
-        correlation = _rank_correlation(data.values[is_known, index], labels[is_known])
+        values = column_at(data.values, int(index))
+        is_known = ~np.isnan(values + labels)
+        correlation = _rank_correlation(values[is_known], labels[is_known])
         three_standard_errors = 3 / np.sqrt(is_known.sum() + 1)
         if direction * correlation < min(_CLEARLY_AGAINST, -three_standard_errors):
             message = (

@@ -22,7 +22,6 @@ from gbdt_core.backends.dask.loading import (
     weighted_sample,
 )
 from gbdt_core.backends.dask.pieces import Piece
-from gbdt_core.backends.dask.scope import check_scope
 from gbdt_core.backends.dask.shard import TRAIN, VALIDATION, GrownTree, Shard
 from gbdt_core.backends.dask.summary import SketchInference, summarise_table
 from gbdt_core.backends.scores import total_gradients
@@ -55,7 +54,7 @@ T = TypeVar("T")
 class DaskBackend(Backend):
     """Gives the model that one machine would give for the pieces end to end, bit for bit."""
 
-    holds_rows = False
+    name = "cluster"
 
     def __init__(
         self, cluster: Cluster, pieces: Sequence[Piece], validation: Sequence[Piece] | None = None
@@ -65,7 +64,6 @@ class DaskBackend(Backend):
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
         """Return as the sample those rows from which one machine would take its bin edges."""
-        check_scope(options, params)
         if params.early_stopping_rounds and params.mode == "plain" and not self.has_validation:
             message = "early_stopping_rounds needs held-out rows. Add a validation table."
             raise GBDTError("needs_held_out_rows", message)

@@ -2,44 +2,18 @@
 
 import posixpath
 
+from gbdt_core.capabilities import check_backend, requested
 from gbdt_core.data import TableOptions
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.registry import CLUSTER_TASKS, suits_cluster
 from gbdt_core.params import Params
 
 MAX_ROWS = 2**30 - 1  # one 64-bit sum holds a node's count of rows and its hessians
-_ONE_MACHINE_OPTIONS = (
-    "series",
-    "horizon",
-    "group",
-    "event",
-    "targets",
-    "time",
-    "trace",
-    "drop_missing_target",
-)
-_ONE_MACHINE_PARAMS = ("quantiles", "folds", "effort", "metric", "continue_from")
 
 
 def check_scope(options: TableOptions, params: Params) -> None:
     """Refuse, by name, all that a training asks for and a cluster cannot do."""
-    refused = [name for name in _ONE_MACHINE_OPTIONS if getattr(options, name, None)]
-    refused += [name for name in _ONE_MACHINE_PARAMS if getattr(params, name)]
-    if "text" in (options.types or {}).values():
-        refused.append("a text column in types")
-    if not suits_cluster(params.loss):
-        refused.append(f"loss={params.loss}")
-    if options.task not in (None, *CLUSTER_TASKS):
-        refused.append(f"task={options.task}")
-    if params.derived == "auto":
-        refused.append("derived=auto")
-    if refused:
-        raise GBDTError(
-            "unsupported_on_cluster",
-            f"A cluster does not train with {', '.join(refused)}. "
-            "Leave that out, or train on one machine.",
-        )
+    check_backend("cluster", requested(options, params))
 
 
 def path_under(root: str, source: str) -> str:

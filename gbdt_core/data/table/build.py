@@ -1,6 +1,7 @@
 """Make a `Table` from an array, a data frame, columns, records or rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.table.cells import SCALAR_TYPES, as_cells, shown, unmasked
 from gbdt_core.data.table.names import checked_names, default_names
 from gbdt_core.data.table.raw import LazyColumns, Table, find_duration_columns, uneven_column_error
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
@@ -63,6 +66,20 @@ def from_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
             raise uneven_column_error(name, len(column), n_rows)
     durations = find_duration_columns(names, columns)
     return Table(checked_names(names, len(cells)), n_rows, cells, duration_columns=durations)
+
+
+def from_sparse_rows(values: SparseRows, names: Sequence[str]) -> Table:
+    """Return a table of a sparse matrix. A column is made dense only if it is asked for."""
+    by_column = cache(lambda: values.matrix.tocsc())
+
+    def column(position: int) -> Floats:
+        matrix = by_column()
+        stored = slice(*matrix.indptr[position : position + 2])
+        cells = np.full(len(values), values.absent)
+        cells[matrix.indices[stored]] = matrix.data[stored]
+        return cells
+
+    return Table(names, len(values), LazyColumns(len(names), column), sparse=values)
 
 
 def from_records(records: Sequence[Any], limits: Limits) -> Table:

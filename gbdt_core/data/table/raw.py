@@ -22,6 +22,7 @@ from gbdt_core.data.table.cells import (
     text_of,
 )
 from gbdt_core.data.table.names import fold, fold_with_underscores, repeated_name
+from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 
@@ -168,6 +169,8 @@ class Table:
     n_given: int | None = None  # how many cells were written out, if the others are only implied
     sheets: Sequence[str] = ()  # of its workbook
     duration_columns: frozenset[str] = frozenset()  # those whose typed durations are now seconds
+    # The first columns, if they came as a sparse matrix. `cells` makes each dense when asked.
+    sparse: SparseRows | None = None
 
     def column(self, position: int) -> Cells:
         """Return the cells [row] of the column at this position."""
@@ -194,8 +197,9 @@ class Table:
         """Return the table with a change made to each column of `cells`."""
         cells = self.cells
         if isinstance(cells, LazyColumns):
-            return replace(self, cells=LazyColumns(len(cells), lambda at: change(cells[at])))
-        return replace(self, cells=list(map(change, cells)))
+            changed = LazyColumns(len(cells), lambda at: change(cells[at]))
+            return replace(self, cells=changed, sparse=None)
+        return replace(self, cells=list(map(change, cells)), sparse=None)
 
     def numbered(self) -> "Table":
         """Return the table with its `row_numbers` set, so that they last if rows are dropped."""
@@ -204,7 +208,7 @@ class Table:
 
     def built(self) -> "Table":
         """Return the table with all its columns built, so that another process can take it."""
-        return replace(self, cells=list(self.cells))
+        return replace(self, cells=list(self.cells), sparse=None)
 
     def check_size(self, limits: Limits, n_columns: int | None = None) -> None:
         """Refuse a table that is too large to have so many of its columns built, or else all."""
@@ -237,6 +241,7 @@ class Table:
             self.map_cells(lambda cells: take(cells, rows)),
             n_rows=len(numbers[rows]),
             matrix=None if self.matrix is None else self.matrix[rows],
+            sparse=None if self.sparse is None else self.sparse[rows],
             row_numbers=numbers[rows],
             records=None if self.records is None else take(self.records, rows),  # type: ignore[arg-type]
         )

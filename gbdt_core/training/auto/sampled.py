@@ -1,4 +1,8 @@
-"""Automatic mode for a cluster: search on the sample that this process holds, then fit all rows."""
+"""Automatic mode where the rows are no dense table in this process: on a cluster, or sparse.
+
+It searches only for the size of the trees and the number of rounds. For a cluster it does so on the
+sample that this process holds.
+"""
 
 import math
 from dataclasses import replace
@@ -22,12 +26,18 @@ _HELD_OUT_ROWS = 8_000
 _MAX_TREES = 1_000
 _MAX_GROWTH = 3.0  # of the number of rounds, from the sample to all rows
 
+# Each leaf of a sparse matrix has a wide histogram, so fewer and smaller trees are tried.
+_SPARSE_LEAF_COUNTS = {"fast": (15,), "balanced": (7, 31), "best": _LEAF_COUNTS}
+_SPARSE_HELD_OUT_ROWS = 1_000
+# A split on a column that few rows fill needs a small leaf.
+_SPARSE_MIN_SAMPLES_LEAF = 5
+
 
 def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedForest:
-    """Choose the size of the trees and the number of rounds by validation on the sample."""
+    """Choose the size of the trees and the number of rounds by validation, then fit all rows."""
     candidates = _candidates(problem)
     progress.begin("searching", until=0.3)
-    plan = ValidationPlan.of_folds(problem, _N_FOLDS, _HELD_OUT_ROWS)
+    plan = _validation_plan(problem)
     trials = cross_validate(problem, plan, candidates, progress)
     best = min(trials, key=lambda trial: trial.loss)
 
@@ -36,22 +46,38 @@ def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedFo
     fitted = fit_all_rows(problem, params, chosen_params(params, problem.params), progress)
     if fitted.held_out:
         return fitted
-    method = f"{plan.method}, of a sample of {len(problem.data):,} rows"
+    method = plan.method
+    if problem.backend.name == "cluster":
+        method += f", of a sample of {len(problem.data):,} rows"
     return replace(fitted, held_out=plan.scored(best.held_out_scores()), validation_method=method)
+
+
+def _validation_plan(problem: TrainingProblem) -> ValidationPlan:
+    if problem.backend.validation:
+        return ValidationPlan.of_table(problem, problem.backend.validation)
+    if problem.params.folds:
+        return ValidationPlan.of_folds(problem, problem.params.folds)
+    enough_rows = _SPARSE_HELD_OUT_ROWS if problem.backend.name == "sparse" else _HELD_OUT_ROWS
+    return ValidationPlan.of_folds(problem, _N_FOLDS, enough_rows)
 
 
 def _candidates(problem: TrainingProblem) -> list[Candidate]:
     """Return a candidate for each size of tree, or a single one if the user gave the size."""
+    leaf_counts: tuple[int, ...] = _LEAF_COUNTS
+    min_samples_leaf = default_min_samples_leaf(len(problem.data))
+    if problem.backend.name == "sparse":
+        leaf_counts = _SPARSE_LEAF_COUNTS[problem.params.effort or "balanced"]
+        min_samples_leaf = min(min_samples_leaf, _SPARSE_MIN_SAMPLES_LEAF)
     common = BoostingParams(
         n_estimators=max(50, _MAX_TREES // problem.objective.n_outputs),
         early_stopping_rounds=30,
-        min_samples_leaf=default_min_samples_leaf(len(problem.data)),
+        min_samples_leaf=min_samples_leaf,
         l2_regularization=problem.objective.typical_hessian(problem.data.targets),
         subsample=0.8,
         colsample=0.6,
     )
     candidates = []
-    for n_leaves in _LEAF_COUNTS:
+    for n_leaves in leaf_counts:
         params = replace(common, max_leaves=n_leaves)
         params = replace(params, **given_params(problem.params))
         check_size(params, problem)

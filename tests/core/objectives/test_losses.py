@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from gbdt_core.data import Target, Targets
 from gbdt_core.objectives import regression
 from gbdt_core.objectives.classification import BinaryLogLoss, BinarySquaredError, MulticlassLogLoss
-from gbdt_core.objectives.registry import CLUSTER_TASKS, OBJECTIVES
+from gbdt_core.objectives.registry import INFERRED_TASKS, OBJECTIVES
 from tests.core.fitting import X, Y, answer, fit, mixed, predict, warning_codes
 
 RANDOM = np.random.default_rng(0)
@@ -36,7 +36,7 @@ def derive(loss, y, scores):
 
 def test_every_objective_in_the_registry_is_checked_here():
     """The other tasks have test files of their own."""
-    registered = {kind for task in CLUSTER_TASKS for kind in OBJECTIVES[task]}
+    registered = {kind for task in INFERRED_TASKS for kind in OBJECTIVES[task]}
     assert {type(loss) for loss, _, _ in LOSSES.values()} == registered
 
 
