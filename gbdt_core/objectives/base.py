@@ -95,12 +95,12 @@ class Objective(ABC):
             raise GBDTError("invalid_option", message)
         return self
 
-    def pilot(self, params: Params) -> "Objective | None":
+    def first_fit_objective(self, params: Params) -> "Objective | None":
         """Return the objective of a quick fit, if `with_residuals` needs the residuals of one."""
         return None
 
     def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:
-        """Return the objective that suits a pilot's `residuals` [row] on held-out rows."""
+        """Return the objective that suits the first fit's `residuals` [row] on held-out rows."""
         return self
 
     def warnings(self, data: Dataset) -> list[Notice]:

@@ -148,7 +148,7 @@ class Huber(RobustLoss):
     huber_delta: float = 1.0
     loss = "huber"
 
-    def pilot(self, params: Params) -> Objective | None:
+    def first_fit_objective(self, params: Params) -> Objective | None:
         return None if params.huber_delta else AbsoluteError(self.target)
 
     def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:

@@ -17,7 +17,7 @@ _PARAMS = BoostingParams(n_estimators=60, learning_rate=0.3, max_leaves=16, caut
 
 def with_residual_scale(problem: TrainingProblem) -> Objective:
     """Return the problem's objective, after a look at held-out residuals if it needs one."""
-    first_objective = problem.objective.pilot(problem.params)
+    first_objective = problem.objective.first_fit_objective(problem.params)
     if first_objective is None:
         return problem.objective
 
