@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from app.readers.options import RetrainRequest, TrainRequest, validated
+from app.requests.options import validated
+from app.requests.training import RetrainRequest, TrainRequest
 from app.store import Store
 from app.store.errors import ConflictError, NotFoundError
 from app.store.files import damaged_file_error

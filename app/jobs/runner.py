@@ -26,8 +26,8 @@ from app.jobs.trainer import (
     TrainerDiedError,
     check_engine,
 )
-from app.readers.options import RetrainRequest, TrainRequest
-from app.requests.bodies import save_job, save_options
+from app.requests.job_folder import save_job, save_options
+from app.requests.training import RetrainRequest, TrainRequest
 from app.settings import MB, Settings
 from app.store import Store
 from app.store.errors import NotFoundError, is_disk_full

@@ -22,8 +22,8 @@ import psutil
 from app.errors import as_problem
 from app.jobs.lineage import read_lineage
 from app.kernels import warm_training
-from app.readers.options import JobOptions
-from app.requests.bodies import read_job
+from app.requests.job_folder import read_job
+from app.requests.training import JobOptions
 from app.settings import Settings
 from app.store.files import write_model_file
 from app.store.queue import Lease

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.cache import LoadedModel
 from app.errors import Problem, as_problem
-from app.scoring.cache import LoadedModel
 from app.store import Store
 from app.store.predictions import BATCH_ROWS, Outcome, Predictions
 from gbdt_core.data import Table, Targets, labelled

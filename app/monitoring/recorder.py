@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.scoring.cache import LoadedModel
+from app.cache import LoadedModel
 from app.settings import Settings
 from app.store import Store
 from app.store.predictions import BATCH_ROWS, Scores

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Path, Request
 
+from app.cache import LoadedModel, ModelCache
 from app.errors import RETRY_SOON, Problem, store_unavailable
 from app.jobs.runner import Trainings
 from app.jobs.trainer import StartTrainer
 from app.monitoring.recorder import Recorder
-from app.scoring.cache import LoadedModel, ModelCache
 from app.scoring.predict import Scorer
 from app.settings import Settings
 from app.store import Store

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Name, NameAndTags, level_orders
+from app.requests.options import level_orders
+from app.requests.training import Name, NameAndTags
 from app.routes.dependencies import CurrentModel, CurrentService, IdempotencyKey
 from app.routes.schemas import ModelDocument
 from app.store.records import Submission, new_id

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from app.cache import LoadedModel
 from app.errors import Problem
 from app.readers.formats import unsupported_error
 from app.requests.tensors import LENGTH_HEADER, read_inference
@@ -16,7 +17,6 @@ from app.routes.dependencies import (
     get_service,
 )
 from app.routes.openapi import MODEL_ID_PARAMETER
-from app.scoring.cache import LoadedModel
 from app.scoring.inference import inference_response, metadata, refuse_options_in_query
 from app.scoring.predict import is_quick
 from app.threads import PREDICTING

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.readers.options import Name, NameAndTags, RetrainRequest, TrainRequest
 from app.requests.bodies import read_small_json
+from app.requests.training import Name, NameAndTags, RetrainRequest, TrainRequest
 from app.routes.dependencies import (
     CurrentModel,
     CurrentRecord,

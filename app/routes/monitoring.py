@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import HTMLResponse
 
+from app.cache import LoadedModel
 from app.errors import Problem
 from app.monitoring.answers import (
     OutcomeOptions,
@@ -21,7 +22,6 @@ from app.report.document import POLICY, write_report
 from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
 from app.routes.openapi import table_request
-from app.scoring.cache import LoadedModel
 from app.scoring.writers import rows_per_chunk
 from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows

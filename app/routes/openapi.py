@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from app.errors import PROBLEM_JSON
 from app.readers.formats import FORMATS
-from app.readers.options import Option, known_options
+from app.requests.options import Option, known_options
 
 _CELL = {"type": ["number", "string", "boolean", "null"]}
 _LIST = {"type": "array", "items": _CELL}

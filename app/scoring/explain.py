@@ -9,8 +9,8 @@ import polars as pl
 from pydantic import Field, model_validator
 from starlette.responses import Response
 
+from app.cache import LoadedModel
 from app.requests.bodies import Upload
-from app.scoring.cache import LoadedModel
 from app.scoring.writers import (
     AnswerOptions,
     answer_frame,

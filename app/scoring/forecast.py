@@ -9,8 +9,8 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
+from app.cache import LoadedModel
 from app.requests.bodies import Upload
-from app.scoring.cache import LoadedModel
 from app.scoring.explain import ExplainOptions, check_size
 from app.scoring.predict import n_contributions
 from app.scoring.writers import (

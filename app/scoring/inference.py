@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
+from app.cache import LoadedModel
 from app.monitoring.recorder import Tally
-from app.readers.options import validated
+from app.requests.options import validated
 from app.requests.tensors import LENGTH_HEADER, NUMBER_TYPES, InferenceRequest, WantedOutput
-from app.scoring.cache import LoadedModel
 from app.scoring.predict import PredictOptions, Scorer
 from app.scoring.writers import JsonResponse, to_json
 from gbdt_core.data import Table

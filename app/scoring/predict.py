@@ -9,9 +9,9 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
+from app.cache import LoadedModel
 from app.monitoring.recorder import Recorder, Tally
 from app.requests.bodies import Upload
-from app.scoring.cache import LoadedModel
 from app.scoring.writers import (
     AnswerOptions,
     answer_frame,

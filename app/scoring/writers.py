@@ -14,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from app.cache import LoadedModel
 from app.readers.formats import FORMAT_OF_MEDIA_TYPE, FORMATS
 from app.scoring.accept import preferred
-from app.scoring.cache import LoadedModel
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.table.cells import Cells, as_list, json_value, shown, text_of
 from gbdt_core.errors import GBDTError, Notice
