@@ -1,11 +1,11 @@
 """The cache of loaded models, so that a prediction costs neither a query nor a read."""
 
 import asyncio
-from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from cachetools import LRUCache
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.settings import MB, Settings
@@ -75,10 +75,14 @@ class ModelCache:
 
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
         self._store = store
-        self._settings = settings
+        self._max_models = settings.cache_models
         self._metrics = metrics
-        self._ids: dict[str, str] = {}
-        self._models: OrderedDict[str, LoadedModel] = OrderedDict()
+        self._ids: dict[str, str] = {}  # by id or alias
+        max_bytes = settings.cache_mb * MB
+        # A model that is larger than the cache counts as filling it, so that it is kept alone.
+        self._models: LRUCache[str, LoadedModel] = LRUCache(
+            max_bytes, getsizeof=lambda loaded: min(loaded.n_bytes, max_bytes)
+        )
         self._loading: dict[str, asyncio.Task[LoadedModel]] = {}
         self.kernels_warm = asyncio.Event()
 
@@ -87,7 +91,6 @@ class ModelCache:
         loaded = self._models.get(self._ids.get(reference, ""))
         if loaded is None:
             return await self._fetch(reference)
-        self._models.move_to_end(loaded.id)
         return loaded
 
     def forget_names(self) -> None:
@@ -137,8 +140,8 @@ class ModelCache:
             del self._loading[model_id]
         self._metrics.model_loads.inc()
         self._models[model_id] = loaded
-        while len(self._models) > 1 and self._is_overfull():
-            self._models.popitem(last=False)
+        if len(self._models) > self._max_models:
+            self._models.popitem()
         return loaded
 
     def _read(self, model_id: str, checksum: str) -> LoadedModel:
@@ -146,8 +149,3 @@ class ModelCache:
         return LoadedModel.of(
             model_id, model, self._store.files.model_path(model_id).stat().st_size
         )
-
-    def _is_overfull(self) -> bool:
-        n_bytes = sum(loaded.n_bytes for loaded in self._models.values())
-        settings = self._settings
-        return len(self._models) > settings.cache_models or n_bytes > settings.cache_mb * MB
