@@ -1,7 +1,7 @@
 import pytest
 
+from app.access import AccessControl
 from app.errors import Problem
-from app.middleware import AccessControl
 from app.settings import Settings
 from tests.app.samples import QUICK, refusal
 
