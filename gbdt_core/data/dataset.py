@@ -155,13 +155,25 @@ def prepare(
 
 def training_rows(table: Table, options: TableOptions, limits: Limits) -> tuple[Table, Roles]:
     """Return the rows of a table that training reads, and the roles of its columns."""
+    table, roles = table_with_roles(table, options, limits)
+    if options.drop_missing_target:
+        table = rows_with_targets(table, roles)
+    return table, roles
+
+
+def table_with_roles(table: Table, options: TableOptions, limits: Limits) -> tuple[Table, Roles]:
+    """Return a table with its missing values blanked, and the roles of its columns."""
     table.check_size(limits)
     table = blank_missing_values(options.apply(require_rows(table)))
-    roles = find_roles(table, options)
-    if options.drop_missing_target and roles.targets:
-        categories = [at for at in roles.targets if roles.types.get(at) == "category"]
-        table = _with_targets_only(table, roles.targets, categories=categories)
-    return table, roles
+    return table, find_roles(table, options)
+
+
+def rows_with_targets(table: Table, roles: Roles) -> Table:
+    """Return a training table without the rows that lack a target. Refuse an unreadable target."""
+    if not roles.targets:
+        return table
+    categories = [at for at in roles.targets if roles.types.get(at) == "category"]
+    return _with_targets_only(table, roles.targets, categories=categories)
 
 
 def labelled(

@@ -9,7 +9,7 @@ from typing import Literal, cast, get_args
 
 import numpy as np
 
-from gbdt_core.data.dataset import read_weights, training_rows
+from gbdt_core.data.dataset import read_weights, rows_with_targets, table_with_roles
 from gbdt_core.data.inference.columns import UNIQUE_ROWS, InferredColumn, infer_column
 from gbdt_core.data.inference.identifiers import is_numbering
 from gbdt_core.data.inference.schema import SchemaInference
@@ -65,8 +65,10 @@ class Inspection:
 
 def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
     """Describe every column of a table. Unlike training, go on past those that must be refused."""
-    table, roles = training_rows(table, options, limits)
+    table, roles = table_with_roles(table, options, limits)
     inference = _TolerantInference(table, roles, infers_text=True)
+    if options.drop_missing_target:
+        table = inference.drop_missing_targets()
     inference.run(range(len(table.names)), options, infer_target, limits)
     inferred = inference.columns
     errors = inference.errors
@@ -134,13 +136,29 @@ class _TolerantInference(SchemaInference):
                 weight = read_weights(self.table.raw_column(position))
         return with_positive_class(target, self.labels, weight)
 
+    def drop_missing_targets(self) -> Table:
+        """Drop the rows that lack a target, and return the table. A refused target drops none."""
+        try:
+            self.table = rows_with_targets(self.table, self.roles)
+        except GBDTError as error:
+            self._record(self.roles.targets[0], error)
+        return self.table
+
+    def _record(self, position: int, error: GBDTError) -> None:
+        """Note the refusal of the column at this position."""
+        # Several targets are read in one step, so the error says which of them is refused.
+        targets = {self.table.names[at]: at for at in self.roles.targets}
+        if position in self.roles.targets and error.column in targets:
+            position = targets[error.column]
+        self.errors[position] = Notice(error.code, self.table.names[position], error.message)
+
     @contextmanager
     def _checking(self, position: int) -> Iterator[None]:
         try:
             yield
         except GBDTError as error:
             raw = self._raw_column(position)
-            self.errors[position] = Notice(error.code, raw.name, error.message)
+            self._record(position, error)
             # Show the valid cells of a column that could not be typed.
             if position not in self.columns and error.code != "invalid_cell":
                 self.columns[position] = _valid_cells(raw, error)
