@@ -18,8 +18,8 @@ from starlette.exceptions import HTTPException
 
 from app import ui
 from app.errors import handle_error
-from app.jobs.runner import Trainings
 from app.jobs.trainer import StartTrainer, TrainerProcess
+from app.jobs.trainings import Trainings
 from app.kernels import warm_serving
 from app.middleware import RequestMiddleware
 from app.routes import ROUTERS, inference, operations

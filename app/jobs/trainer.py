@@ -196,8 +196,11 @@ class _ProgressReporter:
     def __call__(self, progress: ProgressUpdate) -> None:
         now = time.monotonic()
         # Reading and binning come before the first round, and say nothing about the pace.
-        self._first = started, head_start = self._first or (now, progress.fraction)
-        done, left = progress.fraction - head_start, 1 - progress.fraction
+        if self._first is None:
+            self._first = now, progress.fraction
+        started, head_start = self._first
+        done = progress.fraction - head_start
+        left = 1 - progress.fraction
         seconds_left = round((now - started) * left / done, 1) if done > 0 else None
         self._rounds.append(vars(progress) | {"seconds_left": seconds_left})
         if now - self._sent_at >= _REPORT_SECONDS:

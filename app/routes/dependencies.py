@@ -8,8 +8,8 @@ from fastapi import Depends, Header, Path, Request
 
 from app.cache import LoadedModel, ModelCache
 from app.errors import RETRY_SOON, Problem, store_unavailable
-from app.jobs.runner import Trainings
 from app.jobs.trainer import StartTrainer
+from app.jobs.trainings import Trainings
 from app.monitoring.recorder import Recorder
 from app.scoring.predict import Scorer
 from app.settings import Settings
