@@ -43,7 +43,10 @@ def inspect(client: Client, file: str, options: Options = _NONE) -> None:
     """show how training would read each column of a table"""
     found = client.inspect(file, params=options)
     keys = "name", "type", "role", "n_missing", "n_distinct"
-    rows = [[*map(c.get, keys), ", ".join(map(str, c["samples"]))[:50]] for c in found["columns"]]
+    rows = []
+    for column in found["columns"]:
+        samples = ", ".join(map(str, column["samples"]))
+        rows.append([*map(column.get, keys), samples[:50]])
     _print_table(["COLUMN", "TYPE", "ROLE", "MISSING", "DISTINCT", "FIRST VALUES"], rows)
     for error in filter(None, (column["error"] for column in found["columns"])):
         _remark(f"Error: {error['message']}")
@@ -137,9 +140,10 @@ def models(client: Client, **filters: str) -> None:
     for each in client.aliases():
         aliases[each["model_id"]].append(each["alias"])
     rows = []
-    for m in client.models(**filters):
-        cells = m["id"], m["created_at"][:19], m["status"], m["task"], m["target"], m["name"]
-        rows.append([*cells, ",".join(aliases[m["id"]])])
+    for model in client.models(**filters):
+        created = model["created_at"][:19]  # to the second
+        facts = model["status"], model["task"], model["target"], model["name"]
+        rows.append([model["id"], created, *facts, ",".join(aliases[model["id"]])])
     _print_table(["ID", "CREATED", "STATUS", "TASK", "TARGET", "NAME", "ALIASES"], rows)
 
 
@@ -197,7 +201,9 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:
-    lines = [header, *(["-" if c in (None, "") else printable(c) for c in row] for row in rows)]
+    lines = [header]
+    for row in rows:
+        lines.append(["-" if cell in (None, "") else printable(cell) for cell in row])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())

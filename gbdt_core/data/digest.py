@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +35,8 @@ class BlockDigests:
                 rows = array[max(block * BLOCK - start, 0) : (block + 1) * BLOCK - start]
                 self._hashes[block].update(np.ascontiguousarray(rows).reshape(-1).data)
 
-        self._pool.run_in_chunks(update_blocks, -(-(start % BLOCK + len(array)) // BLOCK))
+        n_blocks = math.ceil((start % BLOCK + len(array)) / BLOCK)
+        self._pool.run_in_chunks(update_blocks, n_blocks)
 
     def digest(self) -> bytes:
         """Return the digests of the blocks, end to end."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gbdt_core.data import Table
-from gbdt_core.data.table.cells import unmasked
+from gbdt_core.data.table.series import unmasked
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.tables import Array, Data, to_column
 

@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin
 from gbdt_core.any_model import AnyModel
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data.parse.levels import Levels
-from gbdt_core.data.table.cells import as_cells, is_blank, text_of
+from gbdt_core.data.table.cells import is_blank, text_of
+from gbdt_core.data.table.series import as_cells
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from gbdt_core.data import Table, as_table
 from gbdt_core.data.table.build import from_sparse_rows, is_frame
-from gbdt_core.data.table.cells import unmasked
+from gbdt_core.data.table.series import unmasked
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 

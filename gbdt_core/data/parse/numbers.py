@@ -65,13 +65,15 @@ def parse_number(text: str) -> tuple[float, ...]:
         return nan, nan
     # Moving the exponent rounds once, so 12.3% is the very float that 0.123 is.
     exponent = int(written["exponent"] or 0) - (2 if written["percent"] else 0)
-    splits = (pattern.fullmatch(written["digits"]) for pattern in _DIGITS)
-    return tuple(
-        float(f"{sign}{split[1].translate(_SEPARATORS)}.{split[2] or 0}e{exponent}")
-        if split
-        else nan
-        for split in splits
-    )
+    values = []
+    for pattern in _DIGITS:
+        if digits := pattern.fullmatch(written["digits"]):
+            whole = digits[1].translate(_SEPARATORS)
+            fraction = digits[2] or "0"
+            values.append(float(f"{sign}{whole}.{fraction}e{exponent}"))
+        else:
+            values.append(nan)
+    return tuple(values)
 
 
 def symbol_of(text: str) -> str | None:

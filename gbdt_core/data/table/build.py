@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.data.table.cells import SCALAR_TYPES, as_cells, shown, unmasked
+from gbdt_core.data.table.cells import SCALAR_TYPES, shown
 from gbdt_core.data.table.names import checked_names, default_names
 from gbdt_core.data.table.raw import LazyColumns, Table, find_duration_columns, uneven_column_error
+from gbdt_core.data.table.series import as_cells, unmasked
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import DEFAULT_LIMITS, Limits

@@ -12,8 +12,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
-from gbdt_core.data.parse.zones import at_offset
-from gbdt_core.errors import GBDTError
 
 # Python values as from JSON or a spreadsheet, a Polars column, or numbers with NaN for missing.
 Cells: TypeAlias = Sequence[Any] | pl.Series | Floats
@@ -117,11 +115,12 @@ def map_texts(cells: Cells, rule: Callable[[str], object]) -> NDArray[Any]:
 
 def _distinct_in_series(cells: pl.Series) -> tuple[list[Any], Ints]:
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):  # coded already, but perhaps with gaps
-        given = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        a_row_of = np.full(given.max(initial=0) + 2, -1)
-        a_row_of[given] = np.arange(len(given))
-        occurs = a_row_of >= 0
-        return cells.gather(a_row_of[occurs]).to_list(), (np.cumsum(occurs) - 1)[given]
+        own_codes = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        row_by_code = np.full(own_codes.max(initial=0) + 2, -1)  # the last place is for nulls
+        row_by_code[own_codes] = np.arange(len(own_codes))
+        occurs = row_by_code >= 0
+        renumbered = np.cumsum(occurs) - 1
+        return cells.gather(row_by_code[occurs]).to_list(), renumbered[own_codes]
     if cells.dtype == pl.String:
         seen_here = pl.Categories.random()  # not Polars' global ones, which only ever grow
         coded = cells.cast(pl.Categorical(seen_here))  # keeps them alive
@@ -180,83 +179,3 @@ def as_list(cells: Cells) -> Sequence[Any]:
     if isinstance(cells, pl.Series):
         return cells.to_list()
     return cells.tolist() if isinstance(cells, np.ndarray) else cells
-
-
-def as_cells(name: str, column: Any) -> Cells:
-    """Return the cells of a list, an array or a series. `name` is for error messages."""
-    if isinstance(column, list | tuple):
-        return column
-    if isinstance(column, pl.Series):
-        # Polars' methods take a series' name such as "^a.*$" for a pattern.
-        return _from_polars(column.alias(""))
-    if hasattr(column, "iloc"):
-        return _from_pandas(name, column)
-    array = np.asarray(unmasked(column))
-    if array.ndim != 1 or array.dtype.kind == "c":
-        message = f"Column {shown(name)} is not a list of values. Give one value for each row."
-        raise GBDTError("invalid_table", message, name)
-    if array.dtype.kind == "f":
-        return np.asarray(array, np.float64)
-    if array.dtype.kind in "mM":
-        return _from_polars(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
-    return pl.Series(array) if array.dtype.kind in "iubU" else _from_objects(array.tolist())
-
-
-def unmasked(array: Any) -> Any:
-    """Return a masked array as a plain one in which the masked cells are missing."""
-    if not isinstance(array, np.ma.MaskedArray):
-        return array
-    if array.dtype.names:  # `as_cells` unmasks each field
-        return array
-    if not np.ma.is_masked(array):
-        return array.data
-    if array.dtype.kind in "fiu":
-        return np.where(array.mask, np.nan, array.data.astype(np.float64))
-    return np.where(array.mask, np.array(None), array.data.astype(object))
-
-
-def _from_objects(cells: list[Any]) -> Cells:
-    is_long_text = len(cells) > FEW_ROWS and set(map(type, cells)) - {type(None)} == {str}
-    return pl.Series(cells, dtype=pl.String) if is_long_text else cells
-
-
-def _from_polars(column: pl.Series) -> Cells:
-    if isinstance(column.dtype, pl.Duration):
-        return column.dt.total_microseconds() / 1e6
-    if column.dtype == pl.Date or getattr(column.dtype, "time_unit", None) in ("ms", "us"):
-        # Databases store "infinity" as a date far beyond Python's calendar.
-        ends = pl.Series([date(1, 1, 2), date(9999, 12, 31)]).cast(column.dtype).to_physical()
-        return column.to_physical().clip(ends[0], ends[1]).cast(column.dtype)
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
-        return column.to_list()
-    return column
-
-
-def _from_pandas(name: str, column: Any) -> Cells:
-    if column.dtype.name == "category":
-        levels = column.dtype.categories.tolist()
-        texts = [level if type(level) is str else text_of(level) for level in levels]
-        is_ordered = column.dtype.ordered and len(set(texts)) == len(texts)
-        dtype = pl.Enum(texts) if is_ordered else pl.Categorical(pl.Categories.random())
-        coded = pl.Series([*texts, None], dtype=pl.String).cast(dtype)
-        return coded.gather(column.array.codes)  # a missing cell's code is -1
-    if column.dtype.name.startswith("period"):
-        column = column.dt.start_time
-    if getattr(column.dtype, "tz", None) is not None:
-        return _from_zoned(column)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return as_cells(name, column.to_numpy())
-    is_arrow_text = column.dtype.type is str and getattr(column.dtype, "storage", "") == "pyarrow"
-    if is_arrow_text and len(column) > FEW_ROWS:
-        return pl.Series(column).alias("")  # with no Python object for each cell
-    return _from_objects(column.to_numpy(object, na_value=None).tolist())
-
-
-def _from_zoned(column: Any) -> pl.Series:
-    """Return a pandas column of times that have a zone, and keep that zone."""
-    zone = column.dtype.tz
-    utc = pl.Series(column.dt.tz_convert(None).to_numpy("M8[us]"))
-    if (offset := zone.utcoffset(None)) is not None:
-        return at_offset(utc, offset)
-    name = getattr(zone, "key", None) or getattr(zone, "zone", "UTC")  # of zoneinfo, or of pytz
-    return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(name)

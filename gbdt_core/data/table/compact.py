@@ -30,9 +30,8 @@ class Compactor:
             first = cells.drop_nulls().first()
             # Converting a time would lose its offset from UTC, which inference looks at.
             dates = None if has_offset(str(first)) else bulk_dates(column, first)
-            is_whole = (
-                cells.cast(pl.Int32, strict=False).null_count() == cells.null_count() < len(cells)
-            )
+            as_whole = cells.cast(pl.Int32, strict=False)
+            is_whole = as_whole.null_count() == cells.null_count() < len(cells)
             number = column.cast(pl.Int32 if is_whole else pl.Float64, strict=False)
             self.plain[position] = number if dates is None else dates
 

@@ -11,17 +11,9 @@ import polars as pl
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data.parse.date_style import DEFAULT_STYLE, DateStyle
-from gbdt_core.data.table.cells import (
-    SCALAR_TYPES,
-    Cells,
-    as_cells,
-    is_blank,
-    listed,
-    shown,
-    take,
-    text_of,
-)
+from gbdt_core.data.table.cells import SCALAR_TYPES, Cells, is_blank, listed, shown, take, text_of
 from gbdt_core.data.table.names import fold, fold_with_underscores, repeated_name
+from gbdt_core.data.table.series import as_cells
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
