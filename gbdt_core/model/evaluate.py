@@ -1,26 +1,23 @@
 """Measure a model on a labelled table: as a whole, by segment, and against another model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.sums import mean
 from gbdt_core.data import Table, Targets, labelled
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
+from gbdt_core.metrics import comparison
 from gbdt_core.metrics.chunks import RawScores
 from gbdt_core.metrics.classification import POSITIVE_CLASS
+from gbdt_core.metrics.evaluators import PairedLosses
 from gbdt_core.model.model import Model
 
 MAX_SEGMENTS = 1_000
-_Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
-_JACKKNIFE_PARTS, _JACKKNIFE_SCORES = 30, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +54,21 @@ def evaluate(
 
 def measure(ours: Scored, theirs: Scored | None, by: str | None) -> dict[str, Any]:
     """Return what `evaluate` does, given the answers of one model or of two."""
-    objective, thresholds = ours.model.objective, None
+    objective = ours.model.objective
     metrics = ours.metrics(np.arange(len(ours.targets)))
     if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
         metrics |= objective.evaluator.review_tables(ours.targets, ours.scores.whole)
-        thresholds = metrics.pop("thresholds", None)
-    return {
+    thresholds = metrics.pop("thresholds", None)
+    result = {
         "n_rows": len(ours.targets),
         "metrics": metrics,
         "thresholds": thresholds,
-        "against": theirs and _compare(ours.model, ours, metrics, theirs.model, theirs),
-        **({} if by is None else {"by": _by_segment(ours, by)}),
-        "warnings": [asdict(notice) for notice in ours.warnings],
+        "against": None if theirs is None else _compare(ours, metrics, theirs),
     }
+    if by is not None:
+        result["by"] = _by_segment(ours, by)
+    result["warnings"] = [asdict(notice) for notice in ours.warnings]
+    return result
 
 
 def _speaking_as(other: Model, model: Model) -> Model:
@@ -98,9 +97,8 @@ def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Sc
         column = table.raw_column(table.require([name], "named by by")[0])
         column.check_scalars()
         texts, codes = distinct_texts(column.cells)
-        return texts, codes[
-            np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers))
-        ]
+        kept = np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers))
+        return texts, codes[kept]
 
     def metrics(rows: Ints) -> dict[str, Any]:
         return objective.evaluator.metrics_in_chunks(targets.take(rows), scores.take(rows))
@@ -117,11 +115,13 @@ def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
     names, merged = np.unique(np.array(texts, object), return_inverse=True)
     codes = merged[codes]
     counts = np.bincount(codes, minlength=len(names))
-    if (n_segments := np.count_nonzero(counts)) > MAX_SEGMENTS:
+    n_segments = np.count_nonzero(counts)
+    if n_segments > MAX_SEGMENTS:
         message = (
-            f"{shown(name)} has {n_segments:,} values, past the limit of {MAX_SEGMENTS:,} segments."
+            f"{shown(name)} has {n_segments:,} values, past the limit of {MAX_SEGMENTS:,} "
+            "segments. Group them first."
         )
-        raise LimitError("limit_exceeded", f"{message} Group them first.")
+        raise LimitError("limit_exceeded", message)
     rows = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
     return [
         {"value": names[k] or None, "n_rows": len(rows[k]), "metrics": scored.metrics(rows[k])}
@@ -129,107 +129,67 @@ def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
     ]
 
 
-def _compare(
-    model: Model, ours: Scored, metrics: dict[str, Any], other: Model, theirs: Scored
-) -> dict[str, Any]:
-    """Return the model's metrics less the other's, on the same rows, with paired 95% intervals."""
-    a, b = (
-        (
-            t.classes,
-            t.group,
-            t.event,
-            [part.classes for part in t.parts],
-            m.forest.n_outputs,
-        )
-        for m, t in ((model, model.schema.target), (other, other.schema.target))
+def _compare(ours: Scored, our_metrics: dict[str, Any], theirs: Scored) -> dict[str, Any]:
+    """Return our metrics less theirs, with paired 95% intervals. The main metric comes first."""
+    _check_comparable(ours, theirs)
+    their_metrics = theirs.metrics(np.arange(len(theirs.targets)))
+    names = [
+        name
+        for name, value in our_metrics.items()
+        if name != POSITIVE_CLASS
+        and isinstance(value, float)
+        and isinstance(their_metrics.get(name), float)
+    ]
+    margins = comparison.jackknife_margins(
+        ours.targets, ours.metrics, theirs.metrics, names, ours.model.forest.n_outputs
     )
-    if a != b or not np.array_equal(ours.targets.labels, theirs.targets.labels, equal_nan=True):
+    differences = {
+        name: comparison.difference(our_metrics[name], their_metrics[name], margins[name])
+        for name in names
+    }
+    losses = _paired_losses(ours, theirs)
+    if losses is None:
+        main_metric = ours.main_metric
+        main = differences.get(main_metric, comparison.UNKNOWN_DIFFERENCE)
+    else:  # the losses of independent rows give a better interval than the jackknife does
+        main_metric = losses.metric
+        main = comparison.paired_difference(losses, ours.targets)
+        if main_metric in differences:
+            differences[main_metric] = main
+    return {"metric": main_metric, **main, "metrics": differences}
+
+
+def _check_comparable(ours: Scored, theirs: Scored) -> None:
+    has_same_labels = np.array_equal(ours.targets.labels, theirs.targets.labels, equal_nan=True)
+    if _what_is_predicted(ours.model) != _what_is_predicted(theirs.model) or not has_same_labels:
         raise GBDTError(
             "incomparable_models",
             "The two models do not predict the same target, classes or quantiles on the same "
             "rows. Name a model that does in against.",
         )
-    other_metrics = theirs.metrics(np.arange(len(theirs.targets)))
-    names = [
-        k
-        for k, v in metrics.items()
-        if k != POSITIVE_CLASS and isinstance(v, float) and isinstance(other_metrics.get(k), float)
-    ]
-    margins = _jackknife(ours, theirs, names, model.forest.n_outputs)
-    every = {k: _difference(metrics[k], other_metrics[k], margins[k]) for k in names}
-    main = ours.main_metric
-    leading = _paired_losses(model, ours, other, theirs) or {
-        "metric": main,
-        **every.get(main, dict.fromkeys(_difference(0, 0, None))),
-    }
-    if leading["metric"] in every:
-        every[leading["metric"]] = {k: v for k, v in leading.items() if k != "metric"}
-    return leading | {"metrics": every}
 
 
-def _difference(ours: float, theirs: float, margin: float | None) -> dict[str, Any]:
-    interval = None if margin is None else [ours - theirs - margin, ours - theirs + margin]
-    return {
-        "value": ours,
-        "against_value": theirs,
-        "difference": ours - theirs,
-        "interval": interval,
-    }
+def _what_is_predicted(model: Model) -> tuple[Any, ...]:
+    target = model.schema.target
+    classes_of_parts = [part.classes for part in target.parts]
+    return target.classes, target.group, target.event, classes_of_parts, model.forest.n_outputs
 
 
-def _jackknife(
-    ours: Scored, theirs: Scored, names: list[str], n_outputs: int
-) -> dict[str, float | None]:
-    """Return the margin of each metric's difference, by leaving out parts of the rows in turn.
-
-    A query or a series stays whole. The margins of a large table are scaled from those of a sample.
-    """
-    n_rows, group = len(ours.targets), ours.targets.group
-    units = np.arange(n_rows) if group is None or group.max() < 4 else group
-    shuffled = np.random.default_rng(0).permutation(units.max() + 1)[units]
-    share = min(
-        1.0, max(_JACKKNIFE_SCORES / n_outputs / n_rows, _JACKKNIFE_PARTS / (units.max() + 1))
-    )
-    sample = np.flatnonzero(shuffled < share * (units.max() + 1))
-    parts, differences = shuffled[sample] % _JACKKNIFE_PARTS, []
-    if (n := len(np.unique(parts))) < 2:
-        return dict.fromkeys(names)
-    for part in np.unique(parts):
-        a, b = (each.metrics(sample[parts != part]) for each in (ours, theirs))
-        differences.append(
-            np.array([a.get(k) for k in names], float) - np.array([b.get(k) for k in names], float)
-        )
-    errors = np.std(differences, axis=0) * math.sqrt((n - 1) * len(sample) / n_rows)
-    margins = (stdtrit(n - 1, 0.975) * errors).tolist()
-    return {
-        name: None if math.isnan(each) else each for name, each in zip(names, margins, strict=True)
-    }
-
-
-def _paired_losses(
-    model: Model, ours: Scored, other: Model, theirs: Scored
-) -> dict[str, Any] | None:
-    """Compare the rows' losses, if those are independent, which gives an interval exactly."""
+def _paired_losses(ours: Scored, theirs: Scored) -> PairedLosses | None:
+    """Return both models' losses for every row, or None if the rows are not independent."""
     if not (ours.scores and theirs.scores):
         return None
-    targets = ours.targets
-    pairs = zip(ours.scores.chunks(targets), theirs.scores.chunks(targets), strict=True)
-    paired = [
-        model.objective.evaluator.paired_losses(part, a, other.objective.evaluator, b)
-        for (part, a), (_, b) in pairs
-    ]
-    if not all(paired):
-        return None
-    metrics, *by_model = zip(*filter(None, paired), strict=True)
-    metric, losses = metrics[0], [np.concatenate(parts) for parts in by_model]
-    a, b = (mean(each, targets.weight) for each in losses)
-    weight = targets.weights()
-    deviations = weight * (losses[0] - losses[1] - (a - b))
-    error = math.sqrt((deviations**2).sum() * len(weight) / max(len(weight) - 1, 1)) / weight.sum()
-    if metric == "rmse":  # a difference of squares is a difference of roots times their sum
-        a, b = math.sqrt(a), math.sqrt(b)
-        error /= (a + b) or 1
-    return {
-        "metric": metric,
-        **_difference(a, b, _Z_95 * float(error) if len(weight) > 1 else None),
-    }
+    our_evaluator = ours.model.objective.evaluator
+    their_evaluator = theirs.model.objective.evaluator
+    chunks = zip(ours.scores.chunks(ours.targets), theirs.scores.chunks(ours.targets), strict=True)
+    by_chunk = []
+    for (targets, our_raw), (_, their_raw) in chunks:
+        losses = our_evaluator.paired_losses(targets, our_raw, their_evaluator, their_raw)
+        if losses is None:
+            return None
+        by_chunk.append(losses)
+    return PairedLosses(
+        by_chunk[0].metric,
+        np.concatenate([losses.ours for losses in by_chunk]),
+        np.concatenate([losses.theirs for losses in by_chunk]),
+    )
