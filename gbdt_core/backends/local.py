@@ -55,14 +55,14 @@ class InMemoryBackend(Backend):
     ) -> "LocalState":
         validation = self.validation and self._objective.weighted(self.validation)
         binned = BinnedMatrix.of(matrix, validation, params.max_bins, self.pool)
-        self._rows = LocalState(binned, self._objective, params, self.pool, validation_metric)
-        return self._rows
+        self._state = LocalState(binned, self._objective, params, self.pool, validation_metric)
+        return self._state
 
     def scored(self, n_trees: int, scorer: Scorer) -> tuple[ScoredRows, ScoredRows | None]:
         objective, data, validation = self._objective, self._examples, self.validation
         # After an early stop the running scores hold trees that the forest does not.
-        raw = self._rows.final_scores() if n_trees == self._rows.n_trees else scorer(data)
-        del self._rows
+        raw = self._state.final_scores() if n_trees == self._state.n_trees else scorer(data)
+        del self._state
         scored = partial(LocalScoredRows, objective)
         return scored(data, raw), scored(validation, scorer(validation)) if validation else None
 
@@ -71,24 +71,33 @@ class InMemoryBackend(Backend):
         return add_up(self._examples, whole_weights(weight, self.n_rows, self.n_rows))
 
     def summary(self) -> TableSummary:
-        table, labels = self._examples, self._examples.targets.labels
-        shown = pick_rows(self.n_rows, BACKGROUND_ROWS)
-        if (weight := self._examples.targets.weight) is not None:
-            shown = resample(
-                *Candidates.of(weight, weight.max()).sample(SAMPLE_ROWS), BACKGROUND_ROWS
-            )
-        background = self._examples.take(shown)
-        digest, ends = data_sha256(table, self.pool), (np.nanmin(labels), np.nanmax(labels))
-        examples = sample = self._examples
+        examples = self._examples
+        labels = examples.targets.labels
+        sample = examples
         if self.n_rows > PROFILE_ROWS:
             sample = examples.take(pick_rows(self.n_rows, PROFILE_ROWS))
-        counts = {
+        level_counts = {
             j: _level_counts(examples.values[:, j], len(column.levels))
             for j, column in enumerate(examples.schema.columns)
             if column.type == "category"
         }
-        warnings = self._warnings
-        return TableSummary(len(table), digest, background, ends, warnings, sample, counts)
+        return TableSummary(
+            n_rows=len(examples),
+            data_sha256=data_sha256(examples, self.pool),
+            background=examples.take(self._background_rows()),
+            label_range=(np.nanmin(labels), np.nanmax(labels)),
+            warnings=self._warnings,
+            sample=sample,
+            level_counts=level_counts,
+        )
+
+    def _background_rows(self) -> Ints:
+        """Return the positions of a few examples, drawn by their weights as a cluster would."""
+        weight = self._examples.targets.weight
+        if weight is None:
+            return pick_rows(self.n_rows, BACKGROUND_ROWS)
+        rows, sample_weight = Candidates.of(weight, weight.max()).sample(SAMPLE_ROWS)
+        return resample(rows, sample_weight, BACKGROUND_ROWS)
 
 
 class LocalBackend(InMemoryBackend):
@@ -105,13 +114,14 @@ class LocalBackend(InMemoryBackend):
         self._earlier = schema, objective, scorer
 
     def read(self, options: TableOptions, params: Params, limits: Limits) -> Dataset:
-        raw, self._options = self.table, options
+        self._options = options
         if self._earlier:
             schema, objective, _ = self._earlier
-            table = read_as_before(raw, options, schema, objective.read_labels, limits)
+            table = read_as_before(self.table, options, schema, objective.read_labels, limits)
         else:
-            table = prepare(raw, options, infer_target, limits, params.derives_inputs)
-        self._examples, self._warnings = self._with_earlier_scores(table), list(table.warnings)
+            table = prepare(self.table, options, infer_target, limits, params.derives_inputs)
+        self._examples = self._with_earlier_scores(table)
+        self._warnings = list(table.warnings)
         return self._examples
 
     def examples(self, objective: Objective) -> Dataset:
@@ -127,7 +137,8 @@ class LocalBackend(InMemoryBackend):
     def _with_earlier_scores(self, data: Dataset) -> Dataset:
         if self._earlier is None:
             return data
-        raw = self._earlier[2](replace(data, targets=replace(data.targets, offset=None)))
+        _, _, scorer = self._earlier
+        raw = scorer(replace(data, targets=replace(data.targets, offset=None)))
         return replace(data, targets=replace(data.targets, earlier=raw))
 
 
@@ -195,9 +206,14 @@ class LocalState:
         pool: ThreadPool,
         validation_metric: ValidationMetric | None = None,
     ) -> None:
-        self.objective, self.features, self.bins = objective, data.features, data.bins
-        self.n_trees, self._validation_metric = 0, validation_metric
-        self._data, self._pool, self._is_cautious = data, pool, params.cautious_leaves
+        self.objective = objective
+        self.features = data.features
+        self.bins = data.bins
+        self.n_trees = 0
+        self._validation_metric = validation_metric
+        self._data = data
+        self._pool = pool
+        self._is_cautious = params.cautious_leaves
         self._grower = Grower(data.rows, params, objective, pool)
         self._validation: RunningScores | None = None
 
@@ -205,25 +221,25 @@ class LocalState:
         return self.objective.base_value(self._data.targets)
 
     def set_scores(self, base_value: Floats) -> None:
-        data, shared = self._data, (self.objective, base_value, self._pool)
-        self._train = RunningScores(data.rows.columns, data.targets, *shared)
+        data = self._data
+        start = partial(RunningScores, objective=self.objective, base=base_value, pool=self._pool)
+        self._train = start(data.rows.columns, data.targets)
         if data.held_out:
             columns, targets = data.held_out
-            self._validation = RunningScores(columns, targets, *shared)
+            self._validation = start(columns, targets)
             self._validation.targets.cache["is_held_out"] = True
 
     def gradients(self) -> Gradients:
-        train, held_out = self._train.update_gradients(), self._validation
-        if not (held_out and self._validation_metric and self._data.held_out):
-            return total_gradients(
-                self.objective, train, held_out.update_gradients() if held_out else None
-            )
-        loss = (
-            self._validation_metric.loss(self._data.held_out[1], held_out.raw())
-            if self.n_trees
-            else None
-        )
-        return total_gradients(self.objective, train)._replace(validation_loss=loss)
+        train_sums = self._train.update_gradients()
+        if self._validation is None or self._data.held_out is None:
+            return total_gradients(self.objective, train_sums)
+        if self._validation_metric is None:
+            return total_gradients(self.objective, train_sums, self._validation.update_gradients())
+        loss = None
+        if self.n_trees:  # no round is reported before the first tree
+            _, targets = self._data.held_out
+            loss = self._validation_metric.loss(targets, self._validation.raw())
+        return total_gradients(self.objective, train_sums)._replace(validation_loss=loss)
 
     def grow_tree(self, gradients: Gradients, output: int) -> Tree:
         train, grower = self._train, self._grower

@@ -53,25 +53,30 @@ def choose_objective(target: Target, params: Params) -> Objective:
     loss = params.loss or ("quantile" if params.quantiles else next(iter(kinds)))
     if params.quantiles and loss != "quantile":
         message = f"quantiles does not go with loss={loss}. Leave one out."
-    elif loss in kinds and (unused := _unused_params(kinds[loss], params)):
+        raise GBDTError("invalid_option", message)
+    if loss not in kinds:
+        raise GBDTError("invalid_option", _why_loss_misfits(loss, target, list(kinds)))
+    if unused := _unused_params(kinds[loss], params):
         message = f"{unused[0]} does not go with loss={loss}. Set loss, or leave {unused[0]} out."
-    elif loss in kinds:
-        return _build(kinds[loss], target, dict(params))
-    elif loss not in loss_names():
-        message = f'There is no loss "{loss}". Use one of {", ".join(loss_names())}.'
-    elif target.task not in INFERRED_TASKS or loss in ("lambdarank", "cox"):
-        message = f"The loss {loss} does not fit task={target.task}. Use {' or '.join(kinds)}."
-    elif target.classes is None:
-        message = (
+        raise GBDTError("invalid_option", message)
+    return _build(kinds[loss], target, dict(params))
+
+
+def _why_loss_misfits(loss: str, target: Target, fitting: Sequence[str]) -> str:
+    """Return the message for a loss that is none of those `fitting` the target."""
+    if loss not in loss_names():
+        return f'There is no loss "{loss}". Use one of {", ".join(loss_names())}.'
+    if target.task not in INFERRED_TASKS or loss in ("lambdarank", "cox"):
+        return f"The loss {loss} does not fit task={target.task}. Use {' or '.join(fitting)}."
+    if target.classes is None:
+        return (
             f'{loss} needs classes, but "{target.name}" is read as a number. '
             'Set task to "binary" or "multiclass", or leave loss out.'
         )
-    else:
-        message = (
-            f'The loss {loss} does not fit the {target.task} target "{target.name}". '
-            f'Use {" or ".join(kinds)}, or set task to "regression".'
-        )
-    raise GBDTError("invalid_option", message)
+    return (
+        f'The loss {loss} does not fit the {target.task} target "{target.name}". '
+        f'Use {" or ".join(fitting)}, or set task to "regression".'
+    )
 
 
 def store_objective(objective: Objective) -> dict[str, Any]:
@@ -89,7 +94,8 @@ def restore_objective(target: Target, stored: Mapping[str, Any], n_outputs: int)
     roles = (getattr(target, role) for role in NUMBER_TASKS.get(target.task, ()))
     if has_parts != bool(target.parts or target.task in PART_TASKS) or not all(roles):
         raise malformed("its target does not suit its task")
-    loss, n_quantiles = stored.get("loss"), len(stored.get("quantiles") or ())
+    loss = stored.get("loss")
+    n_quantiles = len(stored.get("quantiles") or ())
     for kind in OBJECTIVES[target.task] + _ONLY_IMPORTED.get(target.task, []):
         try:
             objective = _build(kind, target, stored, is_loss_known=loss is not None)
@@ -112,8 +118,7 @@ def imported_objective(
 ) -> Objective:
     """Return the objective of another library's model.
 
-    `wanted` has the name for its target and, if it is not `regression`, the task that the user
-    gave.
+    `wanted` has the name for its target. Its task is the user's, or `regression` if none was given.
     """
     name = wanted.name
     if wanted.task != "regression":
