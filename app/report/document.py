@@ -11,7 +11,7 @@ from app.report.plots import WIDTH
 from app.report.text import as_text
 from app.store.records import Record
 from gbdt_core.any_model import AnyModel, tree_model
-from gbdt_core.model.explain.effects import importance
+from gbdt_core.model.explain import importance
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MAX_ROWS = 200  # of a table or a list

@@ -6,8 +6,7 @@ import numpy as np
 
 from app.report.elements import Element
 from app.report.plots import Curve, bar_plot, line_plot
-from gbdt_core.model import Model
-from gbdt_core.model.explain import effects
+from gbdt_core.model import Model, explain
 from gbdt_core.model.sharing import nameable_levels
 
 _MAX_BARS = 20
@@ -31,14 +30,14 @@ def dependence(model: Model, ranked_columns: list[dict[str, Any]]) -> list[Eleme
     plottable = [
         position
         for position in ranked
-        if columns[position].type != "text" and not effects.needs_background(model, position)
+        if columns[position].type != "text" and not explain.needs_background(model, position)
     ]
     return [_dependence_plot(model, position) for position in plottable[:_MAX_DEPENDENCE_PLOTS]]
 
 
 def _dependence_plot(model: Model, position: int) -> Element:
     column = model.schema.columns[position]
-    curve = effects.dependence(model, column.name, _MAX_BARS)
+    curve = explain.dependence(model, column.name, _MAX_BARS)
     means = np.asarray(curve["predictions"])
     title = f"Mean prediction by {column.name}"
     if means.ndim > 1:

@@ -15,7 +15,7 @@ from app.scoring.writers import JsonResponse, table_media_type, table_response
 from app.threads import ANALYSING, EXPLAINING
 from gbdt_core.data.schema import ColumnType
 from gbdt_core.forecasting import ForecastModel
-from gbdt_core.model.explain import effects
+from gbdt_core.model.explain import column_importance, partial_dependence
 
 router = APIRouter(tags=["Explanations"])
 
@@ -127,7 +127,7 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
 @ANALYSING.route
 def importance(loaded: CurrentModel, service: CurrentService) -> Importance:
     """Give each column's mean |SHAP|, and the gain and number of its splits."""
-    ranked = effects.importance(loaded.model, service.threads)
+    ranked = column_importance.importance(loaded.model, service.threads)
     return Importance.model_validate({"model_id": loaded.id, "importance": ranked})
 
 
@@ -139,5 +139,5 @@ def dependence(
     points: Annotated[int, Query(ge=2, le=256, description="The most values to try.")] = 30,
 ) -> Response:
     """Give the partial dependence: the mean answer with one column set to each of some values."""
-    curve = effects.dependence(loaded.model, feature, points)
+    curve = partial_dependence.dependence(loaded.model, feature, points)
     return JsonResponse({"model_id": loaded.id, **curve})

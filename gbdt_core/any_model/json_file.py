@@ -11,7 +11,7 @@ from gbdt_core.any_model.stored import from_stored, to_stored
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.forecasting import ForecastModel
 from gbdt_core.limits import Limits
-from gbdt_core.model.forest import fingerprint
+from gbdt_core.model.fingerprint import fingerprint
 from gbdt_core.model.formats.importing import Names, WrongFormatError, parse_json
 from gbdt_core.model.sharing import without_rows
 

@@ -20,7 +20,7 @@ from gbdt_core.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDT
 from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.tables import Array, Data
 from gbdt_core.model import explain
-from gbdt_core.model.forest import fingerprint
+from gbdt_core.model.fingerprint import fingerprint
 from gbdt_core.objectives.registry import restore_objective, store_objective
 from gbdt_core.training import ProgressUpdate, TrainParams
 
@@ -163,7 +163,7 @@ class Booster:
         counts = np.zeros(own.n_features_in_, np.int32)
         gains = np.zeros(own.n_features_in_)
         used = own._reader.used
-        counts[used], gains[used], _ = explain.effects.split_totals(model.forest, len(used))
+        counts[used], gains[used], _ = explain.split_totals(model.forest, len(used))
         return counts, gains
 
     def save_model(self, filename: Any) -> None:
@@ -183,7 +183,8 @@ class Booster:
 
     def _encode(self, X: Data) -> Encoded:
         with warnings.catch_warnings(action="ignore", category=GBDTWarning):
-            return self.estimator._reader.encode(X)
+            rows: Encoded = self.estimator._reader.encode(X)
+        return rows
 
 
 def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:

@@ -26,7 +26,6 @@ from gbdt_core.estimators.reader import Reader
 from gbdt_core.estimators.tables import Array
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, explain
-from gbdt_core.model.explain.effects import split_totals
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.objectives.custom import LossFunction
 from gbdt_core.training import Extras, TrainOptions, TrainParams
@@ -96,7 +95,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> Floats:
         """Each column's share [column] of the gain of all splits."""
         model = self._fitted_model()
-        _, _, shares_of_used = split_totals(model.forest, len(model.schema.columns))
+        _, _, shares_of_used = explain.split_totals(model.forest, len(model.schema.columns))
         shares = np.zeros(self.n_features_in_)
         shares[self._reader.used] = shares_of_used
         return shares

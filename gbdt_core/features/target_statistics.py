@@ -97,7 +97,8 @@ def _statistics(
 
     def sums_of(by_row: Floats) -> Floats:
         """Return the sums [fold, level] of some numbers [row]."""
-        return np.bincount(bins, by_row, INNER_FOLDS * (n_levels + 1)).reshape(INNER_FOLDS, -1)
+        sums = np.bincount(bins, by_row, INNER_FOLDS * (n_levels + 1))
+        return np.asarray(sums, np.float64).reshape(INNER_FOLDS, -1)
 
     for gradients, hessians in by_output:
         fold_g, fold_h = sums_of(gradients), sums_of(hessians)

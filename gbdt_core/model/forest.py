@@ -1,10 +1,8 @@
-"""The trained forest as flat arrays: how it is built, validated and fingerprinted.
+"""The trained forest as flat arrays, and the checks of one that comes from outside.
 
 Its splits are on the inputs' values, so it does not depend on the bins that it was trained on.
 """
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,14 +11,9 @@ from typing import Self
 import numpy as np
 
 from gbdt_core.compute.arrays import Bools, Bytes, Floats, Ints, Records
-from gbdt_core.data import Column, Schema
-from gbdt_core.data.digest import schema_text
+from gbdt_core.data import Column
 from gbdt_core.errors import malformed
 from gbdt_core.features import Features, Transform
-from gbdt_core.objectives import Objective
-from gbdt_core.tree.bins import MISSING, Bins
-from gbdt_core.tree.nodes import NODE as GROWN_NODE
-from gbdt_core.tree.nodes import Tree
 
 NODE = np.dtype(
     [
@@ -73,19 +66,24 @@ class Forest:
         It has only the inputs that some split reads. Those that the forests share are kept once.
         """
         nodes = np.zeros(sum(len(each.nodes) for each in forests), NODE)
-        positions: dict[Transform, int] = {}
-        first = n_bytes = 0
+        positions: dict[Transform, int] = {}  # of the inputs in the joined forest
+        n_nodes = n_bytes = 0
         for forest in forests:
-            own = nodes[first : first + len(forest.nodes)]
-            own[:] = forest.nodes
-            moved = [positions.setdefault(t, len(positions)) for t in forest.features.transforms]
-            own["input"] = np.append(moved, -1)[own["input"].clip(-1)]
-            own["category_start"][own["category_start"] >= 0] += n_bytes
-            first, n_bytes = first + len(own), n_bytes + len(forest.category_bits)
+            copied = nodes[n_nodes : n_nodes + len(forest.nodes)]
+            copied[:] = forest.nodes
+            transforms = forest.features.transforms
+            new_inputs = [positions.setdefault(each, len(positions)) for each in transforms]
+            copied["input"] = np.append(new_inputs, -1)[copied["input"].clip(-1)]
+            copied["category_start"][copied["category_start"] >= 0] += n_bytes
+            n_nodes += len(copied)
+            n_bytes += len(forest.category_bits)
+
+        # Put the trees in order. A tree's nodes all move by as much as its root does.
         sizes = np.concatenate([np.diff(each.tree_starts) for each in forests])
         order = np.arange(len(sizes)) if order is None else order
+        old_starts = sizes.cumsum() - sizes
         starts = np.append(0, sizes[order].cumsum())
-        moves = np.repeat((sizes.cumsum() - sizes)[order] - starts[:-1], sizes[order])
+        moves = np.repeat(old_starts[order] - starts[:-1], sizes[order])
         taken = np.arange(len(nodes)) + moves
         weights = np.concatenate([each.node_weights for each in forests])[taken]
         bits = np.concatenate([each.category_bits for each in forests])
@@ -142,7 +140,8 @@ class Forest:
 
     def without_unused_inputs(self) -> Self:
         """Return the same forest with only those inputs that some split reads."""
-        nodes, is_split = self.nodes.copy(), self.nodes["input"] >= 0
+        nodes = self.nodes.copy()
+        is_split = self.nodes["input"] >= 0
         used, nodes["input"][is_split] = np.unique(nodes["input"][is_split], return_inverse=True)
         return replace(self, features=Features(self.features[i] for i in used), nodes=nodes)
 
@@ -171,8 +170,10 @@ class Forest:
         _require((splits["input"] < len(self.features)).all(), "a split has no input")
         _require(not np.isnan(splits["threshold"]).any(), "a threshold is not a number")
         n_levels = self.features.n_levels[splits["input"]]
-        first, sizes = splits["category_start"][n_levels >= 0], (n_levels[n_levels >= 0] + 7) // 8
-        inside = (first >= 0) & (first <= len(self.category_bits) - sizes)
+        on_category = n_levels >= 0
+        first_bytes = splits["category_start"][on_category]
+        n_bytes = (n_levels[on_category] + 7) // 8
+        inside = (first_bytes >= 0) & (first_bytes <= len(self.category_bits) - n_bytes)
         _require(inside.all(), "a set of categories is out of range")
 
     def _validate_children(self) -> None:
@@ -191,62 +192,3 @@ class Forest:
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise malformed(fault)
-
-
-def build_forest(trees: Sequence[Tree], bins: Bins, features: Features, base: Floats) -> Forest:
-    """Return the forest of `trees` that were grown on `bins`, with base values `base` [output].
-
-    The trees come round by round, with one for each output in a round.
-    """
-    sizes = [len(tree.nodes) for tree in trees]
-    # Joined as bytes: NumPy would compare the record type field by field for every tree.
-    grown = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), GROWN_NODE)
-    nodes = np.zeros(len(grown), NODE)
-    nodes["value"] = np.concatenate([np.zeros(0), *(tree.values for tree in trees)])
-    nodes["cover"] = grown["hessian"] & ((1 << trees[0].count_bits if trees else 1) - 1)
-    nodes["input"] = nodes["left"] = nodes["right"] = nodes["category_start"] = -1
-
-    at = np.flatnonzero(grown["left"])
-    splits = grown[at]
-    feature, last = splits["feature"], splits["bin"]
-    nodes["input"][at] = np.array([f.input for f in bins.features], int)[feature]
-    nodes["left"][at], nodes["right"][at] = splits["left"], splits["left"] + 1
-    nodes["gain"][at] = splits["gain"] * np.repeat([tree.gain_scale for tree in trees], sizes)[at]
-    nodes["missing_left"][at] = splits["left_bins"][:, 0] >> MISSING & 1
-    thresholds = np.where(last == MISSING, -np.inf, bins.edges[feature, last - 1])
-    nodes["threshold"][at] = np.where(bins.is_category[feature], 0.0, thresholds)
-    nodes["category_start"][at], category_bits = _category_sets(splits, bins)
-    return Forest(features, base, nodes, np.cumsum([0, *sizes]), category_bits)
-
-
-def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:
-    """Return where each split's set of levels starts, or -1, and the bits of all the sets.
-
-    The starts [split] are in bytes. Equal sets are stored once.
-    """
-    starts, bits = np.full(len(splits), -1), bytearray()
-    known: dict[tuple[int, bytes], int] = {}
-    for at in np.flatnonzero(bins.is_category[splits["feature"]]):
-        feature, left_bins = int(splits["feature"][at]), splits["left_bins"][at]
-        key = (feature, left_bins.tobytes())
-        if key not in known:
-            known[key] = len(bits)
-            goes_left = np.unpackbits(left_bins.view(np.uint8), bitorder="little")
-            levels = goes_left[bins.features[feature].level_bins]
-            bits += np.packbits(levels, bitorder="little").tobytes()
-        starts[at] = known[key]
-    return starts, np.array(bits, np.uint8)
-
-
-def fingerprint(schema: Schema, forest: Forest, objective: Objective) -> str:
-    """Return a digest that two models share if they hold the same trees over the same columns."""
-    inputs = [[v for v in each.values() if v is not None] for each in forest.features.to_stored()]
-    arrays = [value for each in inputs for value in each if isinstance(value, np.ndarray)]
-    plain = [[value for value in each if not isinstance(value, np.ndarray)] for each in inputs]
-    # Released fingerprints depend on this text, down to the blanks that `json` writes.
-    text = f'[{schema_text(schema)}, {json.dumps(plain)}, "{objective.link.name}"]'
-    digest = hashlib.sha256(text.encode())
-    fields = [forest.nodes[name] for name in NODE.names or ()]
-    for array in (forest.base, forest.tree_starts, forest.category_bits, *arrays, *fields):
-        digest.update(np.asarray(array).tobytes())
-    return digest.hexdigest()

@@ -42,18 +42,22 @@ class Intervals:
     def around(
         self, predictions: Floats, values: Floats, coverage: float, n_threads: int
     ) -> Floats:
-        """Return the intervals [row, (low, high)] around the predictions for encoded rows."""
+        """Return the intervals [row, (low, high)] around `predictions` [row].
+
+        `values` [row, column] are the encoded rows that were predicted.
+        """
         errors = expected_errors(self._predictor, append_column(values, predictions), n_threads)
         margin = errors * self.ratios[self._rank(coverage) - 1]
         ends = np.column_stack([predictions - margin, predictions + margin])
         if self.has_whole_ends:
             # Rounding loses no whole number that lay within, so the coverage can only grow.
-            ends = np.rint(ends) + 0.0
+            ends = np.rint(ends) + 0.0  # the sum turns -0.0 into 0.0
             ends[:, 0] = np.minimum(ends[:, 0], np.floor(predictions))
             ends[:, 1] = np.maximum(ends[:, 1], np.ceil(predictions))
         return ends.clip(0) if self.never_negative else ends
 
     def _rank(self, coverage: float) -> int:
+        """Return which of the sorted `ratios`, counting from 1, guarantees a coverage."""
         return math.ceil((len(self.ratios) + 1) * coverage)
 
 
@@ -62,4 +66,5 @@ def expected_errors(spread: Predictor, values: Floats, n_threads: int = 1) -> Fl
 
     The rows are encoded, and have their prediction as one more column at the end.
     """
-    return Log().inverse(spread.score(Encoded(values), n_threads=n_threads)[0])
+    log_errors, _ = spread.score(Encoded(values), n_threads=n_threads)
+    return Log().inverse(log_errors)

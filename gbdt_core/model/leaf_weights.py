@@ -18,18 +18,19 @@ def leaf_weights(forest: Forest, rows: Encoded, weight: Ints, n_threads: int) ->
     """Return the sum [node] of the `weight` [row] of encoded rows in each leaf, and 0 elsewhere."""
     predictor = Predictor(forest)
     rows = forest.features.without_texts(rows)
-    parts = []
+    sums_by_thread = []
     step = max(32, min(_CHUNK_ROWS, _CHUNK_CELLS // max(forest.n_trees, 1)))
 
     def add_rows(start: int, stop: int) -> None:
         sums = np.zeros(len(forest.nodes), np.int64)
         for first in range(start, stop, step):
             chunk = slice(first, min(first + step, stop))
-            _add(predictor.leaves(rows.take(chunk)), forest.tree_starts, weight[chunk], sums)
-        parts.append(sums)
+            leaves = predictor.leaves(rows.take(chunk))
+            _add_to_leaves(leaves, forest.tree_starts, weight[chunk], sums)
+        sums_by_thread.append(sums)
 
     run_in_chunks(add_rows, len(rows.values), n_threads, _CHUNK_ROWS)
-    return np.asarray(np.sum(parts, axis=0))
+    return np.asarray(np.sum(sums_by_thread, axis=0))
 
 
 def node_weights(forest: Forest, in_leaves: Ints, n_rows: int) -> Floats:
@@ -40,7 +41,8 @@ def node_weights(forest: Forest, in_leaves: Ints, n_rows: int) -> Floats:
 
 
 @kernel
-def _add(leaves: NDArray[np.int32], roots: Ints, weight: Ints, sums: Ints) -> None:
+def _add_to_leaves(leaves: NDArray[np.int32], roots: Ints, weight: Ints, sums: Ints) -> None:
+    """Add the `weight` [row] to `sums` [node] at each row's `leaves` [row, tree]."""
     for row in range(len(leaves)):
         for tree in range(leaves.shape[1]):
             sums[roots[tree] + leaves[row, tree]] += weight[row]
@@ -48,6 +50,7 @@ def _add(leaves: NDArray[np.int32], roots: Ints, weight: Ints, sums: Ints) -> No
 
 @kernel
 def _add_children(nodes: Records, starts: Ints, weights: Floats) -> None:
+    """Set the `weights` [node] of each split to the sum of its children, from the leaves up."""
     for tree in range(len(starts) - 1):
         root = starts[tree]
         for n in range(starts[tree + 1] - 1, root - 1, -1):

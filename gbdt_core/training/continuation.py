@@ -7,7 +7,8 @@ from gbdt_core.backends.base import Backend
 from gbdt_core.errors import GBDTError
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model
-from gbdt_core.model.forest import Forest, fingerprint
+from gbdt_core.model.fingerprint import fingerprint
+from gbdt_core.model.forest import Forest
 from gbdt_core.objectives import Objective
 from gbdt_core.params import Params
 from gbdt_core.training.options import TrainOptions

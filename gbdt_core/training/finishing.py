@@ -8,7 +8,8 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Dataset
 from gbdt_core.metrics.validation import as_reported
 from gbdt_core.model import VERSION, Model, Report
-from gbdt_core.model.forest import Forest, fingerprint
+from gbdt_core.model.fingerprint import fingerprint
+from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.leaf_weights import leaf_weights, node_weights
 from gbdt_core.model.profile import Profile

@@ -6,7 +6,8 @@ from gbdt_core.backends.base import BackendState, TrainingMatrix
 from gbdt_core.backends.local import BinnedMatrix, LocalState
 from gbdt_core.boosting import boost
 from gbdt_core.compute.threads import ThreadPool
-from gbdt_core.model.forest import Forest, build_forest
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.from_grown import build_forest
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.progress import Progress

@@ -5,12 +5,23 @@ import numpy as np
 from gbdt_core.data import Encoded
 from gbdt_core.features import Features
 from gbdt_core.features.columns import Identity
-from gbdt_core.model.explain.effects import dependence, explain_rows, importance
+from gbdt_core.model.explain.column_importance import importance, split_totals
+from gbdt_core.model.explain.effects import explain_rows
 from gbdt_core.model.explain.main_effects import main_effect
+from gbdt_core.model.explain.partial_dependence import dependence, needs_background
 from gbdt_core.model.explain.shap import expected_value, shap_values
 from gbdt_core.model.forest import Forest
 
-__all__ = ["dependence", "expected_value", "explain_rows", "importance", "shap_values", "warm_up"]
+__all__ = [
+    "dependence",
+    "expected_value",
+    "explain_rows",
+    "importance",
+    "needs_background",
+    "shap_values",
+    "split_totals",
+    "warm_up",
+]
 
 
 def warm_up() -> None:

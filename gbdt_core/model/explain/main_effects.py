@@ -77,9 +77,11 @@ def _add_leaves(
     height for NaN.
     """
     for t in range(len(starts) - 1):
-        root, output = starts[t], t % len(changes)
+        root = starts[t]
+        output = t % len(changes)
         for k in range(starts[t + 1] - root):  # a parent comes before its children
-            node, path = nodes[root + k], paths[k]
+            node = nodes[root + k]
+            path = paths[k]
             if node["input"] < 0:
                 value = path["reach"] * node["value"]
                 changes[output, path["first"]] += value

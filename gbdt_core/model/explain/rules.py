@@ -72,10 +72,12 @@ class Rules:
     def text(self, index: int) -> str:
         """Return a tree as indented conditions, one to a line."""
         tree = self.forest.tree(index)
-        lines, stack = [], [(0, -1, "always")]
+        lines = []
+        stack = [(0, -1, "always")]  # a node, its depth, and the condition that leads to it
         while stack:
             n, depth, text = stack.pop()
-            node, indent = tree[n], "  " * depth
+            node = tree[n]
+            indent = "  " * depth
             self.budget.spend(len(indent))
             if node["input"] < 0:
                 lines.append(f"{indent}{text}: {node['value']:+.6g} (cover {node['cover']:g})")
@@ -120,14 +122,16 @@ class Rules:
         return condition
 
     def _condition(self, node: np.void) -> Condition:
-        transform, threshold = self.forest.features[node["input"]], float(node["threshold"])
-        sources, missing_left = transform.sources, bool(node["missing_left"])
+        transform = self.forest.features[node["input"]]
+        threshold = float(node["threshold"])
+        sources = transform.sources
+        missing_left = bool(node["missing_left"])
         types = [self.columns[j].type for j in sources]
         if types == ["category"] and not transform.label:
             return self._category_condition(node)
         name = transform.name(*(self._names[j] for j in sources))
         if math.isinf(threshold) and missing_left == (threshold < 0):
-            subject = name if sources[1:] else self._names[sources[0]]
+            subject = name if len(sources) > 1 else self._names[sources[0]]
             return _missing_condition(sources, subject, missing_left)
         exact: float | str = max(-_LARGEST_FLOAT, min(threshold, _LARGEST_FLOAT))
         if transform.is_identity and types == ["datetime"]:
@@ -146,7 +150,8 @@ class Rules:
         position = int(node["input"])
         transform = self.forest.features[position]
         [source] = sources = transform.sources
-        name, levels = self._names[source], self.columns[source].levels
+        name = self._names[source]
+        levels = self.columns[source].levels
         if position not in self._by_level:
             self._by_level[position] = transform.by_level(len(levels))
         values = self._by_level[position]
@@ -155,7 +160,8 @@ class Rules:
             bits = self.forest.left_levels(node)[: len(levels)]
             left[: len(bits)] = bits
         left[np.isnan(values)] = node["missing_left"]
-        left, missing_left = left[:-1], bool(left[-1])
+        missing_left = bool(left[-1])
+        left = left[:-1]
         if (left != missing_left).all():
             return _missing_condition(sources, name, missing_left)
         few_go_left = 2 * np.count_nonzero(left) <= len(levels)
@@ -174,18 +180,20 @@ class Rules:
         """Return the `n`-th node of a tree as built-ins."""
         if node["input"] < 0:
             return {"id": n, "value": float(node["value"]), "cover": float(node["cover"])}
-        condition, categories = self.condition(node), None
-        column, transform = self.columns[condition.sources[0]], self.forest.features[node["input"]]
+        condition = self.condition(node)
+        column = self.columns[condition.sources[0]]
+        transform = self.forest.features[node["input"]]
         names = [self.columns[j].name for j in condition.sources]
         derived = {"input": transform.name(*names), "sources": names}
         self.budget.spend(sum(map(len, names[1:])))
+        categories = None
         if condition.categories is not None:
             categories = list(compress(column.levels, condition.categories.tolist()))
             self.budget.spend(sum(map(len, categories)) + 3 * len(categories))
         return {
             "id": n,
             "rule": condition.yes,
-            "feature": None if condition.sources[1:] else column.name,
+            "feature": None if len(condition.sources) > 1 else column.name,
             **(derived if transform.label else {}),
             "part": condition.part,
             "threshold": condition.threshold,
@@ -206,11 +214,14 @@ class Rules:
         parents = np.zeros(len(tree), np.int64)
         parents[tree["left"][splits]] = parents[tree["right"][splits]] = splits
         condition_at = cache(lambda n: self.condition(tree[int(n)]))
-        lefts, routes = tree["left"].tolist(), {}
+        lefts = tree["left"].tolist()
+        routes = {}
         for leaf, n_rows in leaves.items():
-            route, n = [], leaf
+            route = []
+            n = leaf
             while n > 0:
-                child, n = n, int(parents[n])
+                child = n
+                n = int(parents[child])
                 split = condition_at(n)
                 needed = self.forest.features[tree[n]["input"]].needed_sources
                 route.append((needed, split.yes if lefts[n] == child else split.no))
@@ -230,7 +241,8 @@ def decode(column: Column, cell: float, style: DateStyle = DEFAULT_STYLE) -> flo
 
 def _missing_condition(sources: tuple[int, ...], subject: str, missing_left: bool) -> Condition:
     sides = f"{subject} is missing", f"{subject} is not missing"
-    return Condition(sources, subject, sides[not missing_left], sides[missing_left], missing_left)
+    yes, no = sides if missing_left else sides[::-1]
+    return Condition(sources, subject, yes, no, missing_left)
 
 
 def _number_text(number: float) -> str:

@@ -44,10 +44,10 @@ NODE_PLAN = np.dtype(
     [
         ("share", "f8"),
         ("path_share", "f8"),
-        ("column", "i4"),  # the player that it tests
+        ("player", "i4"),  # the column or the shared input that it tests
         ("parent", "i4"),
-        ("entry", "i4"),  # the child of the last earlier split on the same column; else the root
-        ("n_columns", "i4"),  # distinct columns from the root down to this split
+        ("entry", "i4"),  # the child of the last earlier split on the same player; else the root
+        ("n_players", "i4"),  # distinct players from the root down to this split
         ("split", "i8"),  # in a tree's k-th record, the node that is its k-th split
     ]
 )
@@ -94,33 +94,37 @@ def shap_values(
     serve shared inputs that were stored without their columns' typical values.
     """
     n_rows, n_columns = rows.values.shape
-    transform = forest.features.transform_in_chunks(rows)
-    trees, n_nodes = _trees_of(forest), forest.max_tree_nodes
-    group_of, shared = forest.features.players(n_columns)
-    shared_positions = np.flatnonzero(group_of >= n_columns).tolist()
-    curves = [main_effect(forest, position) for position in shared_positions]
+    player_of, shared = forest.features.players(n_columns)
+    shared_inputs = np.flatnonzero(player_of >= n_columns).tolist()
+    main_effects = [main_effect(forest, position) for position in shared_inputs]
     if background is not None:
         shared = [each.with_typical(background.values.T[list(each.sources)]) for each in shared]
-    plans, n_points = np.zeros(len(forest.nodes), NODE_PLAN), np.zeros(forest.n_trees, np.int64)
-    _plan_nodes(trees, group_of, plans, n_points)
+
+    trees = _trees_of(forest)
+    plans = np.zeros(len(forest.nodes), NODE_PLAN)
+    n_points = np.zeros(forest.n_trees, np.int64)
+    _plan_nodes(trees, player_of, plans, n_points)
     points, point_ranges = _quadrature(n_points)
-    block = max(1, min(BLOCK_ROWS, BLOCK_CELLS // n_nodes, n_rows))
+
+    n_nodes = forest.max_tree_nodes
+    block_rows = max(1, min(BLOCK_ROWS, BLOCK_CELLS // n_nodes, n_rows))
+    inputs_between = forest.features.transform_in_chunks(rows)
     effects = np.empty((n_rows, forest.n_outputs, n_columns))
 
     def explain(start: int, stop: int) -> None:
-        shape = n_nodes, block
+        shape = n_nodes, block_rows
         buffers = np.ones(shape, np.uint8), np.empty(shape), np.ones(shape)
-        for first in range(start, stop, block):
-            chunk = slice(first, min(first + block, stop))
-            cells = transform(chunk.start, chunk.stop).T
-            sums = np.zeros((forest.n_outputs, n_columns + len(shared), chunk.stop - first))
-            _explain_block(trees, plans, points, point_ranges, cells, buffers, sums)
-            for k, each in enumerate(shared, n_columns):
-                sources = list(each.sources)
-                columns = rows.values[chunk].T[sources]
-                parts = each.share_effects(sums[:, k], columns, curves[k - n_columns])
-                np.add.at(sums.transpose(1, 0, 2), sources, parts)
-            effects[chunk] = sums[:, :n_columns].transpose(2, 0, 1)
+        for first in range(start, stop, block_rows):
+            last = min(first + block_rows, stop)
+            inputs = inputs_between(first, last).T
+            sums = np.zeros((forest.n_outputs, n_columns + len(shared), last - first))
+            _explain_block(trees, plans, points, point_ranges, inputs, buffers, sums)
+            for k, transform in enumerate(shared):
+                sources = list(transform.sources)
+                cells = rows.values[first:last].T[sources]
+                shares = transform.share_effects(sums[:, n_columns + k], cells, main_effects[k])
+                np.add.at(sums.transpose(1, 0, 2), sources, shares)
+            effects[first:last] = sums[:, :n_columns].transpose(2, 0, 1)
 
     run_in_chunks(explain, n_rows, n_threads, min_chunk=32)
     return effects
@@ -148,7 +152,7 @@ def _gauss_legendre(n_points: int) -> Floats:
 
 
 @kernel
-def _plan_nodes(trees: _Trees, group_of: Ints, plans: Records, n_points: Ints) -> None:
+def _plan_nodes(trees: _Trees, player_of: Ints, plans: Records, n_points: Ints) -> None:
     """Fill `plans` [node], and write how many quadrature points each tree needs to `n_points`."""
     for t in range(len(n_points)):
         tree = trees.nodes[trees.starts[t] : trees.starts[t + 1]]
@@ -163,19 +167,19 @@ def _plan_nodes(trees: _Trees, group_of: Ints, plans: Records, n_points: Ints) -
             plan[node["left"]]["parent"] = n
             plan[node["right"]]["parent"] = n
             planned["share"] = _left_share(node, trees.weights[trees.starts[t] :])
-            planned["column"] = group_of[node["input"]]
+            planned["player"] = player_of[node["input"]]
             entry = n
-            while entry > 0 and plan[plan[entry]["parent"]]["column"] != planned["column"]:
+            while entry > 0 and plan[plan[entry]["parent"]]["player"] != planned["player"]:
                 entry = plan[entry]["parent"]
             planned["entry"] = entry
-            planned["n_columns"] = plan[planned["parent"]]["n_columns"] + (entry == 0)
+            planned["n_players"] = plan[planned["parent"]]["n_players"] + (entry == 0)
             planned["path_share"] = 1.0
             if entry > 0:
                 earlier = plan[entry]["parent"]
                 share = plan[earlier]["share"]
                 taken = share if tree[earlier]["left"] == entry else 1 - share
                 planned["path_share"] = plan[earlier]["path_share"] * taken
-            n_points[t] = max(n_points[t], (planned["n_columns"] + 1) // 2)
+            n_points[t] = max(n_points[t], (planned["n_players"] + 1) // 2)
 
 
 @kernel
@@ -184,11 +188,11 @@ def _explain_block(
     plans: Records,
     points: Floats,
     point_ranges: Ints,
-    cells: Floats,
+    inputs: Floats,
     buffers: tuple[Bytes, Floats, Floats],
     sums: Floats,
 ) -> None:
-    """Add the effects of the rows `cells` [input, row] to `sums` [output, player, row].
+    """Add the effects of rows with these `inputs` [input, row] to `sums` [output, player, row].
 
     The buffers are [node, row]. The last is shared by the two passes, and must start as ones.
     """
@@ -196,39 +200,47 @@ def _explain_block(
     for t in range(len(point_ranges)):
         tree = trees.nodes[trees.starts[t] : trees.starts[t + 1]]
         plan = plans[trees.starts[t] : trees.starts[t + 1]]
-        _route(trees, tree, plan, cells, satisfies, deviations)
+        _route(trees, tree, plan, inputs, satisfies, deviations)
         for p in range(point_ranges[t, 0], point_ranges[t, 1]):
-            _descend(tree, plan, points[p, 0], deviations, scratch, cells.shape[1])
+            _descend(tree, plan, points[p, 0], deviations, scratch, inputs.shape[1])
             _ascend(tree, plan, points[p], deviations, scratch, sums[t % len(sums)])
 
 
 @kernel
 def _route(
-    trees: _Trees, tree: Records, plan: Records, cells: Floats, satisfies: Bytes, deviations: Floats
+    trees: _Trees,
+    tree: Records,
+    plan: Records,
+    inputs: Floats,
+    satisfies: Bytes,
+    deviations: Floats,
 ) -> None:
     """Write each split's `deviations` [node, row].
 
     A row `satisfies` a child if it meets all the tests on the way there that are on the column of
     the child's parent.
     """
-    n_rows = cells.shape[1]
+    n_rows = inputs.shape[1]
     for n in range(len(tree)):
         node = tree[n]
         if node["input"] < 0:
             continue
-        cell, eligible = cells[node["input"]], satisfies[plan[n]["entry"]]
+        x = inputs[node["input"]]
+        eligible = satisfies[plan[n]["entry"]]
         left, right = satisfies[node["left"]], satisfies[node["right"]]
         threshold, missing_left = node["threshold"], node["missing_left"]
-        size, category_bits = trees.n_levels[node["input"]], trees.category_bits
-        if size >= 0:
+        n_levels = trees.n_levels[node["input"]]
+        category_bits = trees.category_bits
+        if n_levels >= 0:
             for i in range(n_rows):
-                left[i] = eligible[i] & _goes_left(node, size, category_bits, cell[i])
+                left[i] = eligible[i] & _goes_left(node, n_levels, category_bits, x[i])
         else:
             for i in range(n_rows):
-                left[i] = eligible[i] & ((cell[i] < threshold) | (missing_left & np.isnan(cell[i])))
+                left[i] = eligible[i] & ((x[i] < threshold) | (missing_left & np.isnan(x[i])))
         for i in range(n_rows):
             right[i] = eligible[i] ^ left[i]
-        deviation, share = deviations[n], plan[n]["share"]
+        deviation = deviations[n]
+        share = plan[n]["share"]
         for i in range(n_rows):
             deviation[i] = np.int32(left[i]) - share * np.int32(eligible[i])
 
@@ -242,9 +254,11 @@ def _descend(
     for k in range(1, len(tree) // 2):
         n = plan[k]["split"]
         parent = plan[n]["parent"]
-        share, known = plan[parent]["share"], t / (t + (1 - t) * plan[parent]["path_share"])
+        share = plan[parent]["share"]
+        known = t / (t + (1 - t) * plan[parent]["path_share"])
         if tree[parent]["right"] == n:
-            share, known = 1 - share, -known
+            share = 1 - share
+            known = -known
         here, above, deviation = reach[n], reach[parent], deviations[parent]
         for i in range(n_rows):
             here[i] = above[i] * (share + known * deviation[i])
@@ -266,13 +280,17 @@ def _ascend(
         n = plan[k]["split"]
         node, planned = tree[n], plan[n]
         scale = 1 / (t + (1 - t) * planned["path_share"])
-        share, known = planned["share"], t * scale
+        share = planned["share"]
+        known = t * scale
         slope = weight * planned["path_share"] * scale * scale
         left, left_unit = _node_means(tree, means, node["left"])
         right, right_unit = _node_means(tree, means, node["right"])
-        here, deviation, total = means[n], deviations[n], sums[planned["column"]]
+        here = means[n]
+        deviation = deviations[n]
+        total = sums[planned["player"]]
         for i in range(len(total)):
-            row_deviation, right_mean = deviation[i], right[i] * right_unit
+            row_deviation = deviation[i]
+            right_mean = right[i] * right_unit
             gap = left[i] * left_unit - right_mean
             total[i] += slope * row_deviation * here[i] * gap
             here[i] = right_mean + (share + known * row_deviation) * gap
@@ -284,7 +302,9 @@ def _node_means(tree: Records, means: Floats, n: int) -> tuple[Floats, float]:
 
     A leaf's are its value times the last row of `means`, which no split overwrites and is all ones.
     """
-    return (means[n], 1.0) if tree[n]["input"] >= 0 else (means[len(means) - 1], tree[n]["value"])
+    if tree[n]["input"] >= 0:
+        return means[n], 1.0
+    return means[len(means) - 1], tree[n]["value"]
 
 
 @kernel
@@ -316,14 +336,16 @@ def _add_means(
     """
     n_outputs, n_cells = means.shape
     for t in range(len(trees.starts) - 1):
-        tree, mean = trees.nodes[trees.starts[t] : trees.starts[t + 1]], means[t % n_outputs]
+        tree = trees.nodes[trees.starts[t] : trees.starts[t + 1]]
+        mean = means[t % n_outputs]
         for n in range(len(tree)):
             node = tree[n]
             if node["input"] < 0:
                 for i in range(n_cells):
                     mean[i] += reach[n, i] * node["value"]
                 continue
-            at, share = node["input"], _left_share(node, trees.weights[trees.starts[t] :])
+            at = node["input"]
+            share = _left_share(node, trees.weights[trees.starts[t] :])
             for i in range(n_cells):
                 if is_known[at]:
                     left = _goes_left(node, trees.n_levels[at], trees.category_bits, inputs[at, i])

@@ -8,7 +8,13 @@ import numpy as np
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.model.explain.rules import Rules
 
-BOX_WIDTH, X_STEP, Y_GAP, MARGIN, LINE_HEIGHT = 182, 220, 10, 8, 14
+# These are in pixels.
+BOX_WIDTH = 182
+X_STEP = 220
+Y_GAP = 10
+MARGIN = 8
+LINE_HEIGHT = 14
+
 MAX_LINES = 12  # a longer rule is whole only in its tooltip
 LINE_LENGTH = 24  # the characters that fit in a box, at the font size below
 
@@ -38,11 +44,13 @@ def draw(rules: Rules, index: int) -> str:
     x, y = _layout(tree, box_height + Y_GAP)
     shapes = []
     for n, node in enumerate(tree):
-        note, css_class = f"cover {node['cover']:g}", "up" if node["value"] >= 0 else "down"
-        if node["input"] >= 0:
-            note, css_class = f"{note}, gain {node['gain']:.3g}", "split"
-        shapes.append(_box(x[n], y[n], box_height, labels[n], note, css_class))
-        if node["input"] >= 0:
+        note = f"cover {node['cover']:g}"
+        if node["input"] < 0:
+            css_class = "up" if node["value"] >= 0 else "down"
+            shapes.append(_box(x[n], y[n], box_height, labels[n], note, css_class))
+        else:
+            note += f", gain {node['gain']:.3g}"
+            shapes.append(_box(x[n], y[n], box_height, labels[n], note, "split"))
             shapes.append(_edges(x[n], y[n], y[node["right"]], box_height))
     width, height = x.max() + BOX_WIDTH + MARGIN, y.max() + box_height + MARGIN
     return (
@@ -63,7 +71,8 @@ def _layout(tree: Records, y_step: int) -> tuple[Ints, Ints]:
     for n in splits:
         left, right = tree[n]["left"], tree[n]["right"]
         x[left] = x[right] = x[n] + X_STEP
-        y[left], y[right] = y[n], y[n] + n_leaves[left] * y_step
+        y[left] = y[n]
+        y[right] = y[n] + n_leaves[left] * y_step
     return x, y
 
 
@@ -87,7 +96,8 @@ def _box(x: int, y: int, height: int, label: str, note: str, css_class: str) -> 
 
 def _edges(x: int, y: int, y_right: int, box_height: int) -> str:
     """Draw the labelled lines from the split at (x, y) to its two children."""
-    end, middle = x + BOX_WIDTH, box_height // 2
+    end = x + BOX_WIDTH
+    middle = box_height // 2
     return (
         f'<path d="M{end} {y + middle}H{x + X_STEP}'
         f'M{end - 24} {y + box_height}V{y_right + middle}H{x + X_STEP}"/>'

@@ -17,6 +17,7 @@ from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
 from gbdt_core.model.formats import importing
+from gbdt_core.model.formats.imported_model import ImportedModel
 from gbdt_core.model.formats.importing import CategoryCodes, ImportedTree, Names, unsupported
 from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
@@ -31,7 +32,12 @@ TASKS: dict[str, Sequence[Task]] = {  # as in `ImportedModel`
     **dict.fromkeys(("lambdarank", "rank_xendcg"), ("ranking", "regression")),
     "cross_entropy": ("regression", "binary"),
 }
-IS_CATEGORY, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # bits of decision_type
+# The bits of decision_type.
+IS_CATEGORY = 1
+DEFAULT_LEFT = 2
+ZERO_IS_MISSING = 4
+NAN_IS_MISSING = 8
+
 TINY = float(np.float32(1e-35))  # LightGBM reads anything this close to zero as zero
 
 
@@ -67,9 +73,9 @@ def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
     importing.check_size(limits, "max_trees", body.count("\nTree="), "trees")
     head, *blocks = body.split("\nTree=")
     header = Section(head)
-    features = header["feature_names"].split(" ")
-    importing.check_size(limits, "max_columns", len(features), "columns")
-    if header.integer("max_feature_idx") != len(features) - 1:
+    column_names = header["feature_names"].split(" ")
+    importing.check_size(limits, "max_columns", len(column_names), "columns")
+    if header.integer("max_feature_idx") != len(column_names) - 1:
         raise malformed("max_feature_idx does not match feature_names")
     n_outputs = header.integer("num_tree_per_iteration")
     importing.check_count(limits, "max_classes", n_outputs, "classes")
@@ -77,19 +83,16 @@ def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
     if "average_output" in header and blocks:  # a random forest
         scale *= n_outputs / len(blocks)
     trees = [_tree(Section(block), scale) for block in blocks]
-    infos, given = header["feature_infos"].split(" "), names.levels_by_feature(features)
-    if len(infos) != len(features):
+    given = names.levels_by_column(column_names)
+    infos = header["feature_infos"].split(" ")
+    if len(infos) != len(column_names):
         raise malformed("feature_infos does not match feature_names")
-    codes, frame_levels = _codes(infos, trees), [] if given else _frame_levels(tail)
-    categories = {i: CategoryCodes(tuple(map(str, c.tolist())), c) for i, c in codes.items()}
-    if frame_levels:
-        declared = sorted(_declared_categories(tail) | codes.keys())
-        _check_pairing(frame_levels, declared, codes, infos)
-        texts = (list(map(importing.level_text, levels)) for levels in frame_levels)
-        categories = dict(zip(declared, map(CategoryCodes.named, texts), strict=True))
+    codes = _codes(infos, trees)
+    frame_levels = [] if given else _frame_levels(tail)
+    categories = _categories(codes, frame_levels, infos, tail)
     base = np.zeros(n_outputs)  # the first round's leaves include the base value
-    model = importing.ImportedModel(
-        "lightgbm", objective, link, TASKS.get(objective, ()), features, categories, base, trees
+    model = ImportedModel(
+        "lightgbm", objective, link, TASKS.get(objective, ()), column_names, categories, base, trees
     )
     return model.with_levels(given).build(names, listed_go_left=True)
 
@@ -179,8 +182,20 @@ def _category_sets(section: Section, indices: Floats) -> list[Ints]:
     return [np.flatnonzero(np.unpackbits(bits, bitorder="little")) for bits in sets]
 
 
+def _categories(
+    codes: dict[int, Ints], frame_levels: list[list[Any]], infos: Sequence[str], tail: str
+) -> dict[int, CategoryCodes]:
+    """Return each category's levels, by column: those of the pandas frame, or else its codes."""
+    if not frame_levels:
+        return {i: CategoryCodes(tuple(map(str, each.tolist())), each) for i, each in codes.items()}
+    declared = sorted(_declared_categories(tail) | codes.keys())
+    _check_pairing(frame_levels, declared, codes, infos)
+    texts = (list(map(importing.level_text, levels)) for levels in frame_levels)
+    return dict(zip(declared, map(CategoryCodes.named, texts), strict=True))
+
+
 def _codes(infos: Sequence[str], trees: Sequence[ImportedTree]) -> dict[int, Ints]:
-    """Return the codes that the file knows of each category, by feature."""
+    """Return the codes that the file knows of each category, by column."""
     known: dict[int, list[Ints]] = defaultdict(list)
     for i, info in enumerate(infos):
         if info != "none" and not info.startswith("["):
@@ -209,7 +224,7 @@ def _frame_levels(tail: str) -> list[list[Any]]:
 
 
 def _declared_categories(tail: str) -> set[int]:
-    """Return the features that were declared as categories.
+    """Return the columns that were declared as categories.
 
     They include those that were constant in training, which `feature_infos` does not mark.
     """
@@ -224,7 +239,7 @@ def _check_pairing(
     codes: dict[int, Ints],
     infos: Sequence[str],
 ) -> None:
-    """Refuse to pair the lists of pandas levels with the `declared` features, if that may be wrong.
+    """Refuse to pair the lists of pandas levels with the `declared` columns, if that may be wrong.
 
     The file does not say whose levels a list holds. An ordered category has a list, though it is
     split as a number, and a column of integers that was declared a category has none.

@@ -28,7 +28,8 @@ def write_onnx(model: Model) -> bytes:
     if find_spec("onnx") is None:
         message = 'ONNX export needs an extra. Install it with: pip install ".[onnx]"'
         raise GBDTError("missing_extra", message)
-    schema, forest = model.schema, model.forest.without_unused_inputs()
+    schema = model.schema
+    forest = model.forest.without_unused_inputs()
     readings = readings_of(schema)
     offset = offset_reading(schema)
     taken = [reading for reading in readings if reading.column.type != "text"]
@@ -132,12 +133,15 @@ def _membership_sets(forest: Forest, splits: Records, by_category: Ints) -> list
 
     Where most levels go left, the split's sides are swapped in place, to keep the file small.
     """
-    sets, n_members = [], 0
+    sets = []
+    n_members = 0
     for n in by_category:
-        split, listed = splits[n], forest.left_levels(splits[n])
+        split = splits[n]
+        listed = forest.left_levels(splits[n])
         if 2 * np.count_nonzero(listed) > len(listed):
             split["left"], split["right"] = split["right"], split["left"]
-            split["missing_left"], listed = not split["missing_left"], ~listed
+            split["missing_left"] = not split["missing_left"]
+            listed = ~listed
         levels = np.flatnonzero(listed) if listed.any() else [-1]  # a set may not be empty
         sets.append(np.append(levels, np.nan))
         n_members += len(levels) + 1

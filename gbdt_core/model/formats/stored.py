@@ -90,12 +90,12 @@ def _to_nodes(stored: object) -> arrays.Records:
     """Join one array for each field of `NODE` into nodes, or raise a ValueError."""
     if not isinstance(stored, dict) or set(stored) != set(_NODE_FIELDS):
         raise ValueError(f"expected the arrays {', '.join(_NODE_FIELDS)}")
-    columns = {name: arrays.to_array(stored[name], NODE[name]) for name in _NODE_FIELDS}
-    if len({len(column) for column in columns.values()}) > 1:
+    by_field = {name: arrays.to_array(stored[name], NODE[name]) for name in _NODE_FIELDS}
+    if len({len(values) for values in by_field.values()}) > 1:
         raise ValueError("the arrays differ in length")
-    nodes = np.zeros(len(columns["input"]), NODE)
-    for name, column in columns.items():
-        nodes[name] = column
+    nodes = np.zeros(len(by_field["input"]), NODE)
+    for name, values in by_field.items():
+        nodes[name] = values
     return nodes
 
 
@@ -192,7 +192,8 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
 
 def check_schema(schema: Schema) -> None:
     """Raise a `GBDTError` if a schema that was read from a file does not hold together."""
-    names, classes = {column.name for column in schema.columns}, schema.target.classes or ()
+    names = {column.name for column in schema.columns}
+    classes = schema.target.classes or ()
     if len(names) < len(schema.columns) or (schema.offered and not names <= set(schema.offered)):
         raise malformed("its column names do not agree")
     if any(len(set(column.levels)) < len(column.levels) for column in schema.columns):
@@ -200,10 +201,9 @@ def check_schema(schema: Schema) -> None:
     numbers = [*classes, *(bound for c in schema.columns for bound in (c.low, c.high))]
     if not all(math.isfinite(number) for number in numbers if isinstance(number, float)):
         raise malformed("a range or a class is not finite")
-    if any(
-        c.other_codes is not None and not 0 <= c.other_codes < len(c.levels) for c in schema.columns
-    ):
-        raise malformed("a level is out of range")
+    for column in schema.columns:
+        if column.other_codes is not None and not 0 <= column.other_codes < len(column.levels):
+            raise malformed("a level is out of range")
     for style in schema.date_styles.values():
         if not (style.zone is None or is_zone(style.zone)) or not 100 <= style.latest_year <= 9999:
             raise malformed("a zone or a century is unknown")

@@ -20,6 +20,7 @@ from gbdt_core.limits import Limits
 from gbdt_core.model import Model
 from gbdt_core.model.forest import NODE
 from gbdt_core.model.formats import importing
+from gbdt_core.model.formats.imported_model import ImportedModel
 from gbdt_core.model.formats.importing import CategoryCodes, ImportedTree, Names, unsupported
 from gbdt_core.objectives.links import Link, Log, Logit, Softmax
 
@@ -145,31 +146,22 @@ class File(BaseModel):
 
 def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     """Return the model in the bytes of an XGBoost file."""
-    try:
-        is_binary = _UBJSON.match(data)
-        file = (
-            File.model_validate(_from_ubjson(data)) if is_binary else File.model_validate_json(data)
-        )
-        learner = file.learner
-    except ValidationError as error:
-        if error.errors(include_input=False)[0]["loc"] in ((), ("learner",)):
-            wanted = "the JSON or the UBJSON that XGBoost's save_model writes"
-            raise importing.WrongFormatError(wanted) from None
-        raise importing.malformed_field(error) from None
+    learner = _parse(data).learner
     shape, objective = learner.learner_model_param, learner.objective.name
     importing.check_supported("objective", objective, LINKS)
     n_outputs = shape.num_class or shape.num_target
     importing.check_count(limits, "max_classes", n_outputs, "classes")
     importing.check_count(limits, "max_columns", shape.num_feature, "features")
-    features = learner.feature_names or [f"f{i}" for i in range(shape.num_feature)]
-    if len(features) != shape.num_feature or len(learner.feature_types) not in (0, len(features)):
+    column_names = learner.feature_names or [f"f{i}" for i in range(shape.num_feature)]
+    n_types = len(learner.feature_types)
+    if len(column_names) != shape.num_feature or n_types not in (0, shape.num_feature):
         raise malformed("num_feature does not match the features' names or types")
     ensemble, weights = _ensemble(learner.gradient_booster)
     importing.check_size(limits, "max_trees", len(ensemble.trees), "trees")
     n_trees, warnings = _trees_in_use(ensemble, learner.attributes, n_outputs)
     order = _round_by_round(ensemble.tree_info[:n_trees], n_outputs)
     trees = [_tree(ensemble.trees[t], weights[t]) for t in order]
-    given = names.levels_by_feature(features)
+    given = names.levels_by_column(column_names)
     encodings = ensemble.cats.enc if ensemble.cats else []
     named = {i: e for i, e in enumerate(encodings) if e.values and i not in given}
     categories = _categories(learner.feature_types, named, trees, len(data))
@@ -181,12 +173,33 @@ def read_xgboost(data: bytes, names: Names, limits: Limits) -> Model:
     # A base_margin takes the place of the base score.
     base = np.zeros(n_outputs) if names.offset else _base(shape.base_score, link, n_outputs)
     tasks = TASKS.get(objective, ())
-    model = importing.ImportedModel(
-        "xgboost", objective, link, tasks, features, categories, base, trees, absent_is_missing=True
+    model = ImportedModel(
+        "xgboost",
+        objective,
+        link,
+        tasks,
+        column_names,
+        categories,
+        base,
+        trees,
+        absent_is_missing=True,
     )
     if estimator := learner.attributes.scikit_learn:
         names = _completed(names, estimator)
     return model.with_levels(given).build(names, listed_go_left=False, warnings=warnings)
+
+
+def _parse(data: bytes) -> File:
+    """Return the parts that are read of a JSON or UBJSON file."""
+    try:
+        if _UBJSON.match(data):
+            return File.model_validate(_from_ubjson(data))
+        return File.model_validate_json(data)
+    except ValidationError as error:
+        if error.errors(include_input=False)[0]["loc"] in ((), ("learner",)):
+            wanted = "the JSON or the UBJSON that XGBoost's save_model writes"
+            raise importing.WrongFormatError(wanted) from None
+        raise importing.malformed_field(error) from None
 
 
 def _completed(names: Names, estimator: SavedEstimator) -> Names:
@@ -238,7 +251,8 @@ def _trees_in_use(
     After early stopping, XGBoost's estimators predict with the rounds up to the best, but a Booster
     uses them all. The model does as the kind that saved it would.
     """
-    n_trees, best = len(ensemble.trees), attributes.best_iteration
+    n_trees = len(ensemble.trees)
+    best = attributes.best_iteration
     per_round = n_outputs * ensemble.gbtree_model_param.num_parallel_tree
     starts: Sequence[int] = ensemble.iteration_indptr or range(0, n_trees, per_round)
     if best is None or best + 1 >= len(starts) or starts[best + 1] >= n_trees:
@@ -283,7 +297,8 @@ def _as_float32(numbers: list[float]) -> Floats:
 
 
 def _tree(tree: Tree, weight: float) -> ImportedTree:
-    columns: dict[str, Sequence[float]] = {
+    """Read one tree, whose leaves count with this `weight`."""
+    fields: dict[str, Sequence[float]] = {
         "left": tree.left_children,
         "right": tree.right_children,
         "input": tree.split_indices,
@@ -292,11 +307,12 @@ def _tree(tree: Tree, weight: float) -> ImportedTree:
         "cover": tree.sum_hessian,
     }
     nodes = np.zeros(len(tree.split_conditions), NODE)
-    for name, cells in columns.items():
+    for name, cells in fields.items():
         if not 0 < len(cells) == len(nodes):
             raise malformed("a tree's arrays are empty or differ in length")
         nodes[name] = cells
-    is_leaf, conditions = nodes["left"] == -1, _as_float32(tree.split_conditions)
+    is_leaf = nodes["left"] == -1
+    conditions = _as_float32(tree.split_conditions)
     nodes["input"][is_leaf] = -1
     nodes["gain"][is_leaf] = 0
     nodes["value"] = np.where(is_leaf, conditions * weight, 0)
@@ -316,7 +332,8 @@ def _float64_thresholds(conditions: Floats) -> Floats:
 
 def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
     """Return the codes that each category split sends right, by node."""
-    nodes, bounds = tree.categories_nodes, np.cumsum([0, *tree.categories_sizes])
+    nodes = tree.categories_nodes
+    bounds = np.cumsum([0, *tree.categories_sizes])
     if (
         len(nodes) != len(tree.categories_sizes)
         or bounds[-1] != len(tree.categories)
@@ -331,7 +348,7 @@ def _category_sets(tree: Tree, n_nodes: int) -> dict[int, Ints]:
 def _categories(
     types: list[str], named: dict[int, Encoding], trees: Sequence[ImportedTree], n_bytes: int
 ) -> dict[int, CategoryCodes]:
-    """Return each category's levels, by feature. If the file has no names, codes stand in."""
+    """Return each category's levels, by column. If the file has no names, codes stand in."""
     listed = {i: [np.zeros(0, np.int64)] for i, kind in enumerate(types) if kind == "c"}
     for tree in trees:
         for node, codes in tree.listed.items():

@@ -50,7 +50,8 @@ class BlockPlan(NamedTuple):
 
 def plan_blocks(forest: Forest) -> BlockPlan:
     """Restate a forest's splits as tests on codes. No tree may have over `MAX_LEAVES` leaves."""
-    n_levels, is_split = forest.features.n_levels, forest.nodes["input"] >= 0
+    n_levels = forest.features.n_levels
+    is_split = forest.nodes["input"] >= 0
     splits = forest.nodes[is_split]
     tests = np.zeros(len(splits), TEST)
     codes: list[tuple[int, int]] = []
@@ -74,9 +75,17 @@ def plan_blocks(forest: Forest) -> BlockPlan:
     leaf_nodes = np.zeros(len(splits) + forest.n_trees, np.int64)
     _number_leaves(forest.nodes.copy(), starts.copy(), leaf_of, leaf_nodes)
     tests["leaf"] = leaf_of[is_split]
-    values = forest.nodes["value"][np.repeat(starts[:-1], np.diff(test_starts) + 1) + leaf_nodes]
-    binning = np.array(codes, CODE), np.array(edges).reshape(-1, 256), np.array(outcomes, np.uint8)
-    return BlockPlan(n_levels, *binning, tests, test_starts, leaf_nodes, values)
+    leaf_roots = np.repeat(starts[:-1], np.diff(test_starts) + 1)
+    return BlockPlan(
+        n_levels=n_levels,
+        codes=np.array(codes, CODE),
+        edges=np.array(edges).reshape(-1, 256),
+        outcomes=np.array(outcomes, np.uint8),
+        tests=tests,
+        test_starts=test_starts,
+        leaf_nodes=leaf_nodes,
+        leaf_values=forest.nodes["value"][leaf_roots + leaf_nodes],
+    )
 
 
 def _number_tests(splits: Records, first_code: int, tests: Records, at: Ints) -> list[Floats]:
@@ -110,11 +119,13 @@ def _number_leaves(nodes: Records, starts: Ints, leaf_of: Bytes, leaf_nodes: Int
     """Write the leaf number of each node's rows to `leaf_of`, and each leaf's node likewise."""
     first_leaf = 0
     for tree in range(len(starts) - 1):
-        root, n_leaves = starts[tree], 1
+        root = starts[tree]
+        n_leaves = 1
         for n in range(root, starts[tree + 1]):
             node = nodes[n]
             if node["input"] >= 0:
-                leaf_of[root + node["left"]], leaf_of[root + node["right"]] = leaf_of[n], n_leaves
+                leaf_of[root + node["left"]] = leaf_of[n]
+                leaf_of[root + node["right"]] = n_leaves
                 n_leaves += 1
             else:
                 leaf_nodes[first_leaf + leaf_of[n]] = n - root
@@ -126,7 +137,8 @@ def allocate_buffers(plan: BlockPlan, n_outputs: int) -> tuple[Floats, Bytes]:
 
     The extra row of `floats` holds the input being binned, and that of `block` each row's leaf.
     """
-    size = min(_MAX_BLOCK_ROWS, max(256, _MAX_BLOCK_BYTES // (len(plan.codes) + 1) // 128 * 128))
+    rows_that_fit = _MAX_BLOCK_BYTES // (len(plan.codes) + 1) // 128 * 128
+    size = min(_MAX_BLOCK_ROWS, max(256, rows_that_fit))
     return np.empty((n_outputs + 1, size)), np.empty((len(plan.codes) + 1, size), np.uint8)
 
 
@@ -151,7 +163,8 @@ def predict_blocks(
     n_rows, n_outputs = raw.shape
     for first in range(0, n_rows, block.shape[1]):
         size = min(block.shape[1], n_rows - first)
-        numbers, leaf_of = floats[n_outputs][:size], block[len(plan.codes)][:size]
+        numbers = floats[n_outputs][:size]
+        leaf_of = block[len(plan.codes)][:size]
         _fill_codes(plan, cells[first * row_step :], row_step, column_step, numbers, block)
         for output in range(n_outputs):
             sums = floats[output]
@@ -177,11 +190,13 @@ def _fill_codes(
 ) -> None:
     """Bin the first `len(numbers)` rows of `cells` into `block` [code, row]."""
     for index in range(len(plan.codes)):
-        code, out = plan.codes[index], block[index]
+        code = plan.codes[index]
+        out = block[index]
         if index == 0 or code["input"] != plan.codes[index - 1]["input"]:
             gather(cells, code["input"] * column_step, row_step, numbers)
         if plan.n_levels[code["input"]] >= 0:
-            outcomes, missing = plan.outcomes[code["start"] :], float(plan.n_levels[code["input"]])
+            outcomes = plan.outcomes[code["start"] :]
+            missing = float(plan.n_levels[code["input"]])
             for i in range(len(numbers)):
                 is_level = (numbers[i] >= 0) & (numbers[i] < missing)
                 out[i] = outcomes[np.uint32(numbers[i] if is_level else missing)]
@@ -196,10 +211,12 @@ def _find_leaves(plan: BlockPlan, tree: int, block: Bytes, leaf_of: Bytes) -> No
         leaf_of[i] = 0
     tests = plan.tests[plan.test_starts[tree] : plan.test_starts[tree + 1]]
     for k in range(len(tests)):
-        test, new = tests[k], np.uint8(k + 1)
-        codes, leaf = block[test["code"]], test["leaf"]
+        test = tests[k]
+        new_leaf = np.uint8(k + 1)
+        codes = block[test["code"]]
+        leaf = test["leaf"]
         shift, mask, limit = test["shift"], test["mask"], test["limit"]
         for i in range(len(leaf_of)):
             moves = (leaf_of[i] == leaf) & (np.uint8(np.uint8(codes[i] - shift) & mask) > limit)
             # The new leaf's number is the highest so far, so a maximum picks it without a branch.
-            leaf_of[i] = max(leaf_of[i], np.uint8(new * moves))
+            leaf_of[i] = max(leaf_of[i], np.uint8(new_leaf * moves))

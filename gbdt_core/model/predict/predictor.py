@@ -17,7 +17,7 @@ from gbdt_core.features import Features
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
 from gbdt_core.features.pairs import Pair
-from gbdt_core.features.scores import LinearScore, RadialScore
+from gbdt_core.features.scores import N_TERM_FIELDS, LinearScore, RadialScore
 from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.predict import blocks
@@ -26,6 +26,7 @@ from gbdt_core.model.predict.walk import TREES_AT_ONCE, plan_walk, walk
 MIN_BLOCK_ROWS = 32
 _ROWS_PER_THREAD = 4096
 _CHUNK_CELLS = 1 << 16  # inputs are computed this many at a time, so that they stay in the cache
+# A kernel fills an answer only if it is not empty. None would need a second compiled version.
 _NO_PARTS = np.empty((0, 0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -37,7 +38,8 @@ class Predictor:
         if not forest.features.is_identity:
             forest = forest.without_unused_inputs()
         self._forest = forest
-        self._chunk_rows = (1 + _CHUNK_CELLS // (len(forest.features) + 1) // 1024) * 1024
+        rows_that_fit = _CHUNK_CELLS // (len(forest.features) + 1)
+        self._chunk_rows = (1 + rows_that_fit // 1024) * 1024  # whole blocks
         self._walk_plan = plan_walk(forest)
         self._n_outputs, self._n_rounds = forest.n_outputs, forest.n_rounds
         self._can_use_blocks = bool((np.diff(forest.tree_starts) < 2 * blocks.MAX_LEAVES).all())
@@ -147,8 +149,12 @@ class Predictor:
 def warm_up() -> None:
     """Compile the prediction kernels, or load them from the cache."""
     features = Features([CalendarPart(0, "hour"), LevelLookup(0, np.zeros(1))])
-    score = (0, 0), np.zeros((1, 6)), np.zeros(1), 0
-    derived = Pair(0, 0, "ratio"), LinearScore(*score), RadialScore(*score, np.zeros((1, 1)))
+    terms = np.zeros((1, N_TERM_FIELDS))
+    derived = [
+        Pair(0, 0, "ratio"),
+        LinearScore((0, 0), terms, weights=np.zeros(1), output=0),
+        RadialScore((0, 0), terms, weights=np.zeros(1), output=0, centres=np.zeros((1, 1))),
+    ]
     Features([*features.transforms, *derived]).transform(Encoded(np.zeros((1, 1))))
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1

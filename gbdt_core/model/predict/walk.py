@@ -28,7 +28,8 @@ class WalkPlan(NamedTuple):
 def plan_walk(forest: Forest) -> WalkPlan:
     """Restate a forest with compact nodes, whose children count from the forest's first node."""
     nodes, starts = forest.nodes, forest.tree_starts
-    is_split, roots = nodes["input"] >= 0, np.repeat(starts[:-1], np.diff(starts))
+    is_split = nodes["input"] >= 0
+    roots = np.repeat(starts[:-1], np.diff(starts))
     is_category = np.append(forest.features.n_levels >= 0, False)
     is_set = is_category[np.maximum(nodes["input"], -1)]
     compact = np.zeros(len(nodes), COMPACT_NODE)
@@ -37,8 +38,14 @@ def plan_walk(forest: Forest) -> WalkPlan:
     missing = np.where(nodes["missing_left"], nodes["left"], nodes["right"])
     for side, child in enumerate((nodes["left"], nodes["right"], missing)):
         compact["children"][:, side] = np.where(is_split, roots + child, np.arange(len(nodes)))
-    values, bits = nodes["value"].copy(), forest.category_bits.copy()
-    return WalkPlan(forest.features.n_levels, compact, values, starts.copy(), bits)
+    # Copies are contiguous and writeable, so that one compiled kernel serves every forest.
+    return WalkPlan(
+        n_levels=forest.features.n_levels,
+        nodes=compact,
+        values=nodes["value"].copy(),
+        roots=starts.copy(),
+        category_bits=forest.category_bits.copy(),
+    )
 
 
 @kernel
@@ -61,10 +68,11 @@ def walk(
 
     `cells` and its two steps are a `FlatMatrix` [row, input]. `scratch` has room for
     `TREES_AT_ONCE` node positions, a row's inputs and one more number. Unless they are empty,
-    `parts` [row, output, round] gets each tree's value, and `leaves` [row, tree] each row's leaf
-    node.
+    `parts` [row, output, round] gets each tree's value, and `leaves` [row, tree] the node
+    that each row ends in.
     """
-    at, inputs = scratch[:TREES_AT_ONCE].view(np.uint64), scratch[TREES_AT_ONCE:]
+    positions = scratch[:TREES_AT_ONCE].view(np.uint64)
+    inputs = scratch[TREES_AT_ONCE:]
     n_outputs = raw.shape[1]
     for row in range(len(raw)):
         for i in range(len(n_levels)):
@@ -72,7 +80,7 @@ def walk(
             inputs[i] = x if n_levels[i] < 0 or 0 <= x < n_levels[i] else np.nan
         output = n_round = 0
         for first in range(0, n_trees, TREES_AT_ONCE):
-            group = at[: n_trees - first]
+            group = positions[: n_trees - first]
             for t in range(len(group)):
                 group[t] = roots[first + t]
             _descend(nodes, category_bits, inputs, group)
@@ -84,7 +92,8 @@ def walk(
                     leaves[row, first + t] = np.int64(group[t]) - roots[first + t]
                 output += 1
                 if output == n_outputs:
-                    output, n_round = 0, n_round + 1
+                    output = 0
+                    n_round = n_round + 1
 
 
 @kernel

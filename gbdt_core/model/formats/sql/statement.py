@@ -34,7 +34,8 @@ class SqlOptions(BaseModel):
 
 def write_sql(model: Model, options: SqlOptions) -> bytes:
     """Return a SELECT whose result has the kept columns, and then those of a table of scores."""
-    query, forest = DIALECTS[options.dialect](), model.forest.without_unused_inputs()
+    query = DIALECTS[options.dialect]()
+    forest = model.forest.without_unused_inputs()
     trees = tree_expressions(query, forest, _inputs(query, model.schema, forest.features))
     offset = [reading.to_sql(query)] if (reading := offset_reading(model.schema)) else []
     raw = [  # in the predictor's order, so that the sums round alike

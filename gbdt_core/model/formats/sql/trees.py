@@ -30,7 +30,8 @@ class _Conditions:
 
     def of(self, split: np.void, is_left: bool) -> str:
         """Return a condition that is true for the rows of that side, and else false or NULL."""
-        query, x = self._query, self._inputs[split["input"]]
+        query = self._query
+        x = self._inputs[split["input"]]
         if self._forest.features.n_levels[split["input"]] < 0:
             condition = f"{x} {'<' if is_left else '>='} {query.number(split['threshold'])}"
         else:
@@ -77,10 +78,10 @@ class _Tree:
         while self._nesting[node] > 0:
             split, left, right = self._nodes[node], self._left[node], self._right[node]
             # Of two equal children, the one without the missing values has the shorter condition.
-            is_left = (self._nesting[left], bool(split["missing_left"])) < (
-                self._nesting[right],
-                not split["missing_left"],
-            )
+            missing_left = bool(split["missing_left"])
+            left_cost = self._nesting[left], missing_left
+            right_cost = self._nesting[right], not missing_left
+            is_left = left_cost < right_cost
             first, node = (left, right) if is_left else (right, left)
             passed = [*tests, self._conditions.of(split, is_left)]
             if self._nesting[first] < _MAX_NESTING:
