@@ -1,7 +1,6 @@
 """The options and the answers of `POST /models/{id}/forecast`, and a forecast's explanation."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,10 +24,12 @@ from app.scoring.writers import (
 )
 from gbdt_core.data.schema import Label
 from gbdt_core.errors import GBDTError
-from gbdt_core.forecasting.forecast import Forecast, plan_forecast
-from gbdt_core.forecasting.lags import N_LEVELS
+from gbdt_core.forecasting.forecast import Forecast
+from gbdt_core.forecasting.planning import plan_forecast
 from gbdt_core.limits import Limits, excess_length
-from gbdt_core.model.explain import explain_rows
+from gbdt_core.model.explain.effects import Explanation
+
+_VALUES_A_STEP = 4  # that an answer holds beside the contributions
 
 
 class _Steps(BaseModel):
@@ -67,33 +68,32 @@ def forecast_response(
     threads: int,
 ) -> Response:
     """Forecast, and answer with a table of `media_type`, or with JSON if that is None."""
-    options, forecast = upload.options, _planned(loaded, upload, limits)
-    n_rows, n_trees = len(forecast.examples.steps), loaded.model.forest.n_trees
+    options = upload.options
+    forecast = _planned(loaded, upload, limits)
     if media_type:
         frames = _frames(forecast, options, threads)
         return _with_warnings(table_response(media_type, frames, options.escape, limits), forecast)
-    n_parts = n_contributions(n_rows * n_trees, options.contributions, forecast.warnings)
-    check_answer_size(4 * n_rows + (n_parts or 0), limits)
-    answer = {
-        "model_id": loaded.id,
-        **forecast.fields(options.interval, n_parts is not None, threads),
-    }
+
+    n_possible = len(forecast) * forecast.trees.forest.n_trees
+    n_parts = n_contributions(n_possible, options.contributions, forecast.warnings)
+    n_values = _VALUES_A_STEP * len(forecast) + (n_parts or 0)
+    check_answer_size(n_values, limits)
+    fields = forecast.fields(options.interval, n_parts is not None, threads)
+    answer = {"model_id": loaded.id, **fields}
     if options.history:
         answer["history"] = forecast.history(options.history)
-    return json_response(answer, 4 * n_rows + (n_parts or 0))
+    return json_response(answer, n_values)
 
 
 def _frames(forecast: Forecast, options: ForecastOptions, threads: int) -> Iterator[pl.DataFrame]:
-    with_parts, n_rows = options.contributions == "trees", len(forecast.examples.steps)
-    step = rows_per_chunk(4 + with_parts * forecast.model.model.forest.n_trees)
-    for start in range(0, max(n_rows, 1), step):
-        rows = np.arange(start, min(start + step, n_rows))
-        part = replace(
-            forecast,
-            examples=forecast.examples.take(rows),
-            never_negative=forecast.never_negative[rows],
-        )
-        yield plain_frame(part.columns(part.fields(options.interval, with_parts, threads)))
+    """Yield the answer as a table in chunks. Without steps, one empty chunk gives the header."""
+    with_parts = options.contributions == "trees"
+    n_parts = forecast.trees.forest.n_trees if with_parts else 0
+    chunk_size = rows_per_chunk(_VALUES_A_STEP + n_parts)
+    for start in range(0, max(len(forecast), 1), chunk_size):
+        chunk = forecast.take(np.arange(start, min(start + chunk_size, len(forecast))))
+        fields = chunk.fields(options.interval, with_parts, threads)
+        yield plain_frame(chunk.columns(fields))
 
 
 def forecast_explanation(
@@ -104,48 +104,60 @@ def forecast_explanation(
     threads: int,
 ) -> Response:
     """Explain a forecast in the target's units. Its `offsets` and `values` add up to it."""
-    options, forecast, model = upload.options, _planned(loaded, upload, limits), loaded.model
-    if refused := [name for name in ("keep", "paths", "staged") if getattr(options, name)]:
-        raise GBDTError(
-            "invalid_option", f"{refused[0]} does not apply to a forecast. Leave it out."
-        )
-    lags, names = forecast.examples.lags, [column.name for column in model.schema.columns]
-    n_values = check_size(model, options, len(lags.scales), limits)
-    result, fields = explain_rows(model, forecast.rows, threads), forecast.fields(n_threads=threads)
-    levels = result.rows.values[:, :N_LEVELS]  # reasons show these as values of the series
-    levels[:] = levels * np.where(lags.scales > 0, lags.scales, 1)[:, None] + lags.offsets[:, None]
-    result = replace(result, effects=result.effects * lags.scales[:, None, None])
-    offsets, effects = lags.offsets + result.expected_value[0] * lags.scales, result.effects[:, 0]
+    options = upload.options
+    forecast = _planned(loaded, upload, limits)
+    for name in ("keep", "paths", "staged"):
+        if getattr(options, name):
+            raise GBDTError("invalid_option", f"{name} does not apply to a forecast. Leave it out.")
+    n_values = check_size(forecast.trees, options, len(forecast), limits)
+    fields = forecast.fields(n_threads=threads)
+    explanation, offsets = forecast.explain(threads)
+    names = [column.name for column in forecast.trees.schema.columns]
+
     if media_type:
         columns = forecast.columns(fields) | {"offset": offsets}
-        if options.top:
-            largest = np.array([*names, None], object)[
-                result.largest(options.top, options.direction)
-            ]
-            columns |= ((f"reason_{k}", each) for k, each in enumerate(largest.T, start=1))
-        columns |= ((f"effect_{name}", each) for name, each in zip(names, effects.T, strict=True))
-        return _with_warnings(
-            table_response(media_type, [plain_frame(columns)], options.escape, limits), forecast
-        )
+        frame = plain_frame(columns | _effect_columns(explanation, names, options))
+        return _with_warnings(table_response(media_type, [frame], options.escape, limits), forecast)
+
     answer = {key: fields[key] for key in ("series", "times", "predictions", "warnings")}
-    answer |= {"model_id": loaded.id, "probabilities": None, "classes": None, "link": "identity"}
-    answer |= {"features": names, "expected_value": 0.0, "offsets": offsets, "values": effects}
+    answer |= {
+        "model_id": loaded.id,
+        "probabilities": None,
+        "classes": None,
+        "link": "identity",
+        "features": names,
+        "expected_value": 0.0,
+        "offsets": offsets,
+        "values": explanation.effects[:, 0],
+    }
     if options.top:
-        text_budget(limits).spend(len(effects) * options.top * max(map(excess_length, names)))
-        answer["reasons"] = result.reasons(options.top, options.direction)
+        text_budget(limits).spend(len(forecast) * options.top * max(map(excess_length, names)))
+        answer["reasons"] = explanation.reasons(options.top, options.direction)
     return json_response(answer, n_values)
 
 
+def _effect_columns(
+    explanation: Explanation, names: list[str], options: ExplainOptions
+) -> dict[str, Any]:
+    """Return a table's columns of reasons, if any are asked for, and of effects."""
+    columns = {}
+    if options.top:
+        positions = explanation.largest(options.top, options.direction)
+        reasons = np.array([*names, None], object)[positions]
+        for rank, cells in enumerate(reasons.T, start=1):
+            columns[f"reason_{rank}"] = cells
+    for name, effects in zip(names, explanation.effects[:, 0].T, strict=True):
+        columns[f"effect_{name}"] = effects
+    return columns
+
+
 def _planned(loaded: LoadedModel, upload: Upload[Any], limits: Limits) -> Forecast:
-    table, options = upload.table(), upload.options
+    """Return the steps that a request asks for. It need not hold a table."""
+    options = upload.options
+    table = upload.table()
     table.check_size(limits)
-    return plan_forecast(
-        loaded.forecast_model(),
-        table if table.names else None,
-        options.horizon,
-        options.series_ids,
-        limits,
-    )
+    sent = table if table.names else None
+    return plan_forecast(loaded.forecast_model(), sent, options.horizon, options.series_ids, limits)
 
 
 def _with_warnings(response: Response, forecast: Forecast) -> Response:

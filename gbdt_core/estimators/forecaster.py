@@ -15,7 +15,7 @@ from gbdt_core.estimators.base import Estimator
 from gbdt_core.estimators.notices import warn
 from gbdt_core.estimators.tables import Data, to_table
 from gbdt_core.forecasting import ForecastModel
-from gbdt_core.forecasting.forecast import plan_forecast
+from gbdt_core.forecasting.planning import plan_forecast
 from gbdt_core.training.progress import Listener
 
 

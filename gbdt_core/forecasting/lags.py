@@ -1,4 +1,4 @@
-"""What a series' history up to an *origin* says about a later step: a forecast's inputs.
+"""What a series' history up to an origin says about a later step: a forecast's inputs.
 
 Each example has a *scale*, the mean error of the seasonal naive forecast over its recent window,
 and an *offset*: the Theta method's forecast (Assimakopoulos and Nikolopoulos 2000) from that
@@ -15,11 +15,40 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
 from gbdt_core.forecasting.calendar import Step
 from gbdt_core.forecasting.panel import Panel
+from gbdt_core.forecasting.smoothing import Summary, mean, summarise
 
-N_LEVELS = 13  # the first inputs are values of the series, less the offset, over the scale
+# The position of each input. Stored trees refer to these, so their order must stay.
 _N_INPUTS = 26
-_SMOOTHING = (0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 0.99)
-_SEASON_DECAY = 0.8  # each earlier season counts this much less in the seasonal pattern
+(
+    _LATEST,
+    _SECOND_LATEST,
+    _THIRD_LATEST,
+    _ONE_SEASON_BEFORE,
+    _TWO_SEASONS_BEFORE,
+    _THREE_SEASONS_BEFORE,
+    _SEASON_MEAN,
+    _WINDOW_MEAN,
+    _SLOWLY_SMOOTHED,
+    _MODERATELY_SMOOTHED,
+    _QUICKLY_SMOOTHED,
+    _BY_LONG_TREND,
+    _BY_RECENT_TREND,
+    _STEPS_AHEAD,
+    _SEASONAL_EFFECT,
+    _TREND_EFFECT,
+    _GROWTH,
+    _SEASON_STRENGTH,
+    _SMOOTHING_WEIGHT,
+    _NOISE,
+    _LEVEL,
+    _ZERO_SHARE,
+    _HISTORY_LENGTH,
+    _SEASON_SURPRISE,
+    _CYCLE_SURPRISE,
+    _NEXT_CYCLE_SURPRISE,
+) = range(_N_INPUTS)
+# So many inputs at the start are values of the series, each less the offset and over the scale.
+N_LEVELS = _BY_RECENT_TREND + 1
 
 
 class Lags(NamedTuple):
@@ -27,8 +56,22 @@ class Lags(NamedTuple):
 
     inputs: Floats  # [example, input]
     offsets: Floats  # [example]
-    scales: Floats  # 0 if the window never changes
-    naive: Floats  # the seasonal naive forecast
+    scales: Floats  # [example]: 0 if the window never changes
+    naive: Floats  # [example]: the seasonal naive forecast
+
+    def take(self, rows: Ints | slice) -> "Lags":
+        """Return the examples at these positions."""
+        return Lags(self.inputs[rows], self.offsets[rows], self.scales[rows], self.naive[rows])
+
+
+class _Buffers(NamedTuple):
+    """The room in which one thread summarises a window, since a kernel cannot allocate."""
+
+    window: Floats
+    adjusted: Floats
+    pattern: Floats
+    sums: Floats
+    weights: Floats
 
 
 def window_of(season: int) -> int:
@@ -42,55 +85,73 @@ def history_needed(step: Step, season: int) -> int:
 
 
 def input_names(target: str, step: Step, season: int) -> list[str]:
-    """Return what each input is called."""
+    """Return what each input is called, in the order of the inputs."""
+    span = step.describe
     cycle = step.long_cycle
-    return [
-        f"latest {target}",
-        *(f"{target} {step.describe(k)} before the latest" for k in (1, 2)),
-        *(f"{target} {step.describe(k * season)} before" for k in (1, 2, 3)),
-        f"mean {target} of the last {step.describe(max(season, 4))}",
-        f"mean {target} of the last {step.describe(window_of(season))}",
-        *(f"{pace} smoothed {target}" for pace in ("slowly", "moderately", "quickly")),
-        *(f"{target} by the {span} trend" for span in ("long", "recent")),
-        "steps ahead",
-        f"seasonal effect on {target}",
-        f"trend's effect on {target}",
-        f"growth of {target} over a season",
-        "strength of the season",
-        "best smoothing weight",
-        f"noise of {target}",
-        f"level of {target}",
-        f"share of zeros in {target}",
-        "length of the history",
-        f"surprise in {target} a season before",
-        *(
-            f"surprise in {target} {step.describe(cycle - k) if cycle else f'{1 + k} cycles'} "
-            "before"
-            for k in (0, 1)
+    names = {
+        _LATEST: f"latest {target}",
+        _SECOND_LATEST: f"{target} {span(1)} before the latest",
+        _THIRD_LATEST: f"{target} {span(2)} before the latest",
+        _ONE_SEASON_BEFORE: f"{target} {span(season)} before",
+        _TWO_SEASONS_BEFORE: f"{target} {span(2 * season)} before",
+        _THREE_SEASONS_BEFORE: f"{target} {span(3 * season)} before",
+        _SEASON_MEAN: f"mean {target} of the last {span(max(season, 4))}",
+        _WINDOW_MEAN: f"mean {target} of the last {span(window_of(season))}",
+        _SLOWLY_SMOOTHED: f"slowly smoothed {target}",
+        _MODERATELY_SMOOTHED: f"moderately smoothed {target}",
+        _QUICKLY_SMOOTHED: f"quickly smoothed {target}",
+        _BY_LONG_TREND: f"{target} by the long trend",
+        _BY_RECENT_TREND: f"{target} by the recent trend",
+        _STEPS_AHEAD: "steps ahead",
+        _SEASONAL_EFFECT: f"seasonal effect on {target}",
+        _TREND_EFFECT: f"trend's effect on {target}",
+        _GROWTH: f"growth of {target} over a season",
+        _SEASON_STRENGTH: "strength of the season",
+        _SMOOTHING_WEIGHT: "best smoothing weight",
+        _NOISE: f"noise of {target}",
+        _LEVEL: f"level of {target}",
+        _ZERO_SHARE: f"share of zeros in {target}",
+        _HISTORY_LENGTH: "length of the history",
+        _SEASON_SURPRISE: f"surprise in {target} a season before",
+        _CYCLE_SURPRISE: f"surprise in {target} {span(cycle) if cycle else '1 cycles'} before",
+        _NEXT_CYCLE_SURPRISE: (
+            f"surprise in {target} {span(cycle - 1) if cycle else '2 cycles'} before"
         ),
-    ]
+    }
+    return [names[position] for position in range(_N_INPUTS)]
 
 
 def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: int = 1) -> Lags:
-    """Return the examples for these `steps` after the cells `origins`, which are in order."""
-    inputs, outputs = np.empty((len(origins), _N_INPUTS)), np.empty((len(origins), 3))
-    firsts, size = panel.starts[panel.series_of(origins)], window_of(season)
+    """Return the examples for these `steps` [example] after the cells `origins` [example].
+
+    Examples that share an origin should follow one another, since they then share its summary.
+    """
+    n_examples = len(origins)
+    lags = Lags(
+        inputs=np.empty((n_examples, _N_INPUTS)),
+        offsets=np.empty(n_examples),
+        scales=np.empty(n_examples),
+        naive=np.empty(n_examples),
+    )
+    firsts = panel.starts[panel.series_of(origins)]
+    cycle = panel.step.long_cycle
+    window_size = window_of(season)
 
     def fill(start: int, stop: int) -> None:
-        own, buffers = slice(start, stop), np.empty((5, size + 1))
-        examples = firsts[own], origins[own], steps[own]
+        buffers = _Buffers(
+            window=np.empty(window_size),
+            adjusted=np.empty(window_size),
+            pattern=np.empty(season),
+            sums=np.empty(window_size + 1),
+            weights=np.empty(season),
+        )
+        part = slice(start, stop)
         _fill(
-            panel.values,
-            *examples,
-            season,
-            panel.step.long_cycle,
-            buffers,
-            inputs[own],
-            outputs[own],
+            panel.values, firsts[part], origins[part], steps[part], cycle, buffers, lags.take(part)
         )
 
-    run_in_chunks(fill, len(origins), n_threads, min_chunk=4096)
-    return Lags(inputs, *outputs.T)
+    run_in_chunks(fill, n_examples, n_threads, min_chunk=4096)
+    return lags
 
 
 @kernel
@@ -99,78 +160,119 @@ def _fill(
     firsts: Ints,
     origins: Ints,
     steps: Ints,
-    season: int,
     cycle: int,
-    buffers: Floats,
-    inputs: Floats,
-    outputs: Floats,
+    buffers: _Buffers,
+    lags: Lags,
 ) -> None:
-    """Write the examples. Only `history`, which ends at the origin, is ever read."""
-    start = 0
-    while start < len(origins):
-        history = values[firsts[start] : origins[start] + 1]
-        y = buffers[0][1:][: len(history)]
-        _copy_without_gaps(history, y)
-        n, pattern, adjusted = len(y), buffers[1][:season], buffers[2][: len(y)]
-        strength = _seasonal_pattern(y, pattern, buffers[3], buffers[4])
-        zeros = 0.0
-        for t in range(n):
-            adjusted[t], zeros = y[t] - pattern[t % season], zeros + (y[t] == 0) / n
-        scale, (level, weight, noise) = _scale(y, season), _best_smoothing(adjusted)
-        slow, moderate, quick = (
-            _smooth(adjusted, 0.1)[0],
-            _smooth(adjusted, 0.3)[0],
-            _smooth(adjusted, 0.6)[0],
-        )
-        (long_end, slope), (recent_end, recent_slope) = (
-            _line(adjusted),
-            _line(adjusted[max(n - max(2 * season, 8), 0) :]),
-        )
-        span, unit = max(season, 4), scale or 1.0
-        last_mean, whole_mean = _mean(y[max(n - span, 0) :]), _mean(y)
-        growth = last_mean - _mean(y[max(n - 2 * span, 0) : n - span]) if n > span else np.nan
-        stop = start
-        while stop < len(origins) and origins[stop] == origins[start]:
-            h, x = steps[stop], inputs[stop]
-            effect, trend = (
-                pattern[(n - 1 + h) % season],
-                slope / 2 * (h - 1 + min(1 / weight, n / 2)),
-            )
-            offset = level + trend + effect
-            for k in range(3):
-                x[k], x[3 + k] = _back(history, k), _back(history, (k + 1) * season - h)
-            x[6], x[7], x[8], x[9], x[10] = (
-                last_mean,
-                whole_mean,
-                slow + effect,
-                moderate + effect,
-                quick + effect,
-            )
-            x[11], x[12] = long_end + slope * h + effect, recent_end + recent_slope * h + effect
-            for k in range(N_LEVELS):
-                x[k] = (x[k] - offset) / unit
-            x[13], x[14], x[15], x[16] = h, effect / unit, trend / unit, growth / unit
-            x[17], x[18], x[19], x[20], x[21], x[22] = (
-                strength,
-                weight,
-                noise / unit,
-                level / unit,
-                zeros,
-                n,
-            )
-            same_place = -h % season
-            x[23] = (
-                _back(adjusted, same_place)
-                - _mean(adjusted[max(n - 3 - same_place, 0) : n + 2 - same_place])
-            ) / unit
-            for k in range(2):
-                back = cycle - k - h
-                around = _back(history, back - season) + _back(history, back + season)
-                x[24 + k] = (_back(history, back) - around / 2) / unit
-            naive = y[n - 1 - same_place] if same_place < n else y[n - 1]
-            outputs[stop, 0], outputs[stop, 1], outputs[stop, 2] = offset, scale, naive
-            stop += 1
-        start = stop
+    """Write the examples to `lags`. `firsts` [example] are the first cells of their series.
+
+    Only `history`, which ends at the origin, is ever read, so no input can leak the future.
+    """
+    pattern = buffers.pattern
+    example = 0
+    while example < len(origins):
+        origin = origins[example]
+        history = values[firsts[example] : origin + 1]
+        window = buffers.window[: len(history)]
+        adjusted = buffers.adjusted[: len(history)]
+        _copy_without_gaps(history, window)
+        summary = summarise(window, pattern, adjusted, buffers.sums, buffers.weights)
+
+        while example < len(origins) and origins[example] == origin:
+            ahead = steps[example]
+            inputs = lags.inputs[example]
+            offset = _write_summary(inputs, summary, pattern, len(window), ahead)
+            _write_past_values(inputs, history, len(pattern), ahead)
+            _write_surprises(inputs, history, adjusted, len(pattern), cycle, ahead)
+            _normalise(inputs, offset, summary.scale)
+            lags.offsets[example] = offset
+            lags.scales[example] = summary.scale
+            lags.naive[example] = _seasonal_naive(window, len(pattern), ahead)
+            example += 1
+
+
+@kernel
+def _write_summary(
+    inputs: Floats, summary: Summary, pattern: Floats, n_steps: int, ahead: int
+) -> float:
+    """Write the inputs that come from the summary of `n_steps`, and return the Theta forecast."""
+    long_trend, recent_trend = summary.long_trend, summary.recent_trend
+    seasonal_effect = float(pattern[(n_steps - 1 + ahead) % len(pattern)])
+    # The Theta method carries half of the slope forward, from where the smoothed level lags.
+    level_lag = min(1 / summary.smoothing_weight, n_steps / 2)
+    trend_effect = long_trend.slope / 2 * (ahead - 1 + level_lag)
+
+    inputs[_SEASON_MEAN] = summary.season_mean
+    inputs[_WINDOW_MEAN] = summary.window_mean
+    inputs[_SLOWLY_SMOOTHED] = summary.slow_level + seasonal_effect
+    inputs[_MODERATELY_SMOOTHED] = summary.moderate_level + seasonal_effect
+    inputs[_QUICKLY_SMOOTHED] = summary.quick_level + seasonal_effect
+    inputs[_BY_LONG_TREND] = long_trend.end + long_trend.slope * ahead + seasonal_effect
+    inputs[_BY_RECENT_TREND] = recent_trend.end + recent_trend.slope * ahead + seasonal_effect
+    inputs[_STEPS_AHEAD] = ahead
+    inputs[_SEASONAL_EFFECT] = seasonal_effect
+    inputs[_TREND_EFFECT] = trend_effect
+    inputs[_GROWTH] = summary.growth
+    inputs[_SEASON_STRENGTH] = summary.season_strength
+    inputs[_SMOOTHING_WEIGHT] = summary.smoothing_weight
+    inputs[_NOISE] = summary.noise
+    inputs[_LEVEL] = summary.level
+    inputs[_ZERO_SHARE] = summary.zero_share
+    inputs[_HISTORY_LENGTH] = n_steps
+    return summary.level + trend_effect + seasonal_effect
+
+
+@kernel
+def _write_past_values(inputs: Floats, history: Floats, season: int, ahead: int) -> None:
+    """Write the latest values, and those whole seasons before the step that is forecast."""
+    inputs[_LATEST] = _back(history, 0)
+    inputs[_SECOND_LATEST] = _back(history, 1)
+    inputs[_THIRD_LATEST] = _back(history, 2)
+    inputs[_ONE_SEASON_BEFORE] = _back(history, season - ahead)
+    inputs[_TWO_SEASONS_BEFORE] = _back(history, 2 * season - ahead)
+    inputs[_THREE_SEASONS_BEFORE] = _back(history, 3 * season - ahead)
+
+
+@kernel
+def _write_surprises(
+    inputs: Floats, history: Floats, adjusted: Floats, season: int, cycle: int, ahead: int
+) -> None:
+    """Write how far the matching step stood out, in the last season and the last long cycle.
+
+    A year is no whole number of weeks, so both the same date and the day after it are given.
+    """
+    back = -ahead % season
+    at = len(adjusted) - 1 - back
+    neighbours = adjusted[max(at - 2, 0) : at + 3]
+    inputs[_SEASON_SURPRISE] = _back(adjusted, back) - mean(neighbours)
+    inputs[_CYCLE_SURPRISE] = _above_adjacent_seasons(history, cycle - ahead, season)
+    inputs[_NEXT_CYCLE_SURPRISE] = _above_adjacent_seasons(history, cycle - 1 - ahead, season)
+
+
+@kernel
+def _normalise(inputs: Floats, offset: float, scale: float) -> None:
+    """Free the inputs of the series' own level and unit."""
+    unit = scale or 1.0
+    for position in range(N_LEVELS):
+        inputs[position] = (inputs[position] - offset) / unit
+    for position in (_SEASONAL_EFFECT, _TREND_EFFECT, _GROWTH, _NOISE, _LEVEL):
+        inputs[position] /= unit
+    for position in (_SEASON_SURPRISE, _CYCLE_SURPRISE, _NEXT_CYCLE_SURPRISE):
+        inputs[position] /= unit
+
+
+@kernel
+def _seasonal_naive(window: Floats, season: int, ahead: int) -> float:
+    """Return the last value at the same place in the season, or else the last of all."""
+    back = -ahead % season
+    return _back(window, back if back < len(window) else 0)
+
+
+@kernel
+def _above_adjacent_seasons(history: Floats, back: int, season: int) -> float:
+    """Return a past value less the mean of those one season before it and one after it."""
+    adjacent = _back(history, back - season) + _back(history, back + season)
+    return _back(history, back) - adjacent / 2
 
 
 @kernel
@@ -180,93 +282,9 @@ def _back(history: Floats, n_steps: int) -> float:
 
 
 @kernel
-def _copy_without_gaps(history: Floats, y: Floats) -> None:
-    """Fill `y` with the last values of a history. A gap takes the value after it."""
-    for back in range(len(y)):
+def _copy_without_gaps(history: Floats, window: Floats) -> None:
+    """Fill `window` with the last values of a history. A gap takes the value after it."""
+    for back in range(len(window)):
+        at = len(window) - 1 - back
         value = _back(history, back)
-        y[len(y) - 1 - back] = y[len(y) - back] if back and np.isnan(value) else value
-
-
-@kernel
-def _mean(y: Floats) -> float:
-    total = 0.0
-    for value in y:
-        total += value
-    return total / len(y)
-
-
-@kernel
-def _scale(y: Floats, season: int) -> float:
-    """Return the mean change over a season or, if there is too little to tell, over a step."""
-    for lag in (season if len(y) > season + 2 else 1, 1):
-        total = 0.0
-        for t in range(lag, len(y)):
-            total += abs(y[t] - y[t - lag])
-        if total > 0:
-            return total / (len(y) - lag)
-    return 0.0
-
-
-@kernel
-def _seasonal_pattern(y: Floats, pattern: Floats, sums: Floats, weights: Floats) -> float:
-    """Write each place's mean distance from the moving average to `pattern`; return its strength.
-
-    The pattern is shrunk by the share of it that noise would give.
-    """
-    n, m = len(y), len(pattern)
-    for place in range(m):
-        pattern[place] = weights[place] = 0.0
-    if m == 1 or n < m + max(m // 2, 2):
-        return 0.0
-    sums[0] = total = squares = 0.0
-    for t in range(n):
-        sums[t + 1] = sums[t] + (y[t] - y[0])
-    weight, decay = 1.0, _SEASON_DECAY ** (1 / m)
-    for t in range(n - 1, -1, -1):
-        first, second = min(max(t - m // 2, 0), n - m), min(max(t - (m - 1) // 2, 0), n - m)
-        average = (sums[first + m] - sums[first] + sums[second + m] - sums[second]) / (2 * m)
-        distance = y[t] - y[0] - average
-        pattern[t % m] += weight * distance
-        weights[t % m] += weight
-        total, squares, weight = total + weight, squares + weight * distance**2, weight * decay
-    explained = 0.0
-    for place in range(m):
-        explained += pattern[place] ** 2 / weights[place]
-        pattern[place] /= weights[place]
-    n_seasons = min(n / m, 7.0)
-    noise = max(squares - explained, 0.0) / (n_seasons - 1)
-    strength = max(1 - noise / explained, 0.0) if explained > 0 else 0.0
-    centre = _mean(pattern)
-    for place in range(m):
-        pattern[place] = (pattern[place] - centre) * strength
-    return strength
-
-
-@kernel
-def _smooth(y: Floats, weight: float) -> tuple[float, float]:
-    """Return the last level of exponential smoothing, and its mean squared error one step ahead."""
-    level, squares = _mean(y[:3]), 0.0
-    for value in y:
-        squares += (value - level) ** 2
-        level += weight * (value - level)
-    return level, squares / len(y)
-
-
-@kernel
-def _best_smoothing(y: Floats) -> tuple[float, float, float]:
-    """Return the last level, the weight and the error of the smoothing that fits best."""
-    best, best_weight, least = 0.0, 1.0, np.inf
-    for weight in _SMOOTHING:
-        level, error = _smooth(y, weight)
-        if error < least:
-            best, best_weight, least = level, weight, error
-    return best, best_weight, np.sqrt(least)
-
-
-@kernel
-def _line(y: Floats) -> tuple[float, float]:
-    """Return the last value and the slope of the least-squares line."""
-    middle, mean, above, below = (len(y) - 1) / 2, _mean(y), 0.0, 1.0
-    for t in range(len(y)):
-        above, below = above + (t - middle) * (y[t] - mean), below + (t - middle) ** 2
-    return mean + above / below * middle, above / below
+        window[at] = window[at + 1] if back and np.isnan(value) else value

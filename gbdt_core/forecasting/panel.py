@@ -11,7 +11,7 @@ from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
-from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.calendar import Step, is_off_grid
 
 Key = tuple[str, ...]  # the cells that name a series
 _MOST_GAPS = 20  # steps for each row, beyond a million
@@ -35,17 +35,11 @@ class SeriesRows:
         keys: list[Key] = [()]
         series = np.zeros(len(times), np.int64)
         for position in table.require(list(names), "which says what series a row belongs to"):
-            raw = table.raw_column(position)
-            raw.check_scalars()
-            texts, codes = distinct_texts(raw.cells)
-            raw.check_complete("series", np.array([0 if text else np.nan for text in texts])[codes])
-            levels = sorted(
-                set(texts), key=lambda text: (len(text) if text.isdecimal() else 99, text)
-            )
-            rank = {text: k for k, text in enumerate(levels)}
-            codes = np.array([rank[text] for text in texts])[codes]
-            found, series = np.unique(series * len(levels) + codes, return_inverse=True)
-            keys = [(*keys[k // len(levels)], levels[k % len(levels)]) for k in found.tolist()]
+            levels, codes = _levels(table, position)
+            # Each pair of a series so far and a level of this column is a series from now on.
+            pairs, series = np.unique(series * len(levels) + codes, return_inverse=True)
+            split = [divmod(pair, len(levels)) for pair in pairs.tolist()]
+            keys = [(*keys[earlier], levels[level]) for earlier, level in split]
         return cls(keys, series, times, values, others).take(np.lexsort((times, series)))
 
     def take(self, rows: Ints | Bools) -> Self:
@@ -60,7 +54,8 @@ class SeriesRows:
 
     def error(self, code: str, row: int, step: Step, problem: str) -> GBDTError:
         """Return the refusal of a row, which names its series and its time."""
-        key, [time] = self.keys[self.series[row]], step.show(self.times[row : row + 1])
+        key = self.keys[self.series[row]]
+        [time] = step.show(self.times[[row]])
         series = f"Series {', '.join(map(shown, key))}" if key else "The series"
         return GBDTError(code, f"{series}, at {time}: {problem}")
 
@@ -74,7 +69,7 @@ class SeriesRows:
                 "series, name the columns that tell them apart in series."
             )
             raise self.error("repeated_time", rows[np.argmax(counts == 0)], step, problem)
-        if (is_off := np.abs(counts - counts.round()) > 1e-3).any():
+        if (is_off := is_off_grid(counts)).any():
             problem = (
                 f"the times have no regular step, since most are {step.describe()} apart and this "
                 "is not. Give one row for each step."
@@ -116,6 +111,27 @@ class Panel:
         """The number of steps [series]."""
         return np.diff(self.starts)
 
+    @property
+    def last_cells(self) -> Ints:
+        """The cell of the last value [series]."""
+        return self.starts[1:] - 1
+
+    def lowest_values(self) -> Floats:
+        """Return the least value [series]."""
+        return np.fmin.reduceat(self.values, self.starts[:-1])
+
+    def fixed_columns(self) -> Bools:
+        """Say of each other column whether it never changes within a series."""
+        lowest = np.fmin.reduceat(self.others, self.starts[:-1])
+        highest = np.fmax.reduceat(self.others, self.starts[:-1])
+        return np.asarray(~(lowest < highest).any(axis=0))
+
+    def fill_fixed(self, is_fixed: Bools) -> None:
+        """Write each series' one value of the columns that `is_fixed` marks to all of its cells."""
+        for column in np.flatnonzero(is_fixed):
+            by_series = np.fmax.reduceat(self.others[:, column], self.starts[:-1])
+            self.others[:, column] = np.repeat(by_series, self.lengths)
+
     def series_of(self, cells: Ints) -> Ints:
         """Return the series that each of these cells belongs to."""
         return np.searchsorted(self.starts, cells, "right") - 1
@@ -123,12 +139,11 @@ class Panel:
     def times_after(self, cells: Ints, steps: Ints | int) -> Floats:
         """Return the times so many steps after these cells."""
         series = self.series_of(cells)
-        return self.step.advance(
-            self.last_times[series], cells + steps + 1 - self.starts[series + 1]
-        )
+        after_last = cells + steps - (self.starts[series + 1] - 1)
+        return self.step.advance(self.last_times[series], after_last)
 
     def rows(self) -> SeriesRows:
-        """Undo `of`."""
+        """Return the cells that have a value as rows, which undoes `of`."""
         cells = np.flatnonzero(~np.isnan(self.values))
         arrays = self.times_after(cells, 0), self.values[cells], self.others[cells]
         return SeriesRows(self.keys, self.series_of(cells), *arrays)
@@ -139,12 +154,28 @@ class Panel:
         lengths = np.minimum(self.lengths[series], n_steps)
         starts = np.append(0, lengths.cumsum())
         cells = np.arange(starts[-1]) + np.repeat(self.starts[series + 1] - starts[1:], lengths)
-        keys, times = [self.keys[k] for k in series.tolist()], self.last_times[series]
         return replace(
             self,
-            keys=keys,
+            keys=[self.keys[position] for position in series.tolist()],
             starts=starts,
-            last_times=times,
+            last_times=self.last_times[series],
             values=self.values[cells],
             others=self.others[cells],
         )
+
+
+def _levels(table: Table, position: int) -> tuple[list[str], Ints]:
+    """Return the sorted texts of a column that names series, and each row's position among them."""
+    raw = table.raw_column(position)
+    raw.check_scalars()
+    texts, codes = distinct_texts(raw.cells)
+    nan_if_blank = np.array([0 if text else np.nan for text in texts])
+    raw.check_complete("series", nan_if_blank[codes])
+    levels = sorted(set(texts), key=_numbers_first)
+    ranks = {text: rank for rank, text in enumerate(levels)}
+    return levels, np.array([ranks[text] for text in texts])[codes]
+
+
+def _numbers_first(text: str) -> tuple[int, str]:
+    """Return a key that sorts whole numbers by their size, and before all other texts."""
+    return (len(text) if text.isdecimal() else 99), text

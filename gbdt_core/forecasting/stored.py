@@ -1,6 +1,5 @@
-"""How a forecast model's own part is stored. As in `stored`, reading trusts nothing."""
+"""What is stored of a forecast model beside its trees. Reading trusts nothing."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -8,10 +7,12 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from gbdt_core.compute.arrays import StoredFloats, StoredInts, StoredMatrix
-from gbdt_core.data import Column, Schema
+from gbdt_core.data import Schema
 from gbdt_core.errors import malformed
 from gbdt_core.forecasting.calendar import Step
-from gbdt_core.forecasting.examples import Forecaster
+from gbdt_core.forecasting.examples import ExampleMaker
+from gbdt_core.forecasting.history import History
+from gbdt_core.forecasting.intervals import StepIntervals
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.panel import Panel
 from gbdt_core.model import Model
@@ -20,38 +21,43 @@ from gbdt_core.model.formats.stored import check_schema
 
 
 def store_forecast_model(model: ForecastModel) -> dict[str, Any]:
-    """Return a forecaster as arrays and built-ins. The other columns are kept as they last were."""
-    forecaster = model.forecaster
-    history = forecaster.history
+    """Return all of a forecast model but its trees, as arrays and built-ins."""
     return {
-        "schema": TypeAdapter(Schema).dump_python(forecaster.schema, mode="json"),
-        "series": list(forecaster.series),
-        "step": asdict(history.step),
-        "season": forecaster.season,
-        "is_fixed": forecaster.is_fixed.tolist(),
-        "widths": forecaster.widths,
-        "ratios": forecaster.ratios,
-        "history": {
-            "keys": list(map(list, history.keys)),
-            "starts": history.starts,
-            "last_times": history.last_times,
-            "values": history.values,
-            "others": history.others[history.starts[1:] - 1],
-            "never_negative": forecaster.never_negative.tolist(),
-        }
-        if history.keys
-        else None,
+        "schema": TypeAdapter(Schema).dump_python(model.schema, mode="json"),
+        "series": list(model.series_names),
+        "step": asdict(model.maker.step),
+        "season": model.season,
+        "is_fixed": model.maker.is_fixed.tolist(),
+        "widths": model.intervals.widths,
+        "ratios": model.intervals.ratios,
+        "history": _store_history(model.history),
     }
 
 
 def restore_forecast_model(model: Model, stored: object) -> ForecastModel:
     """Join the trees to what `store_forecast_model` returned, or raise a `GBDTError`."""
     try:
-        checked = StoredForecaster.model_validate(stored)
+        return _StoredForecastModel.model_validate(stored).build(model)
     except ValidationError as error:
         raise malformed_field(error) from None
-    check_schema(checked.schema_)
-    return ForecastModel(model, checked.build(model.schema.columns))
+
+
+def _store_history(history: History) -> dict[str, Any] | None:
+    """Return a history's stored form, which has the other columns only as they last were."""
+    panel = history.panel
+    if not panel.keys:
+        return None
+    return {
+        "keys": [list(key) for key in panel.keys],
+        "starts": panel.starts,
+        "last_times": panel.last_times,
+        "values": panel.values,
+        "others": panel.others[panel.last_cells],
+        "never_negative": history.never_negative.tolist(),
+    }
+
+
+# The stored form, field by field. Each `build` checks what the fields' types cannot.
 
 
 class _StoredHistory(BaseModel):
@@ -62,32 +68,46 @@ class _StoredHistory(BaseModel):
     others: StoredMatrix
     never_negative: list[bool]
 
-    def build(self, step: Step, n_names: int, n_others: int) -> Panel:
-        n, starts = len(self.keys), self.starts
-        latest = 1e100 if step.unit == "number" else 1e12
-        if not (
-            len(starts) - 1
-            == len(self.last_times)
-            == len(self.never_negative)
-            == len(set(self.keys))
-            == n
-            and self.others.shape == (n, n_others)
-            and all(len(key) == n_names for key in self.keys)
-            and (starts[0], starts[-1]) == (0, len(self.values))
-            and (starts[1:] > starts[:-1]).all()
-            and np.isfinite(self.values[starts[1:] - 1]).all()
-            and (np.abs(self.last_times) < latest).all()
-            and step.size < latest
-        ):
+    def build(self, step: Step, n_names: int, n_others: int) -> History:
+        is_sound = (
+            self._has_shapes(n_names, n_others) and self._has_cells() and self._has_times(step)
+        )
+        if not is_sound:
             raise malformed("its history does not fit its series")
         others = np.full((len(self.values), n_others), np.nan)
-        others[starts[1:] - 1] = self.others
-        return Panel(step, self.keys, starts, self.last_times, self.values, others)
+        others[self.starts[1:] - 1] = self.others
+        panel = Panel(step, self.keys, self.starts, self.last_times, self.values, others)
+        return History(panel, np.array(self.never_negative, bool))
+
+    def _has_shapes(self, n_names: int, n_others: int) -> bool:
+        """Say whether each field has one entry for each series, and the series all differ."""
+        n_series = len(self.keys)
+        return (
+            len(set(self.keys)) == n_series
+            and all(len(key) == n_names for key in self.keys)
+            and len(self.starts) == n_series + 1
+            and len(self.last_times) == n_series
+            and len(self.never_negative) == n_series
+            and self.others.shape == (n_series, n_others)
+        )
+
+    def _has_cells(self) -> bool:
+        """Say whether the series share out all the cells, and each one ends in a value."""
+        starts = self.starts
+        return bool(
+            starts[0] == 0
+            and starts[-1] == len(self.values)
+            and (starts[1:] > starts[:-1]).all()
+            and np.isfinite(self.values[starts[1:] - 1]).all()
+        )
+
+    def _has_times(self, step: Step) -> bool:
+        """Say whether the times are small enough to be counted on from."""
+        latest = 1e100 if step.unit == "number" else 1e12
+        return bool((np.abs(self.last_times) < latest).all() and step.size < latest)
 
 
-class StoredForecaster(BaseModel):
-    """The stored form of a `Forecaster`."""
-
+class _StoredForecastModel(BaseModel):
     schema_: Schema = Field(alias="schema")
     series: tuple[str, ...]
     step: Step
@@ -97,31 +117,31 @@ class StoredForecaster(BaseModel):
     ratios: StoredFloats
     history: _StoredHistory | None  # None if it was taken out of an export
 
-    def build(self, columns: Sequence[Column]) -> Forecaster:
-        """Return the forecaster of a model that has these columns, or raise a `GBDTError`."""
-        schema, n_others = self.schema_, len(self.is_fixed)
-        sizes = np.append(self.widths, self.ratios)
-        if len(schema.columns) != 1 + n_others or any(c.type == "text" for c in schema.columns):
-            raise malformed("its forecast does not fit its columns")
-        if not (len(self.widths) and len(self.ratios) and np.isfinite(sizes).all()):
-            raise malformed("its intervals are not numbers")
-        none = np.zeros(0)
-        history = Panel(self.step, [], np.zeros(1, np.int64), none, none, np.zeros((0, n_others)))
-        if self.history:
+    def build(self, model: Model) -> ForecastModel:
+        maker = self._maker(model)
+        n_others = len(maker.others)
+        if self.history is None:
+            history = History.empty(self.step, n_others)
+        else:
             history = self.history.build(self.step, len(self.series), n_others)
-        floors = np.array(self.history.never_negative if self.history else [], bool)
-        fixed, horizon = np.array(self.is_fixed, bool), len(self.widths)
-        found = Forecaster(
-            schema,
-            self.series,
-            self.season,
-            horizon,
-            fixed,
-            history,
-            floors,
-            self.widths,
-            self.ratios,
+        horizon = len(self.widths)
+        return ForecastModel(model, maker, self.series, horizon, history, self._intervals())
+
+    def _maker(self, model: Model) -> ExampleMaker:
+        check_schema(self.schema_)
+        columns = self.schema_.columns
+        maker = ExampleMaker(self.schema_, self.step, self.season, np.array(self.is_fixed, bool))
+        fits = (
+            len(columns) == 1 + len(self.is_fixed)
+            and all(column.type != "text" for column in columns)
+            and maker.columns() == model.schema.columns
         )
-        if found.columns() != list(columns):
+        if not fits:
             raise malformed("its forecast does not fit its columns")
-        return found
+        return maker
+
+    def _intervals(self) -> StepIntervals:
+        for sizes in (self.widths, self.ratios):
+            if not (len(sizes) and np.isfinite(sizes).all()):
+                raise malformed("its intervals are not numbers")
+        return StepIntervals(self.widths, self.ratios)

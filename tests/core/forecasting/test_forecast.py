@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,13 @@ import polars as pl
 import pytest
 
 from gbdt_core import GBDTForecaster, GBDTWarning
+from gbdt_core.any_model.evaluation import evaluate
 from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.data import as_table
 from gbdt_core.errors import GBDTError
-from gbdt_core.forecasting.forecast import plan_forecast
+from gbdt_core.forecasting.backtest import BacktestSplit
 from gbdt_core.forecasting.lags import lags_of
-from gbdt_core.forecasting.training import _before_backtest
+from gbdt_core.forecasting.planning import plan_forecast
 from tests.core.fitting import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the backtest")
@@ -130,7 +132,7 @@ def test_odd_series_are_forecast_and_floors_hold():
 
 
 def test_nothing_after_an_origin_reaches_its_inputs(fitted):
-    panel, origins, steps = fitted._whole_model.forecaster.history, np.full(6, 40), np.arange(1, 7)
+    panel, origins, steps = fitted._whole_model.history.panel, np.full(6, 40), np.arange(1, 7)
     changed = replace(panel, values=np.where(np.arange(len(panel.values)) > 40, 1e6, panel.values))
     for a, b in zip(
         lags_of(panel, 12, origins, steps), lags_of(changed, 12, origins, steps), strict=True
@@ -138,8 +140,38 @@ def test_nothing_after_an_origin_reaches_its_inputs(fitted):
         np.testing.assert_array_equal(a, b)
 
 
+def test_each_input_holds_what_its_name_says(fitted):
+    forecast = plan_forecast(fitted._whole_model, series_ids=["s03"])
+    explanation, _ = forecast.explain()
+    inputs = pd.DataFrame(explanation.rows.values, columns=fitted.feature_names_in_)
+    past = PAST[PAST.shop == "s03"].sales.to_numpy()
+    expected = {
+        "latest sales": past[-1],
+        "sales 1 month before the latest": past[-2],
+        "sales 2 months before the latest": past[-3],
+        "sales 12 months before": past[-12:-6],
+        "sales 36 months before": past[-36:-30],
+        "mean sales of the last 12 months": past[-12:].mean(),
+        "steps ahead": np.arange(1, 7),
+        "share of zeros in sales": 0,
+        "length of the history": len(past),
+        "growth of sales over a season": (
+            (past[-12:].mean() - past[-24:-12].mean()) / np.abs(past[12:] - past[:-12]).mean()
+        ),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(inputs[name], values, err_msg=name)
+
+
+def test_a_forecast_is_not_compared_with_a_regression(fitted):
+    regression = fit({"x": np.arange(40.0)}, np.arange(40.0), n_estimators=1)
+    for model, other in itertools.permutations([fitted._whole_model, regression]):
+        with pytest.raises(GBDTError, match="Only one of the two is a forecast model"):
+            evaluate(model, as_table(FUTURE), other)
+
+
 def test_the_backtest_learns_nothing_from_its_future(fitted):
-    n_steps = _before_backtest(fitted._whole_model.forecaster.history, 6)[1]
+    n_steps = BacktestSplit.of(fitted._whole_model.history.panel, 6).n_late_steps
     is_late = PAST.groupby("shop").cumcount(ascending=False) < n_steps
     other = GBDTForecaster(**NAMES, horizon=6).fit(
         PAST.assign(sales=PAST.sales * np.where(is_late, 3, 1))

@@ -1,0 +1,79 @@
+"""The recent values that a model keeps of each series, and how newer rows extend them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bools
+from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.examples import ExampleMaker
+from gbdt_core.forecasting.lags import history_needed
+from gbdt_core.forecasting.panel import Panel, SeriesRows
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The series that forecasts continue."""
+
+    panel: Panel
+    never_negative: Bools  # [series], over all its values, those before the panel's too
+
+    @classmethod
+    def of(cls, panel: Panel, season: int) -> Self:
+        """Keep as much of a training's series as a forecast reads."""
+        return cls(panel.recent(history_needed(panel.step, season)), panel.lowest_values() >= 0)
+
+    @classmethod
+    def empty(cls, step: Step, n_others: int) -> Self:
+        """Return a history without any series, as that of an export without rows is."""
+        panel = Panel(
+            step,
+            keys=[],
+            starts=np.zeros(1, np.int64),
+            last_times=np.zeros(0),
+            values=np.zeros(0),
+            others=np.zeros((0, n_others)),
+        )
+        return cls(panel, np.zeros(0, bool))
+
+    def updated(self, rows: SeriesRows, maker: ExampleMaker) -> "History":
+        """Return the series that some rows name, with those rows' values over the kept ones."""
+        step = self.panel.step
+        positions = {key: position for position, key in enumerate(self.panel.keys)}
+        kept_at = np.array([positions.get(key, -1) for key in rows.keys])
+        is_kept = kept_at >= 0
+
+        old = self.panel.recent(history_needed(step, maker.season), kept_at[is_kept]).rows()
+        old = replace(old, keys=rows.keys, series=np.flatnonzero(is_kept)[old.series])
+        new = rows.take(~np.isnan(rows.values))
+        without_values = np.setdiff1d(rows.series, np.append(old.series, new.series))
+        if len(without_values):
+            row = int(np.argmax(rows.series == without_values[0]))
+            problem = (
+                "the model has no history of this series. Add its earlier rows, with their values."
+            )
+            raise rows.error("unknown_series", row, step, problem)
+
+        panel = Panel.of(_merged(old, new, step), step)
+        panel.fill_fixed(maker.is_fixed)  # newer rows need not repeat these columns
+        never_negative = panel.lowest_values() >= 0
+        never_negative[is_kept] &= self.never_negative[kept_at[is_kept]]
+        return History(panel, never_negative)
+
+
+def _merged(old: SeriesRows, new: SeriesRows, step: Step) -> SeriesRows:
+    """Return the rows of both in order. Where both have a series' step, the new row counts."""
+    both = SeriesRows(
+        keys=new.keys,
+        series=np.concatenate([old.series, new.series]),
+        times=np.concatenate([old.times, new.times]),
+        values=np.concatenate([old.values, new.values]),
+        others=np.concatenate([old.others, new.others]),
+    )
+    start = np.full(len(both.times), both.times.min())
+    places = step.count(start, both.times).round(3)
+    order = np.lexsort((places, both.series))  # it is stable, so a new row comes last
+    next_has_series = np.diff(both.series[order], append=-1) == 0
+    next_has_place = np.diff(places[order], append=0) == 0
+    return both.take(order[~(next_has_series & next_has_place)])

@@ -1,0 +1,206 @@
+"""Choose the steps that a model forecasts: those that a caller asks for, or those to measure on."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Table
+from gbdt_core.data.table.cells import shown, text_of
+from gbdt_core.errors import GBDTError, Notice
+from gbdt_core.forecasting.calendar import is_off_grid
+from gbdt_core.forecasting.examples import ExampleMaker
+from gbdt_core.forecasting.forecast import Forecast
+from gbdt_core.forecasting.history import History
+from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.forecasting.panel import Key, Panel, SeriesRows
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
+
+
+class _Steps(NamedTuple):
+    """Steps after the last values of some series."""
+
+    series: Ints  # [step]
+    ahead: Ints  # [step]: 1 for the next
+    others: Floats  # [step, other column], with NaN for what the caller has not given
+
+    def take(self, rows: Ints) -> "_Steps":
+        return _Steps(self.series[rows], self.ahead[rows], self.others[rows])
+
+
+def plan_forecast(
+    model: ForecastModel,
+    table: Table | None = None,
+    horizon: int | None = None,
+    series_ids: Sequence[Any] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Forecast:
+    """Choose the steps to forecast: a table's rows without a value, or else the next `horizon`.
+
+    The table's rows with a value are newer history. `series_ids` keeps only those series.
+    """
+    horizon = _checked_horizon(model, horizon)
+    n_others = len(model.maker.others)
+    warnings: list[Notice] = []
+    if table is None:
+        history = _required_history(model)
+        asked = _next_steps(np.zeros(0, np.int64), horizon, n_others)
+    else:
+        rows, warnings = model.reader.read(table)
+        history = model.history.updated(rows, model.maker)
+        asked = _steps_asked(rows, history.panel, horizon)
+
+    wanted = _wanted_series(history.panel.keys, series_ids)
+    asked = asked.take(np.flatnonzero(np.isin(asked.series, wanted)))
+    without_steps = np.setdiff1d(wanted, asked.series)
+    limits.check_shape(len(without_steps) * horizon, len(model.model.schema.columns))
+    steps = _in_order(asked, _next_steps(without_steps, horizon, n_others))
+
+    origins = history.panel.last_cells[steps.series]
+    examples = model.maker.make(history.panel, origins, steps.ahead, steps.others)
+    warnings += _absent_ahead(model.maker, steps.others)
+    return Forecast(model, examples, history.never_negative[steps.series], warnings)
+
+
+def plan_evaluation(model: ForecastModel, table: Table) -> tuple[Forecast, Floats]:
+    """Choose the steps of a table to measure a model on, and return their true values too.
+
+    Those are the rows after the model's own history, forecast a `horizon` at a time. Of a series
+    that has none, or is new, they are its last `horizon` steps.
+    """
+    rows, warnings = model.reader.read(table)
+    history = model.history.updated(rows, model.maker)
+    panel = history.panel
+    origins, cells = _rolling_origins(panel, _first_measured_cells(model, panel), model.horizon)
+    if not len(cells):
+        target = shown(model.schema.target.name)
+        message = f"The table has no values of {target} to compare with. Add some."
+        raise GBDTError("invalid_target", message)
+
+    examples = model.maker.make(panel, origins, cells - origins, panel.others[cells])
+    warnings += _absent_ahead(model.maker, panel.others[cells])
+    forecast = Forecast(model, examples, history.never_negative[examples.series], warnings)
+    return forecast, panel.values[cells]
+
+
+def _checked_horizon(model: ForecastModel, horizon: int | None) -> int:
+    if horizon is None:
+        return model.horizon
+    if not 0 < horizon <= model.horizon:
+        message = (
+            f"horizon is {horizon}, but the model looks 1 to {model.horizon} steps ahead. "
+            "Ask for fewer, or train with more."
+        )
+        raise GBDTError("invalid_option", message)
+    return horizon
+
+
+def _required_history(model: ForecastModel) -> History:
+    if not model.history.panel.keys:
+        message = (
+            "The model holds no history, since it was exported without with_rows=true. Send each "
+            "series' earlier rows as a table, or export and import it again with that option."
+        )
+        raise GBDTError("needs_rows", message)
+    return model.history
+
+
+def _next_steps(series: Ints, horizon: int, n_others: int) -> _Steps:
+    """Return the next `horizon` steps of each of some series, with no other column known."""
+    return _Steps(
+        series=np.repeat(series, horizon),
+        ahead=np.tile(np.arange(1, horizon + 1), len(series)),
+        others=np.full((len(series) * horizon, n_others), np.nan),
+    )
+
+
+def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> _Steps:
+    """Return the steps of the blank rows that end each series. An earlier blank is a gap."""
+    has_value = ~np.isnan(rows.values)
+    last_valued_time = np.full(len(rows.keys), -np.inf)
+    np.maximum.at(last_valued_time, rows.series[has_value], rows.times[has_value])
+    asked = rows.take(rows.times > last_valued_time[rows.series])
+
+    last_times = panel.last_times[asked.series]
+    ahead = panel.step.count(last_times, asked.times)
+    is_refused = (ahead < 0.5) | (ahead > horizon + 0.5) | is_off_grid(ahead)
+    if is_refused.any():
+        row = int(is_refused.argmax())
+        [last] = panel.step.show(last_times[[row]])
+        problem = (
+            f"this is {ahead[row]:g} steps after the series' last value, at {last}, and the "
+            f"horizon is 1 to {horizon}. Ask for those steps, or send the newer history too."
+        )
+        raise asked.error("beyond_horizon", row, panel.step, problem)
+    return _Steps(asked.series, ahead.round().astype(np.int64), asked.others)
+
+
+def _in_order(first: _Steps, second: _Steps) -> _Steps:
+    """Return the steps of both, by series and then by time."""
+    both = _Steps(
+        series=np.concatenate([first.series, second.series]),
+        ahead=np.concatenate([first.ahead, second.ahead]),
+        others=np.concatenate([first.others, second.others]),
+    )
+    return both.take(np.lexsort((both.ahead, both.series)))
+
+
+def _wanted_series(keys: list[Key], series_ids: Sequence[Any] | None) -> Ints:
+    """Return the positions among `keys` of the series that a caller names, or of all."""
+    if series_ids is None:
+        return np.arange(len(keys))
+    positions = {key: position for position, key in enumerate(keys)}
+    wanted = []
+    for name in series_ids:
+        cells = name if isinstance(name, list | tuple) else [name]
+        key = tuple(map(text_of, cells))
+        if key not in positions:
+            message = (
+                f"series_ids names {shown(name)}, which is no known series. "
+                "Check it, or send its history."
+            )
+            raise GBDTError("unknown_series", message)
+        wanted.append(positions[key])
+    return np.unique(np.array(wanted, np.int64))
+
+
+def _first_measured_cells(model: ForecastModel, panel: Panel) -> Ints:
+    """Return the cell [series] from which a model is measured. One cell at least precedes it."""
+    kept = model.history.panel
+    kept_until = dict(zip(kept.keys, kept.last_times.tolist(), strict=True))
+    ends = zip(panel.keys, panel.last_times, strict=True)
+    seen_until = np.array([kept_until.get(key, last_time) for key, last_time in ends])
+    n_newer = panel.step.count(seen_until, panel.last_times).round().astype(np.int64)
+    n_measured = np.where(n_newer > 0, n_newer, model.horizon)
+    return np.maximum(panel.starts[1:] - n_measured, panel.starts[:-1] + 1)
+
+
+def _rolling_origins(panel: Panel, first_cells: Ints, horizon: int) -> tuple[Ints, Ints]:
+    """Return an origin for each value from `first_cells` [series] on, and that value's cell.
+
+    The origin moves on every `horizon` steps. If it falls in a gap, the value before the gap takes
+    its place, and the cells that are then out of reach are left out.
+    """
+    known = np.flatnonzero(~np.isnan(panel.values))
+    cells = known[known >= first_cells[panel.series_of(known)]]
+    ahead = 1 + (cells - first_cells[panel.series_of(cells)]) % horizon
+    origins = known[np.searchsorted(known, cells - ahead, "right") - 1]
+    is_in_reach = cells - origins <= horizon
+    return origins[is_in_reach], cells[is_in_reach]
+
+
+def _absent_ahead(maker: ExampleMaker, others: Floats) -> list[Notice]:
+    """Warn of the columns that training knew ahead, but that `others` [step, column] lack."""
+    notices = []
+    for position in maker.known_ahead:
+        column = maker.others[position]
+        n_missing = np.count_nonzero(np.isnan(others[:, position]))
+        is_as_in_training = column.has_missing and n_missing < len(others)
+        if n_missing and not is_as_in_training:
+            message = (
+                f"{n_missing:,} of the steps to forecast lack {shown(column.name)}, so it counts "
+                "as missing. Send those steps as rows that have it, and no target."
+            )
+            notices.append(Notice("absent_column", column.name, message))
+    return notices
