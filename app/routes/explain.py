@@ -11,7 +11,8 @@ from app.routes.openapi import TABLE_ANSWER, table_request
 from app.routes.schemas import ClassLabel, Scored
 from app.scoring.explain import ExplainOptions, explanation, explanation_frames
 from app.scoring.forecast import ForecastExplainOptions, forecast_explanation
-from app.scoring.writers import JsonResponse, table_media_type, table_response
+from app.scoring.table_writers import table_response
+from app.scoring.writers import JsonResponse, table_media_type
 from app.threads import ANALYSING, EXPLAINING
 from gbdt_core.data.schema import ColumnType
 from gbdt_core.forecasting import ForecastModel
@@ -100,7 +101,8 @@ async def explain(loaded: CurrentModel, request: Request, service: CurrentServic
     With `Accept: text/csv`, JSON Lines or Parquet, the answer is a table.
     """
     if isinstance(loaded.whole, ForecastModel):
-        limits, wanted = service.limits, table_media_type(request)
+        limits = service.limits
+        wanted = table_media_type(request)
         steps = await read_upload(
             request, ForecastExplainOptions, limits, loaded.whole.schema, needs_table=False
         )

@@ -92,7 +92,8 @@ async def model_ready(model_id: ModelId, loaded: VersionedModel) -> dict[str, An
 @router.post("/models/{model_id}/versions/{version}/infer", include_in_schema=False)
 async def infer(request: Request) -> Response:
     """Score one matrix, or one tensor for each column. `contributions` is given if asked for."""
-    name, service = request.path_params["model_id"], await get_service(request)
+    name = request.path_params["model_id"]
+    service = await get_service(request)
     loaded = await _versioned_model(await get_loaded_model(name, request, service), request)
     if request.headers.get("content-encoding", "identity") != "identity":
         raise unsupported_error("A compressed inference request")
@@ -101,9 +102,10 @@ async def infer(request: Request) -> Response:
     body = await request.body()
     arguments = body, request.headers.get(LENGTH_HEADER), loaded.row_model().schema, service.limits
     is_small = len(body) <= _SMALL_BYTES
-    asked, table = (
-        read_inference(*arguments) if is_small else await PREDICTING.run(read_inference, *arguments)
-    )
+    if is_small:
+        asked, table = read_inference(*arguments)
+    else:
+        asked, table = await PREDICTING.run(read_inference, *arguments)
     tally = service.recorder.tally(loaded)
     if is_small and is_quick(loaded, table):
         answer = inference_response(name, tally, asked, table, service.scorer)

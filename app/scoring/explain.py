@@ -53,16 +53,20 @@ def explanation(
     loaded: LoadedModel, upload: Upload[ExplainOptions], limits: Limits, threads: int
 ) -> Response:
     """Explain an upload, and answer with JSON."""
-    model, options, table = loaded.model, upload.options, upload.table()
+    model = loaded.model
+    options = upload.options
+    table = upload.table()
     table.check_size(limits, len(model.schema.columns))
-    rows, columns = model.encode(table), model.schema.columns
+    rows = model.encode(table)
+    columns = model.schema.columns
     n_values = check_size(model, options, len(rows.values), limits)
     result = explain_rows(model, rows, threads)
-    expected, several = result.expected_value, model.forest.n_outputs > 1
+    expected = result.expected_value
+    has_several = model.forest.n_outputs > 1
     answer = common_fields(loaded, table, rows, result.prediction, options.keep, limits) | {
         "features": [column.name for column in columns],
-        "expected_value": expected if several else expected[0],
-        "values": result.effects if several else result.effects[:, 0],
+        "expected_value": expected if has_several else expected[0],
+        "values": result.effects if has_several else result.effects[:, 0],
     }
     if options.top:
         answer["reasons"] = reasons = result.reasons(options.top, options.direction)
@@ -80,11 +84,14 @@ def explanation(
 
 def check_size(model: Model, options: ExplainOptions, n_rows: int, limits: Limits) -> int:
     """Refuse an answer that would be too large, or else return how many numbers it has."""
-    forest, n_columns = model.forest, len(model.schema.columns)
-    n_values = n_rows * (forest.n_outputs * n_columns + options.staged * forest.n_trees)
+    forest = model.forest
+    n_columns = len(model.schema.columns)
+    n_values = n_rows * forest.n_outputs * n_columns
+    if options.staged:
+        n_values += n_rows * forest.n_trees
     check_answer_size(n_values, limits)
     for what, per_row, most in (
-        ("paths", options.paths * forest.n_trees, _MAX_PATHS),
+        ("paths", forest.n_trees if options.paths else 0, _MAX_PATHS),
         ("reasons", min(options.top or 0, n_columns), _MAX_REASONS),
     ):
         if n_rows > 1 and n_rows * per_row > most:
@@ -100,8 +107,10 @@ def explanation_frames(
     loaded: LoadedModel, upload: Upload[ExplainOptions], limits: Limits, threads: int
 ) -> Iterator[pl.DataFrame]:
     """Explain an upload chunk by chunk, and yield each as part of a table."""
-    model, budget = loaded.model, text_budget(limits)
-    options, names = upload.options, [column.name for column in model.schema.columns]
+    model = loaded.model
+    budget = text_budget(limits)
+    options = upload.options
+    names = [column.name for column in model.schema.columns]
     if options.paths or options.staged:
         raise GBDTError("invalid_option", "paths and staged do not fit a table. Ask for JSON.")
     n_outputs = model.forest.n_outputs
@@ -122,9 +131,8 @@ def explanation_frames(
         expected, effects = result.expected_value, result.effects
         columns = model.table_columns(result.prediction)
         if options.top:
-            largest = np.array([*names, None], object)[
-                result.largest(options.top, options.direction)
-            ]
+            positions = result.largest(options.top, options.direction)
+            largest = np.array([*names, None], object)[positions]
             columns |= ((f"reason_{k}", each) for k, each in enumerate(largest.T, start=1))
         for k, suffix in enumerate(suffixes):
             columns[f"expected_value{suffix}"] = np.full(len(effects), expected[k])
@@ -141,7 +149,10 @@ def tree_rules(model: Model, limits: Limits) -> Rules:
 
 def page_of_trees(model: Model, first: int, limit: int | None, limits: Limits) -> dict[str, Any]:
     """Return up to `limit` trees from the index `first` on, and the cursor of the next page."""
-    rules, n_trees, page, size = tree_rules(model, limits), model.forest.n_trees, [], 0
+    rules = tree_rules(model, limits)
+    n_trees = model.forest.n_trees
+    page = []
+    size = 0
     for index in range(n_trees)[first:][:limit]:
         try:
             page.append(rules.tree(index))

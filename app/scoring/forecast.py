@@ -12,13 +12,13 @@ from app.cache import LoadedModel
 from app.requests.bodies import Upload
 from app.scoring.explain import ExplainOptions, check_size
 from app.scoring.predict import n_contributions
+from app.scoring.table_writers import table_response
 from app.scoring.writers import (
     WARNING_HEADER,
     check_answer_size,
     json_response,
     plain_frame,
     rows_per_chunk,
-    table_response,
     text_budget,
     warning_header,
 )

@@ -36,9 +36,11 @@ _DATATYPES = {np.dtype(code): name for name, code in NUMBER_TYPES.items()}
 
 def metadata(name: str, loaded: LoadedModel) -> dict[str, Any]:
     """Describe a model's inputs, as one tensor for each column, and its outputs."""
-    model, forest = loaded.row_model(), loaded.model.forest
+    model = loaded.row_model()
+    forest = loaded.model.forest
     types = {column.name: column.type for column in model.schema.columns}
-    types |= {model.schema.offset: "number"} if model.schema.offset else {}
+    if model.schema.offset:
+        types[model.schema.offset] = "number"
     inputs = [
         {"name": k, "datatype": "FP64" if v == "number" else "BYTES", "shape": [-1, 1]}
         for k, v in types.items()
@@ -65,7 +67,8 @@ def inference_response(
 ) -> Response:
     """Score a request's table, and answer with the outputs that it asks for."""
     loaded = tally.loaded
-    parameters, wanted = request.parameters or {}, request.outputs
+    parameters = request.parameters or {}
+    wanted = request.outputs
     _refuse_misspelt_options(parameters)
     given = {key: parameters[key] for key in _OPTIONS if key in parameters}
     asked = "trees" if any(output.name == "contributions" for output in wanted or ()) else "none"
@@ -75,14 +78,7 @@ def inference_response(
     outputs, binary = [], []
     for output in {each.name: each for each in wanted}.values():
         if output.name not in (*_OUTPUTS, *_ON_REQUEST) or fields.get(output.name) is None:
-            known = ", ".join(
-                k
-                for k in (*_OUTPUTS, *_ON_REQUEST)
-                if k == "contributions" or fields.get(k) is not None
-            )
-            raise GBDTError(
-                "unknown_output", f"There is no output {shown(output.name)}. Ask for: {known}."
-            )
+            raise _unknown_output_error(output.name, fields)
         array = _typed(loaded.model, fields[output.name])
         tensor: dict[str, Any] = {
             "name": output.name,
@@ -111,6 +107,17 @@ def inference_response(
     return Response(
         b"".join([head, *binary]), 200, {LENGTH_HEADER: str(len(head))}, "application/octet-stream"
     )
+
+
+def _unknown_output_error(name: str, fields: dict[str, Any]) -> GBDTError:
+    """Return the refusal of an output that is not among the `fields` of this model's answer."""
+    offered = [
+        key
+        for key in (*_OUTPUTS, *_ON_REQUEST)
+        if key == "contributions" or fields.get(key) is not None
+    ]
+    message = f"There is no output {shown(name)}. Ask for: {', '.join(offered)}."
+    return GBDTError("unknown_output", message)
 
 
 def refuse_options_in_query(keys: Iterable[str]) -> None:

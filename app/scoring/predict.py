@@ -12,6 +12,7 @@ from starlette.responses import Response
 from app.cache import LoadedModel
 from app.monitoring.recorder import Recorder, Tally
 from app.requests.bodies import Upload
+from app.scoring.table_writers import table_response
 from app.scoring.writers import (
     AnswerOptions,
     answer_frame,
@@ -19,7 +20,6 @@ from app.scoring.writers import (
     chunk_rows,
     common_fields,
     json_response,
-    table_response,
     text_budget,
 )
 from app.threads import PREDICTING
@@ -123,11 +123,12 @@ class Scorer:
 
     def _frames(self, tally: Tally, upload: Upload[PredictOptions]) -> Iterator[pl.DataFrame]:
         loaded = tally.loaded
-        model, options, budget = loaded.model, upload.options, text_budget(self.limits)
+        model = loaded.model
+        options = upload.options
+        budget = text_budget(self.limits)
         with_parts = options.contributions == "trees"
-        per_row = max(
-            model.forest.n_outputs, model.forest.n_trees * with_parts, len(options.times or ())
-        )
+        n_parts = model.forest.n_trees if with_parts else 0
+        per_row = max(model.forest.n_outputs, n_parts, len(options.times or ()))
         for table in upload.chunks(chunk_rows(per_row, loaded, options)):
             rows = model.encode(table, keep_sparse=True)
             result = self._predict(tally, table, rows, options, with_parts)
@@ -184,14 +185,14 @@ def evaluation(
     loaded: LoadedModel, upload: Upload[EvaluateOptions], other: LoadedModel | None, limits: Limits
 ) -> dict[str, Any]:
     """Return a model's metrics on a labelled upload, and its comparison with `other` if given."""
-    table, drops = upload.labelled_table(), upload.options.drop_missing_target
+    table = upload.labelled_table()
     for each in filter(None, (loaded, other)):
         _check_table_size(table, each.model, limits)
     result = evaluate(
         loaded.whole,
         table,
         other.whole if other else None,
-        drop_missing_target=drops,
+        drop_missing_target=upload.options.drop_missing_target,
         by=upload.options.by,
     )
     if other:

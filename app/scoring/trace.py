@@ -16,7 +16,8 @@ _MAX_CELLS, _MAX_ROUNDS = 20_000, 200  # it runs in the serving process, so it m
 
 def traced_rounds(model: Model, limits: Limits) -> list[dict[str, Any]]:
     """Return each round of a model's trace, with its tree."""
-    rules, trace = tree_rules(model, limits), model.report.trace or []
+    rules = tree_rules(model, limits)
+    trace = model.report.trace or []
     names = (each.get("feature") for steps in trace for each in steps["candidates"])
     rules.budget.spend(sum(map(excess_length, names)))
     return [{**steps, "tree": rules.tree(k)} for k, steps in enumerate(trace)]
@@ -24,7 +25,8 @@ def traced_rounds(model: Model, limits: Limits) -> list[dict[str, Any]]:
 
 def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]:
     """Fit a model to an upload, and return its trace."""
-    table, options = upload.training_table(), upload.options.model_copy(update={"trace": True})
+    table = upload.training_table()
+    options = upload.options.model_copy(update={"trace": True})
     if options.params.continue_from or options.params.folds:
         raise GBDTError(
             "invalid_option", "/trace follows one new fit. Leave continue_from and folds out."
@@ -37,7 +39,8 @@ def trace_upload(upload: Upload[TrainOptions], limits: Limits) -> dict[str, Any]
         raise LimitError("trace_too_large", message)
     backend = LocalBackend(table, n_threads=1)
     model = train(backend, options, limits=limits)
-    data, schema = backend.examples(model.objective), model.schema
+    data = backend.examples(model.objective)
+    schema = model.schema
     leaves = model.predictor.leaves(data.encoded)
     by_round = zip(traced_rounds(model, limits), leaves.T, strict=True)
     features = []

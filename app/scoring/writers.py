@@ -1,15 +1,12 @@
-"""Writers of answers: JSON straight from arrays, or a table as CSV, JSON Lines or Parquet."""
+"""The parts that answers share: JSON straight from arrays, and the chunks of a table."""
 
-import io
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, Annotated, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
 
 import numpy as np
 import orjson
 import polars as pl
-import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -29,11 +26,6 @@ _OFFERED = tuple(
     for format in ("json", "csv", "jsonl", "parquet")
     for media_type in FORMATS[format].media_types
 )
-# A spreadsheet runs a cell that starts so, unless the sign is followed by nothing to work out.
-_FORMULA = r"^(?:[\t\r]|\s*[-=+@\uFF1D\uFF0B\uFF0D\uFF20])"
-_SIGNED_NUMBER = r"[0-9., \u00A0\u202F]*(?:[0-9][eE][-+]?[0-9]+|[0-9] ?[%\p{Sc}])?"
-_PHONE_NUMBER = r"[-0-9(). ]*[0-9)] +[0-9(][-0-9(). ]*"  # No formula has numbers side by side.
-_NO_FORMULA = rf"^\s*[-+](?:{_SIGNED_NUMBER}|{_PHONE_NUMBER})\s*$"
 _CHUNK_VALUES = 4_000_000  # in each chunk of an answer that is a table
 _PIECE_VALUES = 2**20  # in each piece of a streamed JSON answer
 
@@ -130,29 +122,6 @@ def answer_frame(
     return pl.DataFrame(frame | {"warnings": _row_warnings(rows)})
 
 
-def table_response(
-    media_type: str, frames: Iterable[pl.DataFrame], escape: bool, limits: Limits
-) -> Response:
-    """Write all chunks to a file and stream that, so that a bad last row is a plain refusal."""
-    file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (the stream closes it)
-    format, headers = FORMAT_OF_MEDIA_TYPE[media_type], {}
-    try:
-        if format == "parquet":
-            _write_parquet(frames, file)
-        elif format == "jsonl":
-            _write_json_lines(frames, file, text_budget(limits))
-        elif n_escaped := _write_csv(frames, file, "," if "csv" in media_type else "\t", escape):
-            headers[WARNING_HEADER] = (
-                f"cells_escaped: An apostrophe stands before each of {n_escaped} cells that a "
-                "spreadsheet would run as a formula. Set escape to false to leave them as they are."
-            )
-    except BaseException:
-        file.close()
-        raise
-    headers["Content-Length"] = str(file.tell())
-    return StreamingResponse(_pieces(file), headers=headers, media_type=media_type)
-
-
 def _excess_in(cells: Any) -> int:
     """Return the `excess_length` of all the labels or names in a column of an answer."""
     if not (isinstance(cells, np.ndarray) and cells.dtype == object):
@@ -195,67 +164,6 @@ def _row_warnings(rows: Encoded) -> pl.Series:
         label = f"{notice.code}: {notice.column}"
         texts = texts.scatter(at, (texts.gather(at) + f"; {label}").fill_null(label))
     return texts
-
-
-def _write_json_lines(frames: Iterable[pl.DataFrame], file: IO[bytes], budget: TextBudget) -> None:
-    for frame in frames:
-        budget.spend(frame.height * sum(map(excess_length, frame.columns)))
-        file.write(frame.write_ndjson().encode())
-
-
-def _write_csv(
-    frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, escape: bool
-) -> int:
-    """Write the chunks under one header, and return how many cells were escaped."""
-    n_escaped = 0
-    for i, frame in enumerate(frames):
-        header = pl.Series(frame.columns).to_frame().transpose()
-        for part in [frame] if i else [header, frame]:
-            columns = _numbered(part).get_columns()
-            for at, cells in enumerate(columns if escape else ()):
-                columns[at], n_cells = _escape_formulas(cells)
-                n_escaped += n_cells
-            text = pl.DataFrame(columns).write_csv(include_header=False, separator=separator)
-            file.write(text.encode())
-    return n_escaped
-
-
-def _escape_formulas(cells: pl.Series) -> tuple[pl.Series, int]:
-    """Put an apostrophe before text that a spreadsheet would run, and count those cells."""
-    if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
-        return cells, 0
-    cells = cells.cast(pl.String)
-    runs = (cells.str.contains(_FORMULA) & ~cells.str.contains(_NO_FORMULA)).fill_null(False)
-    escaped = ("'" + cells).zip_with(runs, cells).alias(cells.name) if runs.any() else cells
-    return escaped, int(runs.sum())
-
-
-def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
-    """Name the columns by their positions, since Polars takes a name like "^a.*$" for a pattern."""
-    return pl.DataFrame({str(at): column for at, column in enumerate(frame.get_columns())})
-
-
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write the chunks as one file. They wait on disk until the types that suit all are known."""
-    with tempfile.TemporaryFile() as waiting:
-        sizes, empty = [], []
-        for frame in frames:
-            names, numbered = frame.columns, _numbered(frame)
-            sizes.append(waiting.write(numbered.write_ipc(None, compression="lz4").getvalue()))
-            empty.append(numbered.clear())
-        common = pl.concat(empty, how="vertical_relaxed")
-        waiting.seek(0)
-        with pq.ParquetWriter(file, common.to_arrow().rename_columns(names).schema) as writer:
-            for size in sizes:
-                chunk = pl.read_ipc(io.BytesIO(waiting.read(size))).cast(common.schema)
-                writer.write_table(chunk.to_arrow().rename_columns(names))
-
-
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while piece := file.read(2**20):
-            yield piece
 
 
 def common_fields(
