@@ -8,8 +8,8 @@ from typing import Any
 from numba.core.event import Listener, install_listener
 
 from app.telemetry.logs import log
-from gbdt_core import training
-from gbdt_core.model import explain, predict, profile
+from gbdt_core import monitoring, training
+from gbdt_core.model import explain, predict
 
 
 def warm_serving() -> None:
@@ -17,7 +17,7 @@ def warm_serving() -> None:
     with install_listener("numba:compile", _CompilationLogger("prediction")):
         predict.warm_up()
         explain.warm_up()
-        profile.warm_up()
+        monitoring.warm_up()
 
 
 def warm_training(is_thorough: bool = True) -> None:

@@ -19,7 +19,7 @@ from gbdt_core.data import Table, Targets, labelled
 from gbdt_core.data.table.cells import distinct_texts, listed
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
-from gbdt_core.model.drift import compare, require_profile
+from gbdt_core.model.table_drift import drift_of, require_profile
 
 _MOST_SCORES = 1_000_000  # of the latest rows, from which the live metrics are taken
 
@@ -47,7 +47,7 @@ def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) 
         }
     total, days = np.zeros_like(require_profile(model).counts), []
     for day, counts in store.served.counts(loaded.id, since, until):
-        drift, total = compare(model, counts), total + counts
+        drift, total = drift_of(model, counts), total + counts
         psi = max((column.psi or 0.0 for column in drift.columns), default=None)
         days.append(
             {
@@ -58,7 +58,7 @@ def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) 
                 "prediction": asdict(drift.prediction),
             }
         )
-    return asdict(compare(model, total)) | {"days": days, "metrics": metrics}
+    return asdict(drift_of(model, total)) | {"days": days, "metrics": metrics}
 
 
 def _live_metrics(

@@ -27,7 +27,7 @@ from gbdt_core.data import Encoded, Table
 from gbdt_core.data.table.cells import distinct_texts
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
-from gbdt_core.model.drift import compare
+from gbdt_core.model.table_drift import drift_of
 
 _FLUSH_SECONDS = 1.0
 _FEW_CELLS = 512  # a request with more is counted at once, in its own thread
@@ -167,7 +167,7 @@ def _histograms(model: Model, chunks: Sequence[Chunk]) -> Ints:
 
 
 def _summary(model: Model, counts: Ints) -> dict[str, Any]:
-    drift = compare(model, counts)
+    drift = drift_of(model, counts)
     return {
         "n_rows": drift.n_rows,
         "n_drifted": len(drift.drifted),

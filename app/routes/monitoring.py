@@ -27,7 +27,8 @@ from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.errors import NoProfileError, Notice
 from gbdt_core.forecasting import ForecastModel
-from gbdt_core.model.drift import ColumnDrift, PredictionDrift, table_drift
+from gbdt_core.model.table_drift import table_drift
+from gbdt_core.monitoring.drift import ColumnDrift, PredictionDrift
 
 router = APIRouter(tags=["Monitoring"])
 

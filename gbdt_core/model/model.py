@@ -15,8 +15,9 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
-from gbdt_core.model.profile import Profile, RangeCheck
 from gbdt_core.model.report import Report
+from gbdt_core.monitoring.profile import Profile
+from gbdt_core.monitoring.ranges import RangeCheck
 from gbdt_core.objectives import Objective
 
 

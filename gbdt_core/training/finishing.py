@@ -12,7 +12,6 @@ from gbdt_core.model.fingerprint import fingerprint
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.leaf_weights import leaf_weights, node_weights
-from gbdt_core.model.profile import Profile
 from gbdt_core.model.report import (
     Chosen,
     DerivedInput,
@@ -23,6 +22,7 @@ from gbdt_core.model.report import (
     Provenance,
     ValidationFigures,
 )
+from gbdt_core.monitoring.profile import Profile
 from gbdt_core.objectives import Objective
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.options import TrainOptions

@@ -24,7 +24,7 @@ from gbdt_core.model.formats.earlier_targets import with_target_completed
 from gbdt_core.model.formats.importing import malformed_field
 from gbdt_core.model.formats.stored_background import restore_background, store_background
 from gbdt_core.model.intervals import Intervals
-from gbdt_core.model.profile import MAX_EDGES, Profile
+from gbdt_core.monitoring.profile import MAX_EDGES, Profile
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import LinkName
 from gbdt_core.objectives.registry import restore_objective, store_objective

@@ -7,8 +7,9 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from gbdt_core.data import as_table
-from gbdt_core.model.drift import fisher_p_value, stability_index, table_drift
 from gbdt_core.model.evaluate import evaluate
+from gbdt_core.model.table_drift import table_drift
+from gbdt_core.monitoring.statistics import fisher_p_value, stability_index
 from tests.core.fitting import answer, fit
 
 

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Floats, Ints
-from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.matrix import flatten, gather
-from gbdt_core.compute.rounding import rounded_outwards
-from gbdt_core.data import Column, Encoded, Table
+from gbdt_core.compute.matrix import flatten
+from gbdt_core.data import Column
 from gbdt_core.errors import Notice
 
 MISSING, UNSEEN = -2, -1  # the positions of a histogram's last two bins
@@ -56,16 +55,16 @@ class Profile:
         Predictions are [row] or [row, output]. The whole table has `n_rows`, and `level_counts`
         has the number of them [level] for each category, by its position.
         """
-        n_columns, predictions = len(columns), _as_matrix(predictions)
-        found = [
+        n_columns = len(columns)
+        predictions = _as_matrix(predictions)
+        by_histogram = [
             _level_edges(level_counts[j]) if j in level_counts else _edges(values[:, j], column)
             for j, column in enumerate(columns)
         ]
-        found += [_edges(output) for output in predictions.T]
-        edges = np.full((len(found), max(1, *map(len, found))), np.nan)
-        for padded, each in zip(edges, found, strict=True):
-            padded[: len(each)] = each
-        of_columns, of_outputs = edges[:n_columns], edges[n_columns:]
+        by_histogram += [_edges(output) for output in predictions.T]
+        edges = _padded(by_histogram)
+        of_columns = edges[:n_columns]
+        of_outputs = edges[n_columns:]
         counts = np.vstack([_histograms(values, of_columns), _histograms(predictions, of_outputs)])
         for j, by_level in level_counts.items():
             counts[j] = _level_histogram(by_level, edges[j], n_rows)
@@ -85,15 +84,18 @@ class Profile:
 
         `values` and `flagged` are as in `Encoded`. There may be fewer `predictions` than rows.
         """
-        of_columns, of_outputs = self.edges[: self.n_columns], self.edges[self.n_columns :]
+        of_columns = self.edges[: self.n_columns]
+        of_outputs = self.edges[self.n_columns :]
         predicted = _histograms(_as_matrix(predictions), of_outputs)
         counts = np.vstack([_histograms(values, of_columns), predicted])
         # An unseen level is encoded as missing, and only its warning tells the two apart.
-        if unseen := [(n.column, len(rows)) for n, rows in flagged if n.code == "unseen_category"]:
+        unseen = [(notice, rows) for notice, rows in flagged if notice.code == "unseen_category"]
+        if unseen:
             positions = {column.name: j for j, column in enumerate(columns)}
-            for name, n_rows in unseen:
-                counts[positions[str(name)], MISSING] -= n_rows
-                counts[positions[str(name)], UNSEEN] += n_rows
+            for notice, rows in unseen:
+                histogram = counts[positions[str(notice.column)]]
+                histogram[MISSING] -= len(rows)
+                histogram[UNSEEN] += len(rows)
         return counts
 
     def level_counts(self, position: int) -> dict[int, int]:
@@ -107,43 +109,10 @@ class Profile:
         return {int(level): int(count) for level, count in zip(levels, counts, strict=False)}
 
 
-class RangeCheck:
-    """Warns of numbers that lie outside their training range by more than that range is wide.
-
-    Whoever may predict reads the warning. So it quotes no figure, and its bounds are rounded, since
-    exact ones could be found by trial.
-    """
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-        self._low, self._high = np.full(len(columns), -np.inf), np.full(len(columns), np.inf)
-        for j, column in enumerate(columns):
-            if column.type == "number" and column.low is not None and column.high is not None:
-                low, high = rounded_outwards(column.low, column.high)
-                margin = (high - low) or abs(high)
-                self._low[j] = low - margin
-                self._high[j] = high + margin
-
-    def flag(self, table: Table, rows: Encoded) -> None:
-        """Add the warning `out_of_range` to the encoded `rows` of a table, where it applies."""
-        if not _any_outside(*flatten(rows.values), len(rows.values), self._low, self._high):
-            return
-        values = rows.values[:, : len(self._columns)]
-        is_far = (values < self._low) | (values > self._high)
-        message = (
-            "the number is far outside the training range, and counts as the nearer end of it. "
-            "Check the unit."
-        )
-        for j in np.flatnonzero(is_far.any(axis=0)).tolist():
-            far_rows = np.flatnonzero(is_far[:, j])
-            rows.flag(table, "out_of_range", self._columns[j].name, far_rows, message)
-
-
 def warm_up() -> None:
-    """Compile the kernels, or load them from the cache."""
+    """Compile the kernel, or load it from the cache."""
     values = np.zeros((1, 1))
     _histograms(values, values)
-    RangeCheck([Column("x", "number")]).flag(Table(["x"], 1), Encoded(values))
 
 
 def _edges(values: Floats, column: Column | None = None) -> Floats:
@@ -154,14 +123,23 @@ def _edges(values: Floats, column: Column | None = None) -> Floats:
     """
     ends = [] if column is None or column.low is None else [column.low, column.high]
     with np.errstate(over="ignore"):
-        single, limits = values.astype(np.float32), np.array(ends, np.float32)
+        single = values.astype(np.float32)
+        limits = np.array(ends, np.float32)
         distinct, counts = np.unique(single[np.isfinite(single)], return_counts=True)
         is_common = counts * _N_QUANTILES >= counts.sum()
-        common, rest, ranks = distinct[is_common], distinct[~is_common], counts[~is_common].cumsum()
-        cuts = np.arange(1, _N_QUANTILES) * ranks[-1] / _N_QUANTILES if len(rest) else []
-        deciles = rest[np.searchsorted(ranks, cuts, side="right")]
-        above = np.nextafter(np.concatenate([common, limits[1:]]), np.float32(np.inf))
-    return np.unique(np.concatenate([limits[:1], common, deciles, above])).astype(np.float64)
+        common = distinct[is_common]
+        deciles = _deciles(distinct[~is_common], counts[~is_common])
+        just_above = np.nextafter(np.concatenate([common, limits[1:]]), np.float32(np.inf))
+    return np.unique(np.concatenate([limits[:1], common, deciles, just_above])).astype(np.float64)
+
+
+def _deciles(distinct: NDArray[np.float32], counts: Ints) -> NDArray[np.float32]:
+    """Return the nine deciles of some sorted values that occur `counts` times, if there are any."""
+    if not len(distinct):
+        return distinct
+    ranks = counts.cumsum()
+    cuts = np.arange(1, _N_QUANTILES) * ranks[-1] / _N_QUANTILES
+    return distinct[np.searchsorted(ranks, cuts, side="right")]
 
 
 def _level_edges(counts: Ints) -> Floats:
@@ -188,6 +166,15 @@ def _level_histogram(counts: Ints, edges: Floats, n_rows: int) -> Ints:
     return histogram
 
 
+def _padded(by_histogram: list[Floats]) -> Floats:
+    """Return the edges of all histograms as one matrix [histogram, edge], filled up with NaN."""
+    width = max(1, *map(len, by_histogram))
+    matrix = np.full((len(by_histogram), width), np.nan)
+    for row, edges in zip(matrix, by_histogram, strict=True):
+        row[: len(edges)] = edges
+    return matrix
+
+
 def _as_matrix(predictions: Floats) -> Floats:
     return predictions[:, None] if predictions.ndim == 1 else predictions
 
@@ -208,24 +195,8 @@ def _count(
     for first in range(0, n_rows, _BLOCK_ROWS):  # a block stays in the cache for all its columns
         for j in range(len(edges)):
             for i in range(first, min(first + _BLOCK_ROWS, n_rows)):
-                value, position = np.float32(flat[i * row_step + j * column_step]), 0
+                value = np.float32(flat[i * row_step + j * column_step])
+                position = 0
                 for k in range(edges.shape[1]):
                     position += edges[j, k] <= value
                 counts[j, MISSING if np.isnan(value) else position] += 1
-
-
-@kernel
-def _any_outside(
-    flat: Floats, row_step: int, column_step: int, n_rows: int, low: Floats, high: Floats
-) -> bool:
-    numbers = on_stack(_BLOCK_ROWS, np.float64)
-    for first in range(0, n_rows, _BLOCK_ROWS):
-        size = min(_BLOCK_ROWS, n_rows - first)
-        for j in range(len(low)):
-            gather(flat, first * row_step + j * column_step, row_step, numbers[:size])
-            n_outside = 0
-            for i in range(size):
-                n_outside += (numbers[i] < low[j]) | (numbers[i] > high[j])
-            if n_outside:
-                return True
-    return False

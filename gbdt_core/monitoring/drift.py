@@ -1,0 +1,143 @@
+"""Drift: whether later rows are distributed as a model's training rows were.
+
+A column has drifted if its shift is both real and large. It is real if Fisher's exact test finds
+some bin, or all the bins below some edge, to hold another share of the rows than in training, with
+Bonferroni's correction for all the tests of the comparison. It is large if the population stability
+index (PSI) says so. The test guards small samples, and the index guards large ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdt_core.compute.arrays import Bools, Floats, Ints
+from gbdt_core.data import Column
+from gbdt_core.monitoring.profile import MISSING, UNSEEN, Profile
+from gbdt_core.monitoring.statistics import fisher_p_value, stability_index
+
+FALSE_ALARM_RATE = 0.02  # of one comparison, however many columns it has
+MIN_PSI = 0.1  # by convention, a smaller shift does not matter
+
+
+@dataclass(frozen=True)
+class ColumnDrift:
+    """One column of some rows beside the training table. Without rows, its figures are None."""
+
+    name: str
+    psi: float | None
+    missing_share: float | None
+    training_missing_share: float
+    out_of_range_share: float | None  # beyond the training range or, of a category, unseen
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class PredictionDrift:
+    """Some rows' predictions beside those of training. `psi` is the greatest among the outputs."""
+
+    psi: float | None
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Some rows beside a model's profile. `drifted` names columns, the greatest PSI first."""
+
+    n_rows: int
+    drifted: list[str]
+    columns: list[ColumnDrift]
+    prediction: PredictionDrift
+
+
+def compare(profile: Profile, columns: Sequence[Column], counts: Ints) -> Drift:
+    """Compare the histograms [histogram, bin] that `Profile.count` gave with those of training."""
+    n_columns = len(columns)
+    is_category = np.array([column.type == "category" for column in columns], bool)
+    expected = _pool_rare_levels(profile.counts[:n_columns], is_category)
+    actual = _pool_rare_levels(counts[:n_columns], is_category)
+    column_shift = _Shift(expected, actual, is_ordered=~is_category)
+
+    output_shifts = [_Shift(profile.counts[n_columns:], counts[n_columns:])]
+    if profile.held_out is not None:
+        output_shifts.append(_Shift(profile.held_out, counts[n_columns:]))
+
+    # Each share is tested from both sides. An output counts once, since all its shifts must agree.
+    n_tests = 2 * (column_shift.n_tests + output_shifts[0].n_tests)
+    significance = FALSE_ALARM_RATE / max(1, n_tests)
+    has_drifted = column_shift.is_drift(significance)
+    by_psi = np.argsort(-column_shift.psi, kind="stable")
+    drifted = [columns[j].name for j in by_psi if has_drifted[j]]
+
+    # An overfitted model predicts new rows unlike its training rows. Without held-out rows to show
+    # by how much, a shift of the predictions alone proves nothing.
+    is_telling = profile.held_out is not None or bool(drifted)
+    outputs_differ = np.all([shift.is_drift(significance) for shift in output_shifts], axis=0).any()
+    output_psi = np.min([shift.psi for shift in output_shifts], axis=0).max()
+    prediction = PredictionDrift(
+        psi=float(output_psi) if counts[n_columns:].any() else None,
+        drifted=bool(outputs_differ and is_telling),
+    )
+    described = _describe_columns(columns, profile.edges[:n_columns], column_shift, has_drifted)
+    return Drift(int(counts[0].sum()), drifted, described, prediction)
+
+
+def _describe_columns(
+    columns: Sequence[Column], edges: Floats, shift: "_Shift", has_drifted: Bools
+) -> list[ColumnDrift]:
+    """Return the figures of each column, given its `edges` [column, edge] and its shift."""
+    actual, expected = shift.actual, shift.expected
+    n_rows = int(actual[:1].sum())
+    n_edges = np.count_nonzero(~np.isnan(edges), axis=1)
+    has_range = np.array([c.type in ("number", "datetime") and c.low is not None for c in columns])
+    n_below = actual[:, 0]
+    n_above = actual[range(len(columns)), n_edges]
+    n_outside = has_range * (n_below + n_above) + actual[:, UNSEEN]
+    training_missing = expected[:, MISSING] / expected.sum(axis=1)
+    return [
+        ColumnDrift(
+            name=column.name,
+            psi=float(shift.psi[j]) if n_rows else None,
+            missing_share=float(actual[j, MISSING] / n_rows) if n_rows else None,
+            training_missing_share=float(training_missing[j]),
+            out_of_range_share=float(n_outside[j] / n_rows) if n_rows else None,
+            drifted=bool(has_drifted[j]),
+        )
+        for j, column in enumerate(columns)
+    ]
+
+
+class _Shift:
+    """The difference between expected and actual counts [histogram, bin]."""
+
+    def __init__(self, expected: Ints, actual: Ints, is_ordered: Bools | bool = True) -> None:
+        self.psi = stability_index(expected, actual)
+        is_used = expected + actual > 0
+        is_cut = is_used[:, :MISSING] & np.reshape(is_ordered, (-1, 1))
+        self._is_tested = np.hstack([is_used, is_cut])
+        self.n_tests = int(self._is_tested.sum())
+        self.expected, self.actual = expected, actual
+
+    def is_drift(self, significance: float) -> Bools:
+        """Say of each histogram whether its shift is large, and a test finds it significant."""
+        large = np.flatnonzero(self.psi >= MIN_PSI)
+        expected, n_expected = _tested_counts(self.expected[large])
+        actual, n_actual = _tested_counts(self.actual[large])
+        p_values = fisher_p_value(expected, n_expected, actual, n_actual)
+        has_drifted = np.zeros(len(self.psi), bool)
+        has_drifted[large] = ((p_values < significance) & self._is_tested[large]).any(axis=1)
+        return has_drifted
+
+
+def _tested_counts(counts: Ints) -> tuple[Ints, Ints]:
+    """Return the rows in each bin and below each edge [histogram, test], and all [histogram, 1]."""
+    below = counts[:, :MISSING].cumsum(axis=1)
+    return np.hstack([counts, below]), counts.sum(axis=1, keepdims=True)
+
+
+def _pool_rare_levels(counts: Ints, is_category: Bools) -> Ints:
+    """Return `counts` with the levels that have no bin of their own gathered in the first bin."""
+    pooled = counts.copy()
+    pooled[is_category, 2:MISSING:2] = 0
+    pooled[is_category, 0] = counts[is_category, :MISSING:2].sum(axis=1)
+    return pooled
