@@ -13,7 +13,7 @@ from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.registry import loss_metric
-from gbdt_core.objectives import GRADIENTS, Objective
+from gbdt_core.objectives import GRADIENTS, Loss
 from gbdt_core.tree.columns import Columns
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import GradientSums
@@ -30,7 +30,7 @@ class RunningScores:
         self,
         columns: Columns,
         targets: Targets,
-        objective: Objective,
+        objective: Loss,
         base: Floats,
         pool: ThreadPool,
     ) -> None:
@@ -90,9 +90,7 @@ class RunningScores:
         _weigh_and_sum(self._weight, start, self.gradients, losses, self._block_sums[first:stop])
 
 
-def total_gradients(
-    objective: Objective, train: Floats, validation: Floats | None = None
-) -> Gradients:
+def total_gradients(objective: Loss, train: Floats, validation: Floats | None = None) -> Gradients:
     """Add up the sums [block, column] of all the training rows and all the validation rows.
 
     A block's columns are its weight, its loss, and then each output's `GradientSums`.

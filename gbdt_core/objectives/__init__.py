@@ -1,9 +1,10 @@
-"""Objectives: all that depends on the task, the loss or the link. No other code asks about those.
+"""Objectives: what is learnt for each task and loss.
 
-`base.py` says what an objective must know, each kind of task has a file of objectives, and
-`registry.py` finds one by its task and loss.
+`loss.py` says what boosting needs, and `base.py` what a task adds to that. Each kind of task has a
+file of objectives, and `registry.py` finds one by its task and loss.
 """
 
-from gbdt_core.objectives.base import GRADIENTS, AveragedObjective, Objective
+from gbdt_core.objectives.base import AveragedObjective, Objective
+from gbdt_core.objectives.loss import GRADIENTS, Loss
 
-__all__ = ["GRADIENTS", "AveragedObjective", "Objective"]
+__all__ = ["GRADIENTS", "AveragedObjective", "Loss", "Objective"]

@@ -1,69 +1,35 @@
-"""What an objective knows: how to read its labels, learn from them, and answer."""
+"""An objective is a loss for one task: it also reads that task's labels, and words its answers."""
 
-import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
-
-from gbdt_core.compute.arrays import Floats, Ints, Records
-from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Dataset, Table, Target, Targets
 from gbdt_core.data.parse.durations import Time
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.metrics.evaluators import Evaluator
-from gbdt_core.objectives.leaves import LeafRule
-from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.loss import Loss
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import Params
-
-GRADIENTS = np.dtype([("gradient", "f8"), ("hessian", "f8")], align=True)
 
 # Applies a function to the targets of each partition of a table, and joins the sums that it gives.
 SumsOf = Callable[[Callable[[Targets], LabelSums]], LabelSums]
 
 
-class Start(NamedTuple):
-    """Some rows before the first tree."""
-
-    targets: Targets  # those to boost against
-    scores: Floats  # [output, row]
-    origin: float  # the raw score that a running score of zero stands for
-
-
 @dataclass(frozen=True, eq=False)
-class Objective(ABC):
+class Objective(Loss):
     """One loss for one task. The fields that a subclass adds are its params, and are stored.
 
-    A loss must give its `base_value` and `gradients`. Its task's class reads the labels and makes
-    the evaluator, and every other member has a default that most losses keep.
-
-    The running `scores` of boosting are [output, row], but a model's `raw` ones are [row, output].
+    A task's class reads the labels and makes the evaluator. Every other member here has a default,
+    which most losses keep. `raw` scores are [row, output].
     """
 
     target: Target
     # An imported model names only its link, and is given the usual loss for that link.
     is_loss_known: bool = field(default=True, kw_only=True)
-
-    loss: ClassVar[str]  # the name that the param `loss` gives
-    max_step: ClassVar[float] = math.inf  # caps a Newton step, since hessians may vanish
-    min_hessian: ClassVar[float] = 0.0  # the least that a leaf's hessians may sum to
-    # If a row's gradient depends on other rows, they are not divided among threads or machines.
-    rows_are_independent: ClassVar[bool] = True
-    can_calibrate: ClassVar[bool] = False  # whether automatic mode may rescale the raw scores
-
-    @property
-    def link(self) -> Link:
-        """How raw scores relate to the target's scale."""
-        return Link()
-
-    @property
-    def n_outputs(self) -> int:
-        """How many raw scores a row has, which is how many trees a round grows."""
-        return 1
 
     @property
     def params(self) -> dict[str, Any]:
@@ -85,7 +51,7 @@ class Objective(ABC):
     def read_labels(self, column: RawColumn) -> Floats:
         """Encode the target column of a later table as the training table's was encoded."""
 
-    def check_targets(self, data: Dataset) -> None:  # noqa: B027
+    def check_targets(self, data: Dataset) -> None:
         """Refuse labels and offsets for which the loss has no meaning."""
 
     def configured(self, params: Params, targets: Targets) -> Self:
@@ -130,59 +96,6 @@ class Objective(ABC):
     def weighted(self, data: Dataset) -> Dataset:
         """Return the rows with their `weighted_targets`."""
         return replace(data, targets=self.weighted_targets(data.targets))
-
-    # Boosting
-
-    @abstractmethod
-    def base_value(self, targets: Targets) -> Floats:
-        """Return the constant raw score [output] with the least loss."""
-
-    def start(self, targets: Targets, base: Floats) -> Start:
-        """Return what boosting starts from, given the base value [output]."""
-        scores = np.repeat(base[:, None], len(targets), axis=1)
-        if (start := targets.start()) is not None:
-            scores += start.T
-        return Start(_for_kernels(targets), scores, origin=0.0)
-
-    @abstractmethod
-    def gradients(
-        self, targets: Targets, scores: Floats, start: int, out: Records, losses: Floats
-    ) -> None:
-        """Compute the unweighted gradients and losses of the `len(losses)` rows from `start`.
-
-        Gradients and hessians go to those rows of `out` [output, row], an array of `GRADIENTS`.
-        """
-
-    def gradients_of_all(
-        self, targets: Targets, scores: Floats, out: Records, losses: Floats, pool: ThreadPool
-    ) -> None:
-        """Do what `gradients` does for all rows. Rows that are not independent are divided here."""
-        self.gradients(targets, scores, 0, out, losses)
-
-    def first_gradients(self, targets: Targets, base: Floats) -> Records:
-        """Return the gradients [output, row] before any tree, from which transforms learn."""
-        start = self.start(targets, base)
-        gradients, _ = self.gradients_at(start.targets, start.scores)
-        return gradients
-
-    def gradients_at(self, targets: Targets, scores: Floats) -> tuple[Records, Floats]:
-        """Return the gradients [output, row] and the losses [row] of all rows."""
-        gradients = np.empty(scores.shape, GRADIENTS)
-        losses = np.empty(len(targets))
-        self.gradients(_for_kernels(targets), np.ascontiguousarray(scores), 0, gradients, losses)
-        return gradients, losses
-
-    def typical_hessian(self, targets: Targets) -> float:
-        """Return the size of one row's hessian, if that depends on the scale of the labels."""
-        return 1.0
-
-    def held_out_shift(self, targets: Targets, raw: Floats) -> Floats:
-        """Return what to add to each raw score [output], given those of held-out rows."""
-        return np.zeros(self.n_outputs)
-
-    def leaf_rule(self, output: int) -> LeafRule | None:
-        """Return how leaves are set from residuals, or None if they take a Newton step."""
-        return None
 
     # Answering
 
@@ -229,17 +142,6 @@ class Objective(ABC):
         """Return the output that each row's reasons explain."""
         return self.n_outputs // 2
 
-    # Measuring
-
-    @property
-    def metric(self) -> str:
-        """The name under which the loss is reported."""
-        return self.loss
-
-    def row_losses(self, targets: Targets, raw: Floats) -> Floats:
-        """Return the loss [row] of raw scores [row, output]."""
-        return self.gradients_at(targets, raw.T)[1]
-
     @property
     @abstractmethod
     def evaluator(self) -> Evaluator:
@@ -255,9 +157,3 @@ class AveragedObjective(Objective):
     @abstractmethod
     def base_value_from(self, sums_of: SumsOf) -> Floats:
         """Return the base value [output] of a table of which only sums can be had."""
-
-
-def _for_kernels(targets: Targets) -> Targets:
-    """Give the labels one layout in memory, so that each kernel is compiled only once."""
-    labels = np.require(targets.labels, float, ["C", "W"])
-    return targets if labels is targets.labels else replace(targets, labels=labels)

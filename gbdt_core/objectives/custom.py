@@ -11,7 +11,8 @@ from gbdt_core.compute.arrays import Floats, Records
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Targets
 from gbdt_core.errors import GBDTError
-from gbdt_core.objectives.base import Objective, Start
+from gbdt_core.objectives.base import Objective
+from gbdt_core.objectives.loss import Start
 
 # Takes labels [row] and raw scores, which are [row] or [row, output]. Gives the gradients and the
 # hessians, each in the shape of the raw scores.

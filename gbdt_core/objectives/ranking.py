@@ -13,7 +13,7 @@ from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, RankingEvaluator
 from gbdt_core.metrics.queries import Queries, sort_by_score, tied_gain
-from gbdt_core.objectives.base import GRADIENTS
+from gbdt_core.objectives.loss import GRADIENTS
 from gbdt_core.objectives.regression import Regression, refuse_labels
 from gbdt_core.params import Params
 

@@ -19,9 +19,10 @@ from gbdt_core.data.parse.durations import read_durations, unit_of_time
 from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, RegressionEvaluator
-from gbdt_core.objectives.base import AveragedObjective, Objective, Start, SumsOf
+from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
+from gbdt_core.objectives.loss import Start
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.objectives.tasks import read_flags
 from gbdt_core.params import Params
