@@ -118,11 +118,18 @@ def test_only_objectives_ask_which_task_link_or_loss_they_have():
         and (lines := questions_about_the_objective(path.read_text()))
     }
     assert set(map(str, found)) == {
-        "gbdt_core/any_model/training.py",  # the seam at which a task builds its own examples
-        "gbdt_core/compat/xgboost.py",  # translates another library's names
-        "app/store/records.py",  # searches by task
-        # These check that a request or a file agrees with a model or a backend.
-        "gbdt_core/backends/dask/scope.py",
+        # These tell a forecast, whose rows are not its examples, from any other model.
+        "gbdt_core/any_model/training.py",
+        "gbdt_core/any_model/stored.py",
+        "gbdt_core/data/inference/schema.py",
+        # These translate another library's names.
+        "gbdt_core/compat/xgboost.py",
+        "gbdt_core/model/formats/imported_model.py",
+        # These look things up by task.
+        "app/store/records.py",
+        "gbdt_core/capabilities.py",
+        "gbdt_core/estimators/base.py",
+        # These check that a request agrees with an earlier model.
         "gbdt_core/data/continuing.py",
-        "gbdt_core/model/formats/stored.py",
+        "gbdt_core/training/continuation.py",
     }
