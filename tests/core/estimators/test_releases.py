@@ -24,7 +24,8 @@ def test_every_estimator_is_frozen():
 def test_an_earlier_releases_pickle_predicts_the_same(path):
     case = json.loads(path.with_name("answers.json").read_text())[path.name]
     estimator = joblib.load(path) if path.suffix == ".joblib" else pickle.loads(path.read_bytes())
-    assert estimator.get_params().items() >= case["params"].items()
+    for name, value in case["params"].items():  # a keyword of another task was None, and is gone
+        assert estimator.get_params().get(name) == value, name
     for method, expected in case["answers"].items():
         answer = answer_of(estimator, method, case["X"])
         if method == "shap_values" and has_shared(estimator):

@@ -176,7 +176,7 @@ def test_an_error_from_the_listener_cancels():
         ({"loss": "poisson"}, r'"y", row \d+'),
         ({"quantiles": [0.5], "loss": "huber"}, "quantiles"),
         ({"monotone": {"z": 1}}, '"z"'),
-        ({"class_weight": "balanced"}, "needs classes"),
+        ({"class_weight": "balanced"}, "applies to task=binary or multiclass"),
         ({"threshold": 0.3}, "binary"),
     ],
 )
