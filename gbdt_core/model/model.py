@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
@@ -157,13 +158,14 @@ class Model:
         if result.contributions is not None:
             # Reversing the axes puts rounds before outputs, which is how trees are numbered.
             by_round = result.contributions.T
-            parts = by_round if by_round.ndim == 2 else (part for one in by_round for part in one)
+            parts = by_round if by_round.ndim == 2 else chain.from_iterable(by_round)
             columns |= ((f"tree_{k}", part) for k, part in enumerate(parts))
         return columns
 
     def describe(self) -> dict[str, Any]:
         """Return the part of a model's document that training has settled."""
         forest, report, target = self.forest, self.report, self.schema.target
+        shares_effects = any(len(transform.sources) > 1 for transform in forest.features.transforms)
         return {
             "mode": report.mode,
             "task": target.task,
@@ -179,9 +181,7 @@ class Model:
             "base_value": self.base_value,
             **self.objective.describe(),
             "has_intervals": self.intervals is not None,
-            "explanations": "shared"
-            if any(t.sources[1:] for t in forest.features.transforms)
-            else "exact",
+            "explanations": "shared" if shares_effects else "exact",
             "parent": report.provenance.get("parent"),
             "group": target.group,
             "event": target.event,

@@ -9,16 +9,13 @@ import numpy as np
 
 from gbdt_core.codegen.graph import INT64, Graph
 from gbdt_core.codegen.sql import Query
-from gbdt_core.errors import GBDTError
 from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.classification import Binary, BinarySquaredError, Classification
-from gbdt_core.objectives.forecast import ForecastObjective
 from gbdt_core.objectives.several import MultiLabel, Several
 
 
 def answer_to_onnx(objective: Objective, graph: Graph, raw: str) -> None:
     """Add the outputs to a graph, in which `raw` names the raw scores [row, output]."""
-    _refuse_forecast(objective, "onnx")
     if isinstance(objective, Classification):
         _classes_to_onnx(objective, graph, raw)
         return
@@ -37,7 +34,6 @@ def answer_to_onnx(objective: Objective, graph: Graph, raw: str) -> None:
 
 def answer_to_sql(objective: Objective, query: Query, raw: Sequence[str]) -> dict[str, str]:
     """Return the objective's `answer_columns` as expressions, given the raw scores' names."""
-    _refuse_forecast(objective, "sql")
     if isinstance(objective, Classification):
         return _classes_to_sql(objective, query, raw)
     if isinstance(objective, Several):
@@ -45,13 +41,6 @@ def answer_to_sql(objective: Objective, query: Query, raw: Sequence[str]) -> dic
         return objective.join_columns(by_part)
     names = objective.answer_columns(np.zeros((1, objective.n_outputs)))
     return dict(zip(names, objective.link.to_sql(query, raw), strict=True))
-
-
-def _refuse_forecast(objective: Objective, format: str) -> None:
-    """Its trees' inputs come from each series' history, which no graph or query has."""
-    if isinstance(objective, ForecastObjective):
-        reason = f"A forecast model reads its own history, so it has no {format} form."
-        raise GBDTError("unsupported_model", f"{reason} Export json.")
 
 
 def _classes_to_onnx(objective: Classification, graph: Graph, raw: str) -> None:
