@@ -56,9 +56,6 @@ class Objective(Loss):
 
     def configured(self, params: Params, targets: Targets) -> Self:
         """Return the objective with all that it takes from a request and its training targets."""
-        if params.class_weight is not None:
-            message = "class_weight needs classes. Use weight for regression."
-            raise GBDTError("invalid_option", message)
         return self
 
     def first_fit_objective(self, params: Params) -> "Objective | None":

@@ -225,19 +225,6 @@ class MulticlassLogLoss(LogLoss, Classification):
     def n_outputs(self) -> int:
         return len(self._classes)
 
-    def check_targets(self, data: Dataset) -> None:
-        if data.targets.offset is not None:
-            raise GBDTError("invalid_option", "offset does not apply to a multiclass model.")
-
-    def configured(self, params: Params, targets: Targets) -> Self:
-        if params.monotone:
-            message = (
-                "monotone needs one score to constrain, and a multiclass model has several. "
-                "Leave it out."
-            )
-            raise GBDTError("invalid_option", message)
-        return super().configured(params, targets)
-
     def base_value_from(self, sums_of: SumsOf) -> Floats:
         shares = sums_of(partial(LabelSums.of, n_classes=self.n_outputs)).shares
         return np.asarray(np.log(np.maximum(shares, _MIN_SHARE)))

@@ -11,7 +11,6 @@ from gbdt_core.compute.sums import mean
 from gbdt_core.data import Dataset, Target, Targets
 from gbdt_core.data.inference.columns import infer_column
 from gbdt_core.data.table.raw import RawColumn
-from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, SeveralTargetsEvaluator
 from gbdt_core.objectives import classification, regression
 from gbdt_core.objectives.base import Objective
@@ -77,9 +76,6 @@ class Several(Objective):
             part.check_targets(replace(data, schema=schema, targets=targets))
 
     def configured(self, params: Params, targets: Targets) -> Self:
-        if params.class_weight is not None:
-            message = "class_weight does not apply to several targets. Use weight."
-            raise GBDTError("invalid_option", message)
         losses = np.ones(self.n_outputs)
         for k, _, of_part in targets.by_part():
             part = self.parts[k].configured(params, of_part)
