@@ -42,6 +42,7 @@ def test_a_wide_matrix_needs_no_params(monkeypatch):
     assert 0.85 < np.mean((low <= Y_TEST) & (high >= Y_TEST)) < 0.95
 
 
+@pytest.mark.filterwarnings("ignore:.*the same value in every row")
 def test_a_narrow_matrix_gets_the_search_of_a_dense_one():
     narrow = X[:200, :8]
     from_sparse = GBDTRegressor(effort="fast", folds=2).fit(narrow, Y[:200])
@@ -49,6 +50,7 @@ def test_a_narrow_matrix_gets_the_search_of_a_dense_one():
     assert from_sparse.predict(narrow) == pytest.approx(from_dense.predict(narrow.toarray()))
 
 
+@pytest.mark.filterwarnings("ignore:.*the same value in every row")
 def test_folds_give_the_figures_of_the_dense_matrix():
     narrow = X[:, :40]
     from_sparse = GBDTClassifier(**QUICK, folds=3).fit(narrow, Y > 1)
