@@ -44,10 +44,13 @@ class RequestMiddleware:
         given_id = headers.get(b"x-request-id")
         own_id = given_id if given_id and _REQUEST_ID.fullmatch(given_id) else next(self._ids)
         request_id.set(own_id.decode())
-        path, root = scope["path"], self._settings.root_path
-        if root:  # a proxy may or may not have taken the prefix off
-            path = path.removeprefix(root) or "/" if f"{path}/".startswith(f"{root}/") else path
-            scope["root_path"], scope["path"] = root, root + path
+        path = scope["path"]
+        root = self._settings.root_path
+        if root:
+            if f"{path}/".startswith(f"{root}/"):  # a proxy may have taken the prefix off already
+                path = path.removeprefix(root) or "/"
+            scope["root_path"] = root
+            scope["path"] = root + path
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
@@ -56,8 +59,10 @@ class RequestMiddleware:
                 added = [(b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")]
                 if model_id := scope.get(MODEL_ID_KEY):
                     added.append((b"x-model-id", model_id.encode()))
-                own = message.get("headers", ())
-                message["headers"] = [*(_under(root, own) if root else own), *added]
+                of_route = message.get("headers", ())
+                if root:
+                    of_route = _under(root, of_route)
+                message["headers"] = [*of_route, *added]
             await send(message)
 
         try:
@@ -103,10 +108,8 @@ class RequestMiddleware:
                 raise Problem(
                     408, "upload_stalled", detail, headers={"Connection": "close"}
                 ) from None
-            n_bytes, is_complete = (
-                n_bytes + len(message.get("body", b"")),
-                not message.get("more_body"),
-            )
+            n_bytes += len(message.get("body", b""))
+            is_complete = not message.get("more_body")
             self._check_size(n_bytes)
             return message
 
@@ -121,4 +124,7 @@ class RequestMiddleware:
 def _under(root: str, headers: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes]]:
     """Yield an answer's headers, with the proxy's prefix before a path in Location."""
     for name, value in headers:
-        yield name, root.encode() + value if name == b"location" and value[:1] == b"/" else value
+        if name == b"location" and value.startswith(b"/"):
+            yield name, root.encode() + value
+        else:
+            yield name, value

@@ -43,9 +43,7 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, list[str]]:
     for key, value in _without_none(options).items():
         if key == "params" and isinstance(value, Mapping):
             fields |= as_fields(value)
-        elif _is_list(value) and any(
-            map(_is_list, value.values() if isinstance(value, Mapping) else value)
-        ):
+        elif _is_nested(value):
             fields[key] = [_to_json(value).decode()]
         elif isinstance(value, Mapping):
             fields[key] = [f"{_text(name)}:{_text(each)}" for name, each in value.items()]
@@ -61,6 +59,14 @@ def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_list(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str)
+
+
+def _is_nested(value: Any) -> bool:
+    """Say whether a value is a list or a map that holds another, and so must be sent as JSON."""
+    if not _is_list(value):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    return any(map(_is_list, items))
 
 
 def _text(value: object) -> str:

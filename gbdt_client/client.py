@@ -93,7 +93,7 @@ class Client:
     ) -> ModelInfo:
         """Train a new model with another's options. `search=False` repeats its choices too."""
         tables = {"file": data, "validation": validation}
-        return self._train(f"{_at(model)}/retrain", tables, options, wait, progress)
+        return self._train(f"{_model_path(model)}/retrain", tables, options, wait, progress)
 
     def _train(
         self,
@@ -138,12 +138,12 @@ class Client:
 
     def cancel(self, model: Model) -> ModelInfo:
         """Stop a queued or running training, and return its model."""
-        return cast(ModelInfo, self._json("POST", f"{_at(model)}/cancel"))
+        return cast(ModelInfo, self._json("POST", f"{_model_path(model)}/cancel"))
 
     def predict(self, model: Model, data: Table, **options: Any) -> Predictions:
         """Score a table. Each tree's part is left out, unless you pass `contributions="trees"`."""
         options = {"contributions": "none"} | options
-        return cast(Predictions, self._post_table(f"{_at(model)}/predict", data, options))
+        return cast(Predictions, self._post_table(f"{_model_path(model)}/predict", data, options))
 
     def forecast(self, model: Model, data: Table = None, **options: Any) -> dict[str, Any]:
         """Continue a forecast model's series.
@@ -151,42 +151,50 @@ class Client:
         A table holds newer history, or the steps to forecast.
         """
         options = {"contributions": "none"} | options
-        return cast(dict[str, Any], self._post_table(f"{_at(model)}/forecast", data, options))
+        return cast(
+            dict[str, Any], self._post_table(f"{_model_path(model)}/forecast", data, options)
+        )
 
     def explain(self, model: Model, data: Table = None, **options: Any) -> Explanations:
         """Score a table, and return each column's SHAP value for each row."""
-        return cast(Explanations, self._post_table(f"{_at(model)}/explain", data, options))
+        return cast(Explanations, self._post_table(f"{_model_path(model)}/explain", data, options))
 
     def evaluate(
         self, model: Model, data: Table, *, against: Model | None = None, **options: Any
     ) -> dict[str, Any]:
         """Return metrics on a labelled table, and the paired difference from `against`."""
         options |= {"against": against and _id(against)}
-        return cast(dict[str, Any], self._post_table(f"{_at(model)}/evaluate", data, options))
+        return cast(
+            dict[str, Any], self._post_table(f"{_model_path(model)}/evaluate", data, options)
+        )
 
     def importance(self, model: Model) -> list[dict[str, Any]]:
         """Return the importance of the model's columns, the most important first."""
-        answer = self._json("GET", f"{_at(model)}/importance")
+        answer = self._json("GET", f"{_model_path(model)}/importance")
         return cast(list[dict[str, Any]], answer["importance"])
 
     def drift(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
         """Compare a table with the model's training data."""
-        return cast(dict[str, Any], self._post_table(f"{_at(model)}/drift", data, options))
+        return cast(dict[str, Any], self._post_table(f"{_model_path(model)}/drift", data, options))
 
     def monitor(
         self, model: Model, *, since: date | str | None = None, until: date | str | None = None
     ) -> dict[str, Any]:
         """Return the drift of the rows that a model has served, by day, and its live metrics."""
         query = as_fields({"since": since and str(since), "until": until and str(until)})
-        return cast(dict[str, Any], self._json("GET", f"{_at(model)}/monitor", params=query))
+        return cast(
+            dict[str, Any], self._json("GET", f"{_model_path(model)}/monitor", params=query)
+        )
 
     def outcomes(self, model: Model, data: Table, **options: Any) -> dict[str, Any]:
         """Send the true targets of rows that were predicted with `row_id`, and count matches."""
-        return cast(dict[str, Any], self._post_table(f"{_at(model)}/outcomes", data, options))
+        return cast(
+            dict[str, Any], self._post_table(f"{_model_path(model)}/outcomes", data, options)
+        )
 
     def report(self, model: Model, output: File | IO[bytes]) -> None:
         """Write a model's report, which is one HTML file."""
-        self._download(output, "GET", f"{_at(model)}/report")
+        self._download(output, "GET", f"{_model_path(model)}/report")
 
     def trace(self, data: Table, target: str | None = None, **options: Any) -> dict[str, Any]:
         """Return every round of a small plain fit, which is not stored."""
@@ -209,7 +217,12 @@ class Client:
         if _are_one_file(data, output):
             detail = "The scores would overwrite the table that is scored. Name another file."
             raise ServiceError({"code": "invalid_output", "detail": detail})
-        path = f"{_at(model)}/{'explain' if explain else 'forecast' if forecast else 'predict'}"
+        if explain:
+            path = f"{_model_path(model)}/explain"
+        elif forecast:
+            path = f"{_model_path(model)}/forecast"
+        else:
+            path = f"{_model_path(model)}/predict"
         with table_body({"file": data}, options) as body:
             accept = {"Accept": _TABLE_TYPES.get(suffix, "text/csv")}
             body["headers"] = body.get("headers", {}) | accept
@@ -217,7 +230,7 @@ class Client:
 
     def get(self, model: Model) -> ModelInfo:
         """Return a model, whatever its status."""
-        return cast(ModelInfo, self._json("GET", _at(model)))
+        return cast(ModelInfo, self._json("GET", _model_path(model)))
 
     def models(
         self,
@@ -238,15 +251,15 @@ class Client:
 
     def update(self, model: Model, **changes: Any) -> ModelInfo:
         """Change a model's `name`, its `tags`, or both."""
-        return cast(ModelInfo, self._json("PATCH", _at(model), json=changes))
+        return cast(ModelInfo, self._json("PATCH", _model_path(model), json=changes))
 
     def copy(self, model: Model, **options: Any) -> ModelInfo:
         """Make a new model with the same trees and another `threshold`."""
-        return cast(ModelInfo, self._json("POST", f"{_at(model)}/copy", json=options))
+        return cast(ModelInfo, self._json("POST", f"{_model_path(model)}/copy", json=options))
 
     def delete(self, model: Model, *, force: bool = False) -> None:
         """Delete a model, and stop its training. `force` allows one that a rollback needs."""
-        self._json("DELETE", _at(model), params={"force": force})
+        self._json("DELETE", _model_path(model), params={"force": force})
 
     def export_model(
         self,
@@ -258,7 +271,7 @@ class Client:
         """Write a model to a file: as ONNX or SQL if its name ends so, or else as our own JSON."""
         named = {".onnx": "onnx", ".sql": "sql"}.get(_suffix(output), "json")
         query = as_fields({"format": format or named, **options})
-        self._download(output, "GET", f"{_at(model)}/export", params=query)
+        self._download(output, "GET", f"{_model_path(model)}/export", params=query)
 
     def import_model(
         self, path: File, format: Literal["json", "lightgbm", "xgboost"] = "json", **options: Any
@@ -363,7 +376,7 @@ def _id(model: Model) -> str:
     return model if isinstance(model, str) else model["id"]
 
 
-def _at(model: Model) -> str:
+def _model_path(model: Model) -> str:
     return f"/models/{_segment(_id(model))}"
 
 

@@ -34,7 +34,8 @@ class OutcomeOptions(BaseModel):
 
 def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) -> dict[str, Any]:
     """Return the drift of the rows that a model served between two days, and its live metrics."""
-    model, metrics = loaded.model, _live_metrics(loaded, store.predictions, since, until)
+    model = loaded.model
+    metrics = _live_metrics(loaded, store.predictions, since, until)
     if model.profile is None and metrics:  # outcomes need no profile
         nothing = {"psi": None, "drifted": False}
         return {
@@ -45,9 +46,11 @@ def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) 
             "days": [],
             "metrics": metrics,
         }
-    total, days = np.zeros_like(require_profile(model).counts), []
+    total = np.zeros_like(require_profile(model).counts)
+    days = []
     for day, counts in store.served.counts(loaded.id, since, until):
-        drift, total = drift_of(model, counts), total + counts
+        drift = drift_of(model, counts)
+        total = total + counts
         psi = max((column.psi or 0.0 for column in drift.columns), default=None)
         days.append(
             {

@@ -94,7 +94,8 @@ async def read_upload(
     label = headers.get(b"content-type", b"").lower().removesuffix(b"; charset=utf-8")
     size = int(headers.get(b"content-length", _IN_MEMORY_BYTES + 1))
     if label in _JSON_LABELS and size <= _IN_MEMORY_BYTES and b"content-encoding" not in headers:
-        content, text = await request.body(), TextOptions(request.scope["query_string"])
+        content = await request.body()
+        text = TextOptions(request.scope["query_string"])
         if is_one_document(content):
             if size <= _SMALL_BYTES:
                 return _json_upload(content, model, text, limits, needs_table)

@@ -56,7 +56,8 @@ async def save_job(
         body = await save_body(
             request, lambda name: files.enter_context((folder / name).open("w+b")), limits
         )
-    text, json_options = body.options, dict[str, Any]()
+    text = body.options
+    json_options: dict[str, Any] = {}
     if body.no_table and "source" not in text.unvalidated():
         raise body.no_table
     if body.formats.get(TABLE) == "json":

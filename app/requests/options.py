@@ -102,31 +102,47 @@ def _of_query(model: type[OptionsT], query: bytes) -> tuple[OptionsT, FileOption
 def _merged(
     model: type[OptionsT], text: TextOptions, document: Mapping[str, Any], max_entries: int
 ) -> tuple[OptionsT, FileOptions]:
+    """Validate the options of the query, the form and the JSON as one set."""
     known = known_options(model)
-    given = dict[str, Any]()
-    sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
-    for name, value in (pair for source in sources for pair in _flattened(model, source)):
-        if known[name].is_list and isinstance(value, str | int | float):
-            value = [value]
-        if isinstance(value, list | dict) and len(value) > max_entries:  # too slow to validate
-            message = (
-                f"{name} has {len(value):,} entries, but a table has at most {max_entries:,} "
-                "columns (GBDT_MAX_COLUMNS). List fewer."
-            )
-            raise GBDTError("invalid_option", message)
-        if name in given and not _are_same(known[name], given[name], value):
-            message = (
-                f"{name} is given twice, as {shown(given[name])} and as {shown(value)}. "
-                "Give it once."
-            )
-            raise GBDTError("conflicting_option", message)
-        given[name] = value
-    own = {name: value for name, value in given.items() if name in model.model_fields}
+    given = _gathered(model, text, document, max_entries)
+    of_route = {name: value for name, value in given.items() if name in model.model_fields}
     if params := {name: value for name, value in given.items() if known[name].in_params}:
-        own["params"] = params
-    saved = {name: value for name, value in given.items() if name in FileOptions.model_fields}
-    saved["encoding"] = text.encoding()
-    return validated(model, own), validated(FileOptions, saved)
+        of_route["params"] = params
+    of_file = {name: value for name, value in given.items() if name in FileOptions.model_fields}
+    of_file["encoding"] = text.encoding()
+    return validated(model, of_route), validated(FileOptions, of_file)
+
+
+def _gathered(
+    model: type[BaseModel], text: TextOptions, document: Mapping[str, Any], max_entries: int
+) -> dict[str, Any]:
+    """Return each option's value by name. Refuse one that is given twice, with different values."""
+    known = known_options(model)
+    sources = _from_text(model, _pairs(text.query)), _from_text(model, text.form), document.items()
+    given: dict[str, Any] = {}
+    for source in sources:
+        for name, value in _flattened(model, source):
+            if known[name].is_list and isinstance(value, str | int | float):
+                value = [value]
+            _check_entries(name, value, max_entries)
+            if name in given and not _are_same(known[name], given[name], value):
+                message = (
+                    f"{name} is given twice, as {shown(given[name])} and as {shown(value)}. "
+                    "Give it once."
+                )
+                raise GBDTError("conflicting_option", message)
+            given[name] = value
+    return given
+
+
+def _check_entries(name: str, value: Any, max_entries: int) -> None:
+    """Refuse a list or a map that would take too long to validate."""
+    if isinstance(value, list | dict) and len(value) > max_entries:
+        message = (
+            f"{name} has {len(value):,} entries, but a table has at most {max_entries:,} "
+            "columns (GBDT_MAX_COLUMNS). List fewer."
+        )
+        raise GBDTError("invalid_option", message)
 
 
 def _pairs(query: bytes) -> list[tuple[str, str]]:
@@ -134,20 +150,22 @@ def _pairs(query: bytes) -> list[tuple[str, str]]:
 
 
 def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+    """Return options as an instance of `model`, or refuse them and name the first few faults."""
     try:
         return model.model_validate(given)
     except ValidationError as error:
         faults = []
         for fault in error.errors()[:5]:
-            place = ".".join(str(part)[:100] for part in fault["loc"]) or "The request"
             problem = fault["msg"].removeprefix("Value error, ")
-            faults.append(
-                f"{place} is {shown(fault['input'])}: {problem}." if fault["loc"] else f"{problem}."
-            )
+            if fault["loc"]:
+                place = ".".join(str(part)[:100] for part in fault["loc"])
+                problem = f"{place} is {shown(fault['input'])}: {problem}"
+            faults.append(f"{problem}.")
         raise GBDTError("invalid_option", " ".join(faults)) from None
 
 
 def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Return the options that are not null, with those in `params` beside the others."""
     flat: list[tuple[str, Any]] = []
     for name, value in pairs:
         if name == "params" and name in model.model_fields:
@@ -166,7 +184,7 @@ def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list
 def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
     """Convert options to what JSON would hold. A list or a map repeats its key, or is JSON text."""
     known = known_options(model)
-    found = list[tuple[str, Any]]()
+    found: list[tuple[str, Any]] = []
     lists: dict[str, list[Any]] = {}
     maps: dict[str, dict[str, Any]] = {}
     for key, text in pairs:
@@ -178,11 +196,12 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
         if isinstance(whole, list | dict):
             found.append((name, whole))
         elif name in known and known[name].is_list:
-            lists.setdefault(name, []).extend(
-                text.split(",") if name in ("quantiles", "times") else [text]
-            )
+            # Only numbers are split at commas, since a column's name may hold one.
+            items = text.split(",") if name in ("quantiles", "times") else [text]
+            lists.setdefault(name, []).extend(items)
         elif "object" in kinds and (dot or ":" in text):
-            entry, text = (entry, text) if dot else text.rsplit(":", 1)
+            if not dot:
+                entry, text = text.rsplit(":", 1)
             if known[name].maps_to_lists:
                 maps.setdefault(name, {}).setdefault(entry, []).append(text)
                 continue

@@ -62,7 +62,8 @@ async def save_body(request: Request, new_file: FileOpener, limits: Limits) -> S
             return await _save_form(request, _pieces(UploadFile(form)), new_file, limits)
     if media_type not in FORMAT_OF_MEDIA_TYPE and media_type not in GENERIC_MEDIA_TYPES:
         raise unsupported_error(f"Content-Type {shown(media_type)}")
-    query, file = request.scope["query_string"], new_file(TABLE)
+    query = request.scope["query_string"]
+    file = new_file(TABLE)
     if not await _save(request.stream(), file, limits.max_body_bytes, limits):
         return SavedBody(TextOptions(query), no_table=empty_body_error())
     format = await run_in_threadpool(identify, file, media_type)
@@ -72,8 +73,10 @@ async def save_body(request: Request, new_file: FileOpener, limits: Limits) -> S
 def _media_type(header: str | None) -> tuple[str, str | None]:
     """Return the media type in a Content-Type header, and its charset if it names one."""
     name, parameters = parse_options_header(header)
-    media_type, charset = name.decode("latin-1").lower(), parameters.get(b"charset", b"")
-    media_type = "application/json" if media_type.endswith("+json") else media_type
+    media_type = name.decode("latin-1").lower()
+    charset = parameters.get(b"charset", b"")
+    if media_type.endswith("+json"):
+        media_type = "application/json"
     return media_type, charset.decode("latin-1") or None
 
 
@@ -87,10 +90,8 @@ async def _save_form(
         message = f"The form cannot be read: {error.message} Send one as curl -F file=@FILE does."
         raise UnreadableError("invalid_form", message) from None
     fields: list[tuple[str, str]] = []
-    body, room = (
-        SavedBody(TextOptions(request.scope["query_string"], fields)),
-        limits.max_body_bytes,
-    )
+    body = SavedBody(TextOptions(request.scope["query_string"], fields))
+    room = limits.max_body_bytes
     try:
         for key, value in form.multi_items():
             if isinstance(value, str):
@@ -108,7 +109,8 @@ async def _save_form(
                         "Send one as file, and for training perhaps one as validation."
                     )
                     raise GBDTError("invalid_form", message)
-                name, (media_type, charset) = _FIELDS[key], _media_type(value.content_type)
+                name = _FIELDS[key]
+                media_type, charset = _media_type(value.content_type)
                 file = body.files[name] = new_file(name)
                 room -= await _save(_pieces(value), file, room, limits)
                 filename = value.filename or ""

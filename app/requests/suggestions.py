@@ -57,13 +57,9 @@ _OUR_WORD = {word: ours for ours, words in _OTHER_WORDS.items() for word in word
 def unknown_option(name: str, options: Collection[str]) -> GBDTError:
     """Return the error for an option that is not among a route's `options`, with a suggestion."""
     known = [*options, "data", "X", "y"]
-    known += ["params", "validation"] if "n_estimators" in options else []
-    close = difflib.get_close_matches(name[:100].lower(), known, 1)
-    ours = _OUR_WORD[name] if _OUR_WORD.get(name) in known else close[0] if close else None
-    if name in known:
-        hint = "It goes at the top of the JSON body; in a form, the table is the field file. "
-    else:
-        hint = f"Did you mean {shown(ours)}? " if ours else ""
+    if "n_estimators" in options:
+        known += ["params", "validation"]
+    hint = _hint(name, known)
     target = ', "target": "price"' if "target" in known else ""
     example = '{"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]' + target + "}"
     return GBDTError(
@@ -71,3 +67,14 @@ def unknown_option(name: str, options: Collection[str]) -> GBDTError:
         f"{shown(name)} is not an option here. {hint}A working JSON body is {example}. "
         f"The options are: {', '.join(options)}.",
     )
+
+
+def _hint(name: str, known: list[str]) -> str:
+    """Return a sentence that says what was probably meant, or nothing."""
+    if name in known:
+        return "It goes at the top of the JSON body; in a form, the table is the field file. "
+    if _OUR_WORD.get(name) in known:
+        return f"Did you mean {shown(_OUR_WORD[name])}? "
+    if close := difflib.get_close_matches(name[:100].lower(), known, 1):
+        return f"Did you mean {shown(close[0])}? "
+    return ""

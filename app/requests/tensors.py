@@ -60,16 +60,7 @@ def read_inference(
     body: bytes, json_length: str | None, schema: Schema, limits: Limits
 ) -> tuple[InferenceRequest, Table]:
     """Return a request and its table. The JSON has `json_length` bytes, and binary data follows."""
-    if json_length is not None and not (
-        json_length.isascii()
-        and json_length.isdecimal()
-        and len(json_length) < 16
-        and int(json_length) <= len(body)
-    ):
-        raise UnreadableError(
-            "invalid_tensor", f"{LENGTH_HEADER} is not the length of a part of the body."
-        )
-    end = len(body) if json_length is None else int(json_length)
+    end = _end_of_json(body, json_length)
     try:
         request = InferenceRequest.model_validate(parse_document(body[:end], None, limits))
     except ValidationError as error:
@@ -90,8 +81,21 @@ def read_inference(
     return request, table
 
 
+def _end_of_json(body: bytes, json_length: str | None) -> int:
+    """Return where a body's JSON ends, given the header that says so, if there is one."""
+    if json_length is None:
+        return len(body)
+    is_number = json_length.isascii() and json_length.isdecimal() and len(json_length) < 16
+    if not is_number or int(json_length) > len(body):
+        message = f"{LENGTH_HEADER} is not the length of a part of the body."
+        raise UnreadableError("invalid_tensor", message)
+    return int(json_length)
+
+
 @dataclass
 class _Binary:
+    """The binary data after the JSON, from which each input takes its bytes in turn."""
+
     rest: memoryview
 
     def take(self, size: Any, tensor: Tensor) -> memoryview:
@@ -103,7 +107,8 @@ class _Binary:
 
 def _cells(tensor: Tensor, binary: _Binary) -> Any:
     """Return a tensor's elements in one flat list or array."""
-    parameters, cells = tensor.parameters or {}, tensor.data
+    parameters = tensor.parameters or {}
+    cells = tensor.data
     if tensor.datatype != "BYTES" and tensor.datatype not in NUMBER_TYPES:
         raise _bad(
             tensor,
@@ -126,21 +131,25 @@ def _cells(tensor: Tensor, binary: _Binary) -> Any:
         raise
     except ValueError as error:
         raise _bad(tensor, f"its data cannot be read ({str(error)[:100]})") from None
-    n_known = math.prod(size for size in tensor.shape if size >= 0)
-    if len(cells) != n_known and not (
-        tensor.shape.count(-1) == 1 and n_known and len(cells) % n_known == 0
-    ):
-        raise _bad(
-            tensor, f"it has {len(cells):,} elements, which do not fill the shape {tensor.shape}"
-        )
+    _check_length(tensor, len(cells))
     return cells
+
+
+def _check_length(tensor: Tensor, n_cells: int) -> None:
+    """Refuse elements that do not fill the shape, in which one size may be left open as -1."""
+    n_known = math.prod(size for size in tensor.shape if size >= 0)
+    fills_open_size = tensor.shape.count(-1) == 1 and n_known > 0 and n_cells % n_known == 0
+    if n_cells != n_known and not fills_open_size:
+        fault = f"it has {n_cells:,} elements, which do not fill the shape {tensor.shape}"
+        raise _bad(tensor, fault)
 
 
 def _check_nesting(tensor: Tensor, rows: list[list[Any]]) -> None:
     """Refuse nested data that contradicts the shape, by which it would be cut into other rows."""
     if len(set(map(len, rows))) > 1:
         raise _bad(tensor, "its rows differ in length")
-    n_rows, width = len(rows), len(rows[0])
+    n_rows = len(rows)
+    width = len(rows[0])
     if len(tensor.shape) == 2:
         fits = tensor.shape[0] in (n_rows, -1) and tensor.shape[1] in (width, -1)
     else:
@@ -158,29 +167,37 @@ def _decoded(tensor: Tensor, data: memoryview) -> Any:
 
 
 def _table(tensors: list[Tensor], columns: list[Cells], schema: Schema, limits: Limits) -> Table:
-    """A lone tensor is a matrix, unless it is named for a column of the model."""
-    widths = [tensor.shape[1] if len(tensor.shape) == 2 else 1 for tensor in tensors]
-    names, [first, *_] = [tensor.name for tensor in tensors], columns
-    if len(tensors) == 1 and (widths != [1] or names[0] not in schema.names):
-        width = len(first) // max(tensors[0].shape[0], 1) if widths == [-1] else widths[0]
-        width = max(
-            len(first) if len(tensors[0].shape) < 2 and len(schema.columns) > 1 else width, 1
-        )
-        limits.check_shape(len(first) // width, width)
-        if isinstance(first, np.ndarray):
-            return as_table(first.reshape(-1, width))
-        if isinstance(first, pl.Series):
-            cells = [first.gather_every(width, position) for position in range(width)]
-            return replace(from_columns(checked_names(None, width), cells), n_unnamed=width)
-        return from_rows(
-            [first[start : start + width] for start in range(0, len(first), width)], None, limits
-        )
-    for tensor, width in zip(tensors, widths, strict=True):
-        if width != 1:
-            raise _bad(
-                tensor, "it has several columns. Send one matrix, or one tensor for each column"
-            )
-    return from_columns(names, columns)
+    """Return the inputs as a table. A lone one is a matrix, unless it is named for a column."""
+    if len(tensors) == 1 and (_width(tensors[0]) != 1 or tensors[0].name not in schema.names):
+        return _matrix_table(tensors[0], columns[0], schema, limits)
+    for tensor in tensors:
+        if _width(tensor) != 1:
+            fault = "it has several columns. Send one matrix, or one tensor for each column"
+            raise _bad(tensor, fault)
+    return from_columns([tensor.name for tensor in tensors], columns)
+
+
+def _width(tensor: Tensor) -> int:
+    """Return the number of columns that a tensor's shape gives, which is -1 if it is left open."""
+    return tensor.shape[1] if len(tensor.shape) == 2 else 1
+
+
+def _matrix_table(tensor: Tensor, cells: Cells, schema: Schema, limits: Limits) -> Table:
+    """Cut a tensor's elements into rows. A vector is one row, unless the model has one column."""
+    width = _width(tensor)
+    if width == -1:
+        width = len(cells) // max(tensor.shape[0], 1)
+    elif len(tensor.shape) < 2 and len(schema.columns) > 1:
+        width = len(cells)
+    width = max(width, 1)
+    limits.check_shape(len(cells) // width, width)
+    if isinstance(cells, np.ndarray):
+        return as_table(cells.reshape(-1, width))
+    if isinstance(cells, pl.Series):
+        columns = [cells.gather_every(width, position) for position in range(width)]
+        return replace(from_columns(checked_names(None, width), columns), n_unnamed=width)
+    rows = [cells[start : start + width] for start in range(0, len(cells), width)]
+    return from_rows(rows, None, limits)
 
 
 def _bad(tensor: Tensor, fault: str) -> GBDTError:

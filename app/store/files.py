@@ -91,7 +91,8 @@ class Files:
 
     def sync_work_folder(self, model_id: str) -> str:
         """Flush a work folder's files to disk, and return a digest of their contents."""
-        folder, digest = self.work_folder(model_id), hashlib.sha256()
+        folder = self.work_folder(model_id)
+        digest = hashlib.sha256()
         for path in sorted(folder.iterdir()):
             with path.open("rb") as file:
                 digest.update(_checksum(file).encode())

@@ -133,7 +133,8 @@ class Records:
         """Change a model's `name`, its `tags` or both, and return its record."""
         with self._database.writing() as connection:
             record = find(connection, reference)
-            name, description = changes.get("name", record.name), dict(record.description)
+            name = changes.get("name", record.name)
+            description = dict(record.description)
             if "tags" in changes:
                 connection.execute(delete(tags).where(tags.c.model_id == record.id))
                 description["tags"] = _add_tags(connection, record.id, changes["tags"])
