@@ -10,14 +10,14 @@ PRICES = [str(row * 53 % 97 + 0.5) for row in range(200)]
 
 def inspected(y, **options):
     table = as_table({"x": X, "cost": PRICES, "y": y})
-    found = inspect(table, TableOptions(**{"target": "y"} | options), DEFAULT_LIMITS)
+    found = inspect(table, TableOptions(**options), DEFAULT_LIMITS)
     return found, {column.name: column.error for column in found.columns if column.error}
 
 
 @pytest.mark.parametrize("drops", [False, True])
-@pytest.mark.parametrize("target", ["y", ["cost", "y"]])
+@pytest.mark.parametrize("target", [{"target": "y"}, {"targets": ["cost", "y"]}])
 def test_a_stray_word_in_a_target_is_reported_on_its_column(target, drops):
-    found, errors = inspected([*PRICES[:-1], "oops"], target=target, drop_missing_target=drops)
+    found, errors = inspected([*PRICES[:-1], "oops"], **target, drop_missing_target=drops)
     assert list(errors) == ["y"]
     assert 'row 200: "oops" is not a number' in errors["y"].message
     assert found.target is None
@@ -25,13 +25,13 @@ def test_a_stray_word_in_a_target_is_reported_on_its_column(target, drops):
 
 
 def test_a_target_without_values_is_reported_on_its_column():
-    _, errors = inspected([None] * 200, drop_missing_target=True)
+    _, errors = inspected([None] * 200, target="y", drop_missing_target=True)
     assert list(errors) == ["y"]
     assert "missing in every row" in errors["y"].message
 
 
 def test_rows_without_a_target_are_left_out_of_the_report():
-    found, errors = inspected([*PRICES[:-3], None, "", "NA"], drop_missing_target=True)
+    found, errors = inspected([*PRICES[:-3], None, "", "NA"], target="y", drop_missing_target=True)
     assert not errors
     assert found.n_rows == 197
     assert "missing_target_dropped" in [warning.code for warning in found.warnings]
