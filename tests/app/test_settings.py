@@ -9,6 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from app.cli.serve import announce, serve
+from app.jobs.trainer import TrainerProcess
 from app.routes.dependencies import Service
 from app.settings import Settings
 from gbdt_core.compute.threads import available_threads
@@ -42,13 +43,14 @@ def test_threads_follow_a_containers_quota(monkeypatch, tmp_path):
             return io.StringIO("200000 100000")
         return real_open(path, *arguments, **options)
 
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr(os.path, "exists", lambda path: path == quota or real_exists(path))
     monkeypatch.setattr(builtins, "open", open_with_quota)
     available_threads.cache_clear()
     try:
-        assert Service(Settings(data_dir=tmp_path), None).threads == 2
+        assert Service(Settings(data_dir=tmp_path), None, TrainerProcess).threads == 2
     finally:
         available_threads.cache_clear()
 
@@ -61,6 +63,6 @@ def test_an_open_address_without_keys_is_warned_of(capsys):
     assert "NO KEYS" in capsys.readouterr().err
 
 
-def test_a_port_in_use_is_named(client, tmp_path):
+def test_a_port_in_use_is_named(server, tmp_path):
     with pytest.raises(SystemExit, match="--port"):
-        serve(Settings(data_dir=tmp_path, port=client.base_url.port))
+        serve(Settings(data_dir=tmp_path, port=server.port))

@@ -1,6 +1,8 @@
 """The SQL export, run on the three real engines."""
 
+import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -29,27 +31,35 @@ def check(database):
     return run
 
 
-@pytest.mark.parametrize(
-    ("labels", "keywords"),
-    [
-        (np.exp, {"loss": "gamma"}),
-        (np.asarray, {"quantiles": [0.1, 0.9]}),
-        (lambda y: np.where(y > 0, ODD, "no"), {}),
-        (
-            lambda y: np.digitize(y, [0, 1]),
-            {"task": "multiclass", "n_estimators": None, "learning_rate": 0.9},
-        ),
-    ],
-)
-def test_categories_dates_gaps_and_links(check, labels, keywords):
-    def renamed(columns):
-        columns[ODD] = [level + ODD for level in columns.pop("shop")]
-        return columns
+RECIPES = {
+    "gamma": (np.exp, {"loss": "gamma"}),
+    "quantiles": (np.asarray, {"quantiles": [0.1, 0.9]}),
+    "binary": (lambda y: np.where(y > 0, ODD, "no"), {}),
+    "automatic multiclass": (
+        lambda y: np.digitize(y, [0, 1]),
+        {"task": "multiclass", "n_estimators": None, "learning_rate": 0.9},
+    ),
+}
 
+
+def renamed(columns):
+    columns[ODD] = [level + ODD for level in columns.pop("shop")]
+    return columns
+
+
+@cache
+def trained(recipe):
+    """One model serves all three engines."""
+    labels, keywords = RECIPES[recipe]
     columns, y = mixed(500)
+    return fit(renamed(columns), labels(y), **keywords)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_categories_dates_gaps_and_links(check, recipe):
     new = renamed(mixed(100, seed=1, n_levels=35)[0])
     new[ODD][1], new["day"][2] = None, None
-    check(fit(renamed(columns), labels(y), **keywords), new)
+    check(trained(recipe), new)
 
 
 def test_at_the_thresholds(check):
@@ -68,9 +78,10 @@ def test_at_the_thresholds(check):
 
 @pytest.fixture(scope="module")
 def large():
-    model = fit(*smooth(900), n_estimators=None, learning_rate=0.03)
-    while model.forest.n_trees < 2_900:
-        model = replace(model, forest=Forest.join([model.forest] * 2, model.forest.base))
+    """The trees are small, since DuckDB takes minutes to plan thousands of large ones."""
+    model = fit(*smooth(400), n_estimators=None, max_leaves=3, learning_rate=0.3)
+    n_copies = math.ceil(2_900 / model.forest.n_trees)
+    model = replace(model, forest=Forest.join([model.forest] * n_copies, model.forest.base))
     assert model.forest.features.describe_derived([c.name for c in model.schema.columns])
     return model
 

@@ -42,7 +42,9 @@ def test_uploads_and_sources_give_the_one_machine_model(service, root):
     for model in others:
         for key in ("provenance", "features", "chosen", "n_rows", "warnings", "has_intervals"):
             assert model[key] == local[key]
-    row = {"data": {"a": 1, "b": None, "c": 0, "shop": "shop 1", "day": "2024-05-01"}}
+    row = {
+        "data": {"a": 1, "b": None, "c": 0, "visits": None, "shop": "shop 1", "day": "2024-05-01"}
+    }
     scores = [service.post(f"/models/{m['id']}/predict", json=row).json() for m in (local, model)]
     assert scores[0]["predictions"] == scores[1]["predictions"]
 
