@@ -139,7 +139,7 @@ def _deciles(distinct: NDArray[np.float32], counts: Ints) -> NDArray[np.float32]
         return distinct
     ranks = counts.cumsum()
     cuts = np.arange(1, _N_QUANTILES) * ranks[-1] / _N_QUANTILES
-    return distinct[np.searchsorted(ranks, cuts, side="right")]
+    return np.asarray(distinct[np.searchsorted(ranks, cuts, side="right")])
 
 
 def _level_edges(counts: Ints) -> Floats:
