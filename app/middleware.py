@@ -40,7 +40,9 @@ class RequestMiddleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, status, headers = time.perf_counter(), 0, dict(scope["headers"])
+        started = time.perf_counter()
+        headers = dict(scope["headers"])
+        status = 0  # until the answer starts
         given_id = headers.get(b"x-request-id")
         own_id = given_id if given_id and _REQUEST_ID.fullmatch(given_id) else next(self._ids)
         request_id.set(own_id.decode())
@@ -85,7 +87,8 @@ class RequestMiddleware:
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(method, route, status, seconds)
         if self._settings.access_log and path not in _UNLOGGED_PATHS:
-            ms, model_id = int(seconds * 1e6) / 1e3, scope.get(MODEL_ID_KEY)
+            ms = int(seconds * 1e6) / 1e3
+            model_id = scope.get(MODEL_ID_KEY)
             log("request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id)
 
     def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
