@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gbdt_core.data import Encoded, as_table
+from gbdt_core.errors import GBDTError
 from gbdt_core.model.explain import importance, shap_values
 from gbdt_core.model.formats.stored import from_stored, to_stored
 from tests.core.fitting import fit
@@ -46,3 +47,12 @@ def test_the_background_keeps_the_scores_of_its_texts_and_not_the_texts(model):
     stored = to_stored(model)
     assert stored["background"].shape == (200, 3)
     assert importance(from_stored(stored)) == importance(model)
+
+
+@pytest.mark.parametrize("position", [1, 3, 2**30])
+def test_a_stored_score_must_lie_where_the_background_has_it(model, position):
+    stored = to_stored(model)
+    [score] = [entry for entry in stored["forest"]["inputs"] if entry["kind"] == "words"]
+    score["column"] = position
+    with pytest.raises(GBDTError, match=r"no column of its own|do not fit its columns"):
+        from_stored(stored)
