@@ -36,7 +36,8 @@ def test_a_wide_file_works_where_its_absent_cells_may_not_be_held(start_app):
     assert len(answer["intervals"]) == 200
 
     as_csv = client.post(f"{path}/predict", files={"file": file}, headers={"Accept": "text/csv"})
-    assert list(map(float, as_csv.text.split()[1:])) == pytest.approx(answer["predictions"])
+    streamed = [float(line.split(",")[0]) for line in as_csv.text.splitlines()[1:]]
+    assert streamed == pytest.approx(answer["predictions"])
     evaluation = client.post(f"{path}/evaluate", files={"file": file}).json()
     assert evaluation["metrics"]["rmse"] == pytest.approx(rmse)
 
