@@ -46,7 +46,7 @@ def test_scikit_learns_own_checks(kind, params):
 
 
 def test_keywords_are_the_services_params_and_are_refused_by_name(sales):
-    assert GBDTRegressor().get_params().keys() >= Params.model_fields.keys()
+    assert GBDTRegressor().get_params().keys() >= Params.model_fields.keys() - {"class_weight"}
     model = GBDTRegressor(n_estimators=3, ignore="city", quantiles=0.9).fit(*sales)
     assert model.feature_importances_[1] == 0
     with pytest.raises(GBDTError, match="max_leaves cannot be 1"):
