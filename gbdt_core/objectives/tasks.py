@@ -286,13 +286,14 @@ def _is_plainly_durations(raw: RawColumn) -> bool:
 def read_flags(raw: RawColumn) -> Floats | None:
     """Return a column of booleans, such as clicks, as 1 and 0. Return None for any other column."""
     cells = raw.cells
-    if isinstance(cells, pl.Series):
-        is_boolean = cells.dtype == pl.Boolean and not cells.null_count()
-    elif isinstance(cells, np.ndarray) and cells.dtype != object:
-        is_boolean = cells.dtype == bool
-    else:
-        is_boolean = all(isinstance(cell, bool) for cell in cells)
-    return np.array(cells, np.float64) if is_boolean else None
+    if not len(cells) or text_of(cells[0]).lower() not in ("true", "false"):
+        return None
+    # A format without types, such as CSV, spells its booleans out.
+    words = map_texts(cells, str.lower)
+    is_true = words == "true"
+    if not (is_true | (words == "false")).all():
+        return None
+    return is_true.astype(np.float64)
 
 
 def _infer_type(raw: RawColumn, wants_classes: bool) -> InferredColumn:
