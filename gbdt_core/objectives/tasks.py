@@ -293,7 +293,7 @@ def read_flags(raw: RawColumn) -> Floats | None:
     is_true = words == "true"
     if not (is_true | (words == "false")).all():
         return None
-    return is_true.astype(np.float64)
+    return np.asarray(is_true, np.float64)
 
 
 def _infer_type(raw: RawColumn, wants_classes: bool) -> InferredColumn:
