@@ -83,6 +83,7 @@ def missing_commands(text):
 def words_of_the_source():
     folders = ["app", "benchmarks", "gbdt_client", "gbdt_core"]
     files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    files += (ROOT / "tests").rglob("conftest.py")  # the architecture page names fixtures
     text = " ".join(f"{file.stem} {file.parent.name} {file.read_text()}" for file in files)
     words = set(re.findall(r"\w+", text))
     return words | {f"{word}_total" for word in words}  # Prometheus adds that to a counter's name

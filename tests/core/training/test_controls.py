@@ -167,5 +167,4 @@ def test_a_wide_sparse_matrix_is_never_made_dense(tmp_path):
         .score(matrix[:900], y[:900], rows[:900] // 9)
         == 1
     )
-    with pytest.raises(GBDTError, match="Give n_estimators"):
-        GBDTClassifier().fit(matrix, y)
+    assert GBDTClassifier(effort="fast").fit(matrix[:3_000], y[:3_000]).score(matrix, y) == 1
