@@ -9,6 +9,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.app.ui.pages import LEVEL, MARKUP, PATIENCE, trained
 
+# Each test opens a window, and Chromium would draw its toolbar in web pages of its own. This list
+# replaces Playwright's, so its last line repeats what matters of that one.
+DISABLED_FEATURES = (
+    "InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,WebUIReloadButton,"
+    "WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIOmniboxPopup,"
+    "DialMediaRouteProvider,HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate"
+)
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -16,7 +24,8 @@ def browser():
         pytest.skip("the page's tests need chromium on the PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        flags = ["--disable-gpu", f"--disable-features={DISABLED_FEATURES}"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture
