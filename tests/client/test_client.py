@@ -60,7 +60,7 @@ def test_no_cell_changes_on_the_way(api, model):
     rows = [{"area": area, "post code": "1234", "sold": "2024-03-15"} for area in (np.inf, 200)]
     answer = api.predict(model, rows)
     assert answer["predictions"][0] == answer["predictions"][1]
-    assert "row 1: inf is far outside" in answer["warnings"][0]["message"]
+    assert "row 1: the number is far outside" in answer["warnings"][0]["message"]
     mixed = pd.DataFrame({"a": [np.int64(1), "x", None], "b": [date(2024, 1, 31), 5, None]})
     columns = api.inspect(mixed.assign(c=[1, 2, 3]))["columns"]
     assert [column["samples"] for column in columns[:2]] == [["1", "x"], ["2024-01-31", "5"]]
