@@ -105,6 +105,11 @@ class Features:
 
         return transform_chunk
 
+    @property
+    def text_columns(self) -> list[int]:
+        """The position of the column of each input that reads a text's words."""
+        return [transform.sources[0] for transform in self.transforms if transform.reads_text]
+
     def without_texts(self, rows: Encoded) -> Encoded:
         """Return rows that have the same inputs in this stage, but hold no text.
 

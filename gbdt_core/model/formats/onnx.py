@@ -75,12 +75,10 @@ def _serialize(graph: Graph, input_types: dict[str, int], metadata: dict[str, st
 def _inputs(graph: Graph, readings: Sequence[AnyReading], features: Features) -> list[str]:
     """Add the feature stage to the graph, and return the name of each input [row, 1]."""
     encoded = cache(lambda j: readings[j].to_onnx(graph))
-    for transform in features.transforms:
-        if transform.reads_text:
-            [j] = transform.sources
-            encoded(j)  # a text column refuses in its own words
-            reason = f"The model reads the words of {shown(readings[j].column.name)}"
-            raise no_onnx(reason, "Train it with derived=none.")
+    for j in features.text_columns:
+        encoded(j)  # a column of the type text raises an error of its own here
+        reason = f"The model reads the words of {shown(readings[j].column.name)}"
+        raise no_onnx(reason, "Train it with derived=none.")
     names = []
     for transform in features.transforms:
         [j, *others] = transform.sources

@@ -54,12 +54,10 @@ def _inputs(query: Query, schema: Schema, features: Features) -> list[str]:
     """Add the feature stage to the query, and return the name of each input."""
     readings = readings_of(schema)
     encoded = cache(lambda j: readings[j].to_sql(query))
-    for transform in features.transforms:
-        if transform.reads_text:
-            [j] = transform.sources
-            encoded(j)  # a text column refuses in its own words
-            reason = f"The model reads the words of {shown(schema.columns[j].name)}"
-            raise no_sql(reason, "Train it with derived=none.")
+    for j in features.text_columns:
+        encoded(j)  # a column of the type text raises an error of its own here
+        reason = f"The model reads the words of {shown(schema.columns[j].name)}"
+        raise no_sql(reason, "Train it with derived=none.")
     names = []
     for transform in features.transforms:
         [j, *others] = transform.sources
