@@ -110,7 +110,8 @@ def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]
     cuts = np.unique(np.maximum(cuts, times[min(1, len(times) - 1)]))
     folds = []
     for start, stop in zip(cuts, [*cuts[1:], np.inf], strict=True):
-        before, during = time < start, (time >= start) & (time < stop)
+        before = time < start
+        during = (time >= start) & (time < stop)
         if group is not None:
             before &= ~np.isin(group, group[during])
         folds.append(Fold(np.flatnonzero(before), np.flatnonzero(during)))

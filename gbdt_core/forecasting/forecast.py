@@ -11,7 +11,7 @@ from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Encoded
 from gbdt_core.errors import Notice
 from gbdt_core.forecasting.examples import Examples
-from gbdt_core.forecasting.lags import N_LEVELS
+from gbdt_core.forecasting.lags import N_SERIES_VALUES
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.panel import Key
 from gbdt_core.model import Model
@@ -125,7 +125,7 @@ class Forecast:
         explanation = explain_rows(self.trees, Encoded(lags.inputs.copy()), n_threads)
         # A reason quotes an input's value, and these inputs read best as values of the series.
         units = np.where(lags.scales > 0, lags.scales, 1)
-        levels = explanation.rows.values[:, :N_LEVELS]
+        levels = explanation.rows.values[:, :N_SERIES_VALUES]
         levels[:] = levels * units[:, None] + lags.offsets[:, None]
         effects = explanation.effects * lags.scales[:, None, None]
         offsets = in_target_units(self.examples, explanation.expected_value[0])

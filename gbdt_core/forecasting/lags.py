@@ -4,6 +4,10 @@ Each example has a *scale*, the mean error of the seasonal naive forecast over i
 and an *offset*: the Theta method's forecast (Assimakopoulos and Nikolopoulos 2000) from that
 window. Trees learn the target less the offset, over the scale, so one forest serves series of any
 size.
+
+The *origin* is the last step that is known, and the *window* is the steps that end there. A
+*season* is the number of steps after which a series repeats, such as 7 for days, and the *cycle* is
+a second, longer period, such as 365. A step's *surprise* is how far it stood above comparable ones.
 """
 
 from typing import NamedTuple
@@ -47,8 +51,8 @@ _N_INPUTS = 26
     _CYCLE_SURPRISE,
     _NEXT_CYCLE_SURPRISE,
 ) = range(_N_INPUTS)
-# So many inputs at the start are values of the series, each less the offset and over the scale.
-N_LEVELS = _BY_RECENT_TREND + 1
+# The first inputs, up to here, are values of the series, each less the offset and over the scale.
+N_SERIES_VALUES = _BY_RECENT_TREND + 1
 
 
 class Lags(NamedTuple):
@@ -67,15 +71,15 @@ class Lags(NamedTuple):
 class _Buffers(NamedTuple):
     """The room in which one thread summarises a window, since a kernel cannot allocate."""
 
-    window: Floats
-    adjusted: Floats
-    pattern: Floats
-    sums: Floats
-    weights: Floats
+    window: Floats  # [step]: the last values up to the origin, with their gaps filled
+    adjusted: Floats  # [step]: those values less the seasonal effects
+    pattern: Floats  # [season]: the seasonal effect of each place in the season
+    sums: Floats  # [step + 1]: working space for `summarise`
+    weights: Floats  # [season]: working space for `summarise`
 
 
 def window_of(season: int) -> int:
-    """Return how many steps before an origin its smoothing looks."""
+    """Return the length of the window in steps: at least four seasons, and at least 48."""
     return max(4 * season, min(10 * season, 120), 48)
 
 
@@ -122,9 +126,10 @@ def input_names(target: str, step: Step, season: int) -> list[str]:
 
 
 def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: int = 1) -> Lags:
-    """Return the examples for these `steps` [example] after the cells `origins` [example].
+    """Return the inputs for forecasting `steps` [example] ahead of `origins` [example].
 
-    Examples that share an origin should follow one another, since they then share its summary.
+    An origin is a position in `panel.values`. Examples that share an origin should follow one
+    another, since its window is then summarised only once.
     """
     n_examples = len(origins)
     lags = Lags(
@@ -253,7 +258,7 @@ def _write_surprises(
 def _normalise(inputs: Floats, offset: float, scale: float) -> None:
     """Free the inputs of the series' own level and unit."""
     unit = scale or 1.0
-    for position in range(N_LEVELS):
+    for position in range(N_SERIES_VALUES):
         inputs[position] = (inputs[position] - offset) / unit
     for position in (_SEASONAL_EFFECT, _TREND_EFFECT, _GROWTH, _NOISE, _LEVEL):
         inputs[position] /= unit

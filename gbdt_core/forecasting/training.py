@@ -1,4 +1,9 @@
-"""Train a forecast: turn series into examples, backtest a model of them, and refit it on all."""
+"""Train a forecast: turn series into examples, backtest a model of them, and refit it on all.
+
+An *example* is one row of a regression. Its inputs describe a series up to an *origin*, the last
+step that is known, and its label comes from the value some steps later. `lags.py` defines the
+inputs, and each example's offset and scale. A *cell* is one step of one series in a `Panel`.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -33,8 +38,9 @@ from gbdt_core.training.progress import Listener, ProgressUpdate
 
 _MOST_EXAMPLES = 300_000
 _MOST_HELD_OUT = 100_000
-_LARGEST_LABEL = 50  # in scales, so that no one jump of a quiet series outweighs all else
-_REFIT_ROUNDS = 1.1  # for each round of the backtest, since the refit has more to learn from
+# Labels are clipped to this many times the scale, so that one jump cannot outweigh all the rest.
+_LARGEST_LABEL = 50
+_REFIT_ROUNDS_FACTOR = 1.1  # times the backtest's rounds, since the refit has more rows
 
 
 def train_forecast(
@@ -54,6 +60,7 @@ def train_forecast(
     horizon = options.horizon or 1
     data, panel = read_training_table(table, options, limits)
     season = options.season or find_season(panel)
+    # A column that never changes within a series, such as a shop's town, is known at every step.
     is_fixed = panel.fixed_columns()
     panel.fill_fixed(is_fixed)
     maker = ExampleMaker(data.schema, panel.step, season, is_fixed)
@@ -61,7 +68,7 @@ def train_forecast(
 
     trainer = _Trainer(panel, maker, horizon, options.params, limits, listener, backend.pool.size)
     backtest = trainer.backtest(history.never_negative)
-    n_rounds = math.ceil(_REFIT_ROUNDS * backtest.model.forest.n_rounds)
+    n_rounds = math.ceil(_REFIT_ROUNDS_FACTOR * backtest.model.forest.n_rounds)
     settings = backtest.settings | {"n_estimators": options.params.n_estimators or n_rounds}
     model = trainer.refit(settings)
 
@@ -69,7 +76,8 @@ def train_forecast(
     chosen |= {"step": panel.step.describe(), "season": season}
     report = _report(model.report, backtest, chosen, data, options)
     return ForecastModel(
-        model=replace(model, report=report, profile=None),  # series move on, so drift is no news
+        # Series are expected to change over time, so no profile is kept to detect drift.
+        model=replace(model, report=report, profile=None),
         maker=maker,
         series_names=tuple(options.series or ()),
         horizon=horizon,
@@ -107,7 +115,10 @@ class _Trainer:
     n_threads: int
 
     def backtest(self, never_negative: Bools) -> _Backtest:
-        """Fit to the early steps, and forecast the late ones. `never_negative` is [series]."""
+        """Fit to the steps before the cut-off, and forecast those after it.
+
+        The forecasts of the series that `never_negative` [series] marks are raised to at least 0.
+        """
         split = BacktestSplit.of(self.panel, self.horizon)
         late = self._draw(split.is_late_origin, split.is_late, _MOST_HELD_OUT)
         early = self._dataset(self._draw(split.is_early, split.is_early, _MOST_EXAMPLES))
@@ -129,11 +140,15 @@ class _Trainer:
         """Fit to examples from all the steps, for the number of rounds that `settings` give."""
         everywhere = np.ones(len(self.panel.values), bool)
         examples = self._dataset(self._draw(everywhere, everywhere, _MOST_EXAMPLES))
-        to_the_end = settings | {"early_stopping_rounds": None}
-        return self._fit(examples, None, to_the_end, "refitting", start=0.5)
+        without_early_stopping = settings | {"early_stopping_rounds": None}
+        return self._fit(examples, None, without_early_stopping, "refitting", start=0.5)
 
     def _draw(self, is_origin: Bools, is_target: Bools, most: int) -> _Labelled:
-        """Return at most about `most` examples between the marked cells."""
+        """Return a random sample of at most about `most` examples.
+
+        `is_origin` [cell] marks where an example may start, and `is_target` [cell] the cells that
+        it may forecast.
+        """
         panel = self.panel
         seed = self.params.random_state
         origins, steps = draw_steps(panel, is_origin, is_target, self.horizon, most, seed)
@@ -147,7 +162,7 @@ class _Trainer:
         schema = Schema(self.maker.columns(), self.maker.schema.target)
         # An example whose window never changes has no scale, and teaches nothing.
         rows = np.flatnonzero(lags.scales)
-        if not len(rows):
+        if not len(rows):  # one row with the label 0 gives trees that add nothing to the offset
             return Dataset(schema, lags.inputs[:1], Targets(np.zeros(1)))
         labels = (labelled.actual - lags.offsets)[rows] / lags.scales[rows]
         labels = labels.clip(-_LARGEST_LABEL, _LARGEST_LABEL)
@@ -161,9 +176,12 @@ class _Trainer:
         stage: str,
         start: float,
     ) -> Model:
-        """Run one of the two fits. It has half of the time, and of the progress from `start`."""
+        """Run the backtest's fit or the refit, with half of the time limit.
 
-        def report(update: ProgressUpdate) -> object:
+        Its progress is reported under the name `stage`, as the fractions `start` to `start + 0.5`.
+        """
+
+        def report_progress(update: ProgressUpdate) -> object:
             overall = replace(update, stage=stage, fraction=start + update.fraction / 2)
             return self.listener(overall) if self.listener else None
 
@@ -171,7 +189,7 @@ class _Trainer:
         params = self.params.model_copy(update=settings | {"time_limit": time_limit})
         backend = ExamplesBackend(examples, validation, self.n_threads)
         options = TrainOptions(params=params)
-        return train(backend, options, limits=self.limits, listener=report)
+        return train(backend, options, limits=self.limits, listener=report_progress)
 
 
 def _check_request(backend: Backend, options: TrainOptions, extras: Extras) -> Table:
@@ -206,7 +224,7 @@ def _report(
     data: Dataset,
     options: TrainOptions,
 ) -> Report:
-    """Return the refit's report, made to speak of the user's table, options and backtest."""
+    """Return the refit's report, with the user's table and options and the backtest's metrics."""
     digest = data_sha256(data, ThreadPool(1))
     timed_out = [notice for notice in refit.warnings if notice.code == "time_limit"]
     return replace(
@@ -224,12 +242,12 @@ def _report(
 
 def _worse_than_naive(metrics: dict[str, Any]) -> list[Notice]:
     """Warn if the backtest's `metrics` are worse than those of the seasonal naive forecast."""
-    ours = metrics["mase"]
+    model_mase = metrics["mase"]
     naive = metrics["baseline"]["mase"]
-    if ours is None or ours <= naive:
+    if model_mase is None or model_mase <= naive:
         return []
     message = (
         f"In the backtest, repeating the last season did better: its MASE was {naive:.3g}, and "
-        f"the model's {ours:.3g}. Check season, or add history or related series."
+        f"the model's {model_mase:.3g}. Check season, or add history or related series."
     )
     return [Notice("worse_than_naive", None, message)]

@@ -45,16 +45,17 @@ def build_model(
     """Return the model of a fitted forest, with all that predictions and explanations need."""
     schema = replace(problem.data.schema, target=problem.objective.target)
     forest = _with_node_weights(problem, fitted.forest)
+    # Some objectives learn from the final scores, as Cox's does its baseline hazard.
     objective = fitted.train.finished(problem.objective)
     table = problem.backend.summary()
     held_out = _sample_of(fitted.held_out)
 
     intervals: Intervals | None = None
-    plotted = None
+    examples_to_plot = None
     if held_out and objective.has_intervals:
         never_negative = table.label_range[0] >= 0
         intervals = fit_intervals(held_out.rows, objective, held_out.raw, never_negative)
-        plotted = held_out_examples(held_out.rows, objective.response(held_out.raw))
+        examples_to_plot = held_out_examples(held_out.rows, objective.response(held_out.raw))
 
     report = Report(
         mode=options.params.mode,
@@ -71,8 +72,9 @@ def build_model(
         warnings=training_warnings(problem, table, hit_time_limit),
         history=_history(problem, fitted.history),
         trace=trace_rounds(problem, forest) if options.trace else None,
-        held_out=plotted,
+        held_out=examples_to_plot,
     )
+    # Explanations compare a row with these sample rows, which are stored without their texts.
     background = forest.features.without_texts(table.background.encoded)
     profile = _profile(problem, table, forest, objective, held_out)
     return Model(schema, forest, objective, report, intervals, background, profile)
@@ -85,20 +87,22 @@ def _sample_of(held_out: ScoredRows | None) -> _HeldOut | None:
 def _with_node_weights(problem: TrainingProblem, forest: Forest) -> Forest:
     """Return a forest with the weight of the training rows that reach each node.
 
-    SHAP values need those. They are left out where the nodes' own counts say the same.
+    SHAP values need those weights. If every tree was grown on all rows, unweighted, the row counts
+    that the nodes hold already are those weights, and the forest is returned as it is.
     """
     params = problem.params
     backend = problem.backend
-    # Trees are grown on the out-of-fold inputs of texts, so their counts are of other leaves.
-    reads_text = any(transform.reads_text for transform in forest.features.transforms)
+    # A text's inputs are computed out of fold for training, but not for prediction. So a row may
+    # now reach another leaf than the one that counted it.
+    reads_text = bool(forest.features.text_columns)
     trees_saw_all_rows = params.mode == "plain" and params.subsample in (None, 1)
     if trees_saw_all_rows and not reads_text and problem.data.schema.weight is None:
         return forest
 
-    def add_up(data: Dataset, weight: Ints) -> Ints:
+    def weights_of_leaves(data: Dataset, weight: Ints) -> Ints:
         return leaf_weights(forest, data.encoded, weight, backend.pool.size)
 
-    weights = node_weights(forest, backend.leaf_weights(add_up), backend.n_rows)
+    weights = node_weights(forest, backend.leaf_weights(weights_of_leaves), backend.n_rows)
     return replace(forest, weights=weights)
 
 
@@ -127,10 +131,10 @@ def _profile(
 
 
 def _chosen(problem: TrainingProblem, fitted: FittedForest) -> Chosen:
-    """Return the settings of the loss and of the trees that the user left out, as they were set."""
-    of_loss = {"loss": problem.objective.loss, **problem.objective.params}
+    """Return the values that training chose for the params that the user left out."""
+    loss_params = {"loss": problem.objective.loss, **problem.objective.params}
     left_out = [name for name, value in problem.params if value is None]
-    chosen = cast(Chosen, {name: of_loss[name] for name in left_out if name in of_loss})
+    chosen = cast(Chosen, {name: loss_params[name] for name in left_out if name in loss_params})
     chosen.update(fitted.chosen)
     if problem.params.mode == "auto":
         names = [column.name for column in problem.data.schema.columns]
@@ -139,7 +143,11 @@ def _chosen(problem: TrainingProblem, fitted: FittedForest) -> Chosen:
 
 
 def _metrics(fitted: FittedForest, objective: Objective, sample: _HeldOut | None) -> Metrics:
-    """Measure the training rows and the held-out rows. Tables are made of a `sample` of those."""
+    """Return the metrics of the training rows and of the held-out rows.
+
+    The metrics cover all rows. The tables beside them, such as a calibration table, are computed
+    from a `sample` of the held-out rows.
+    """
     train = cast(Figures, fitted.train.metrics(objective))
     if not (fitted.held_out and sample):
         return Metrics(train=train, validation=None)
@@ -154,7 +162,7 @@ def _metrics(fitted: FittedForest, objective: Objective, sample: _HeldOut | None
 
 
 def _history(problem: TrainingProblem, losses: Losses) -> History:
-    """Return the losses of each round as the values of their metrics."""
+    """Return each round's losses as metrics. Where greater is better, that is 1 less the loss."""
     greater_is_better = problem.greater_is_better
     train: list[Number] = [as_reported(loss, greater_is_better.train) for loss in losses.train]
     validation: list[Number] = [

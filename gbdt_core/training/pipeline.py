@@ -1,4 +1,8 @@
-"""The training pipeline: read the table, fit a forest in one of two modes, and make it a model."""
+"""The training pipeline: read the table, fit a forest, and make it a model.
+
+Plain mode boosts with the params that were given. Automatic mode tries several sets of params on
+held-out rows, and blends the best.
+"""
 
 from typing import Any
 
@@ -48,9 +52,10 @@ def train(
 def _fit_forest(
     problem: TrainingProblem, chosen_before: Chosen | None, progress: Progress
 ) -> FittedForest:
+    """Fit in the mode that was asked for. `chosen_before` is what an earlier search chose."""
     if problem.params.mode == "plain":
         return fit_plain(problem, progress)
-    if problem.backend.name != "dense":
+    if problem.backend.name != "dense":  # the full search needs a dense table on one machine
         return fit_auto_on_sample(problem, progress)
     if chosen_before:
         return fit_as_before(problem, chosen_before, progress)
@@ -60,7 +65,8 @@ def _fit_forest(
 def warm_up(is_thorough: bool = True) -> None:
     """Compile the training kernels, or load them from the cache, by training on a tiny table.
 
-    Unless `is_thorough`, those are only the ones that every training needs.
+    If `is_thorough` is false, only a regression is trained, whose kernels every training needs.
+    Otherwise the other tasks and automatic mode are trained too.
     """
     x = np.arange(40.0)
     table = as_table({"x": x, "z": x % 7, "y": x % 3, "two": x % 2, "three": list("abc" * 14)[:40]})

@@ -29,9 +29,14 @@ class Member(NamedTuple):
 def final_params(
     problem: TrainingProblem, plan: ValidationPlan, blend: Blend, is_at_final_rate: bool
 ) -> list[BoostingParams]:
-    """Return each member's params for the refit. All rows bear more rounds than a fold's do."""
+    """Return each member's params for the refit.
+
+    More rows can be boosted for longer before they are overfitted. So the rounds that were best on
+    the folds grow with the square root of the ratio of all rows to a fold's training rows. If the
+    trials are not `is_at_final_rate`, they are pilots, and their learning rate is lowered first.
+    """
     rows_per_fold = np.mean([len(fold.train) for fold in plan.folds])
-    growth = np.sqrt(len(problem.data) / rows_per_fold)
+    rounds_factor = np.sqrt(len(problem.data) / rows_per_fold)
     rounds_per_member = MAX_ROUNDS * MAX_MEMBERS // len(blend.trials)
     final = []
     for trial in blend.trials:
@@ -39,8 +44,9 @@ def final_params(
             params = replace(trial.params, n_estimators=trial.n_rounds)
         else:
             params = slowed_down(problem, trial)
+        # The rounds are capped by the size of the whole model, and by what the trial was allowed.
         most_rounds = min(rounds_per_member, 3 * trial.params.n_estimators)
-        n_rounds = min(round(params.n_estimators * growth), most_rounds)
+        n_rounds = min(round(params.n_estimators * rounds_factor), most_rounds)
         final.append(replace(params, n_estimators=n_rounds))
     return final
 
@@ -56,7 +62,7 @@ def refit(
     """Boost each member on all training rows with its `params`, and return their forests.
 
     If a validation table was given, the trials were already fitted on all training rows, so their
-    forests are kept. If the refit runs out of time or stalls, one fold's forests take its place.
+    forests are kept. If the refit runs out of time or underfits, one fold's forests are kept.
     """
     progress.begin("refitting", until=1)
     trials = blend.trials
@@ -72,30 +78,35 @@ def refit(
     if not all(each.history.is_over for each in refits):
         return _members_of(trials, fold=0)
 
-    fold = _best_full_fold(plan, trials[0])
-    if any(_has_stalled(each, trial, fold) for each, trial in zip(refits, trials, strict=True)):
+    fold = _best_of_largest_folds(plan, trials[0])
+    if any(_underfits(each, trial, fold) for each, trial in zip(refits, trials, strict=True)):
         return _members_of(trials, fold)
     return _members_of(refits, fold=0)
 
 
 def _members_of(trials: Sequence[Trial], fold: int) -> list[Member]:
+    """Take each trial's forest of one fold. A trial on all training rows has only fold 0."""
     return [Member(trial.candidate, trial.runs[fold].forest(trial.n_rounds)) for trial in trials]
 
 
-def _best_full_fold(plan: ValidationPlan, trial: Trial) -> int:
-    """Return the fold with the least loss, among those that use the most rows."""
+def _best_of_largest_folds(plan: ValidationPlan, trial: Trial) -> int:
+    """Return the fold with the least loss, among those that use the most rows.
+
+    Folds differ in size if they follow time, since each leaves out the rows after its period.
+    """
     sizes = [len(fold.train) + len(fold.held_out) for fold in plan.folds]
-    fullest = [k for k, size in enumerate(sizes) if size == max(sizes)]
-    return min(fullest, key=trial.worse_loss)
+    largest = [k for k, size in enumerate(sizes) if size == max(sizes)]
+    return min(largest, key=trial.worse_loss)
 
 
-def _has_stalled(refitted: Trial, trial: Trial, fold: int) -> bool:
-    """Say whether a refit suits its own rows clearly worse than a fold's forest suits them.
+def _underfits(refitted: Trial, trial: Trial, fold: int) -> bool:
+    """Say whether a refit's training loss is clearly above the loss of a fold's forest.
 
     That happens where all rows together are so evenly balanced that no first split gains, as in a
     designed experiment, while the rows of a fold are not.
     """
     expected_loss = trial.worse_loss(fold)
     improvement = trial.history.train[0] - expected_loss
+    # The margin is 5% of what boosting gained on the fold, or of the loss if that is greater.
     tolerance = max(improvement, abs(expected_loss)) / 20
     return refitted.history.train[-1] - expected_loss > tolerance

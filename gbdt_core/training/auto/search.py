@@ -1,4 +1,8 @@
-"""Try the candidates on held-out rows, to learn how good each is and how many rounds it needs."""
+"""Try the candidates on held-out rows, to learn how good each is and how many rounds it needs.
+
+A *candidate* is a set of params, and its *trial* holds its boosting runs, one for each fold. A
+*pilot* is a short trial at a high learning rate, from which the final rate is worked out.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,26 +33,33 @@ def search(
     fitters: Sequence[Fitter],
     progress: Progress,
 ) -> SearchResult:
-    """Boost the candidates on the folds of `plan`, with the inputs that `fitters` make."""
+    """Boost the candidates on the folds of `plan`, with the inputs that `fitters` make.
+
+    Each of the `fitters` learns some of the trees' inputs from a fold's training rows. The trials
+    that are returned are of all the candidates or, after a second pass, of the best ones only.
+    """
     effort = effort_of(problem.params)
     folds = bin_folds(problem, plan, fitters, candidates)
-    share = _share_of_the_work(problem, plan)
+    search_share = _share_of_the_work(problem, plan)
 
-    # If the learning rate is settled already, one trial of each candidate tells all.
-    if problem.params.learning_rate or not effort.rounds_aimed_at:
-        progress.begin("searching", until=share)
+    # If the user gave a learning rate, or the effort keeps that of the candidates, there is no rate
+    # to choose, and one trial of each candidate is enough.
+    keeps_candidate_rates = effort.rounds_aimed_at == 0
+    if problem.params.learning_rate or keeps_candidate_rates:
+        progress.begin("searching", until=search_share)
         return SearchResult(run_trials(problem, candidates, folds, progress), is_at_final_rate=True)
 
-    # Otherwise a pilot of each shows how much there is to learn. With a validation table there is
-    # no refit, so the forests at the final rate must be grown here.
+    # Otherwise a pilot of each shows how many rounds it needs. With a validation table there is
+    # no refit, so the forests at the final rate must be grown here, in a second pass.
     validates_again = effort.validates_again or problem.backend.has_validation
-    progress.begin("piloting", until=share / 3 if validates_again else share, deadline=share)
+    pilots_share = search_share / 3 if validates_again else search_share
+    progress.begin("piloting", until=pilots_share, deadline=search_share)
     pilots = run_trials(problem, [as_pilot(each) for each in candidates], folds, progress)
     if progress.out_of_time() or not validates_again:
         return SearchResult(pilots, is_at_final_rate=False)
 
-    # Those that are worth blending are tried again, at the rate that the model will keep.
-    progress.begin("searching", until=share)
+    # In the second pass, the candidates that are worth blending are tried at their final rate.
+    progress.begin("searching", until=search_share)
     candidate_of = dict(zip(pilots, candidates, strict=True))
     best_pilots = choose_blend(problem, plan, pilots).trials
     finalists = []
@@ -64,7 +75,7 @@ def search(
 
 
 def _share_of_the_work(problem: TrainingProblem, plan: ValidationPlan) -> float:
-    """Return the search's share of a training. The refit takes about as long as two folds."""
+    """Return the search's share of a training's time, from 0 to 1. A refit counts as two folds."""
     if problem.backend.has_validation:
         return 1
     return len(plan.folds) / (len(plan.folds) + 2)
