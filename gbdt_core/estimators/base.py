@@ -1,4 +1,11 @@
-"""What all estimators share: the keywords of every task, the fitted model, saving and loading."""
+"""What all estimators share: the keywords of every task, the fitted model, saving and loading.
+
+*Keywords* are the arguments of an estimator's constructor, which scikit-learn calls its params.
+Here, *params* are only those of them that set the boosting, and the rest are *options*.
+
+A fitted estimator holds `_whole_model`, which is what training returned, and `_model`, the trees
+within it. The two differ for a forecast, which also keeps the history of its series.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -106,8 +113,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Write the model to a file in `format`, or else in the format that its suffix names.
 
         The default is our own JSON, which `load` and the service read. It holds no training rows
-        unless `with_rows=True` is among the `options`. Those of a SQL export are `dialect` and the
-        like.
+        unless `with_rows=True` is among the `options`. The other `options` are those of the format,
+        such as `dialect` for SQL.
         """
         suffix = Path(path).suffix.lower().removeprefix(".")
         format = format or (suffix if suffix in exchange.WRITERS else "json")
@@ -141,15 +148,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if missing_values is not None:
             cells = np.atleast_1d(missing_values).tolist()
             names = replace(names, missing_values=tuple(map(text_of, cells)))
-        whole = read_model_file(path, format, names)
-        model = tree_model(whole)
+        whole_model = read_model_file(path, format, names)
+        model = tree_model(whole_model)
         cls._check_task(model.schema.target.task)
 
         estimator = cls()
         stored = keywords.keywords_of(model)
         accepted = {name: stored[name] for name in estimator.get_params() if name in stored}
         estimator.set_params(**accepted)
-        estimator._set_fitted_attributes(whole, keywords.columns_of(model), None)
+        estimator._set_fitted_attributes(whole_model, keywords.columns_of(model), None)
         if format != "json":
             warn(model.report.warnings)
         return estimator
@@ -190,22 +197,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise GBDTError("wrong_task", message)
 
     def _extras(self) -> Extras:
-        """Return those of the keywords that options cannot hold."""
+        """Return the keywords that `TrainOptions` cannot hold, such as a custom loss function."""
         return Extras(loss=self.loss if callable(self.loss) else None)
 
     def _train_options(self, **overrides: Any) -> TrainOptions:
         """Return the options of a training that the keywords and the `overrides` stand for."""
-        given = self._plain_keywords()
+        given = self._json_keywords()
         options = {name: given[name] for name in TrainOptions.model_fields if name in given}
         params = {name: given[name] for name in self._params_type.model_fields if name in given}
         try:
-            return TrainOptions(params=self._params_type(**params), **options | overrides)
+            return TrainOptions(params=self._params_type(**params), **(options | overrides))
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."
             raise GBDTError("invalid_option", message) from None
 
-    def _plain_keywords(self) -> dict[str, Any]:
+    def _json_keywords(self) -> dict[str, Any]:
         """Return the keywords that are set, in the types of JSON. The rest are in `_extras`."""
         given = {
             name: value
@@ -233,9 +240,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return available_threads()
         return self.n_jobs if self.n_jobs > 0 else max(1, available_threads() + 1 + self.n_jobs)
 
-    def _set_fitted_attributes(self, whole: AnyModel, names: list[str], y: Array | None) -> None:
+    def _set_fitted_attributes(
+        self, whole_model: AnyModel, names: list[str], y: Array | None
+    ) -> None:
         """Keep a model. `names` are the columns of `X`, and `y` its labels if they are known."""
-        self._set_model(whole, names)
+        self._set_model(whole_model, names)
         model = self._model
         self.n_features_in_ = len(names)
         self.feature_names_in_ = np.array(names, dtype=object)
@@ -261,7 +270,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._whole_model
 
     def _current_model(self) -> Model:
-        """Return the fitted model under those keywords that may change without a new fit."""
+        """Return the fitted model, updated for any keywords that were set after the fit.
+
+        A subclass overrides this if it has a keyword that needs no new fit, such as `threshold`.
+        """
         return self._fitted_model()
 
 

@@ -1,4 +1,4 @@
-"""An objective is a loss for one task: it also reads that task's labels, and words its answers."""
+"""An objective is a loss for one task. It also reads the labels and formats the predictions."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -23,8 +23,9 @@ SumsOf = Callable[[Callable[[Targets], LabelSums]], LabelSums]
 class Objective(Loss):
     """One loss for one task. The fields that a subclass adds are its params, and are stored.
 
-    A task's class reads the labels and makes the evaluator. Every other member here has a default,
-    which most losses keep. `raw` scores are [row, output].
+    A task's class reads the labels and makes the evaluator. Every other method here has a default,
+    which most losses keep. `raw` scores are the sums of the trees [row, output], before the inverse
+    link. An objective is immutable, so the methods that adjust it return a new one.
     """
 
     target: Target
@@ -39,27 +40,31 @@ class Objective(Loss):
     @classmethod
     def param_types(cls) -> dict[str, Any]:
         """Return the type of each field that a subclass adds, by its name."""
-        return {each.name: each.type for each in fields(cls)[1:] if not each.kw_only}
+        after_target = fields(cls)[1:]
+        return {param.name: param.type for param in after_target if not param.kw_only}
 
     def describe(self) -> dict[str, Any]:
-        """Return what a model's document says of its objective."""
+        """Return the link, threshold and quantiles, for the description of a model."""
         return {"link": self.link.name, "threshold": None, "quantiles": None}
 
     # Preparing a training
 
     @abstractmethod
     def read_labels(self, column: RawColumn) -> Floats:
-        """Encode the target column of a later table as the training table's was encoded."""
+        """Return another table's labels [row], encoded as those of the training table were."""
 
     def check_targets(self, data: Dataset) -> None:
         """Refuse labels and offsets for which the loss has no meaning."""
 
     def configured(self, params: Params, targets: Targets) -> Self:
-        """Return the objective with all that it takes from a request and its training targets."""
+        """Return the objective with its params set from the request and the training targets."""
         return self
 
     def first_fit_objective(self, params: Params) -> "Objective | None":
-        """Return the objective of a quick fit, if `with_residuals` needs the residuals of one."""
+        """Return the objective of a quick fit that must precede the training, or None.
+
+        That fit's residuals are passed to `with_residuals`. Huber's loss sets its delta so.
+        """
         return None
 
     def with_residuals(self, residuals: Floats, weight: Floats | None) -> Self:
@@ -79,11 +84,14 @@ class Objective(Loss):
         raise GBDTError("invalid_option", "times applies to survival models only. Leave it out.")
 
     def with_label_sums(self, sums_of: SumsOf) -> Self:
-        """Return the objective with the weights that follow from all the training labels."""
+        """Return the objective with weights, such as the classes', computed from all labels."""
         return self
 
     def finished(self, targets: Targets, raw: Floats) -> Self:
-        """Return the objective with what it learns from the training rows' final raw scores."""
+        """Return the objective with what it learns from the training rows' final raw scores.
+
+        Cox's loss, for example, estimates its baseline hazard here.
+        """
         return self
 
     def weighted_targets(self, targets: Targets) -> Targets:
@@ -132,11 +140,15 @@ class Objective(Loss):
         return {"prediction": self.predict(raw)}
 
     def table_fields(self, table: Table, raw: Floats) -> dict[str, Any]:
-        """Return those fields of a JSON answer that depend on other columns of the scored table."""
+        """Return the JSON fields that need the scored table, such as ranks within a query."""
         return {}
 
     def leading_output(self, raw: Floats) -> Ints | int:
-        """Return the output that each row's reasons explain."""
+        """Return the output to explain, for all rows or for each [row].
+
+        The default is the only output, or the middle quantile. With several classes, it is the
+        most likely one.
+        """
         return self.n_outputs // 2
 
     @property
@@ -153,4 +165,4 @@ class AveragedObjective(Objective):
 
     @abstractmethod
     def base_value_from(self, sums_of: SumsOf) -> Floats:
-        """Return the base value [output] of a table of which only sums can be had."""
+        """Return the initial raw score [output], from sums over the partitions of a table."""
