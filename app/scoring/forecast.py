@@ -46,7 +46,8 @@ class ForecastOptions(_Steps):
 
     interval: float | None = Field(None, gt=0, lt=1, description="A coverage, such as 0.9.")
     contributions: Literal["trees", "none"] | None = Field(
-        None, description="Each tree's part. If left out: in JSON answers of a million at most."
+        None,
+        description="Each tree's contribution. By default, JSON has them up to a million values.",
     )
     history: int | None = Field(
         None, ge=1, description="Add each series' last values, so many at most."
@@ -75,10 +76,10 @@ def forecast_response(
         return _with_warnings(table_response(media_type, frames, options.escape, limits), forecast)
 
     n_possible = len(forecast) * forecast.trees.forest.n_trees
-    n_parts = n_contributions(n_possible, options.contributions, forecast.warnings)
-    n_values = _VALUES_A_STEP * len(forecast) + (n_parts or 0)
+    n_sent = n_contributions(n_possible, options.contributions, forecast.warnings)
+    n_values = _VALUES_A_STEP * len(forecast) + (n_sent or 0)
     check_answer_size(n_values, limits)
-    fields = forecast.fields(options.interval, n_parts is not None, threads)
+    fields = forecast.fields(options.interval, n_sent is not None, threads)
     answer = {"model_id": loaded.id, **fields}
     if options.history:
         answer["history"] = forecast.history(options.history)
@@ -87,12 +88,12 @@ def forecast_response(
 
 def _frames(forecast: Forecast, options: ForecastOptions, threads: int) -> Iterator[pl.DataFrame]:
     """Yield the answer as a table in chunks. Without steps, one empty chunk gives the header."""
-    with_parts = options.contributions == "trees"
-    n_parts = forecast.trees.forest.n_trees if with_parts else 0
-    chunk_size = rows_per_chunk(_VALUES_A_STEP + n_parts)
+    with_contributions = options.contributions == "trees"
+    n_tree_columns = forecast.trees.forest.n_trees if with_contributions else 0
+    chunk_size = rows_per_chunk(_VALUES_A_STEP + n_tree_columns)
     for start in range(0, max(len(forecast), 1), chunk_size):
         chunk = forecast.take(np.arange(start, min(start + chunk_size, len(forecast))))
-        fields = chunk.fields(options.interval, with_parts, threads)
+        fields = chunk.fields(options.interval, with_contributions, threads)
         yield plain_frame(chunk.columns(fields))
 
 

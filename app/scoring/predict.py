@@ -30,8 +30,8 @@ from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction
 
-_CONTRIBUTIONS_UNASKED = 1_000_000
-_COST_ON_LOOP = 20_000  # rows times `row_cost`: more would keep other requests waiting
+_MAX_DEFAULT_CONTRIBUTIONS = 1_000_000  # more values than this are sent only on request
+_MAX_COST_ON_EVENT_LOOP = 20_000  # rows times `row_cost`; more would keep other requests waiting
 _Time = Annotated[float | str, Field(union_mode="left_to_right")]  # so that "365" is a number
 
 
@@ -39,7 +39,8 @@ class PredictOptions(AnswerOptions):
     """The options of a prediction."""
 
     contributions: Literal["trees", "none"] | None = Field(
-        None, description="Each tree's part. If left out: in JSON answers of a million at most."
+        None,
+        description="Each tree's contribution. By default, JSON has them up to a million values.",
     )
     n_rounds: int | None = Field(None, ge=0, description="Use only the first rounds.")
     interval: float | None = Field(None, gt=0, lt=1, description="A coverage, such as 0.9.")
@@ -68,7 +69,11 @@ class EvaluateOptions(BaseModel):
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores tables for every route that serves predictions, and has them recorded."""
+    """Scores tables for every route that serves predictions, and has them recorded.
+
+    A `Tally` collects what one request scored. The `recorder` adds it to the model's monitoring
+    once the answer is ready, so a request that fails leaves no record.
+    """
 
     limits: Limits
     threads: int
@@ -80,8 +85,11 @@ class Scorer:
         """Score an upload. Answer with a table of `media_type`, or with JSON if that is None."""
         tally = self.recorder.tally(loaded)
         if media_type:
-            arguments = media_type, self._frames(tally, upload), upload.options.escape, self.limits
-            answer = await upload.run(table_response, *arguments, pool=PREDICTING)
+            frames = self._frames(tally, upload)
+            escape = upload.options.escape
+            answer = await upload.run(
+                table_response, media_type, frames, escape, self.limits, pool=PREDICTING
+            )
         elif not upload.is_small or not is_quick(loaded, upload.table()):
             answer = await upload.run(self._json, tally, upload, pool=PREDICTING)
         else:
@@ -105,12 +113,11 @@ class Scorer:
         forest = model.forest
         n_scores = len(rows.values) * forest.n_outputs
         n_rounds = forest.n_rounds if options.n_rounds is None else options.n_rounds
-        n_parts = n_contributions(
-            n_scores * min(n_rounds, forest.n_rounds), options.contributions, rows.warnings
-        )
-        n_values = n_scores * (1 + len(options.times or ())) + (n_parts or 0)
+        n_possible = n_scores * min(n_rounds, forest.n_rounds)
+        n_sent = n_contributions(n_possible, options.contributions, rows.warnings)
+        n_values = n_scores * (1 + len(options.times or ())) + (n_sent or 0)
         check_answer_size(n_values, limits)
-        result = self._predict(tally, table, rows, options, n_parts is not None)
+        result = self._predict(tally, table, rows, options, n_sent is not None)
         answer = common_fields(loaded, table, rows, result, options.keep, limits)
         answer["base_value"] = model.base_value
         if result.intervals is not None:
@@ -122,16 +129,17 @@ class Scorer:
         return json_response(*self.fields(tally, upload.table(), upload.options))
 
     def _frames(self, tally: Tally, upload: Upload[PredictOptions]) -> Iterator[pl.DataFrame]:
+        """Score an upload a chunk of rows at a time, and yield each chunk's answer as a table."""
         loaded = tally.loaded
         model = loaded.model
         options = upload.options
         budget = text_budget(self.limits)
-        with_parts = options.contributions == "trees"
-        n_parts = model.forest.n_trees if with_parts else 0
-        per_row = max(model.forest.n_outputs, n_parts, len(options.times or ()))
-        for table in upload.chunks(chunk_rows(per_row, loaded, options)):
+        with_contributions = options.contributions == "trees"
+        n_tree_columns = model.forest.n_trees if with_contributions else 0
+        values_per_row = max(model.forest.n_outputs, n_tree_columns, len(options.times or ()))
+        for table in upload.chunks(chunk_rows(values_per_row, loaded, options)):
             rows = model.encode(table, keep_sparse=True)
-            result = self._predict(tally, table, rows, options, with_parts)
+            result = self._predict(tally, table, rows, options, with_contributions)
             yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
 
     def _predict(
@@ -140,11 +148,11 @@ class Scorer:
         table: Table,
         rows: Encoded,
         options: PredictOptions,
-        with_parts: bool,
+        with_contributions: bool,
     ) -> Prediction:
         result = tally.loaded.model.predict(
             rows,
-            contributions=with_parts,
+            contributions=with_contributions,
             n_rounds=options.n_rounds,
             interval=options.interval,
             threshold=options.threshold,
@@ -153,32 +161,37 @@ class Scorer:
         )
         if options.row_id is not None:
             tally.keep(table, options.row_id, result.raw)
-        # The first rounds alone predict otherwise than the profile's model did.
+        # Drift is measured against the whole model's predictions. So if only the first rounds were
+        # used, the rows are counted, but none of their scores.
         tally.count(rows, result.raw if options.n_rounds is None else result.raw[:0])
         return result
 
 
 def _check_table_size(table: Table, model: Model, limits: Limits) -> None:
-    """Refuse a table that is too large to encode whole. One that stays sparse builds no column."""
+    """Refuse a table that is too large to encode. Sparse rows need no room for dense columns."""
     stays_sparse = model.can_score_sparse(table)
     table.check_size(limits, 0 if stays_sparse else len(model.schema.columns))
 
 
 def is_quick(loaded: LoadedModel, table: Table) -> bool:
     """Say whether a small table may be scored on the event loop."""
-    return table.n_rows * loaded.row_cost <= _COST_ON_LOOP and table.n_rows <= 1_000
+    return table.n_rows * loaded.row_cost <= _MAX_COST_ON_EVENT_LOOP and table.n_rows <= 1_000
 
 
-def n_contributions(n_parts: int, asked: str | None, warnings: list[Notice]) -> int | None:
-    """Return `n_parts`, or None if a JSON answer leaves the contributions out."""
-    if asked is None and n_parts > _CONTRIBUTIONS_UNASKED:
+def n_contributions(n_possible: int, asked: str | None, warnings: list[Notice]) -> int | None:
+    """Return how many contributions a JSON answer holds: all `n_possible`, or else None.
+
+    `asked` is the `contributions` option. If it is left out and there are too many, a notice is
+    added to `warnings`.
+    """
+    if asked is None and n_possible > _MAX_DEFAULT_CONTRIBUTIONS:
         message = (
-            f"The trees' contributions are {n_parts:,} values, so they are left out. "
+            f"The trees' contributions are {n_possible:,} values, so they are left out. "
             "Ask with contributions=trees, or silence this with contributions=none."
         )
         warnings.append(Notice("contributions_left_out", None, message))
         return None
-    return None if asked == "none" else n_parts
+    return None if asked == "none" else n_possible
 
 
 def evaluation(

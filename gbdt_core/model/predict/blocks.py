@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
-from gbdt_core.compute.matrix import gather
+from gbdt_core.compute.matrix import FlatMatrix, gather
 from gbdt_core.model.forest import Forest
 from gbdt_core.tree.bins import MAX_EDGES, find_bins, pad_edges
 
@@ -145,21 +145,21 @@ def allocate_buffers(plan: BlockPlan, n_outputs: int) -> tuple[Floats, Bytes]:
 @kernel
 def predict_blocks(
     plan: BlockPlan,
-    cells: Floats,
-    row_step: int,
-    column_step: int,
+    matrix: FlatMatrix,
     n_trees: int,
-    floats: Floats,
-    block: Bytes,
+    buffers: tuple[Floats, Bytes],
     raw: Floats,
-    parts: Floats,
+    contributions: Floats,
     leaves: NDArray[np.int32],
 ) -> None:
     """Write the sum of the first `n_trees` trees to `raw` [row, output].
 
-    `cells` and its two steps are a `FlatMatrix` [row, input]. Unless they are empty, `parts`
-    [row, output, round] gets each tree's value, and `leaves` [row, tree] each row's leaf node.
+    `matrix` is [row, input], and `buffers` come from `allocate_buffers`. Unless they are empty,
+    `contributions` [row, output, round] gets each tree's value, and `leaves` [row, tree] each row's
+    leaf node.
     """
+    cells, row_step, column_step = matrix
+    floats, block = buffers
     n_rows, n_outputs = raw.shape
     for first in range(0, n_rows, block.shape[1]):
         size = min(block.shape[1], n_rows - first)
@@ -176,8 +176,8 @@ def predict_blocks(
                 values, nodes = plan.leaf_values[first_leaf:], plan.leaf_nodes[first_leaf:]
                 for i in range(size):
                     sums[i] += values[leaf_of[i]]
-                for i in range(size if len(parts) else 0):
-                    parts[first + i, output, tree // n_outputs] = values[leaf_of[i]]
+                for i in range(size if len(contributions) else 0):
+                    contributions[first + i, output, tree // n_outputs] = values[leaf_of[i]]
                 for i in range(size if len(leaves) else 0):
                     leaves[first + i, tree] = nodes[leaf_of[i]]
             for i in range(size):

@@ -1,4 +1,9 @@
-"""Choose between the two kernels, allocate the answer, and share the rows among threads."""
+"""Score rows with a forest: choose a kernel, allocate the answer, and share rows among threads.
+
+`walk.py` takes one row at a time down each tree, which is quickest for a few rows. `blocks.py`
+applies each split to many rows at once. *Columns* are those of the encoded table, and *inputs* are
+what the trees split on, which `Features` computes from the columns.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,8 +31,8 @@ from gbdt_core.model.predict.walk import TREES_AT_ONCE, plan_walk, walk
 MIN_BLOCK_ROWS = 32
 _ROWS_PER_THREAD = 4096
 _CHUNK_CELLS = 1 << 16  # inputs are computed this many at a time, so that they stay in the cache
-# A kernel fills an answer only if it is not empty. None would need a second compiled version.
-_NO_PARTS = np.empty((0, 0, 0))
+# These stand for a result that is not wanted. With None, Numba would compile each kernel again.
+_NO_CONTRIBUTIONS = np.empty((0, 0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
 
@@ -39,10 +44,11 @@ class Predictor:
             forest = forest.without_unused_inputs()
         self._forest = forest
         rows_that_fit = _CHUNK_CELLS // (len(forest.features) + 1)
-        self._chunk_rows = (1 + rows_that_fit // 1024) * 1024  # whole blocks
+        self._chunk_rows = (1 + rows_that_fit // 1024) * 1024  # a multiple of the largest block
         self._walk_plan = plan_walk(forest)
         self._n_outputs, self._n_rounds = forest.n_outputs, forest.n_rounds
-        self._can_use_blocks = bool((np.diff(forest.tree_starts) < 2 * blocks.MAX_LEAVES).all())
+        nodes_per_tree = np.diff(forest.tree_starts)  # a tree of n leaves has 2n - 1 nodes
+        self._can_use_blocks = bool((nodes_per_tree < 2 * blocks.MAX_LEAVES).all())
 
     @cached_property
     def _block_plan(self) -> blocks.BlockPlan:
@@ -54,10 +60,12 @@ class Predictor:
         forest = self._forest.without_unused_inputs()
         inputs = forest.features.transforms
         if not all(each.is_identity for each in inputs):
-            return np.arange(1 + max(max(each.sources) for each in inputs)), self
-        narrow = Features(Identity(k, each.n_levels) for k, each in enumerate(inputs))
+            # Derived inputs refer to columns by position, so only the last columns can be dropped.
+            last_used = max(max(each.sources) for each in inputs)
+            return np.arange(last_used + 1), self
+        renumbered = Features(Identity(k, each.n_levels) for k, each in enumerate(inputs))
         used = np.array([each.sources[0] for each in inputs], np.int64)
-        return used, Predictor(replace(forest, features=narrow))
+        return used, Predictor(replace(forest, features=renumbered))
 
     def score(
         self,
@@ -67,60 +75,65 @@ class Predictor:
         n_threads: int = 1,
         offset: Floats | None = None,
     ) -> tuple[Floats, Floats | None]:
-        """Return raw scores [row, output] and, if asked, the trees' parts [row, output, round].
+        """Return raw scores [row, output] and each tree's contribution [row, output, round].
 
-        `offset` is [row], or [row, output].
+        The contributions are None unless they are asked for. Only the first `n_rounds` are used, if
+        that is given. `offset` [row] or [row, output] is added to the raw scores.
         """
         n_rounds = self._n_rounds if n_rounds is None else min(n_rounds, self._n_rounds)
-        parts = _NO_PARTS
+        by_tree = _NO_CONTRIBUTIONS
         if contributions:
-            parts = np.empty((len(rows.values), self._n_outputs, n_rounds))
-        raw = self._run(rows, n_rounds * self._n_outputs, parts, _NO_LEAVES, n_threads)
+            by_tree = np.empty((len(rows.values), self._n_outputs, n_rounds))
+        raw = self._run(rows, n_rounds * self._n_outputs, by_tree, _NO_LEAVES, n_threads)
         raw += self._forest.base
         if offset is not None:
             raw += offset[:, None] if offset.ndim == 1 else offset
-        return raw, parts if contributions else None
+        return raw, by_tree if contributions else None
 
     def leaves(self, rows: Encoded) -> NDArray[np.int32]:
         """Return the leaf [row, tree] that each row ends in, counted from its tree's root."""
         leaves = np.empty((len(rows.values), self._forest.n_trees), np.int32)
-        self._run(rows, self._forest.n_trees, _NO_PARTS, leaves, n_threads=1)
+        self._run(rows, self._forest.n_trees, _NO_CONTRIBUTIONS, leaves, n_threads=1)
         return leaves
 
     def _run(
         self,
         rows: Encoded,
         n_trees: int,
-        parts: Floats,
+        contributions: Floats,
         leaves: NDArray[np.int32],
         n_threads: int,
     ) -> Floats:
-        """Return the sums [row, output] of the first trees, and fill `parts` and `leaves`."""
+        """Return the sums [row, output] of the first `n_trees` trees, without the base value.
+
+        `contributions` [row, output, round] and `leaves` [row, tree] are filled, unless empty.
+        """
         values: Floats | SparseRows = rows.values
         n_rows = len(values)
         raw = np.zeros((n_rows, self._n_outputs))
         if isinstance(values, SparseRows):
-            used, narrow = self._on_used_columns
+            used, narrow_predictor = self._on_used_columns
             for chunk, dense in values.columns(used).chunks():
-                answers = parts[chunk], leaves[chunk]
-                raw[chunk] = narrow._run(Encoded(dense), n_trees, *answers, n_threads)
+                raw[chunk] = narrow_predictor._run(
+                    Encoded(dense), n_trees, contributions[chunk], leaves[chunk], n_threads
+                )
             return raw
 
         features = self._forest.features
-        if n_rows < MIN_BLOCK_ROWS:  # for one row, microseconds count
+        if n_rows < MIN_BLOCK_ROWS:  # setting up blocks and threads would cost more than it saves
             inputs = features.flatten(values) if features.is_identity else self._inputs(rows)
-            self._walk(inputs, n_trees, raw, parts, leaves)
+            self._walk(inputs, n_trees, raw, contributions, leaves)
             return raw
 
         score = self._predict_blocks if self._can_use_blocks else self._walk
         inputs_between = self._inputs_in_chunks(rows)
-        step = n_rows if features.is_identity else self._chunk_rows
+        rows_per_chunk = n_rows if features.is_identity else self._chunk_rows
 
         def score_rows(start: int, stop: int) -> None:
-            for first in range(start, stop, step):
-                chunk = slice(first, min(first + step, stop))
+            for first in range(start, stop, rows_per_chunk):
+                chunk = slice(first, min(first + rows_per_chunk, stop))
                 inputs = inputs_between(chunk.start, chunk.stop)
-                score(inputs, n_trees, raw[chunk], parts[chunk], leaves[chunk])
+                score(inputs, n_trees, raw[chunk], contributions[chunk], leaves[chunk])
 
         run_in_chunks(score_rows, n_rows, n_threads, _ROWS_PER_THREAD)
         return raw
@@ -137,13 +150,15 @@ class Predictor:
         transform = features.transform_in_chunks(rows)
         return lambda start, stop: flatten(transform(start, stop))
 
-    def _walk(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
+    def _walk(self, inputs: FlatMatrix, n_trees: int, *arrays_to_fill: NDArray[Any]) -> None:
         scratch = np.zeros(TREES_AT_ONCE + 1 + len(self._walk_plan.n_levels))
-        walk(*self._walk_plan, *inputs, n_trees, scratch, *answers)
+        walk(self._walk_plan, inputs, n_trees, scratch, *arrays_to_fill)
 
-    def _predict_blocks(self, inputs: FlatMatrix, n_trees: int, *answers: NDArray[Any]) -> None:
+    def _predict_blocks(
+        self, inputs: FlatMatrix, n_trees: int, *arrays_to_fill: NDArray[Any]
+    ) -> None:
         buffers = blocks.allocate_buffers(self._block_plan, self._n_outputs)
-        blocks.predict_blocks(self._block_plan, *inputs, n_trees, *buffers, *answers)
+        blocks.predict_blocks(self._block_plan, inputs, n_trees, buffers, *arrays_to_fill)
 
 
 def warm_up() -> None:

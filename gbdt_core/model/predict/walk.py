@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gbdt_core.compute.arrays import Bytes, Floats, Ints, Records
 from gbdt_core.compute.jit import kernel
+from gbdt_core.compute.matrix import FlatMatrix
 from gbdt_core.model.forest import Forest
 
 # The walk's nodes are small, so that a large forest stays in the cache. `children` holds the left
@@ -16,7 +17,7 @@ TREES_AT_ONCE = 16  # walking several trees together hides the wait for each nod
 
 
 class WalkPlan(NamedTuple):
-    """A forest in the form that `walk` reads, as its first arguments."""
+    """A forest in the form that `walk` reads."""
 
     n_levels: Ints  # [input]; -1 for a number
     nodes: Records  # a category split has `~input`, and its set's first byte as the threshold
@@ -50,27 +51,22 @@ def plan_walk(forest: Forest) -> WalkPlan:
 
 @kernel
 def walk(
-    n_levels: Ints,
-    nodes: Records,
-    values: Floats,
-    roots: Ints,
-    category_bits: Bytes,
-    cells: Floats,
-    row_step: int,
-    column_step: int,
+    plan: WalkPlan,
+    matrix: FlatMatrix,
     n_trees: int,
     scratch: Floats,
     raw: Floats,
-    parts: Floats,
+    contributions: Floats,
     leaves: NDArray[np.int32],
 ) -> None:
     """Add the first `n_trees` trees to `raw` [row, output].
 
-    `cells` and its two steps are a `FlatMatrix` [row, input]. `scratch` has room for
-    `TREES_AT_ONCE` node positions, a row's inputs and one more number. Unless they are empty,
-    `parts` [row, output, round] gets each tree's value, and `leaves` [row, tree] the node
-    that each row ends in.
+    `matrix` is [row, input]. `scratch` has room for `TREES_AT_ONCE` node positions, a row's inputs
+    and one more number. Unless they are empty, `contributions` [row, output, round] gets each
+    tree's value, and `leaves` [row, tree] the node that each row ends in.
     """
+    n_levels, nodes, values, roots, category_bits = plan
+    cells, row_step, column_step = matrix
     positions = scratch[:TREES_AT_ONCE].view(np.uint64)
     inputs = scratch[TREES_AT_ONCE:]
     n_outputs = raw.shape[1]
@@ -86,8 +82,8 @@ def walk(
             _descend(nodes, category_bits, inputs, group)
             for t in range(len(group)):
                 raw[row, output] += values[group[t]]
-                if len(parts):
-                    parts[row, output, n_round] = values[group[t]]
+                if len(contributions):
+                    contributions[row, output, n_round] = values[group[t]]
                 if len(leaves):
                     leaves[row, first + t] = np.int64(group[t]) - roots[first + t]
                 output += 1
