@@ -230,12 +230,12 @@ def test_words_threshold_comparison_aliases_drift_and_retraining(visit, client, 
     assert (child["parent"], child["n_rows"]) == (copy["id"], 200)
 
 
-def test_a_blend_is_shown_by_its_parts(visit, train, mixed):
+def test_a_blend_is_shown_by_its_members(visit, train, mixed):
     model = train(data=mixed, target="count", columns=["x", "kind"])
-    page, parts = visit(f"models/{model['id']}"), model["chosen"]["blend"]
-    rates = section(page, "The parts of the blend").get_by_role("row", name="learning_rate")
-    expect(rates.locator("td")).to_have_text([str(part["learning_rate"]) for part in parts])
-    expect(section(page, "Loss by round")).to_contain_text(f"part 1 of {len(parts)}")
+    page, members = visit(f"models/{model['id']}"), model["chosen"]["blend"]
+    rates = section(page, "The members of the blend").get_by_role("row", name="learning_rate")
+    expect(rates.locator("td")).to_have_text([str(member["learning_rate"]) for member in members])
+    expect(section(page, "Loss by round")).to_contain_text(f"member 1 of {len(members)}")
 
 
 def test_a_scored_file_downloads_at_the_first_click_and_its_warnings_are_counted(

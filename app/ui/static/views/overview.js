@@ -75,13 +75,13 @@ function losses({ chosen }, { metric: name, train, validation }) {
   if (!train?.length) return null;
   const series = [line("Training rows", byRound(train), "grey")];
   if (validation) series.push(line("Held-out rows", byRound(validation), "blue"));
-  const parts = chosen?.blend ?? [];
+  const members = chosen?.blend ?? [];
   const whose =
-    parts.length > 1
-      ? `part 1 of ${parts.length}, which has ${percent(parts[0].weight)} of the blend,`
+    members.length > 1
+      ? `member 1 of ${members.length}, which has ${percent(members[0].weight)} of the blend,`
       : "the model";
   const note =
-    parts.length > 0 &&
+    members.length > 0 &&
     `This is ${whose} as it was validated. It was then fitted again on all rows.`;
   const axes = { x: "Round", y: metric(name), xAxis: wholeNumbers };
   return card("Loss by round", note, plot("Loss by round", series, axes));
@@ -94,26 +94,28 @@ const text = (value) =>
       ? JSON.stringify(value)
       : String(value);
 
-/** A blend has no one learning rate or depth, so those are given for each of its parts. */
+/** A blend has no one learning rate or depth, so those are given for each of its members. */
 function settings({ params, chosen }) {
   const { blend = [], derived: _, ...whole } = chosen ?? {};
-  const ofParts = Object.keys(blend[0] ?? {}).filter((key) => blend.some((part) => part[key]));
+  const isSet = (key) => blend.some((member) => member[key]);
+  const ofMembers = Object.keys(blend[0] ?? {}).filter(isSet);
   const rows = (entries, origin) =>
     entries
       .filter(([, value]) => value !== null)
       .map(([key, value]) => [key, wraps(text(value)), origin]);
   const shared = Object.entries(whole).filter(([key]) => !Object.hasOwn(blend[0] ?? {}, key));
   const all = [...rows(Object.entries(params ?? {}), "given"), ...rows(shared, "chosen")];
-  const byPart = ofParts.map((key) => [key, ...blend.map((part) => text(part[key] ?? "–"))]);
-  const head = ["Setting", ...blend.map((_, i) => `Part ${i + 1}`)];
+  const valuesOf = (key) => blend.map((member) => text(member[key] ?? "–"));
+  const byMember = ofMembers.map((key) => [key, ...valuesOf(key)]);
+  const head = ["Setting", ...blend.map((_, i) => `Member ${i + 1}`)];
   return [
     all.length > 0 &&
       card("Settings", null, h("div.short", table(["Setting", "Value", "Origin"], all))),
     blend.length > 0 &&
       card(
-        "The parts of the blend",
+        "The members of the blend",
         "The model is their weighted sum.",
-        h("div.short", numberTable(head, byPart)),
+        h("div.short", numberTable(head, byMember)),
       ),
   ];
 }
