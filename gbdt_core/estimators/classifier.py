@@ -76,8 +76,10 @@ class GBDTClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc]
             return "binary"
         return "binary" if len(_distinct(y)) <= 2 else "multiclass"
 
-    def _set_fitted_attributes(self, whole: AnyModel, names: list[str], y: Array | None) -> None:
-        super()._set_fitted_attributes(whole, names, y)
+    def _set_fitted_attributes(
+        self, whole_model: AnyModel, names: list[str], y: Array | None
+    ) -> None:
+        super()._set_fitted_attributes(whole_model, names, y)
         if self._model.schema.target.parts:
             self._set_classes_of_several_targets(y)
         else:
