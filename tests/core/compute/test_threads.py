@@ -86,3 +86,20 @@ def test_a_forked_child_gets_threads_of_its_own():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_pool_offers_one_thread_for_a_while_after_one_had_to_wait(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("gbdt_core.compute.threads.perf_counter", lambda: clock[0])
+
+    def wait_for_a_core(thread):
+        if thread == 1:
+            clock[0] += 0.1
+
+    with ThreadPool(2) as pool:
+        pool.run(lambda _: None, 2)
+        assert pool.n_useful == 2
+        pool.run(wait_for_a_core, 2)
+        assert pool.n_useful == 1
+        clock[0] += 10
+        assert pool.n_useful == 2
