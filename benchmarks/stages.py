@@ -21,6 +21,7 @@ from gbdt_core.objectives.regression import SquaredError
 from gbdt_core.params import BoostingParams
 from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
+from gbdt_core.tree.grid import Grid
 from gbdt_core.tree.histogram import build_histogram
 from gbdt_core.tree.nodes import NODE, start_node
 from gbdt_core.tree.params import GradientSums, TreeParams, as_pairs, quantise
@@ -51,8 +52,10 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
     tree_params.start_tree(GradientSums(np.abs(y).sum(), n_rows, (y**2).sum()))
     pairs = as_pairs(loss.gradients_at(Targets(y), np.zeros((1, n_rows)))[0][0])
     quantise(pairs, tree_params.array[0])
-    layout = data.rows.layout(0, n_columns, pool)
-    histogram = np.empty((data.rows.n_bins, 2), int)
+    layout = data.rows.layout(data.rows.features, 0, pool)
+    n_bins = int(data.rows.features["n_bins"].sum())
+    histogram = np.empty((n_bins, 2), np.int64)
+    grid = Grid.empty(0, 0)
     rows = np.arange(n_rows, dtype=np.uint32)
     out = np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
@@ -63,8 +66,12 @@ def stages(n_rows: int = 200_000, n_columns: int = 28) -> None:
 
     work: dict[str, tuple[Callable[[], object], int, str]] = {
         "Bin": (lambda: data.bins.apply(x, pool), x.size, "cell"),
-        "Histogram": (lambda: build_histogram(layout, pairs, rows, histogram), x.size, "cell"),
-        "Split": (search, _SEARCHES * data.rows.n_bins, "bin"),
+        "Histogram": (
+            lambda: build_histogram(layout, grid, pairs, rows, histogram),
+            x.size,
+            "cell",
+        ),
+        "Split": (search, _SEARCHES * n_bins, "bin"),
         "Partition": (
             lambda: partition(root, data.rows.columns.dense[root["feature"]], rows, out),
             n_rows,

@@ -109,6 +109,7 @@ PARAMS = {
     "subsample": _EVERYWHERE,
     "colsample": _EVERYWHERE,
     "max_bins": _EVERYWHERE,
+    "split_search": _EVERYWHERE,
     "init": _EVERYWHERE,
     "early_stopping_rounds": _EVERYWHERE,
     "random_state": _EVERYWHERE,

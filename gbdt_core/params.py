@@ -13,6 +13,8 @@ Direction = Annotated[
     Literal[-1, 1], BeforeValidator(lambda given: int(given) if isinstance(given, str) else given)
 ]
 
+SplitSearch = Literal["screened", "exact"]
+
 MAX_LEAVES = 32_768  # a tree's nodes are numbered in 16 bits while it grows
 
 
@@ -39,6 +41,11 @@ class Params(BaseModel):
     subsample: Share | None = Field(None, description="Share of the rows that each tree sees.")
     colsample: Share | None = Field(None, description="Share of the inputs that each split sees.")
     max_bins: int | None = Field(None, ge=2, le=255, description="Most bins for a number column.")
+    split_search: SplitSearch | None = Field(
+        None,
+        description="`screened` compares the columns on a coarse grid, which is faster. `exact` "
+        "compares them at every bin.",
+    )
     init: Literal["mean", "zero"] | None = Field(
         None, description="Start from the best constant for the loss (`mean`), or from zero."
     )
@@ -132,8 +139,9 @@ class BoostingParams:
     init: Literal["mean", "zero"] = "mean"
     early_stopping_rounds: int | None = None
     random_state: int = 0
-    # Only the estimators that stand in for other libraries' set these.
+    split_search: SplitSearch = "exact"
     colsample_per_tree: float = 1.0  # `colsample` then draws from these features
+    # Only the estimators that stand in for other libraries' set these.
     by_depth: bool = False  # the shallowest leaves are split first
     max_step: float | None = None  # caps a leaf's Newton step, in place of the objective's cap
     # Only automatic mode sets the rest.

@@ -69,6 +69,7 @@ class Booster:
         own: Any = self.estimator
         own._params_type, own._absent = _PeerParams, settings.absent
         own.__dict__.update(_in_relative_weights(settings, rows.weight))
+        own.split_search = "exact"  # as both libraries search
         own.spelling = "exact"  # as both libraries take levels
         has_start = settings.start is not None and rows.offset is None
         if settings.start is not None or rows.offset is not None:

@@ -10,9 +10,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
-RowNumbers: TypeAlias = NDArray[
-    np.uint32
-]  # unsigned, so Numba checks for no negative index
+RowNumbers: TypeAlias = NDArray[np.uint32]  # unsigned, so Numba checks for no negative index
 Words: TypeAlias = NDArray[np.uint32]  # four bytes each, or positions in a histogram
 Leaves: TypeAlias = NDArray[np.uint16]  # for each row, the index of its leaf among a tree's nodes
 Records: TypeAlias = NDArray[Any]  # an array of a structured dtype

@@ -49,6 +49,33 @@ def add_pair(_: Any, pairs: Any, index: Any, first: Any, second: Any) -> Any:
 
 
 @_intrinsic
+def pair_at(_: Any, pairs: Any, index: Any) -> Any:
+    """Return `pairs[index]` of int64 `pairs` [n, 2] as a tuple, in a form that vectorises."""
+    result = types.UniTuple(types.int64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(
+            _sixteen_bytes(context, builder, pairs, *arguments), _I64.as_pointer()
+        )
+        halves = [builder.load(builder.gep(address, [_I64(k)])) for k in range(2)]
+        return context.make_tuple(builder, result, halves)
+
+    return result(pairs, types.int64), generate
+
+
+@_intrinsic
+def add_pair_from(_: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
+    """Add the `index`-th pair of int64 in one array to the `place`-th in another, in one step."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = builder.load(_sixteen_bytes(context, builder, source, *arguments[:2]), align=8)
+        address = _sixteen_bytes(context, builder, target, *arguments[2:])
+        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(source, types.int64, target, types.int64), generate
+
+
+@_intrinsic
 def copy_16_bytes(_: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
     """Copy the `index`-th 16 bytes of one array to the `place`-th of another, in one move."""
 

@@ -16,7 +16,18 @@ def kernel(function: F) -> F:
     Kernels cannot allocate: a buffer is handed to them, or is `on_stack`. That lets us turn
     reference counting off, whose atomic updates make threads fight over the arrays they share.
     """
-    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    return _compile(function, forceinline=False)
+
+
+def inlined_kernel(function: F) -> F:
+    """Compile a kernel that is copied into its callers, as a call would cost more than its work."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: F, forceinline: bool) -> F:
+    compiled = partial(
+        numba.njit, function, nogil=True, error_model="numpy", forceinline=forceinline, _nrt=False
+    )
     try:
         return cast(F, compiled(cache=True))
     except RuntimeError:  # Numba has found no folder that it may write to

@@ -64,6 +64,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     subsample: float | None = None
     colsample: float | None = None
     max_bins: int | None = None
+    split_search: str | None = None
     init: Literal["mean", "zero"] | None = None
     early_stopping_rounds: int | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = 0

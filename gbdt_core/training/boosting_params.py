@@ -4,8 +4,10 @@ from dataclasses import asdict, fields
 from typing import Any, cast
 
 from gbdt_core.model.report import Chosen
-from gbdt_core.params import MAX_LEAVES, BoostingParams, Params
+from gbdt_core.params import MAX_LEAVES, BoostingParams, Params, SplitSearch
 from gbdt_core.training.problem import TrainingProblem
+
+_LEAST_SCREENED_ROWS = 2_000
 
 
 def given_params(params: Params) -> dict[str, Any]:
@@ -27,6 +29,13 @@ def chosen_params(params: BoostingParams, given: Params) -> Chosen:
 def default_min_samples_leaf(n_rows: int) -> int:
     """Return 20, or less for a table so small that leaves of 20 rows would hardly divide it."""
     return min(max(n_rows // 50, 1), 20)
+
+
+def default_split_search(problem: TrainingProblem) -> SplitSearch:
+    """Return the search for trees that try every threshold: the faster one, where time counts."""
+    backend = problem.backend
+    is_small = backend.n_rows < _LEAST_SCREENED_ROWS
+    return "exact" if is_small or backend.name == "sparse" else "screened"
 
 
 def check_size(params: BoostingParams, problem: TrainingProblem) -> None:

@@ -17,6 +17,7 @@ from gbdt_core.training.boosting_params import (
     check_size,
     chosen_params,
     default_min_samples_leaf,
+    default_split_search,
     given_params,
 )
 from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, TrainingProblem, raw_scores
@@ -33,7 +34,8 @@ def fit_plain(problem: TrainingProblem, progress: Progress) -> FittedForest:
     given = problem.params
     _check_params(given, problem.backend.has_validation)
     defaults: dict[str, Any] = {
-        "min_samples_leaf": default_min_samples_leaf(problem.backend.n_rows)
+        "min_samples_leaf": default_min_samples_leaf(problem.backend.n_rows),
+        "split_search": default_split_search(problem),
     }
     params = BoostingParams(**(defaults | given_params(given)))
     check_size(params, problem)

@@ -5,7 +5,7 @@ Prediction uses `find_bins` too, with a forest's thresholds as the edges.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -26,6 +26,7 @@ MAX_EDGES = 254
 SAMPLE_ROWS = 1 << 17  # edges come from this many rows at most
 LEVELS_PER_FEATURE = 254
 MAX_FEATURES_PER_CATEGORY = 32  # the levels beyond these are the rarest, and stay together
+MOSTLY = 0.8  # a feature is mostly constant if this share of the rows has one value
 _BLOCK_ROWS = 512
 _WIDE_BINS = 1 << 18  # a sparse matrix is wide if it could have more bins than this in all
 
@@ -41,6 +42,7 @@ class Feature:
     n_bins: int  # including the bin of missing values
     edges: Floats | None = None
     level_bins: Bytes | None = None
+    is_mostly_constant: bool = False  # whether one number fills most of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,9 @@ class Bins:
                     absent_weight = min(absent_weight, sample_weight.sum())
                 sample = np.append(sample, values.absent)
                 sample_weight = np.append(sample_weight, absent_weight)
-            features.append(number_feature(i, sample, most, sample_weight))
+            feature = number_feature(i, sample, most, sample_weight)
+            n_absent = len(values) - (stop - start)
+            features.append(replace(feature, is_mostly_constant=n_absent >= MOSTLY * len(values)))
         return cls(tuple(features))
 
     def apply_sparse(self, values: SparseRows) -> Columns:
@@ -180,7 +184,10 @@ def number_feature(
     below = np.zeros(0) if weight is None else np.append(0, weight[order][finite].cumsum())
     edges = np.empty(MAX_EDGES)
     n_edges = _choose_edges(ordered[finite], below, max_bins, edges)
-    return Feature(index, n_edges + 2, edges=edges[:n_edges])
+    median = ordered[len(ordered) // 2]
+    n_at_median = np.searchsorted(ordered, median, "right") - np.searchsorted(ordered, median)
+    is_mostly_constant = bool(n_at_median >= MOSTLY * len(ordered))
+    return Feature(index, n_edges + 2, edges[:n_edges], is_mostly_constant=is_mostly_constant)
 
 
 def _category_features(index: int, counts: Ints) -> list[Feature]:

@@ -10,12 +10,20 @@ import numpy as np
 
 from gbdt_core.compute.arrays import Leaves, Records
 from gbdt_core.compute.barrier import abandon, wait_for_all
+from gbdt_core.compute.intrinsics import add_pair
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
-from gbdt_core.tree.features import searchable_features
-from gbdt_core.tree.histogram import build_histogram, merge_histograms, subtract_histogram
+from gbdt_core.tree.columns import load_column
+from gbdt_core.tree.features import searched_features
+from gbdt_core.tree.grid import draw_grid
+from gbdt_core.tree.histogram import (
+    build_histogram,
+    merge_histograms,
+    subtract_histogram,
+    sum_one_feature,
+)
 from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.nodes import Tree, add_children, best_leaf, start_node
 from gbdt_core.tree.params import GradientSums, TreeParams, as_pairs, count_of, quantise
@@ -26,8 +34,16 @@ from gbdt_core.tree.partition import (
     split_span,
     subsample_rows,
 )
+from gbdt_core.tree.screening import needs_refining, refine
 from gbdt_core.tree.split import apply_symmetric_split, can_split, find_split, find_symmetric_split
-from gbdt_core.tree.workspace import SharedState, ThreadState, allocate, borrow_histograms
+from gbdt_core.tree.workspace import (
+    SharedState,
+    ThreadState,
+    Workspace,
+    allocate,
+    borrow_histograms,
+    check_histogram_memory,
+)
 
 # These are typed, since Numba would compile each callee once more for a literal.
 _ROOT: Any = np.int64(0)
@@ -41,15 +57,18 @@ class Grower:
     After `grow`, `leaves` [row] holds the index of each training row's leaf in that tree.
     """
 
+    leaves: Leaves
+
     def __init__(
         self, data: BinnedRows, params: BoostingParams, objective: Objective, pool: ThreadPool
     ) -> None:
-        features = searchable_features(data.features, params.max_set_levels)
+        self._data = data
         self._pool = pool
-        self._n_bins = data.n_bins
-        self._params = TreeParams(params, objective, data.columns.n_rows, len(features))
-        self._shared, self._threads = allocate(data, features, self._params, pool)
-        self.leaves: Leaves = self._shared.leaves
+        self._features = searched_features(data.features, params)
+        self._params = TreeParams(params, objective, data.columns.n_rows, len(data.features))
+        self._n_bins = int(self._features["n_bins"].sum())
+        check_histogram_memory(self._params.max_leaves, self._n_bins)
+        self._workspaces: dict[int, Workspace] = {}  # by the number of threads on offer
 
     def grow(self, gradients: Records, sums: GradientSums) -> Tree:
         """Grow a tree whose values are Newton steps, before any learning rate.
@@ -58,28 +77,39 @@ class Grower:
         must be taken from the same rows.
         """
         self._params.start_tree(sums)
-        histograms = borrow_histograms(self._params.max_leaves, self._n_bins)
-        self._shared = self._shared._replace(histograms=histograms, pairs=as_pairs(gradients))
+        shared, threads = self._workspace(self._pool.n_useful)
+        self._histograms = borrow_histograms(self._params.max_leaves, self._n_bins)
+        shared = shared._replace(pairs=as_pairs(gradients), histograms=self._histograms)
         n_nodes = []
 
         def work(thread: int) -> None:
-            n_nodes.append(_grow_tree(self._shared, self._threads[thread]))
+            n_nodes.append(_grow_tree(shared, threads[thread]))
 
         try:
-            self._pool.run(work, len(self._threads))
+            self._pool.run(work, len(threads))
         except BaseException:  # such as Ctrl-C: the other threads must not wait for this one
-            abandon(self._shared.barrier)
+            abandon(shared.barrier)
             raise
-        return Tree.from_nodes(self._threads[0].nodes[: n_nodes[0]], self._params)
+        self.leaves = shared.leaves
+        return Tree.from_nodes(threads[0].nodes[: n_nodes[0]], self._params)
+
+    def _workspace(self, most_threads: int) -> Workspace:
+        if most_threads not in self._workspaces:
+            workspace = allocate(self._data, self._features, self._params, self._pool, most_threads)
+            self._workspaces[most_threads] = workspace
+        return self._workspaces[most_threads]
 
 
 @kernel
 def _grow_tree(shared: SharedState, local: ThreadState) -> int:
     """Grow `local.nodes`, note every row's leaf, and return the number of nodes."""
     params = shared.params[0]
+    stop_row = local.first_row + local.order.shape[1]
     if local.owns_rows:
-        n_rows = local.order.shape[1]
-        quantise(shared.pairs[local.first_row : local.first_row + n_rows], params)
+        quantise(shared.pairs[local.first_row : stop_row], params)
+    grid_is_fixed = params["refines"] and params["n_features_in_tree"] == len(shared.features)
+    if not (grid_is_fixed and local.grid.n_members[0]):
+        draw_grid(shared.features, local.columns, local.first_row, stop_row, params, local.grid)
     if not shared.is_sharded:  # the first thread has quantised for all the others
         wait_for_all(shared.barrier)
 
@@ -109,6 +139,8 @@ def _grow_leafwise(shared: SharedState, local: ThreadState) -> int:
         index = best_leaf(local.nodes[:n_nodes], params)
         if index < 0:
             break
+        if needs_refining(shared.features, params, local.nodes[index]):
+            _refine(shared, local, index)
         left = n_nodes
         n_nodes += 2
         _split(shared, local, index, left)
@@ -139,6 +171,27 @@ def _grow_symmetric(shared: SharedState, local: ThreadState) -> int:
                     _sum_children(shared, local, index)
         wait_for_all(shared.barrier)
     return n_nodes
+
+
+@kernel
+def _refine(shared: SharedState, local: ThreadState, index: int) -> None:
+    """Move a leaf's threshold from the grid to the best of all that its feature has."""
+    node = local.nodes[index]
+    n_bins = shared.features[node["feature"]]["n_fine_bins"]
+    column = local.columns.dense[load_column(local.columns, node["feature"])]
+    side, start, stop = local.spans[index, 0], local.spans[index, 1], local.spans[index, 2]
+    rows = local.order[side][start:stop]
+    sum_one_feature(column, shared.pairs, rows, shared.fine_bins[local.thread][:n_bins])
+    wait_for_all(shared.barrier)
+    bins = shared.fine_bins[0][:n_bins]
+    if local.thread == 0:
+        for shard in range(1, len(shared.fine_bins)):
+            for b in range(n_bins):
+                add_pair(bins, b, shared.fine_bins[shard, b, 0], shared.fine_bins[shard, b, 1])
+        refine(bins, shared.features, shared.params[0], node)
+        shared.refined[0] = node
+    wait_for_all(shared.barrier)
+    local.nodes[index] = shared.refined[0]
 
 
 @kernel
@@ -173,10 +226,12 @@ def _sum_node(shared: SharedState, local: ThreadState, index: int, slot: int) ->
     side, start, stop = local.spans[index, 0], local.spans[index, 1], local.spans[index, 2]
     rows = local.order[side][start:stop]
     if not shared.is_sharded:
-        return build_histogram(local.layout, shared.pairs, rows, shared.histograms[slot])
+        return build_histogram(
+            local.layout, local.grid, shared.pairs, rows, shared.histograms[slot]
+        )
 
     own_histogram = shared.shard_histograms[local.thread]
-    gradient, hessian = build_histogram(local.layout, shared.pairs, rows, own_histogram)
+    gradient, hessian = build_histogram(local.layout, local.grid, shared.pairs, rows, own_histogram)
     shared.shard_sums[local.thread, 0] = gradient
     shared.shard_sums[local.thread, 1] = hessian
     wait_for_all(shared.barrier)

@@ -1,14 +1,15 @@
 """Build histograms: for every bin of every feature, the sums of gradients and hessians.
 
 A histogram is an int64 array [bin, 2] of fixed-point pairs (see `params`), with the bins of all
-features end to end. It is filled from the rows as `layout` stores them.
+features end to end. It is filled from the rows as `layout` and `grid` store them.
 """
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Ints, Records, RowNumbers, Words
+from gbdt_core.compute.arrays import Bytes, Ints, Records, RowNumbers, Words
 from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack, prefetch
 from gbdt_core.compute.jit import kernel
+from gbdt_core.tree.grid import Grid, accumulate_grid, add_to_grid
 from gbdt_core.tree.layout import QUAD, WORD, RowLayout
 
 _TILE = 2048  # rows that are gathered at a time
@@ -18,7 +19,7 @@ _TILE_WORDS = QUAD * _TILE
 
 @kernel
 def build_histogram(
-    layout: RowLayout, pairs: Ints, rows: RowNumbers, histogram: Ints
+    layout: RowLayout, grid: Grid, pairs: Ints, rows: RowNumbers, histogram: Ints
 ) -> tuple[int, int]:
     """Sum `pairs[rows]` into `histogram` [bin, 2], and return their total as a pair.
 
@@ -44,10 +45,21 @@ def build_histogram(
                     copy_16_bytes(layout.words, tile[i] * n_quads + word // QUAD, tile_words, i)
             first_bins = layout.dense_first_bins[WORD * word :][:WORD]
             _add_word(tile_words[word % QUAD :], tile_pairs, len(tile), first_bins, histogram)
+        add_to_grid(grid, tile, tile_pairs, histogram)
+    accumulate_grid(grid, histogram)
     if len(layout.sparse_starts):
         _add_sparse(layout.sparse_starts, layout.sparse_bins, pairs, rows, histogram)
         _fill_common_bins(layout.features, gradient, hessian, histogram)
     return gradient, hessian
+
+
+@kernel
+def sum_one_feature(column: Bytes, pairs: Ints, rows: RowNumbers, bins: Ints) -> None:
+    """Sum `pairs[rows]` into the `bins` [bin, 2] of the feature that has this `column` [row]."""
+    for b in range(len(bins)):
+        bins[b, 0] = bins[b, 1] = 0
+    for row in rows:
+        add_pair(bins, np.int64(column[row]), pairs[row, 0], pairs[row, 1])
 
 
 @kernel

@@ -1,21 +1,21 @@
 """Lay the binned rows out row by row, so that histograms can be filled quickly.
 
 A *sparse* feature, most of whose rows share one bin, lists only its other rows. The rest are
-*dense*, and take a byte in every row.
+*dense*, and take a byte in every row. Features on the coarse `grid` are not laid out here.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bytes, Ints, Records, Words
+from gbdt_core.compute.arrays import Bools, Bytes, Ints, Records, Words
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
+from gbdt_core.tree.bins import MOSTLY
 from gbdt_core.tree.columns import Columns
 
 WORD = 4  # dense features in a 32-bit word; the histograms of four fit the first-level cache
 QUAD = 4  # words that are copied in one move; a row is padded to a multiple of this
-_SPARSE_SHARE = 0.8  # a feature is sparse if one bin holds this share of the rows
 _SPARSE_ROW_COST = 12  # what a sparse row's loop costs, in additions to a dense feature
 
 
@@ -32,32 +32,37 @@ class RowLayout(NamedTuple):
 class BinnedRows:
     """The training rows as bins, with their `FEATURE` records [feature].
 
-    `n_bins` is the length of a histogram. Layouts are cached, so that several fits share them.
+    Layouts are cached, so that several fits share them.
     """
 
     def __init__(self, features: Records, columns: Columns) -> None:
-        self.features, self.columns = features, columns
-        self.n_bins = int(features["n_bins"].sum())
-        self._layouts: dict[tuple[int, int], RowLayout] = {}
+        self.features = features
+        self.columns = columns
+        self._layouts: dict[tuple[bytes, int], RowLayout] = {}
 
-    def layout(self, first: int, stop: int, pool: ThreadPool) -> RowLayout:
-        """Return the layout of the features `first:stop`."""
-        if (key := (first, stop)) not in self._layouts:
-            self._layouts[key] = self._lay_out(first, stop, pool)
+    def layout(self, features: Records, first: int, pool: ThreadPool) -> RowLayout:
+        """Return the layout of the features from `first` on, given their records in a search."""
+        key = features.tobytes(), first
+        if key not in self._layouts:
+            if self.columns.is_sparse:
+                self._layouts[key] = _lay_out_sparse(features.copy(), self.columns, first)
+            else:
+                columns = self.columns.dense[first : first + len(features)]
+                self._layouts[key] = _lay_out(features.copy(), columns, pool)
         return self._layouts[key]
 
-    def _lay_out(self, first: int, stop: int, pool: ThreadPool) -> RowLayout:
-        features = self.features[first:stop].copy()
-        if self.columns.is_sparse:
-            return _lay_out_sparse(features, self.columns, first)
-        return _lay_out(features, self.columns.dense[first:stop], pool)
+
+def _is_laid_out(features: Records) -> Bools:
+    """Say of each feature whether a histogram holds all of its bins."""
+    return np.asarray((features["n_bins"] > 0) & (features["n_fine_bins"] == 0))
 
 
 def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> RowLayout:
     """Return the layout of some features, given their bins [feature, row]."""
     n_rows = columns.shape[1]
-    features["common_bin"] = _common_bins(columns)
-    dense = np.flatnonzero(features["common_bin"] < 0)
+    is_laid_out = _is_laid_out(features)
+    features["common_bin"] = _common_bins(columns, is_laid_out)
+    dense = np.flatnonzero(is_laid_out & (features["common_bin"] < 0))
     sparse = np.flatnonzero(features["common_bin"] >= 0)
 
     rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
@@ -75,13 +80,15 @@ def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> RowLayout:
 def _lay_out_sparse(features: Records, columns: Columns, first: int) -> RowLayout:
     """Return the layout of some features of a sparse matrix, from `first` on. None is dense."""
     own = slice(first, first + len(features))
-    features["common_bin"] = columns.common_bins[own]
+    is_laid_out = _is_laid_out(features)
+    features["common_bin"] = np.where(is_laid_out, columns.common_bins[own].astype(int), -1)
     bounds = columns.starts[own.start : own.stop + 1]
     n_entries = np.diff(bounds)
     entries = slice(bounds[0], bounds[-1])
     bins = columns.bins[entries]
 
     is_listed = bins != np.repeat(columns.common_bins[own], n_entries)
+    is_listed &= np.repeat(is_laid_out, n_entries)
     rows = columns.rows[entries][is_listed]
     positions = (bins + np.repeat(features["first_bin"], n_entries))[is_listed]
     by_row = np.argsort(rows, kind="stable")
@@ -102,12 +109,12 @@ def _aligned_zeros(n_rows: int, width: int) -> Bytes:
     return memory[start : start + size].reshape(n_rows, width)
 
 
-def _common_bins(columns: Bytes) -> Ints:
+def _common_bins(columns: Bytes, is_laid_out: Bools) -> Ints:
     """Return the bin to skip for each feature, or -1. This choice changes speed, never a sum."""
     sample = columns[:, :: 1 + columns.shape[1] // 500]
     medians = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
     shares = (sample == medians[:, None]).mean(axis=1)
-    sparse = shares >= _SPARSE_SHARE
+    sparse = is_laid_out & (shares >= MOSTLY)
     pays = shares[sparse].sum() > _SPARSE_ROW_COST
     return np.where(sparse & pays, medians.astype(np.int64), -1)
 

@@ -17,6 +17,7 @@ NODE = np.dtype(
         ("left_gradient", "i8"),  # the same sums for the left side of its split
         ("left_hessian", "i8"),
         ("gain", "f8"),  # of the best split found; 0 if there is none
+        ("priority", "f8"),  # its gain before any refining, by which leaves take their turns
         ("left_bins", "u8", 4),  # one bit for each bin that the split sends left
         ("feature", "i4"),
         ("bin", "i4"),  # the highest bin that goes left; 0 for a category
@@ -77,7 +78,7 @@ def refit_leaves(
 def start_node(node: np.void, gradient: int, hessian: int, low: float, high: float) -> None:
     """Make `node` a leaf with these fixed-point sums, and a value bounded by `low` and `high`."""
     node["gradient"], node["hessian"], node["low"], node["high"] = gradient, hessian, low, high
-    node["gain"] = node["left"] = node["depth"] = node["slot"] = 0
+    node["gain"] = node["priority"] = node["left"] = node["depth"] = node["slot"] = 0
     node["sets"] = ~np.uint64(0)
     node["column"] = -1
 
@@ -91,11 +92,11 @@ def best_leaf(nodes: Records, params: np.void) -> int:
     best = -1
     best_gain = 0.0
     for index in range(len(nodes)):
-        if nodes[index]["left"] == 0 and nodes[index]["gain"] > best_gain:
+        if nodes[index]["left"] == 0 and nodes[index]["priority"] > best_gain:
             if params["by_depth"]:
                 return index
             best = index
-            best_gain = nodes[index]["gain"]
+            best_gain = nodes[index]["priority"]
     return best
 
 

@@ -19,6 +19,9 @@ from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.objectives import Objective
 from gbdt_core.params import BoostingParams
+from gbdt_core.tree.bins import MAX_EDGES
+
+_LEAST_FEATURES_IN_TREE = 8  # with fewer, the columns that interact would seldom meet
 
 TREE_PARAMS = np.dtype(
     [
@@ -28,6 +31,7 @@ TREE_PARAMS = np.dtype(
         ("n_features_in_tree", "i8"),
         ("n_features_tried", "i8"),  # for each split
         ("n_thresholds", "i8"),
+        ("refines", "i8"),  # whether a split that was chosen on the coarse grid is refined
         ("symmetric", "i8"),
         ("by_depth", "i8"),
         ("subsample", "f8"),
@@ -66,9 +70,10 @@ class TreeParams:
         self._boosting_params = boosting_params
         self._min_hessian = max(objective.min_hessian, boosting_params.min_child_weight)
         self._max_step = boosting_params.max_step or objective.max_step
-        n_in_tree = max(round(boosting_params.colsample_per_tree * n_features), min(n_features, 1))
+        n_in_tree, n_tried = _feature_counts(boosting_params, n_features)
         most_leaves = n_rows // boosting_params.min_samples_leaf
         self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))
+        self.n_features_in_tree = n_in_tree
         self.count_bits = n_rows.bit_length()
         self.path_smoothing = float(boosting_params.path_smoothing)
         self._per_fit = (
@@ -76,8 +81,9 @@ class TreeParams:
             boosting_params.max_depth or self.max_leaves,
             boosting_params.min_samples_leaf,
             n_in_tree,
-            math.ceil(boosting_params.colsample * n_in_tree),
+            n_tried,
             boosting_params.n_thresholds,
+            _tries_all_thresholds(boosting_params),
             boosting_params.symmetric,
             boosting_params.by_depth,
             boosting_params.subsample,
@@ -104,6 +110,20 @@ class TreeParams:
             self._max_step * gradient_scale / hessian_scale,
             squares / (sums.hessians * hessian_scale or 1.0),
         )
+
+
+def _tries_all_thresholds(params: BoostingParams) -> bool:
+    return params.n_thresholds >= MAX_EDGES and not params.symmetric
+
+
+def _feature_counts(params: BoostingParams, n_features: int) -> tuple[int, int]:
+    """Return how many features a tree draws, and how many of those each split tries."""
+    n_in_tree = max(round(params.colsample_per_tree * n_features), min(n_features, 1))
+    n_tried = math.ceil(params.colsample * n_in_tree)
+    if params.split_search == "screened" and not _tries_all_thresholds(params):
+        # Each tree has its own grid, so the features that it leaves out need no histograms.
+        n_in_tree = min(n_in_tree, max(n_tried + n_tried % 2, _LEAST_FEATURES_IN_TREE))
+    return n_in_tree, n_tried
 
 
 def as_pairs(gradients: Records) -> Ints:
@@ -154,6 +174,13 @@ def random_uniform(seed: np.uint64, counter: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def is_drawn_for_tree(f: int, n_features: int, n_wanted: int, params: np.void) -> bool:
+    """Return whether the tree may use feature `f`, if it wants `n_wanted` of those from `f` on."""
+    n_left = n_features - f
+    return n_wanted >= n_left or random_uniform(~params["seed"], -1 - f) * n_left < n_wanted
 
 
 def _scale_for(total: float, bits: int) -> float:

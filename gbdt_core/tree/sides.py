@@ -16,16 +16,23 @@ def set_threshold(
     bins: Ints, f: int, last: int, missing_left: bool, gain: float, params: np.void, node: np.void
 ) -> None:
     """Make `node` send left the bins up to `last` of the numeric feature `f`."""
-    start_split(f, last, gain, node)
+    send_left_up_to(f, last, node)
+    node["gain"] = gain
     g = h = 0
     for b in range(1, last + 1):
         g += bins[b, 0]
         h += bins[b, 1]
     node["left_gradient"], node["left_hessian"] = g, h
+    place_missing(bins, missing_left, params, node)
+
+
+@kernel
+def send_left_up_to(f: int, last: int, node: np.void) -> None:
+    """Give `node` a split that sends left the numbers in bins up to `last`, with no sums yet."""
+    start_split(f, last, 0.0, node)
     for word in range(last // 64 + 1):
         node["left_bins"][word] = ~np.uint64(0) >> np.uint64(max(0, 64 * word + 63 - last))
     node["left_bins"][0] ^= np.uint64(1) << np.uint64(MISSING)
-    place_missing(bins, missing_left, params, node)
 
 
 @kernel

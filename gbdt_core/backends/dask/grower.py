@@ -13,9 +13,11 @@ import numpy as np
 from gbdt_core.backends.dask.cluster import Cluster
 from gbdt_core.backends.dask.shard import GrownTree, Shard, Splits
 from gbdt_core.compute.arrays import Ints, Records
+from gbdt_core.tree.grid import coarsen
 from gbdt_core.tree.histogram import subtract_histogram
 from gbdt_core.tree.nodes import NODE, Tree, add_children, best_leaf, start_node
 from gbdt_core.tree.params import TreeParams, count_of
+from gbdt_core.tree.screening import needs_refining, refine
 from gbdt_core.tree.split import can_split, find_split
 
 # Of the splits still to be made, this share is expected to go to current leaves, not to their
@@ -27,11 +29,17 @@ _TRIP_BYTES = 128 << 20  # the most that one round trip fetches from all workers
 class ClusterGrower:
     """Grows one tree on the client, from rows that stay on the workers.
 
-    `features` [feature] are `FEATURE` records.
+    `features` [feature] are the `FEATURE` records of the workers' histograms, and `searched` are
+    those of the split search.
     """
 
-    def __init__(self, cluster: Cluster, features: Records, params: TreeParams) -> None:
-        self._cluster, self._features = cluster, features
+    def __init__(
+        self, cluster: Cluster, features: Records, searched: Records, params: TreeParams
+    ) -> None:
+        self._cluster = cluster
+        self._features = features
+        self._searched = searched
+        self._searched_histogram = np.empty((searched["n_bins"].sum(), 2), np.int64)
         self._tree_params, self._params = params, params.array
         self._nodes = np.zeros(2 * params.max_leaves - 1, NODE)
         self._span_ids = np.zeros(len(self._nodes), np.int64)
@@ -72,9 +80,15 @@ class ClusterGrower:
         return (len(self._nodes) - self._n_nodes) // 2
 
     def _find_split(self, index: int, histogram: Ints) -> None:
-        features = self._features
+        """Give a leaf the split that one machine would, from its `histogram` of all bins."""
+        searched = self._searched
+        params = self._params[0]
         node = self._nodes[index]
-        find_split(histogram, features, 0, len(features), index, self._params[0], node)
+        coarsen(histogram, self._features, searched, params, self._searched_histogram)
+        find_split(self._searched_histogram, searched, 0, len(searched), index, params, node)
+        if node["gain"] and needs_refining(searched, params, node):
+            feature = self._features[node["feature"]]
+            refine(histogram[feature["first_bin"] :][: feature["n_bins"]], searched, params, node)
         self._histograms[index] = histogram
 
     def _smaller_child(self, index: int) -> int | None:
@@ -89,7 +103,7 @@ class ClusterGrower:
     def _prefetch_best_leaves(self) -> None:
         """Split the best leaves on the workers, and fetch their smaller children's histograms."""
         nodes = self._nodes[: self._n_nodes]
-        gains = np.where(nodes["left"] == 0, nodes["gain"], 0.0)
+        gains = np.where(nodes["left"] == 0, nodes["priority"], 0.0)
         n_likely = min(np.count_nonzero(gains), math.ceil(_PREFETCH_SHARE * self._n_splits_left))
         likely = np.argsort(-gains, kind="stable")[:n_likely].tolist()
         most = 1 + _TRIP_BYTES // (self._cluster.n_workers * self._histograms[likely[0]].nbytes)

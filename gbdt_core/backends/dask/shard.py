@@ -22,6 +22,7 @@ from gbdt_core.metrics.evaluators import OneTargetEvaluator
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.tree.features import describe_features
+from gbdt_core.tree.grid import Grid
 from gbdt_core.tree.histogram import build_histogram
 from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.nodes import Tree
@@ -30,6 +31,7 @@ from gbdt_core.tree.partition import find_leaves, mark_leaves, split_span, subsa
 
 TRAIN, VALIDATION = 0, 1
 _ALONE = ThreadPool(1)
+_NO_GRID = Grid.empty(0, 0)  # workers sum all bins, and the service derives the coarse ones
 
 
 class Splits(NamedTuple):
@@ -68,7 +70,7 @@ class Shard:
         n_rows = len(train.targets)
         features = describe_features(steps.bins)
         self._rows = BinnedRows(features, train.columns)
-        self._layout = self._rows.layout(0, len(features), _ALONE)
+        self._layout = self._rows.layout(features, 0, _ALONE)
         self._order = np.empty((2, n_rows), np.uint32)
         self._leaves: Leaves = np.empty(n_rows, np.uint16)
 
@@ -159,11 +161,13 @@ class Shard:
         return np.concatenate(sums).astype(np.int64)
 
     def _histograms(self, span_ids: Sequence[int]) -> Ints:
-        n_bins = self._rows.n_bins
+        n_bins = self._rows.features["n_bins"].sum()
         histograms = np.empty((len(span_ids), n_bins + 1, 2), np.int64)
         for histogram, (side, start, stop) in zip(histograms, self._spans[span_ids], strict=True):
             rows = self._order[side, start:stop]
-            histogram[n_bins] = build_histogram(self._layout, self._pairs, rows, histogram)
+            histogram[n_bins] = build_histogram(
+                self._layout, _NO_GRID, self._pairs, rows, histogram
+            )
         return histograms
 
     def _make_splits(self, splits: Splits) -> None:

@@ -27,7 +27,7 @@ from gbdt_core.metrics.evaluators import OneTargetEvaluator
 from gbdt_core.objectives import AveragedObjective
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import BoostingParams
-from gbdt_core.tree.features import Constraint, describe_features
+from gbdt_core.tree.features import Constraint, describe_features, searched_features
 from gbdt_core.tree.nodes import Tree
 from gbdt_core.tree.params import TreeParams
 from gbdt_core.tree.workspace import check_histogram_memory
@@ -56,7 +56,8 @@ class ClusterState:
         features = describe_features(self.bins, constraints)
         self._params = TreeParams(params, self.objective, self.sizes[TRAIN], len(features))
         check_histogram_memory(self._params.max_leaves, int(features["n_bins"].sum()))
-        self._new_grower = partial(ClusterGrower, cluster, features, self._params)
+        searched = searched_features(features, params)
+        self._new_grower = partial(ClusterGrower, cluster, features, searched, self._params)
         self._trees: list[Tree] = []
         self._base = np.zeros(self.objective.n_outputs)
         self._gradients_after = 0  # the workers' gradients are those after this many trees

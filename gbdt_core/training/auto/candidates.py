@@ -49,6 +49,7 @@ def presets(problem: TrainingProblem) -> dict[str, BoostingParams]:
         l2_regularization=min(3.0, n_rows / 100) * objective.typical_hessian(problem.data.targets),
         subsample=0.8,
         colsample=0.5,
+        split_search="screened",
         n_thresholds=8,
         max_set_levels=MANY_LEVELS,
         cautious_leaves=True,

@@ -12,6 +12,7 @@ from gbdt_core.training.boosting_params import (
     check_size,
     chosen_params,
     default_min_samples_leaf,
+    default_split_search,
     given_params,
 )
 from gbdt_core.training.plain import cross_validate, fit_all_rows
@@ -75,6 +76,7 @@ def _candidates(problem: TrainingProblem) -> list[Candidate]:
         l2_regularization=problem.objective.typical_hessian(problem.data.targets),
         subsample=0.8,
         colsample=0.6,
+        split_search=default_split_search(problem),
     )
     candidates = []
     for n_leaves in leaf_counts:

@@ -30,17 +30,25 @@ def test_equals_lightgbm_where_both_split_exactly(task):
 @pytest.mark.parametrize(
     ("n_rows", "options"),
     [
-        (6_000, {"subsample": 0.7, "colsample": 0.6}),  # threads share the features
-        (40_000, {"subsample": 0.7, "max_leaves": 8}),  # threads share the rows
+        (6_000, {"subsample": 0.7, "colsample": 0.6, "split_search": "exact"}),  # by features
+        (40_000, {"subsample": 0.7, "max_leaves": 8, "split_search": "exact"}),  # by rows
+        (40_000, {"subsample": 0.7, "colsample": 0.6}),
         (40_000, {"task": "multiclass", "max_leaves": 8}),
         (6_000, {"folds": 2}),
     ],
 )
-def test_the_same_bits_on_any_number_of_threads(n_rows, options):
+def test_the_same_bits_on_any_number_of_threads(n_rows, options, monkeypatch):
+    monkeypatch.setattr("gbdt_core.tree.workspace._SCREENED_WORK_PER_THREAD", 10_000)
+    monkeypatch.setattr("gbdt_core.compute.threads._LONGEST_PAUSE", 0)  # however busy the cores are
     columns, y = mixed(n_rows, n_levels=400)
     y = y.round().clip(-1, 1) if "task" in options else y
     reports = [fit(columns, y, n_estimators=4, n_threads=n, **options).report for n in (1, 2, 8)]
     assert reports[0] == reports[1] == reports[2]
+
+
+@pytest.mark.parametrize(("n_rows", "search"), [(1_999, "exact"), (2_000, "screened")])
+def test_a_small_table_is_searched_exactly(n_rows, search):
+    assert fit(*mixed(n_rows), n_estimators=1).report.chosen["split_search"] == search
 
 
 def test_provenance_tells_seeds_and_data_apart():

@@ -13,6 +13,8 @@ from gbdt_core.tree.grower import Grower
 from gbdt_core.tree.layout import BinnedRows
 from gbdt_core.tree.params import GradientSums
 
+SQUARED_ERROR = SquaredError(Target("y", "regression"))
+
 
 def binned(values, n_levels=None):
     bins = Bins.fit(values, n_levels or [0] * values.shape[1], 255, ThreadPool(1))
@@ -20,9 +22,7 @@ def binned(values, n_levels=None):
 
 
 def grow(data, gradients, hessians, **params):
-    grower = Grower(
-        data, BoostingParams(1, **params), SquaredError(Target("y", "regression")), ThreadPool(1)
-    )
+    grower = Grower(data, BoostingParams(1, **params), SQUARED_ERROR, ThreadPool(1))
     return grower.grow(records(gradients, hessians), sums(gradients, hessians)), grower.leaves
 
 

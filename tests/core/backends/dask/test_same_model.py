@@ -19,6 +19,7 @@ CASES = {
     "regression": options_for("price", max_leaves=40),
     "weighted and sampled": options_for("price", "w", subsample=0.6, colsample=0.5, init="zero"),
     "multiclass": options_for("kind", "w", max_depth=4, subsample=0.8, l2_regularization=2),
+    "exact": options_for("price", split_search="exact"),
     "binary": options_for("sold", min_samples_leaf=3000, max_bins=20),
     "counts with an offset": options_for("visits", offset="c", loss="poisson", monotone={"a": 1}),
     "class weights": options_for("sold", offset="c", class_weight="balanced", interactions="none"),
