@@ -1,11 +1,12 @@
 """The running scores of one partition's rows, and their gradients. Both backends keep these."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gbdt_core.boosting import Gradients
-from gbdt_core.compute.arrays import Floats, Leaves, Records
+from gbdt_core.compute.arrays import Floats, Ints, Leaves, Records, RowNumbers
 from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.sums import BLOCK, totals
@@ -74,9 +75,8 @@ class RunningScores:
         n_rows = len(self.targets)
         leaves = np.empty(n_rows, np.uint16)
         order = np.empty((2, n_rows), np.uint32)
-        order[0] = np.arange(n_rows, dtype=np.uint32)
         spans = np.empty((len(tree.nodes), 3), np.int64)
-        find_leaves(tree.nodes, self._columns, 0, order, spans, leaves)
+        _find_all_leaves(tree.nodes, self._columns, order, spans, leaves)
         return leaves
 
     def _update_in_steps(self, first: int, stop: int) -> None:
@@ -109,6 +109,16 @@ def total_gradients(objective: Loss, train: Floats, validation: Floats | None = 
         validation_loss = reported(held_out_loss / held_out_weight)
     by_output = [GradientSums(*sums[k : k + 3]) for k in range(0, len(sums), 3)]
     return Gradients(by_output, reported(loss / weight), validation_loss)
+
+
+@kernel
+def _find_all_leaves(
+    nodes: Records, columns: Columns, order: RowNumbers, spans: Ints, leaves: Leaves
+) -> None:
+    for row in range(len(leaves)):
+        order[0, row] = row
+    start: Any = np.int64(0)  # typed, since Numba would compile the callee again for a literal
+    find_leaves(nodes, columns, start, order, spans, leaves)
 
 
 @kernel

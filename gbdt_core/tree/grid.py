@@ -13,6 +13,7 @@ In a histogram, a feature on the grid has running sums: the pair of a coarse bin
 of all lower ones.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,12 +24,15 @@ from gbdt_core.compute.jit import kernel
 from gbdt_core.tree.bins import MISSING
 from gbdt_core.tree.columns import Columns, load_column
 from gbdt_core.tree.features import COARSE_BINS
+from gbdt_core.tree.layout import QUAD
 from gbdt_core.tree.params import is_drawn_for_tree, random_uniform
 
 _PER_WORD = 8  # features whose coarse bins share 32 bits
 _TABLE_CELLS = COARSE_BINS * COARSE_BINS
 _TABLE_INTEGERS = 2 * _TABLE_CELLS * _PER_WORD // 2
 _MARGIN_INTEGERS = 2 * 2 * COARSE_BINS
+TILE = 4096  # the most rows that are added at a time
+_TILE_WORDS = QUAD * TILE
 _FEW_ROWS = 256  # are added to the histograms directly, which costs less than a table's margins
 _PACKED_ROWS = 4096  # at a time, so that their words stay in the cache
 
@@ -39,13 +43,14 @@ class Grid(NamedTuple):
     members: Ints  # [member]: the features
     first_bins: Ints  # [member]: where its bins start in a histogram
     n_members: Ints  # one number, which is 0 until the grid has been drawn
-    words: Words  # [word, row]: four bits for each member
+    words: Words  # [row, word]: four bits for each member
 
     @classmethod
     def empty(cls, most_members: int, n_rows: int, words: Words | None = None) -> Self:
         """Return a grid with room for so many members. Threads may share their `words`."""
         if words is None:
-            words = np.empty((-(-most_members // _PER_WORD), n_rows), np.uint32)
+            # Words are copied four at a time, which may read a little past the last row.
+            words = np.empty((n_rows + QUAD, math.ceil(most_members / _PER_WORD)), np.uint32)
         members = np.zeros(most_members, np.int64)
         return cls(members, members.copy(), np.zeros(1, np.int64), words)
 
@@ -73,9 +78,9 @@ def highest_bin(coarse_bin: int, slope: int, intercept: int) -> int:
 
 @kernel
 def draw_grid(
-    features: Records, columns: Columns, start: int, stop: int, params: np.void, grid: Grid
+    features: Records, columns: Columns, start: int, buffer: Words, params: np.void, grid: Grid
 ) -> None:
-    """Make `grid` that of the tree with these `params`, for the rows `start:stop`."""
+    """Make `grid` that of the tree with these `params`, for `len(buffer)` rows from `start`."""
     n_members = 0
     n_wanted = params["n_features_in_tree"]
     for f in range(len(features)):
@@ -88,15 +93,20 @@ def draw_grid(
     grid.n_members[0] = n_members
 
     # Sparse storage unpacks a whole column whenever it is loaded, so it takes all rows at once.
-    block = max(stop - start, 1) if len(columns.starts) else _PACKED_ROWS
+    stop = start + len(buffer)
+    block = max(len(buffer), 1) if len(columns.starts) else _PACKED_ROWS
     for first in range(start, stop, block):
         last = min(first + block, stop)
+        packed = buffer[: last - first]
         for member in range(n_members):
             f = grid.members[member]
             slope, intercept = coarse_line(features[f], f, params)
             bins = columns.dense[load_column(columns, f)][first:last]
-            words = grid.words[member // _PER_WORD][first:last]
-            _pack(bins, slope, intercept, 4 * (member % _PER_WORD), words)
+            _pack(bins, slope, intercept, 4 * (member % _PER_WORD), packed)
+            if (member + 1) % _PER_WORD == 0 or member + 1 == n_members:
+                words = grid.words[first:last, member // _PER_WORD]
+                for row in range(len(packed)):
+                    words[row] = packed[row]
 
 
 @kernel
@@ -117,26 +127,30 @@ def _pack(bins: Bytes, slope: int, intercept: int, shift: int, words: Words) -> 
 def add_to_grid(grid: Grid, rows: RowNumbers, pairs: Ints, histogram: Ints) -> None:
     """Add some rows to their coarse bins in `histogram`. `pairs` holds their pairs, end to end."""
     n_members = grid.n_members[0]
-    for first in range(0, n_members, _PER_WORD):
-        words = grid.words[first // _PER_WORD]
-        first_bins = grid.first_bins[first : min(first + _PER_WORD, n_members)]
+    quads = on_stack(_TILE_WORDS, np.uint32)
+    for word in range(math.ceil(n_members / _PER_WORD)):
+        # Words are gathered by a loop of their own, so that many loads are under way at once.
+        if word % QUAD == 0:
+            for i in range(len(rows)):
+                copy_16_bytes(grid.words[rows[i]], word // QUAD, quads, i)
+        first_bins = grid.first_bins[:n_members][_PER_WORD * word :][:_PER_WORD]
         if len(rows) < _FEW_ROWS:
-            _add_directly(words, rows, pairs, first_bins, histogram)
+            _add_directly(quads[word % QUAD :], pairs, len(rows), first_bins, histogram)
         else:
-            _add_through_tables(words, rows, pairs, first_bins, histogram)
+            _add_through_tables(quads[word % QUAD :], pairs, len(rows), first_bins, histogram)
 
 
 @kernel
 def _add_directly(
-    words: Words, rows: RowNumbers, pairs: Ints, first_bins: Ints, histogram: Ints
+    quads: Words, pairs: Ints, n_rows: int, first_bins: Ints, histogram: Ints
 ) -> None:
-    """Add the rows to the coarse bins of one word's members, which start at `first_bins`."""
+    """Add the rows to the members in the first word of each quad, straight into `histogram`."""
     firsts = on_stack(_PER_WORD, np.int64)  # a copy, which can stay in registers
     for member in range(_PER_WORD):
         firsts[member] = first_bins[min(member, len(first_bins) - 1)]
     pair = on_stack(2, np.int64)
-    for i in range(len(rows)):
-        word = words[rows[i]]
+    for i in range(n_rows):
+        word = quads[QUAD * i]
         copy_16_bytes(pairs, i, pair, 0)
         for member in range(_PER_WORD):
             if member < len(first_bins):
@@ -145,16 +159,16 @@ def _add_directly(
 
 @kernel
 def _add_through_tables(
-    words: Words, rows: RowNumbers, pairs: Ints, first_bins: Ints, histogram: Ints
+    quads: Words, pairs: Ints, n_rows: int, first_bins: Ints, histogram: Ints
 ) -> None:
-    """Add the rows to a table for each byte of their words, and its margins to the histogram."""
+    """Add the rows to a table for each byte of that word, and its margins to `histogram`."""
     n_bytes = (len(first_bins) + 1) // 2
     tables = on_stack(_TABLE_INTEGERS, np.int64)
     for i in range(2 * _TABLE_CELLS * n_bytes):
         tables[i] = 0
     pair = on_stack(2, np.int64)
-    for i in range(len(rows)):
-        word = words[rows[i]]
+    for i in range(n_rows):
+        word = quads[QUAD * i]
         copy_16_bytes(pairs, i, pair, 0)
         for byte in range(_PER_WORD // 2):
             if byte < n_bytes:

@@ -109,7 +109,9 @@ def _grow_tree(shared: SharedState, local: ThreadState) -> int:
         quantise(shared.pairs[local.first_row : stop_row], params)
     grid_is_fixed = params["refines"] and params["n_features_in_tree"] == len(shared.features)
     if not (grid_is_fixed and local.grid.n_members[0]):
-        draw_grid(shared.features, local.columns, local.first_row, stop_row, params, local.grid)
+        draw_grid(
+            shared.features, local.columns, local.first_row, local.order[1], params, local.grid
+        )
     if not shared.is_sharded:  # the first thread has quantised for all the others
         wait_for_all(shared.barrier)
 

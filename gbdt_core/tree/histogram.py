@@ -9,12 +9,11 @@ import numpy as np
 from gbdt_core.compute.arrays import Bytes, Ints, Records, RowNumbers, Words
 from gbdt_core.compute.intrinsics import add_pair, copy_16_bytes, on_stack, prefetch
 from gbdt_core.compute.jit import kernel
-from gbdt_core.tree.grid import Grid, accumulate_grid, add_to_grid
+from gbdt_core.tree.grid import TILE, Grid, accumulate_grid, add_to_grid
 from gbdt_core.tree.layout import QUAD, WORD, RowLayout
 
-_TILE = 2048  # rows that are gathered at a time
-_TILE_INTEGERS = 2 * _TILE
-_TILE_WORDS = QUAD * _TILE
+_TILE_INTEGERS = 2 * TILE
+_TILE_WORDS = QUAD * TILE
 
 
 @kernel
@@ -34,8 +33,8 @@ def build_histogram(
     tile_pairs, tile_words = on_stack(_TILE_INTEGERS, np.int64), on_stack(_TILE_WORDS, np.uint32)
     n_quads = layout.words.shape[1] // QUAD
     gradient = hessian = 0
-    for start in range(0, len(rows), _TILE):
-        tile = rows[start : start + _TILE]
+    for start in range(0, len(rows), TILE):
+        tile = rows[start : start + TILE]
         g, h = _gather_pairs(pairs, tile, tile_pairs)
         gradient += g
         hessian += h

@@ -46,7 +46,7 @@ class Tree(NamedTuple):
         """Copy the `nodes` [node] just grown under `params`, and give each its Newton step."""
         values = np.empty(len(nodes))
         _node_values(nodes, params.path_smoothing, params.array[0], values)
-        copied = nodes.view(np.uint8).copy().view(NODE)  # NumPy would copy field by field
+        copied = np.frombuffer(bytearray(nodes.tobytes()), NODE)  # NumPy would copy field by field
         return cls(copied, values, params.gain_scale, params.count_bits)
 
     def scaled(self, factor: float) -> "Tree":

@@ -56,7 +56,7 @@ def test_coarse_histograms_equal_add_at(n_features, n_rows, n_thresholds):
     twin = twin.cumsum(axis=1).reshape(-1, 2)
 
     grid, histogram = Grid.empty(n_features, 6000), np.ones_like(twin)
-    draw_grid(features, data.columns, 0, 6000, params, grid)
+    draw_grid(features, data.columns, 0, np.empty(6000, np.uint32), params, grid)
     build_histogram(data.layout(features, 0, ThreadPool(1)), grid, pairs, rows, histogram)
     assert (histogram == twin).all()
 
