@@ -29,7 +29,6 @@ from gbdt_core.data.table.cells import (
     as_list,
     distinct_texts,
     take,
-    text_of,
 )
 from gbdt_core.data.table.names import words_of
 from gbdt_core.data.table.raw import RawColumn
@@ -147,7 +146,7 @@ def _may_be_gap(text: str) -> bool:
 
 def _first_text(cells: Cells) -> str:
     """Return an early cell that has a digit, or "" if the column starts with words alone."""
-    texts = list(map(text_of, as_list(take(cells, slice(FEW_ROWS)))))
+    texts, _ = distinct_texts(as_list(take(cells, slice(FEW_ROWS))))
     if all(text.lower() in MISSING for text in texts):
         texts, _ = distinct_texts(cells)
     return next((text for text in texts if not _may_be_gap(text)), "")
