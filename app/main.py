@@ -120,20 +120,18 @@ def _drain_on(number: signal.Signals, trainings: Trainings, seconds: float) -> N
 
 
 async def _warm_up(service: Service) -> None:
-    """Load the kernels, wait for the trainers to load theirs, and mark the service as ready."""
+    """Load the kernels of prediction, and mark the service as ready.
+
+    The trainers need not be waited for: a training stays in the queue until one of them takes it.
+    """
     try:
         await asyncio.to_thread(warm_serving)
-        # A large JSON body is many lists and no cycles: keep the collector from walking them
-        # over and over, and the libraries' objects with them.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # the libraries' objects stay, so the collector need not walk them again
     except Exception as error:
         log_exception("The kernels could not be compiled.", error)
         return
     finally:
         service.cache.kernels_warm.set()
-    while service.trainings.is_starting:
-        await asyncio.sleep(0.05)
     service.is_warm = True
     log("Ready.", threads=service.threads)
 

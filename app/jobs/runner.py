@@ -46,7 +46,6 @@ class Runner(threading.Thread):
         self._trainer: Trainer | None = None
         self._wakeup = threading.Event()
         self._deadline = math.inf
-        self.is_starting = True
 
     def wake(self) -> None:
         """Look at the queue now. Jobs that other processes accept are found by polling."""
@@ -73,7 +72,6 @@ class Runner(threading.Thread):
         while self._deadline == math.inf:
             with suppress(BlockingIOError):
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.is_starting = False
             time.sleep(_TICK_SECONDS)
         return None
 
@@ -83,7 +81,6 @@ class Runner(threading.Thread):
             self._trainer = self._start_trainer(self._settings)
         if not self._trainer.wait_until_warm(_TICK_SECONDS):
             return
-        self.is_starting = False
         self._wakeup.clear()
         if lease := self._store.queue.claim():
             self._run_job(self._trainer, lease)

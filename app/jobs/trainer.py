@@ -3,6 +3,7 @@
 The process touches files only. Its runner, in the serving process, speaks to the database.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -69,6 +70,8 @@ def _main(pipe: Connection, settings: Settings) -> None:
         signal.signal(number, signal.SIG_IGN)  # the runner decides how long a drain may take
     end_with_parent(signal.SIGKILL)
     warm_training(is_thorough=False)
+    gc.freeze()
+    gc.set_threshold(700)  # Python's usual one, since a training's cycles may hold large arrays
     pipe.send(None)
     serve_jobs(pipe, settings)
 

@@ -160,11 +160,6 @@ class Trainings:
                 record = replace(record, status="cancelled", progress=None)
 
     @property
-    def is_starting(self) -> bool:
-        """Whether some trainer is still loading its kernels."""
-        return any(runner.is_starting for runner in self._runners)
-
-    @property
     def is_draining(self) -> bool:
         """Whether the service has been told to stop."""
         return self._deadline < math.inf

@@ -51,7 +51,7 @@ class Service:
         self.recorder = Recorder(self.store, settings)
         self.scorer = Scorer(self.limits, self.threads, self.recorder)
         self.trainings = Trainings(self.store, settings, self.metrics, shared_folder, start_trainer)
-        self.is_warm = False  # until the kernels are loaded, here and in the trainers
+        self.is_warm = False  # until the kernels of prediction are loaded
         self._probe: asyncio.Future[int] | None = None
 
     async def check_ready(self) -> None:

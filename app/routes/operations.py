@@ -27,7 +27,7 @@ async def health() -> Health:
 @router.get("/ready", openapi_extra={"security": []})
 @router.head("/ready", include_in_schema=False)
 async def ready(service: CurrentService) -> Health:
-    """Answer 200 once the kernels are loaded and the store answers, and 503 otherwise."""
+    """Answer 200 while the service can predict and can queue a training, and 503 otherwise."""
     await service.check_ready()
     return Health(status="ready")
 

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import jiter
 import orjson
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select, update
 from sqlalchemy.exc import OperationalError
 
@@ -54,6 +52,10 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the schema up to date. Of processes that start together, one does the work."""
+        # Imported here, since it is slow to import and a trainer process has no use for it.
+        from alembic import command
+        from alembic.config import Config
+
         config = Config()
         folder = Path(__file__).with_name("migrations")
         config.set_main_option("script_location", str(folder).replace("%", "%%"))

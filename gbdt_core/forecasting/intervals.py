@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy  # which loads `optimize`, a slow import, on first use
 
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.forecasting.examples import Examples
@@ -32,7 +32,7 @@ class StepIntervals:
         counts = np.bincount(steps)
         seen = np.flatnonzero(counts)
         means = np.bincount(steps, capped)[seen] / counts[seen]
-        increasing = isotonic_regression(means, weights=counts[seen]).x
+        increasing = scipy.optimize.isotonic_regression(means, weights=counts[seen]).x
         widths = np.interp(np.arange(horizon), seen, increasing) + 1e-12
         ratios = np.quantile(sizes / widths[steps], np.linspace(0, 1, _N_QUANTILES))
         return cls(widths, ratios)
