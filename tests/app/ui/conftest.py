@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.app.ui.pages import LEVEL, MARKUP, PATIENCE, trained
 
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the quickest first
+
 # Each test opens a window, and Chromium would draw its toolbar in web pages of its own. This list
 # replaces Playwright's, so its last line repeats what matters of that one.
 DISABLED_FEATURES = (
@@ -20,7 +22,7 @@ DISABLED_FEATURES = (
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (program := next(filter(None, map(shutil.which, PROGRAMS)), None)):
         pytest.skip("the page's tests need chromium on the PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
