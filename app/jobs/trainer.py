@@ -43,7 +43,9 @@ from gbdt_core.training import ProgressUpdate
 from gbdt_core.training.retraining import with_parent
 
 _REPORT_SECONDS = 0.1
-_NICENESS = 8  # on a busy CPU it gets about a sixth of what another process does
+# On a busy core, the trainer gets half of what another process does. It gives way to every process
+# of the machine, and not only to the server, so a lower priority would let the others starve it.
+_NICENESS = 3
 
 
 @dataclass(frozen=True)
