@@ -24,6 +24,7 @@ from app.readers.text import (
     count_byte,
     decoding,
     encoding_error,
+    first_lines,
     read_blocks,
     size_of,
     skip_lines,
@@ -105,8 +106,7 @@ def _read_chunks(file: IO[bytes], options: FileOptions, limits: Limits) -> Itera
         block = block[hint.end() :]
         line += 1
     with decoding(options.encoding):
-        after_sample, _ = skip_lines(block, _SAMPLE_LINES)
-        head = list(_lines_of(block[: len(block) - len(after_sample)]))
+        head = first_lines(block, _SAMPLE_LINES)
         if head and "\0" in head[0]:  # UTF-16 without its mark passes for UTF-8, but is no table
             raise encoding_error(options.encoding)
         if len(head) < 2 and not options.expects_no_header:
@@ -139,8 +139,9 @@ def _head(blocks: Iterator[bytes], n_skipped: int) -> bytes:
 def _find_delimiter(head: list[str], options: FileOptions) -> str:
     """Return the delimiter that splits the most lines into the same number of cells."""
     scores = {}
+    text = "".join(head)
     for mark in DELIMITERS:
-        if any(mark in line for line in head):
+        if mark in text:
             widths = Counter(len(cells) for _, cells in _first_rows(head, mark, 1))
             width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
             if width > 1:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -57,6 +58,12 @@ def _end_of_whole_lines(piece: bytes) -> int:
 def with_line_feeds(block: bytes) -> bytes:
     """Return a block in which every line ends in a line feed."""
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def first_lines(block: bytes, n_lines: int) -> list[str]:
+    """Return up to so many of a block's first lines as text, each with its line end."""
+    with io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="") as lines:
+        return list(islice(lines, n_lines))
 
 
 def skip_lines(block: bytes, n_lines: int) -> tuple[bytes, int]:

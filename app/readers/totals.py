@@ -35,7 +35,7 @@ def find_totals(table: Table) -> Ints:
     positions = _number_columns(table)
     if not positions or not (labels.says_total.any() or _ends_unusually(table, positions)):
         return np.zeros(0, np.int64)
-    numbers = np.column_stack([_numbers(table, position) for position in positions])
+    numbers = np.array([_numbers(table, position) for position in positions]).T  # [row, column]
     has_gap = _has_gap(table)
     is_total = _labelled_totals(numbers, labels, has_gap)
     if not is_total.any():
@@ -47,7 +47,7 @@ def find_totals(table: Table) -> Ints:
             others = ~is_total
             others[end] = False
             is_marked = bool(has_gap[end] or labels.says_total[end])
-            is_total[end] = _is_grand_total(numbers[end], numbers[others], is_marked)
+            is_total[end] = _is_grand_total(numbers, end, others, is_marked)
     return np.flatnonzero(is_total)
 
 
@@ -206,16 +206,20 @@ def _unlabelled_subtotals(numbers: Floats, is_candidate: Bools) -> Bools:
     return is_candidate if is_evident else none
 
 
-def _is_grand_total(row: Floats, others: Floats, is_marked: bool) -> bool:
-    """Say whether a `row` [column] adds up all the `others` [row, column].
+def _is_grand_total(numbers: Floats, position: int, others: Bools, is_marked: bool) -> bool:
+    """Say whether the row of `numbers` [row, column] at `position` adds up the `others` [row].
 
     `is_marked` says whether a label or a gap sets it apart. If not, it must dwarf the others.
     """
-    terms = np.nan_to_num(others)
-    sums = terms.sum(axis=0)
-    n_terms = np.count_nonzero(terms, axis=0)
-    match = _Match.of(row[None], sums[None], n_terms[None], np.array([len(others)]))
+    row = numbers[position]
+    is_term = others[:, None] & ~np.isnan(numbers)
+    sums = numbers.sum(axis=0, where=is_term)
     is_sum = np.isclose(row, sums, rtol=_ROUNDING, atol=0)
+    if not is_sum.any():
+        return False
+    terms = np.where(is_term, numbers, 0)
+    n_terms = np.count_nonzero(terms, axis=0)
+    match = _Match.of(row[None], sums[None], n_terms[None], np.array([others.sum()]))
     is_beyond = np.abs(row) > 2 * np.abs(terms).max(axis=0, initial=0)
     dwarfs = (is_sum & is_beyond & (n_terms >= _MANY_TERMS)).any()
     if is_marked:

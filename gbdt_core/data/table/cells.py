@@ -159,6 +159,8 @@ def unparsed_rows(cells: pl.Series, values: pl.Series) -> Ints:
 def is_blank(cells: Cells) -> Bools:
     """Return whether each cell [row] is null, NaN or only white space."""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String:
+        if cells.is_between(pl.lit("!"), pl.lit("~")).all():  # each starts with a visible character
+            return cells.is_null().to_numpy()
         return (cells.str.strip_chars() == "").fill_null(True).to_numpy()
     if (numbers := typed_numbers(cells)) is not None:
         return np.isnan(numbers)

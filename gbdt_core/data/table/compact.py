@@ -41,9 +41,9 @@ class Compactor:
             return {}
         frame = pl.DataFrame({str(position): cells for position, cells in columns.items()})
         converted = frame.select(**{str(p): reader for p, reader in self.plain.items()})
-        # A code starts with a zero, and not with "0.". Few cells do, so few need a closer look.
-        text = pl.all().str
-        padded = text.starts_with("0") & ~text.starts_with("0.") & (text.len_bytes() > 1)
+        # A code starts with a zero and another digit. Few cells do, so few need a closer look.
+        # They are those that sort from "00" to "0:", since the colon comes right after the nine.
+        padded = pl.all().is_between(pl.lit("00"), pl.lit("0:"), closed="left")
         may_have_codes = frame.select(padded.any()).row(0)
         plain = {}
         for position, values, is_suspect in zip(columns, converted, may_have_codes, strict=True):
