@@ -1,6 +1,5 @@
 """What every request passes on its way to a route: an id, access control, limits and a log."""
 
-import asyncio
 import itertools
 import re
 import secrets
@@ -14,7 +13,8 @@ from app.access import AccessControl
 from app.errors import Problem, handle_error
 from app.routes.dependencies import MAY_ONLY_PREDICT, MODEL_ID_KEY
 from app.settings import Settings
-from app.telemetry.logs import log, request_id
+from app.stalls import StallTimer
+from app.telemetry.logs import log_soon, request_id
 from app.telemetry.metrics import Metrics
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
@@ -33,6 +33,7 @@ class RequestMiddleware:
         self._settings = settings
         self._metrics = metrics
         self._access = AccessControl(settings)
+        self._stall_timer = StallTimer(settings.idle_seconds)
         prefix = secrets.token_hex(6).encode()
         self._ids = (b"%s-%x" % (prefix, number) for number in itertools.count())
 
@@ -89,7 +90,9 @@ class RequestMiddleware:
         if self._settings.access_log and path not in _UNLOGGED_PATHS:
             ms = int(seconds * 1e6) / 1e3
             model_id = scope.get(MODEL_ID_KEY)
-            log("request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id)
+            log_soon(
+                "request", method=method, path=path[:200], status=status, ms=ms, model_id=model_id
+            )
 
     def _limited(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
         """Refuse a body that is too large, by its declared length or its bytes, or that stalls."""
@@ -101,8 +104,7 @@ class RequestMiddleware:
             if is_complete:  # the caller only waits to hear whether the client has left
                 return await receive()
             try:
-                async with asyncio.timeout(self._settings.idle_seconds):
-                    message = await receive()
+                message = await self._stall_timer.wait_for(receive)
             except TimeoutError:
                 detail = (
                     f"No more of the body came for {self._settings.idle_seconds:g} seconds "
