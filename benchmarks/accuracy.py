@@ -26,7 +26,8 @@ from gbdt_core import training
 
 PAGE = "accuracy.md"
 PEERS = ("catboost", "lightgbm", "xgboost-cpu")
-SMALL_TABLE_ROWS, SMALL_TABLE_SPLITS = 10_000, 5  # a larger table is split once
+FAST = "Ours, `effort=fast`"
+SMALL_TABLE_ROWS = 10_000  # a larger table is split only once
 BATCH_ROWS = 50_000
 PROSE = {"review", "title", "medium"}
 
@@ -40,7 +41,7 @@ def at_defaults(split: real.Split, task: Task) -> Entrants:
     catboost = peers.catboost_model(task, cat_features=real.text_columns(split.x))
     return {
         OURS: (peers.ours(task), split),
-        "Ours, `effort=fast`": (peers.ours(task, effort="fast"), split),
+        FAST: (peers.ours(task, effort="fast"), split),
         "CatBoost": (catboost, real.with_blanks_filled(split)),
         "LightGBM": (peers.lightgbm_model(task), real.with_categories(split)),
         "XGBoost": (peers.xgboost_model(task), real.with_categories(split)),
@@ -124,7 +125,7 @@ def loss_table(losses: Figures, seconds: Figures, reference: str) -> str:
         for entrant, own in losses.items()
     }
     rows = [[name, *(f"{s[i]:.3f}" for s in shares.values())] for i, name in enumerate(names)]
-    totals = [sum(map(mean, seconds[entrant].values())) for entrant in shares]
+    totals = [_total(seconds, entrant) for entrant in shares]
     rows += [
         ["**Geometric mean**", *(f"**{geometric_mean(s):.3f}**" for s in shares.values())],
         ["Seconds to train on all tables", *(f"{total:.1f}" for total in totals)],
@@ -151,18 +152,48 @@ def check_table(seconds: Figures, checks: Figures) -> str:
     return table(header, [*rows, row("**Mean**", seconds[OURS])])
 
 
-def _suite(section: str, names: Iterable[str]) -> None:
-    losses, seconds, checks = measure(names, at_defaults, SMALL_TABLE_SPLITS)
-    tables = loss_table(losses, seconds, "CatBoost"), check_table(seconds, checks)
+def summary_table(losses: Figures, seconds: Figures) -> str:
+    """Return our default as a share of CatBoost, and `effort=fast` as a share of our default."""
+    comparisons = {
+        "Our default ÷ CatBoost's": (OURS, "CatBoost"),
+        "`effort=fast` ÷ our default": (FAST, OURS),
+    }
+    rows = []
+    for label, (entrant, reference) in comparisons.items():
+        total = _total(seconds, entrant) / _total(seconds, reference)
+        typical = _typical(seconds, entrant) / _typical(seconds, reference)
+        loss = _typical(losses, entrant) / _typical(losses, reference)
+        rows.append([label, f"**{total:.2f}**", f"{typical:.2f}", f"{loss:.3f}"])
+    header = ["Share", "Time for all tables", "Time, geometric mean", "Test loss, geometric mean"]
+    return table(header, rows)
+
+
+def _total(figures: Figures, entrant: str) -> float:
+    """Return the sum over the tables of an entrant's mean over the splits."""
+    return sum(map(mean, figures[entrant].values()))
+
+
+def _typical(figures: Figures, entrant: str) -> float:
+    """Return an entrant's geometric mean, in which each table counts once."""
+    return geometric_mean(map(geometric_mean, figures[entrant].values()))
+
+
+def _suite(section: str, names: Iterable[str], n_splits: int) -> None:
+    losses, seconds, checks = measure(names, at_defaults, n_splits)
+    tables = [
+        summary_table(losses, seconds),
+        loss_table(losses, seconds, "CatBoost"),
+        check_table(seconds, checks),
+    ]
     publish(PAGE, section, "\n\n".join(tables), *PEERS)
 
 
 def measured() -> None:
-    _suite("measured", real.MEASURED)
+    _suite("measured", real.MEASURED, n_splits=2)
 
 
 def mixed() -> None:
-    _suite("mixed", real.MIXED)
+    _suite("mixed", real.MIXED, n_splits=1)
 
 
 def text() -> None:

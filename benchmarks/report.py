@@ -28,6 +28,18 @@ def race(entrants: Mapping[str, Callable[[], object]], repeats: int) -> dict[str
     return seconds
 
 
+def race_for(
+    entrants: Mapping[str, Callable[[], object]], least_seconds: float
+) -> dict[str, list[float]]:
+    """Return the seconds of each call, as `race` does. The turns go on until that time is up."""
+    deadline = time.perf_counter() + least_seconds
+    seconds = race(entrants, repeats=1)
+    while time.perf_counter() < deadline:
+        for name, times in race(entrants, repeats=1).items():
+            seconds[name] += times
+    return seconds
+
+
 def timed(call: Callable[[], object]) -> float:
     """Return the seconds that one call takes."""
     return race({"": call}, repeats=1)[""][0]
@@ -45,7 +57,8 @@ def _machine(packages: Iterable[str]) -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     cpu = f"{named[1] if named else platform.processor()} ({get_host_cpu_name()})"
-    versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in packages)]
+    versions = [f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in dict.fromkeys(["numba", *packages])]
     return f"Measured on {available_threads()} cores of {cpu}, with {', '.join(versions)}."
 
 

@@ -1,23 +1,30 @@
 """Training and prediction beside the peers, at equal settings.
 
-python -m benchmarks.speed [training] [prediction] [memory] [robust_losses] [stages]
+python -m benchmarks.speed [training] [real_tables] [busy_cores] [prediction] [memory]
+                           [robust_losses] [stages]
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
-from typing import Any
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks import real, stages
+from benchmarks import busy, real, stages
 from benchmarks.memory import Work, in_new_process
-from benchmarks.peers import OURS, at_equal_settings, catboost_model, ours
-from benchmarks.report import FIGURES, publish, race, run_parts, table
+from benchmarks.peers import (
+    OURS,
+    at_equal_settings,
+    catboost_model,
+    hessboost_at_equal_settings,
+    ours,
+)
+from benchmarks.report import FIGURES, publish, race, race_for, run_parts, table
 from benchmarks.synthetic import Array, Task, dense, mostly_zeros, sparse
 from gbdt_core.model import predict
 from gbdt_core.training import warm_up
@@ -26,6 +33,12 @@ PAGE = "speed.md"
 PEERS = ("numba", "lightgbm", "xgboost-cpu")
 TEST_ROWS = 50_000
 SHAPES = (("10k × 20", 10_000, 20, 31), ("100k × 50", 100_000, 50, 31), ("1M × 28", 10**6, 28, 63))
+REAL_TABLES = (
+    *("puma", "abalone", "diamonds", "hotel_rates", "ames", "InstEval"),
+    *("flights", "credit_data", "wa_churn", "Caravan", "satellite", "hpc_data"),
+)
+SECONDS_PER_SYNTHETIC_TABLE = 5  # after which no further turn starts
+SECONDS_PER_REAL_TABLE = 2.5
 
 
 @dataclass(frozen=True)
@@ -36,73 +49,116 @@ class Result:
     def speed_up(self, peer: str) -> float:
         return median(self.seconds[peer]) / median(self.seconds[OURS])
 
-    @property
-    def least_speed_up(self) -> float:
-        return min(self.speed_up(name) for name in self.seconds if name != OURS)
-
     def cell(self, name: str, unit: float = 1) -> str:
         times = self.seconds[name]
         spread = (max(times) - min(times)) / 2 / median(times)
         rounded = float(f"{median(times) / unit:.3g}")
-        return f"{rounded:,g} ±{spread:.0%}"
+        return f"{rounded:,g} ±{spread:.0%}" if len(times) > 1 else f"{rounded:,g}"
+
+
+class Workload(NamedTuple):
+    name: str
+    split: real.Split
+    task: Task
+    leaves: int = 31
+
+
+class Ratios(NamedTuple):
+    """How our fit compares with the peers' at equal settings."""
+
+    to_faster: float  # our speed over that of the faster of LightGBM and XGBoost
+    to_hessboost: float
+    loss: float  # our test loss over LightGBM's
+
+    def cells(self) -> list[str]:
+        return [f"**{self.to_faster:.2f}×**", f"**{self.to_hessboost:.2f}×**", f"{self.loss:.3f}"]
 
 
 def _split(x: Array, y: Array) -> real.Split:
     return real.Split(x[:-TEST_ROWS], y[:-TEST_ROWS], x[-TEST_ROWS:], y[-TEST_ROWS:])
 
 
-def _workloads() -> Iterator[tuple[str, real.Split, Task, int]]:
+def _synthetic_workloads() -> Iterator[Workload]:
     losses: dict[Task, str] = {"regression": "squared loss", "binary": "log loss"}
     for name, n_rows, n_columns, leaves in SHAPES:
         for task, loss in losses.items():
-            yield (
-                f"{name}, {loss}",
-                _split(*dense(n_rows + TEST_ROWS, n_columns, task)),
-                task,
-                leaves,
-            )
-    yield "flights (categories)", real.with_categories(real.load("flights")), "binary", 31
-    yield (
-        "50k × 30, 7 classes",
-        _split(*dense(50_000 + TEST_ROWS, 30, "multiclass")),
-        "multiclass",
-        31,
-    )
-    yield (
-        "20k × 1,000, 95% zeros",
-        _split(*mostly_zeros(20_000 + TEST_ROWS, 1_000)),
-        "regression",
-        31,
-    )
+            split = _split(*dense(n_rows + TEST_ROWS, n_columns, task))
+            yield Workload(f"{name}, {loss}", split, task, leaves)
+    split = _split(*dense(50_000 + TEST_ROWS, 30, "multiclass"))
+    yield Workload("50k × 30, 7 classes", split, "multiclass")
+    split = _split(*mostly_zeros(10_000 + TEST_ROWS, 500))
+    yield Workload("10k × 500, 95% zeros", split, "regression")
+
+
+def _real_workloads() -> Iterator[Workload]:
+    for name in REAL_TABLES:
+        split = real.with_categories(real.load(name))
+        n_rows, n_columns = split.x.shape
+        yield Workload(f"{name}, {n_rows:,} × {n_columns}", split, real.TABLES[name].task)
+
+
+def _race_fits(workload: Workload, least_seconds: float) -> tuple[Result, Ratios]:
+    """Fit every library to one table, in turns."""
+    name, split, task, leaves = workload
+    models = at_equal_settings(task, leaves)
+    models["hessboost"] = hessboost_at_equal_settings(task, leaves)
+    fits = {library: partial(model.fit, split.x, split.y) for library, model in models.items()}
+    result = Result(name, race_for(fits, least_seconds))
+    our_loss = real.held_out_loss(models[OURS], split, task)
+    lightgbm_loss = real.held_out_loss(models["LightGBM"], split, task)
+    to_faster = min(result.speed_up("LightGBM"), result.speed_up("XGBoost"))
+    return result, Ratios(to_faster, result.speed_up("hessboost"), our_loss / lightgbm_loss)
+
+
+def _compare_fits(
+    section: str, workloads: Iterable[Workload], least_seconds: float
+) -> dict[str, Ratios]:
+    """Publish the times of the fits as a section, and return each table's ratios."""
+    libraries = [OURS, "LightGBM", "XGBoost", "hessboost"]
+    ratios = {}
+    rows = []
+    for workload in workloads:
+        result, ratios[workload.name] = _race_fits(workload, least_seconds)
+        n_runs = len(result.seconds[OURS])
+        row = [workload.name, str(workload.leaves), str(n_runs)]
+        row += map(result.cell, libraries)
+        row += ratios[workload.name].cells()
+        print(row, file=sys.stderr)
+        rows.append(row)
+    columns = zip(*ratios.values(), strict=True)
+    means = Ratios(*map(geometric_mean, columns))
+    blanks = [""] * (2 + len(libraries))
+    rows.append(["**Geometric mean**", *blanks, *means.cells()])
+    header = ["Table", "Leaves", "Runs", *libraries]
+    header += ["Against LightGBM or XGBoost", "Against hessboost", "Test loss ÷ LightGBM's"]
+    publish(PAGE, section, table(header, rows), *PEERS, "hessboost")
+    return ratios
 
 
 def training() -> None:
-    results, rows = [], []
-    for work, split, task, leaves in _workloads():
-        models = at_equal_settings(task, leaves)
-        fits = {name: partial(model.fit, split.x, split.y) for name, model in models.items()}
-        result = Result(work, race(fits, repeats={10_000: 15, 10**6: 3}.get(len(split.y), 5)))
-        loss = [real.held_out_loss(models[name], split, task) for name in (OURS, "LightGBM")]
-        ratios = f"**{result.least_speed_up:.1f}×**", f"{loss[0] / loss[1]:.3f}"
-        results.append(result)
-        rows.append([work, str(leaves), *map(result.cell, models), *ratios])
-        print(rows[-1], file=sys.stderr)
-    header = ["Table", "Leaves", *models, "Against the faster", "Test loss ÷ LightGBM's"]
-    publish(PAGE, "training", table(header, rows), *PEERS)
-    _chart(results)
+    _chart(_compare_fits("training", _synthetic_workloads(), SECONDS_PER_SYNTHETIC_TABLE))
 
 
-def _chart(results: list[Result]) -> None:
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
+def real_tables() -> None:
+    _compare_fits("real", _real_workloads(), SECONDS_PER_REAL_TABLE)
+
+
+def _chart(ratios: dict[str, Ratios]) -> None:
+    figure = Figure(figsize=(7, 4.4), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(
-        [r.work for r in results], [r.least_speed_up for r in results], color="#3b6fb6"
-    )
-    axes.bar_label(bars, fmt="%.1f×", padding=3)
+    places = np.arange(len(ratios))
+    to_faster, to_hessboost, _ = zip(*ratios.values(), strict=True)
+    label = "Against the faster of LightGBM and XGBoost"
+    axes.barh(places - 0.2, to_faster, 0.4, color="#3b6fb6", label=label)
+    axes.barh(places + 0.2, to_hessboost, 0.4, color="#e0a030", label="Against hessboost")
+    for bars in axes.containers:
+        axes.bar_label(bars, fmt="%.1f×", padding=3)
+    axes.set_yticks(places, list(ratios))
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
-    axes.set_xlabel("Training speed against the faster of LightGBM and XGBoost")
+    axes.set_xlabel("How many times as fast we train")
     axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(FIGURES / "training.png", dpi=110)
 
 
@@ -174,4 +230,6 @@ def robust_losses() -> None:
 if __name__ == "__main__":
     warm_up()
     predict.warm_up()
-    run_parts(training, prediction, memory, robust_losses, stages.stages)
+    run_parts(
+        training, real_tables, busy.busy_cores, prediction, memory, robust_losses, stages.stages
+    )
