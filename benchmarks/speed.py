@@ -149,9 +149,9 @@ def _chart(ratios: dict[str, Ratios]) -> None:
     places = np.arange(len(ratios))
     to_faster, to_hessboost, _ = zip(*ratios.values(), strict=True)
     label = "Against the faster of LightGBM and XGBoost"
-    axes.barh(places - 0.2, to_faster, 0.4, color="#3b6fb6", label=label)
-    axes.barh(places + 0.2, to_hessboost, 0.4, color="#e0a030", label="Against hessboost")
-    for bars in axes.containers:
+    upper = axes.barh(places - 0.2, to_faster, 0.4, color="#3b6fb6", label=label)
+    lower = axes.barh(places + 0.2, to_hessboost, 0.4, color="#e0a030", label="Against hessboost")
+    for bars in (upper, lower):
         axes.bar_label(bars, fmt="%.1f×", padding=3)
     axes.set_yticks(places, list(ratios))
     axes.axvline(1, color="black", linewidth=0.8)

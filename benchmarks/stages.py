@@ -58,14 +58,15 @@ def _tree_stages(
     quantise(pairs, params)
     layout = data.rows.layout(features, 0, pool)
     histogram = np.empty((features["n_bins"].sum(), 2), np.int64)
-    grid = Grid.empty(np.count_nonzero(features["n_fine_bins"]), n_rows)
+    grid = Grid.empty(int(np.count_nonzero(features["n_fine_bins"])), n_rows)
     rows = np.arange(n_rows, dtype=np.uint32)
+    buffer = np.empty(n_rows, np.uint32)
     nodes = np.zeros(1, NODE)
     root = nodes[0]
     gradient, hessian = pairs.sum(axis=0)
     start_node(root, gradient, hessian, -np.inf, np.inf)
 
-    draw = partial(draw_grid, features, data.rows.columns, 0, n_rows, params, grid)
+    draw = partial(draw_grid, features, data.rows.columns, 0, buffer, params, grid)
     build = partial(build_histogram, layout, grid, pairs, rows, histogram)
     search = partial(_search, histogram, layout.features, tree_params.array, nodes)
     for step in (draw, build, search):
@@ -76,7 +77,7 @@ def _tree_stages(
         return {
             "Exact: histogram": (build, n_cells, "cell"),
             "Exact: split": (search, n_searched, "feature"),
-            "Partition": (partial(partition, root, column, rows, rows.copy()), n_rows, "row"),
+            "Partition": (partial(partition, root, column, rows, buffer), n_rows, "row"),
         }
     fine_bins = np.empty((features[root["feature"]]["n_fine_bins"], 2), np.int64)
     sum_chosen = partial(sum_one_feature, column, pairs, rows, fine_bins)
