@@ -16,6 +16,15 @@ Leaves: TypeAlias = NDArray[np.uint16]  # for each row, the index of its leaf am
 Records: TypeAlias = NDArray[Any]  # an array of a structured dtype
 
 
+def aligned_zeros(shape: tuple[int, int], dtype: Any) -> NDArray[Any]:
+    """Return a matrix of zeros that starts at the start of a cache line."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    aligned: NDArray[Any] = memory[start : start + size].view(dtype)
+    return aligned.reshape(shape)
+
+
 def to_array(value: object, dtype: Any, ndim: int = 1) -> Any:
     """Copy an untrusted array or list into a new array, or raise a ValueError."""
     try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bools, Bytes, Ints, Records, Words
+from gbdt_core.compute.arrays import Bools, Bytes, Ints, Records, Words, aligned_zeros
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.tree.bins import MOSTLY
@@ -65,7 +65,7 @@ def _lay_out(features: Records, columns: Bytes, pool: ThreadPool) -> RowLayout:
     dense = np.flatnonzero(is_laid_out & (features["common_bin"] < 0))
     sparse = np.flatnonzero(features["common_bin"] >= 0)
 
-    rows = _aligned_zeros(n_rows, len(dense) + -len(dense) % (WORD * QUAD))
+    rows = aligned_zeros((n_rows, len(dense) + -len(dense) % (WORD * QUAD)), np.uint8)
     pool.run_in_chunks(lambda a, b: _transpose(columns, dense, a, b, rows), n_rows, 50_000)
 
     starts = np.zeros(n_rows + 1 if len(sparse) else 0, np.int64)
@@ -99,14 +99,6 @@ def _lay_out_sparse(features: Records, columns: Columns, first: int) -> RowLayou
         sparse_starts=np.append(0, np.bincount(rows, minlength=columns.n_rows).cumsum()),
         sparse_bins=positions[by_row].astype(np.uint32),
     )
-
-
-def _aligned_zeros(n_rows: int, width: int) -> Bytes:
-    """Return bytes [row, width] that start at the start of a cache line."""
-    size = n_rows * width
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].reshape(n_rows, width)
 
 
 def _common_bins(columns: Bytes, is_laid_out: Bools) -> Ints:
