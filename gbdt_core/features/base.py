@@ -1,7 +1,7 @@
 """What a feature transform knows: its columns, its values, its name, and how it is written out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
@@ -61,6 +61,18 @@ class Transform(ABC):
     @abstractmethod
     def transform(self, cells: Floats) -> Floats:
         """Return the input [row], given its sources' cells [source, row]. NaN is missing."""
+
+    @property
+    def shared_work(self) -> Hashable:
+        """A key that is equal for transforms of the same sources that are best computed at once."""
+        return self
+
+    def transform_together(self, group: Sequence[Self]) -> Callable[[Floats], Floats]:
+        """Return a function from cells [source, row] to the inputs [transform, row] of a group.
+
+        All of the group have this transform's `shared_work`.
+        """
+        return lambda cells: np.array([each.transform(cells) for each in group])
 
     def transform_texts(self, cells: Floats, texts: Texts) -> Floats:
         """Return the input [row], given its source's cells [1, row] and texts, if it `reads_text`.

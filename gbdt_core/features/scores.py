@@ -4,6 +4,8 @@ Both read *terms*. A term is a number column or the indicator of one level, kept
 centred and scaled. A missing value is at the centre, and so is 0.
 """
 
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -11,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from gbdt_core.codegen.graph import DOUBLE, Graph
 from gbdt_core.codegen.sql import Query
-from gbdt_core.compute.arrays import Floats, StoredFloats, StoredMatrix
+from gbdt_core.compute.arrays import Floats, StoredFloats, StoredMatrix, aligned_zeros
+from gbdt_core.compute.intrinsics import on_stack
 from gbdt_core.compute.jit import kernel
 from gbdt_core.data import Column
 from gbdt_core.features.base import Count, MainEffect, Transform
@@ -19,6 +22,7 @@ from gbdt_core.features.base import Count, MainEffect, Transform
 # The fields of a term. `SOURCE` counts among a score's sources; `LEVEL` is -1 for none.
 SOURCE, LEVEL, LOW, HIGH, CENTRE, SCALE = range(6)
 N_TERM_FIELDS = 6
+_BLOCK_ROWS = 64
 _TINY = 1e-100  # a smaller term counts as zero, since PostgreSQL refuses to underflow
 
 
@@ -151,6 +155,18 @@ class RadialScore(Score):
     def transform(self, cells: Floats) -> Floats:
         return self._score(term_values(self.terms, cells))
 
+    @property
+    def shared_work(self) -> Hashable:
+        """The bumps, which the scores of a model's outputs have in common."""
+        return self.sources, self.terms.tobytes(), self.centres.tobytes()
+
+    def transform_together(self, group: Sequence[Self]) -> Callable[[Floats], Floats]:
+        weights = np.array([score.weights for score in group])
+        return partial(self._transform_with, weights)
+
+    def _transform_with(self, weights: Floats, cells: Floats) -> Floats:
+        return self._scores(term_values(self.terms, cells), weights)
+
     def share_effects(self, effects: Floats, cells: Floats, main_effect: MainEffect) -> Floats:
         """Give each source what knowing it adds to the mean score, and share the rest by size.
 
@@ -204,8 +220,17 @@ class RadialScore(Score):
         return query.sum(bumps)
 
     def _score(self, terms: Floats) -> Floats:
-        scores = np.empty(terms.shape[1])
-        _sum_bumps(terms, self._by_term, self.weights, np.empty(len(self.weights)), scores)
+        return np.asarray(self._scores(terms, self.weights[None])[0])
+
+    def _scores(self, terms: Floats, weights: Floats) -> Floats:
+        """Return scores [score, row], given `terms` [term, row] and `weights` [score, centre]."""
+        n_terms, n_rows = terms.shape
+        scores = np.empty((len(weights), n_rows))
+        if n_rows < _BLOCK_ROWS:
+            _sum_bumps(terms, self._by_term, weights, np.empty(len(self.centres)), scores)
+        else:
+            block = aligned_zeros((n_terms + len(weights), _BLOCK_ROWS), np.float64)
+            _sum_bumps_in_blocks(terms, self._by_term, weights, block, scores)
         return scores
 
 
@@ -294,9 +319,49 @@ def _fill_bumps(terms: Floats, centres: Floats, bumps: Floats) -> None:
 def _sum_bumps(
     terms: Floats, centres: Floats, weights: Floats, bumps: Floats, scores: Floats
 ) -> None:
-    for row in range(len(scores)):
+    """Write `scores` [score, row], one row at a time. `bumps` has room for one row's."""
+    for row in range(terms.shape[1]):
         _bumps_of_row(terms, row, centres, bumps)
-        total = 0.0
-        for c in range(len(bumps)):
-            total += weights[c] * bumps[c]
-        scores[row] = total
+        for score in range(len(scores)):
+            total = 0.0
+            for c in range(len(bumps)):
+                total += weights[score, c] * bumps[c]
+            scores[score, row] = total
+
+
+@kernel
+def _sum_bumps_in_blocks(
+    terms: Floats, centres: Floats, weights: Floats, block: Floats, scores: Floats
+) -> None:
+    """Give the bits of `_sum_bumps` for many rows. `block` [term + score, row] is working room.
+
+    The loops over a block's rows have a constant length, so that their sums stay in registers.
+    """
+    n_terms, n_rows = terms.shape
+    bumps = on_stack(_BLOCK_ROWS, np.float64)
+    totals = block[n_terms:]
+    for first in range(0, n_rows, _BLOCK_ROWS):
+        size = min(_BLOCK_ROWS, n_rows - first)
+        for k in range(n_terms):
+            source = terms[k][first:]
+            for i in range(size):
+                block[k, i] = source[i]
+        for score in range(len(scores)):
+            for i in range(_BLOCK_ROWS):
+                totals[score, i] = 0.0
+        for c in range(centres.shape[1]):
+            for i in range(_BLOCK_ROWS):
+                bumps[i] = 1.0
+            for k in range(n_terms):
+                centre = centres[k, c]
+                for i in range(_BLOCK_ROWS):
+                    bumps[i] += (block[k, i] - centre) ** 2
+            for i in range(_BLOCK_ROWS):
+                bumps[i] = 1 / (bumps[i] * bumps[i])
+            for score in range(len(scores)):
+                weight = weights[score, c]
+                for i in range(_BLOCK_ROWS):
+                    totals[score, i] += weight * bumps[i]
+        for score in range(len(scores)):
+            for i in range(size):
+                scores[score, first + i] = totals[score, i]

@@ -173,8 +173,8 @@ class Features:
                 raise malformed(f'an input does not fit the column "{sources[0].name}"')
 
 
-# An input's position, the function that computes it, and where its sources were gathered.
-_Step = tuple[int, Callable[[Floats], Floats], slice]
+# The position of an input or of several, their function, and where their sources were gathered.
+_Step = tuple[int | Ints, Callable[[Floats], Floats], slice]
 
 
 def _plan_gathering(transforms: Sequence[Transform]) -> tuple[list[int], list[_Step]]:
@@ -185,15 +185,24 @@ def _plan_gathering(transforms: Sequence[Transform]) -> tuple[list[int], list[_S
     """
     columns = [transform.sources[0] for transform in transforms]
     places: dict[tuple[int, ...], slice] = {}
-    steps: list[_Step] = []
+    groups: dict[Hashable, list[int]] = {}
     for i, transform in enumerate(transforms):
-        if transform.is_identity or transform.reads_text:
-            continue
+        if not (transform.is_identity or transform.reads_text):
+            groups.setdefault(transform.shared_work, []).append(i)
+    steps: list[_Step] = []
+    for group in groups.values():
+        first = group[0]
+        transform = transforms[first]
         sources = transform.sources
         if len(sources) > 1 and sources not in places:
             places[sources] = slice(len(columns), len(columns) + len(sources))
             columns += sources
-        steps.append((i, transform.transform, places.get(sources, slice(i, i + 1))))
+        place = places.get(sources, slice(first, first + 1))
+        if len(group) == 1:
+            steps.append((first, transform.transform, place))
+        else:
+            together = transform.transform_together([transforms[i] for i in group])
+            steps.append((np.array(group), together, place))
     return columns, steps
 
 
