@@ -78,6 +78,10 @@ def _from_pandas(name: str, column: Any) -> Cells:
     is_arrow_text = column.dtype.type is str and getattr(column.dtype, "storage", "") == "pyarrow"
     if is_arrow_text and len(column) > FEW_ROWS:
         return pl.Series(column).alias("")  # with no Python object for each cell
+    if column.dtype == object and len(column) > FEW_ROWS:
+        cells = column.to_numpy(object).tolist()
+        if set(map(type, cells)) == {str}:  # so pandas need not look for gaps, which is slow
+            return pl.Series(cells, dtype=pl.String)
     return _from_objects(column.to_numpy(object, na_value=None).tolist())
 
 
