@@ -1,7 +1,6 @@
 """Turn inputs into features of one-byte bins.
 
 Numbers are cut at weighted quantiles, and each level of a category gets a bin of its own.
-Prediction uses `find_bins` too, with a forest's thresholds as the edges.
 """
 
 from collections.abc import Mapping, Sequence

@@ -44,7 +44,7 @@ class Predictor:
             forest = forest.without_unused_inputs()
         self._forest = forest
         rows_that_fit = _CHUNK_CELLS // (len(forest.features) + 1)
-        self._chunk_rows = (1 + rows_that_fit // 1024) * 1024  # a multiple of the largest block
+        self._chunk_rows = (1 + rows_that_fit // 1024) * 1024  # a whole number of blocks
         self._walk_plan = plan_walk(forest)
         self._n_outputs, self._n_rounds = forest.n_outputs, forest.n_rounds
         nodes_per_tree = np.diff(forest.tree_starts)  # a tree of n leaves has 2n - 1 nodes
@@ -157,7 +157,7 @@ class Predictor:
     def _predict_blocks(
         self, inputs: FlatMatrix, n_trees: int, *arrays_to_fill: NDArray[Any]
     ) -> None:
-        buffers = blocks.allocate_buffers(self._block_plan, self._n_outputs)
+        buffers = blocks.allocate_buffers(self._block_plan)
         blocks.predict_blocks(self._block_plan, inputs, n_trees, buffers, *arrays_to_fill)
 
 
@@ -170,7 +170,8 @@ def warm_up() -> None:
         LinearScore((0, 0), terms, weights=np.zeros(1), output=0),
         RadialScore((0, 0), terms, weights=np.zeros(1), output=0, centres=np.zeros((1, 1))),
     ]
-    Features([*features.transforms, *derived]).transform(Encoded(np.zeros((1, 1))))
+    for n_rows in (1, _ROWS_PER_THREAD):
+        Features([*features.transforms, *derived]).transform(Encoded(np.zeros((n_rows, 1))))
     leaf = np.zeros(1, NODE)
     leaf["input"] = -1
     predictor = Predictor(Forest.from_trees(features, np.zeros(1), [leaf], np.zeros(0, np.uint8)))

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 from gbdt_core.data import Encoded, as_table
+from gbdt_core.features import Features
+from gbdt_core.features.columns import Identity
+from gbdt_core.model.forest import NODE, Forest
 from gbdt_core.model.predict import Predictor
+from gbdt_core.model.predict.blocks import plan_blocks
 from tests.core.fitting import fit, mixed
 
 
@@ -61,6 +65,67 @@ def test_more_thresholds_than_a_byte_holds():
     nodes = forest.nodes.copy()
     nodes["threshold"] = np.random.default_rng(0).normal(size=len(nodes))
     forest, values = replace(forest, nodes=nodes), nodes["threshold"][:, None].copy()
+    assert (Predictor(forest).leaves(Encoded(values)) == twin_leaves(forest, values)).all()
+
+
+def symmetric_tree(random, questions):
+    """Return a tree that skips some splits of each level, and draws the sides for gaps."""
+    nodes = np.zeros(2 ** (len(questions) + 1), NODE)
+    nodes["input"] = -1
+    nodes["value"] = random.normal(size=len(nodes))
+    nodes["missing_left"] = random.random(len(nodes)) < random.choice([0, 0.5, 1])
+    n_nodes = 1
+    for column, threshold in questions:
+        for k, leaf in enumerate(np.flatnonzero(nodes["input"][:n_nodes] < 0)):
+            if n_nodes < 500 and (k == 0 or random.random() < 0.8):
+                nodes[["input", "threshold"]][leaf] = column, threshold
+                nodes[["left", "right"]][leaf] = n_nodes, n_nodes + 1
+                n_nodes += 2
+    return nodes[:n_nodes]
+
+
+def forest_of(trees, n_inputs):
+    features = Features(map(Identity, range(n_inputs)))
+    return Forest.from_trees(features, np.zeros(1), trees, np.zeros(0, np.uint8))
+
+
+def test_symmetric_trees_get_tables_that_give_the_twins_leaves():
+    random = np.random.default_rng(0)
+    depths = np.tile(np.arange(10), 5)
+    questions = [[(random.integers(4), random.normal()) for _ in range(d)] for d in depths]
+    forest = forest_of([symmetric_tree(random, each) for each in questions], 4)
+    n_levels = plan_blocks(forest).tables.n_levels
+    assert (n_levels[depths <= 5] == depths[depths <= 5]).all()
+    assert n_levels.max() == 8
+
+    values = random.normal(size=(1100, 4))
+    values[300:340, 0] = np.nan  # so that some blocks have gaps and others have none
+    values[1060::2] = np.nan
+    leaves = twin_leaves(forest, values)
+    assert (Predictor(forest).leaves(Encoded(values)) == leaves).all()
+    sums = forest.nodes["value"][forest.tree_starts[:-1] + leaves].cumsum(axis=1)
+    assert (Predictor(forest).score(Encoded(values))[0] == sums[:, -1:]).all()
+
+
+@pytest.mark.parametrize(
+    "thresholds",
+    [
+        [0.0],
+        [-np.inf],
+        [-np.inf, -0.0, 0.0, 1.0, np.inf],
+        [-1.7e308, 0.0, 1.7e308],
+        [0.0, 5e-324, 1e-323],
+        [*np.linspace(0, 1, 253), 1e12],
+        np.geomspace(1e-30, 1e30, 600),
+        1e9 + np.arange(254) * np.spacing(1e9),
+    ],
+)
+def test_bins_are_exact_however_the_thresholds_are_spread(thresholds):
+    random = np.random.default_rng(0)
+    forest = forest_of([symmetric_tree(random, [(0, each)]) for each in thresholds], 1)
+    neighbours = [np.nextafter(thresholds, end) for end in (-np.inf, np.inf)]
+    extremes = [np.nan, -np.inf, np.inf, -1e308, 1e308] * 8
+    values = np.concatenate([thresholds, *neighbours, extremes])[:, None]
     assert (Predictor(forest).leaves(Encoded(values)) == twin_leaves(forest, values)).all()
 
 
