@@ -25,23 +25,41 @@ from gbdt_core.features.target_statistics import gradients_at_base
 
 _FOLDS = 8
 _MOST_OUTPUTS = 16
-_MOST_ROWS = 12_000  # that a score is learnt from
+_MOST_ROWS = 6_000  # that a score is learnt from
 _MOST_LEVELS = 24  # of one category that get a term
 _LINEAR_TERMS = 160
 _RADIAL_TERMS = 40
 _CENTRES = 200
-_VALIDATED_FOLDS = 3  # that choose the penalty
+_VALIDATED_FOLDS = 2  # that choose the penalty
 _INDICATOR_SCALE = 1.5
 _LINEAR_PENALTIES = (1e-2, 1, 30, 1e3)  # in rows
 _RADIAL_PENALTIES = (1e-3, 3e-2, 1)
 _RADIAL_WIDTHS = (0.05, 0.4)  # the mean squared distance of a row from the centre of all
-_CHUNK_ROWS = 8192
+# A radial score is slow to compute, so it must save this share of the linear score's loss.
+_LEAST_RADIAL_GAIN = 0.05
+_CHUNK_ROWS = 1024
 _LARGEST = 1e100
 
 
 class _Fit(NamedTuple):
-    weights: Floats  # [fold, basis function, output]: without each fold, and lastly on all rows
+    """The normal equations of a ridge regression, fold by fold."""
+
+    grams: Floats  # [fold, basis function, basis function]
+    sums: Floats  # [fold, basis function, output]
+    penalty: Floats  # [basis function, basis function]
     loss: float  # on held-out rows
+
+    def weights(self) -> Floats:
+        """Return the weights [fold, basis function, output] without each fold, and then on all."""
+        gram = self.grams.sum(axis=0) + self.penalty
+        total = self.sums.sum(axis=0)
+        weights = [_solve(gram - self.grams[k], total - self.sums[k]) for k in range(_FOLDS)]
+        return np.array([*weights, _solve(gram, total)])
+
+
+def _solve(gram: Floats, sums: Floats) -> Floats:
+    factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, sums, check_finite=False))
 
 
 class _Regression:
@@ -70,24 +88,18 @@ class _Regression:
         folds = [(basis[a:b], self._steps[a:b]) for a, b in pairwise(self._fold_starts)]
         grams = np.array([x.T @ x for x, _ in folds])
         sums = np.array([x.T @ y for x, y in folds])
-        gram, total = grams.sum(axis=0), sums.sum(axis=0)
 
-        def weights(strength: float, fold: int) -> Floats:
-            """Solve the normal equations without one fold, or on all rows if it is `_FOLDS`."""
-            left, right = gram, total
-            if fold < _FOLDS:
-                left = gram - grams[fold]
-                right = total - sums[fold]
-            factor = cho_factor(left + strength * penalty, check_finite=False)
-            return np.asarray(cho_solve(factor, right, check_finite=False))
+        # The first folds are held out together.
+        gram = grams[_VALIDATED_FOLDS:].sum(axis=0)
+        total = sums[_VALIDATED_FOLDS:].sum(axis=0)
+        held_out = slice(self._fold_starts[_VALIDATED_FOLDS])
 
         def loss(strength: float) -> float:
-            validated = enumerate(folds[:_VALIDATED_FOLDS])
-            errors = (x @ weights(strength, fold) - y for fold, (x, y) in validated)
-            return float(sum((each**2).sum() for each in errors))
+            weights = _solve(gram + strength * penalty, total)
+            return float(((basis[held_out] @ weights - self._steps[held_out]) ** 2).sum())
 
         least, best = min((loss(strength), strength) for strength in strengths)
-        return _Fit(np.array([weights(best, fold) for fold in range(_FOLDS + 1)]), least)
+        return _Fit(grams, sums, best * penalty, least)
 
 
 def fit_scores(rows: TrainingRows) -> Iterator[Fitted]:
@@ -102,25 +114,31 @@ def fit_scores(rows: TrainingRows) -> Iterator[Fitted]:
     if n_sources < 2 or len(regression.sample) < 4 * _FOLDS:
         return
     cells = np.ascontiguousarray(rows.data.values[regression.sample].T)
-    yield from _fit_linear(rows, regression, terms[:_LINEAR_TERMS], cells)
-    yield from _fit_radial(rows, regression, terms[:_RADIAL_TERMS], cells)
+    terms = terms[:_LINEAR_TERMS]
+    linear = regression.solve(term_values(terms, cells).T, np.eye(len(terms)), _LINEAR_PENALTIES)
+    yield from _linear_scores(rows, regression, terms, linear)
+    loss_to_beat = (1 - _LEAST_RADIAL_GAIN) * linear.loss
+    yield from _fit_radial(rows, regression, terms[:_RADIAL_TERMS], cells, loss_to_beat)
 
 
-def _fit_linear(
-    rows: TrainingRows, regression: _Regression, terms: Floats, cells: Floats
+def _linear_scores(
+    rows: TrainingRows, regression: _Regression, terms: Floats, fit: _Fit
 ) -> Iterator[Fitted]:
-    """Yield each output's linear score, given the sample's `cells` [column, row]."""
-    fit = regression.solve(term_values(terms, cells).T, np.eye(len(terms)), _LINEAR_PENALTIES)
-    out_of_fold = _out_of_fold(fit, regression.folds, rows.data.values, terms, None)
+    """Yield each output's linear score, given the `fit` of some terms."""
+    by_fold = fit.weights()
+    out_of_fold = _out_of_fold(by_fold, regression.folds, rows.data.values, terms, None)
     for k, output in enumerate(regression.outputs):
-        weights = fit.weights[-1, :, k].copy()
+        weights = by_fold[-1, :, k].copy()
         yield LinearScore(*_with_sources(terms), weights, output), out_of_fold[k]
 
 
 def _fit_radial(
-    rows: TrainingRows, regression: _Regression, terms: Floats, cells: Floats
+    rows: TrainingRows, regression: _Regression, terms: Floats, cells: Floats, loss_to_beat: float
 ) -> Iterator[Fitted]:
-    """Yield each output's radial score, at that width of the bumps which validates best."""
+    """Yield each output's radial score, at that width of the bumps which validates best.
+
+    `cells` [column, row] are the sample's. There is no score unless it beats `loss_to_beat`.
+    """
     terms = terms.copy()
     gains = np.array([rows.gains.get((int(j),), 0.0) for j in terms[:, SOURCE]])
     terms[:, SCALE] *= (gains / (gains.max() or 1) + 1e-4) ** 0.35
@@ -140,10 +158,13 @@ def _fit_radial(
         penalty = bump_values(centres.T, centres) + 1e-5 * np.eye(len(centres))
         trials.append((regression.solve(basis, penalty, _RADIAL_PENALTIES), scaled, centres))
     fit, scaled, centres = min(trials, key=lambda trial: trial[0].loss)
+    if fit.loss >= loss_to_beat:
+        return
 
-    out_of_fold = _out_of_fold(fit, regression.folds, rows.data.values, scaled, centres)
+    by_fold = fit.weights()
+    out_of_fold = _out_of_fold(by_fold, regression.folds, rows.data.values, scaled, centres)
     for k, output in enumerate(regression.outputs):
-        weights = fit.weights[-1, :, k].copy()
+        weights = by_fold[-1, :, k].copy()
         yield RadialScore(*_with_sources(scaled), weights, output, centres), out_of_fold[k]
 
 
@@ -201,14 +222,14 @@ def _with_sources(terms: Floats) -> tuple[tuple[int, ...], Floats]:
 
 
 def _out_of_fold(
-    fit: _Fit, folds: Ints, values: Floats, terms: Floats, centres: Floats | None
+    weights: Floats, folds: Ints, values: Floats, terms: Floats, centres: Floats | None
 ) -> Floats:
     """Return the scores [output, row] of all training rows, each by the fit without its fold."""
-    scores = np.empty((fit.weights.shape[2], len(values)))
+    scores = np.empty((weights.shape[2], len(values)))
     for fold in range(_FOLDS):
         held_out = np.flatnonzero(folds == fold)
         for rows in np.array_split(held_out, len(held_out) // _CHUNK_ROWS + 1):
             points = term_values(terms, np.ascontiguousarray(values[rows].T))
             basis = points.T if centres is None else bump_values(points, centres)
-            scores[:, rows] = (basis @ fit.weights[fold]).T
+            scores[:, rows] = (basis @ weights[fold]).T
     return scores

@@ -18,8 +18,8 @@ from gbdt_core.training.boosting_params import default_min_samples_leaf
 from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.training.run import fit_forest
 
-_FIRST_TREES = 30
-_FIRST_ROWS = 12_000
+_FIRST_TREES = 20
+_FIRST_ROWS = 6_000
 
 
 def with_derived(
@@ -42,7 +42,7 @@ def _first_trees(problem: TrainingProblem, matrix: TrainingMatrix) -> Forest:
     )
     params = BoostingParams(
         n_estimators=max(4, _FIRST_TREES // problem.objective.n_outputs),
-        learning_rate=0.2,
+        learning_rate=0.3,
         max_leaves=12,
         max_bins=32,
         min_samples_leaf=default_min_samples_leaf(len(rows)),
