@@ -1,5 +1,6 @@
 """Cross-validation: one boosting run for each fold, all in step, stopped by their mean loss."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,7 +18,9 @@ from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Losses, Run
 from gbdt_core.training.validation import BinnedFolds, Inputs
 
-_ROUNDS_PER_STEP = 20  # rounds that each run makes before the folds are compared
+_ROUNDS_PER_STEP = 10  # rounds that each run makes before the folds are compared
+_STEPS_WITHOUT_VALIDATION = 10
+_LEAST_ROUNDS_TO_JUDGE = 30  # before a trial may be given up
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Trial:
         self.candidate = candidate
         self.params = candidate.params
         self.history = Losses(self.params)
+        self.is_given_up = False
         self.runs: list[Run] = []
         for fold, pool in zip(folds, pools, strict=True):
             rows = LocalState(fold, problem.objective, self.params, pool, problem.validation_metric)
@@ -62,6 +66,33 @@ class Trial:
     def loss(self) -> float:
         """The least mean loss on the held-out rows."""
         return min(self.history.validation)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it needs no more rounds."""
+        return self.is_given_up or self.history.is_over
+
+    @property
+    def rounds_per_step(self) -> int:
+        """How many rounds its runs make at a time.
+
+        Trials with nothing to compare take equally many steps, so that they end together and no
+        thread is left without work.
+        """
+        if self._held_out:
+            return _ROUNDS_PER_STEP
+        return math.ceil(self.params.n_estimators / _STEPS_WITHOUT_VALIDATION)
+
+    def could_reach(self, loss: float) -> bool:
+        """Say whether more rounds might bring the held-out loss down to `loss`.
+
+        Boosting slows down, so all later rounds seldom gain more than the latter half so far did.
+        """
+        losses = self.history.validation
+        if len(losses) < _LEAST_ROUNDS_TO_JUDGE:
+            return True
+        recent_gain = min(losses[: len(losses) // 2]) - self.loss
+        return self.loss - recent_gain <= loss
 
     def worse_loss(self, fold: int) -> float:
         """Return the greater of a fold's training and held-out losses after the kept rounds."""
@@ -98,9 +129,11 @@ def run_trials(
     candidates: Sequence[Candidate],
     folds: BinnedFolds,
     progress: Progress,
+    is_race: bool = False,
 ) -> list[Trial]:
     """Try each candidate on each fold, until all are over or the time is up.
 
+    In a race, a trial is given up once it cannot catch up with the best. It keeps its rounds.
     Threads go to separate runs first, where none waits for another, and then within runs.
     """
     n_threads = problem.backend.pool.size
@@ -112,28 +145,35 @@ def run_trials(
             matrices = folds[candidate.inputs]
             pools = [stack.enter_context(ThreadPool(threads_per_run)) for _ in matrices]
             trials.append(Trial(problem, candidate, matrices, pools))
-        _advance_together(trials, n_threads, progress)
+        _advance_together(trials, n_threads, progress, is_race)
     return trials
 
 
-def _advance_together(trials: Sequence[Trial], n_threads: int, progress: Progress) -> None:
+def _advance_together(
+    trials: Sequence[Trial], n_threads: int, progress: Progress, is_race: bool
+) -> None:
     """Boost all runs in short steps, so that a time limit finds them equally far."""
 
-    def step(run: Run) -> None:
+    def step(run: Run, n_rounds: int) -> None:
         rounds_left = run.history.params.n_estimators - len(run.history)
-        for _ in range(min(_ROUNDS_PER_STEP, rounds_left)):
+        for _ in range(min(n_rounds, rounds_left)):
             run.advance()
             progress.repeat_report()
             if progress.out_of_time():
                 return
 
     with ThreadPoolExecutor(n_threads) as executor:
-        while active := [trial for trial in trials if not trial.history.is_over]:
+        while active := [trial for trial in trials if not trial.is_over]:
             runs = [run for trial in active for run in trial.runs]
-            list(executor.map(step, runs))
+            n_rounds = [trial.rounds_per_step for trial in active for _ in trial.runs]
+            list(executor.map(step, runs, n_rounds))
             n_reported = max(len(trial.history) for trial in active)
             for trial in active:
                 trial.average_folds()
+            if is_race:
+                least_loss = min(trial.loss for trial in trials)
+                for trial in active:
+                    trial.is_given_up = not trial.could_reach(least_loss)
             _report_new_rounds(trials, active, n_reported, progress)
             if progress.out_of_time():
                 return
@@ -143,7 +183,8 @@ def _report_new_rounds(
     trials: Sequence[Trial], active: Sequence[Trial], n_reported: int, progress: Progress
 ) -> None:
     """Report the new rounds of the active trial that has the least loss."""
-    share_done = float(np.mean([trial.history.share_done for trial in trials]))
+    shares_done = [1.0 if trial.is_over else trial.history.share_done for trial in trials]
+    share_done = float(np.mean(shares_done))
     best = min((trial.history for trial in active), key=lambda history: history.latest)
     for index in range(n_reported, len(best)):
         validation = best.validation[index] if best.validation else None

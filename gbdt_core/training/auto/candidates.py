@@ -32,7 +32,7 @@ def candidates_to_try(problem: TrainingProblem) -> list[Candidate]:
     # easily, but they are chosen after the other columns have had their say.
     level_counts = (len(column.levels) for column in problem.data.schema.columns)
     has_many_levels = any(MANY_LEVELS < count <= LEVELS_PER_FEATURE for count in level_counts)
-    if effort.rounds_aimed_at and has_many_levels:
+    if effort.tries_sets_of_levels and has_many_levels:
         candidates.append(candidate("sets of levels", "basic"))
     return list(dict.fromkeys(candidates))  # without derived inputs, some are listed twice
 

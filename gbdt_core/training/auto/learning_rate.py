@@ -9,35 +9,47 @@ from dataclasses import replace
 import numpy as np
 
 from gbdt_core.params import BoostingParams
+from gbdt_core.training.auto.candidates import MAX_ROUNDS
 from gbdt_core.training.auto.effort import effort_of
 from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.training.trials import Candidate, Trial
 
-_PILOT_RATE = 0.16
-_PILOT_PATIENCE = 20  # rounds
-_PILOT_SHARE_OF_ROUNDS = 0.4
-_LEAST_RATE = 0.03
+_PILOT_PATIENCE = 12  # rounds
+_LEAST_PILOT_ROUNDS = 20
+_FEW_LEAVES = 4  # trees so small learn slowly and overfit little, so their pilot's rate is doubled
+_LEAST_RATE = 0.04
 
 
-def as_pilot(candidate: Candidate) -> Candidate:
+def as_pilot(problem: TrainingProblem, candidate: Candidate) -> Candidate:
     """Return a candidate with fewer and larger steps."""
+    effort = effort_of(problem.params)
+    rate = effort.pilot_rate
+    if candidate.params.max_leaves <= _FEW_LEAVES:
+        rate *= 2
+    # A candidate with many outputs is allowed fewer rounds, and so is its pilot.
+    share_of_rounds = candidate.params.n_estimators / MAX_ROUNDS
     params = replace(
         candidate.params,
-        learning_rate=_PILOT_RATE,
-        n_estimators=round(_PILOT_SHARE_OF_ROUNDS * candidate.params.n_estimators),
+        learning_rate=rate,
+        n_estimators=max(round(share_of_rounds * effort.pilot_rounds), _LEAST_PILOT_ROUNDS),
         early_stopping_rounds=_PILOT_PATIENCE,
     )
     return candidate.with_params(params)
 
 
-def slowed_down(problem: TrainingProblem, pilot: Trial) -> BoostingParams:
-    """Return a pilot's params with a lower rate, and the rounds that go as far at that rate."""
-    rounds_aimed_at = effort_of(problem.params).rounds_aimed_at
+def slowed_down(problem: TrainingProblem, pilot: Trial, weight: float) -> BoostingParams:
+    """Return a pilot's params with a lower rate, and the rounds that go as far at that rate.
+
+    Smaller steps make a forest less noisy, and a member's noise matters as far as its `weight` in
+    the blend lets it. So a lighter member takes fewer and larger steps.
+    """
+    rounds_aimed_at = np.sqrt(weight) * effort_of(problem.params).rounds_aimed_at
     rounds_aimed_at_per_output = rounds_aimed_at / np.sqrt(problem.objective.n_outputs)
-    distance = _PILOT_RATE * pilot.n_rounds
-    rate = min(max(distance / rounds_aimed_at_per_output, _LEAST_RATE), _PILOT_RATE)
+    pilot_rate = pilot.params.learning_rate
+    distance = pilot_rate * pilot.n_rounds
+    rate = min(max(distance / rounds_aimed_at_per_output, _LEAST_RATE), pilot_rate)
     rate = float(f"{rate:.2g}")  # people read it in `chosen`
-    was_still_gaining = pilot.n_rounds > 0.95 * pilot.params.n_estimators
+    was_still_gaining = pilot.n_rounds > 0.95 * len(pilot.history)
     if was_still_gaining:
         distance *= 2
     return replace(pilot.params, learning_rate=rate, n_estimators=round(distance / rate))

@@ -39,11 +39,11 @@ def final_params(
     rounds_factor = np.sqrt(len(problem.data) / rows_per_fold)
     rounds_per_member = MAX_ROUNDS * MAX_MEMBERS // len(blend.trials)
     final = []
-    for trial in blend.trials:
+    for trial, weight in zip(blend.trials, blend.weights, strict=True):
         if is_at_final_rate:
             params = replace(trial.params, n_estimators=trial.n_rounds)
         else:
-            params = slowed_down(problem, trial)
+            params = slowed_down(problem, trial, weight)
         # The rounds are capped by the size of the whole model, and by what the trial was allowed.
         most_rounds = min(rounds_per_member, 3 * trial.params.n_estimators)
         n_rounds = min(round(params.n_estimators * rounds_factor), most_rounds)

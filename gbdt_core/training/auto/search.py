@@ -41,35 +41,36 @@ def search(
     effort = effort_of(problem.params)
     folds = bin_folds(problem, plan, fitters, candidates)
     search_share = _share_of_the_work(problem, plan)
+    is_race = effort.gives_up_on_laggards
 
-    # If the user gave a learning rate, or the effort keeps that of the candidates, there is no rate
-    # to choose, and one trial of each candidate is enough.
-    keeps_candidate_rates = effort.rounds_aimed_at == 0
-    if problem.params.learning_rate or keeps_candidate_rates:
+    # If the user gave a learning rate, there is none to choose, and one trial of each is enough.
+    if problem.params.learning_rate:
         progress.begin("searching", until=search_share)
-        return SearchResult(run_trials(problem, candidates, folds, progress), is_at_final_rate=True)
+        trials = run_trials(problem, candidates, folds, progress, is_race)
+        return SearchResult(trials, is_at_final_rate=True)
 
     # Otherwise a pilot of each shows how many rounds it needs. With a validation table there is
     # no refit, so the forests at the final rate must be grown here, in a second pass.
     validates_again = effort.validates_again or problem.backend.has_validation
     pilots_share = search_share / 3 if validates_again else search_share
     progress.begin("piloting", until=pilots_share, deadline=search_share)
-    pilots = run_trials(problem, [as_pilot(each) for each in candidates], folds, progress)
+    pilot_candidates = [as_pilot(problem, each) for each in candidates]
+    pilots = run_trials(problem, pilot_candidates, folds, progress, is_race)
     if progress.out_of_time() or not validates_again:
         return SearchResult(pilots, is_at_final_rate=False)
 
     # In the second pass, the candidates that are worth blending are tried at their final rate.
     progress.begin("searching", until=search_share)
     candidate_of = dict(zip(pilots, candidates, strict=True))
-    best_pilots = choose_blend(problem, plan, pilots).trials
+    blend = choose_blend(problem, plan, pilots)
     finalists = []
-    for pilot in best_pilots:
+    for pilot, weight in zip(blend.trials, blend.weights, strict=True):
         candidate = candidate_of[pilot]
-        rate = slowed_down(problem, pilot).learning_rate
+        rate = slowed_down(problem, pilot, weight).learning_rate
         finalists.append(candidate.with_params(replace(candidate.params, learning_rate=rate)))
     trials = run_trials(problem, finalists, folds, progress)
     if progress.cut_short:  # a finished pilot may well beat a slow run that was stopped
-        pairs = zip(trials, best_pilots, strict=True)
+        pairs = zip(trials, blend.trials, strict=True)
         trials = [min(pair, key=lambda trial: trial.loss) for pair in pairs]
     return SearchResult(trials, is_at_final_rate=True)
 
