@@ -55,7 +55,7 @@ def pool_rare_levels(statistics: Floats, counts: Ints) -> Floats:
 def _band_starts(n_values: int) -> Ints:
     """Return where each band of so many sorted values starts, and lastly where they all end."""
     n_bands = min(n_values // MIN_POOLED_ROWS, MOST_BANDS)
-    return np.arange(n_bands + 1) * n_values // max(n_bands, 1)
+    return np.ceil(np.arange(n_bands + 1) * n_values / max(n_bands, 1)).astype(np.int64)
 
 
 def _distinct_rows(matrix: NDArray[Any]) -> NDArray[Any]:

@@ -9,13 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from gbdt_core.params import BoostingParams
-from gbdt_core.training.auto.candidates import MAX_ROUNDS
 from gbdt_core.training.auto.effort import effort_of
 from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.training.trials import Candidate, Trial
 
 _PILOT_PATIENCE = 12  # rounds
-_LEAST_PILOT_ROUNDS = 20
+_PILOT_SHARE_OF_ROUNDS = 0.4  # at most, of a candidate's, which are few if it has many outputs
 _FEW_LEAVES = 4  # trees so small learn slowly and overfit little, so their pilot's rate is doubled
 _LEAST_RATE = 0.04
 
@@ -26,12 +25,11 @@ def as_pilot(problem: TrainingProblem, candidate: Candidate) -> Candidate:
     rate = effort.pilot_rate
     if candidate.params.max_leaves <= _FEW_LEAVES:
         rate *= 2
-    # A candidate with many outputs is allowed fewer rounds, and so is its pilot.
-    share_of_rounds = candidate.params.n_estimators / MAX_ROUNDS
+    most_rounds = round(_PILOT_SHARE_OF_ROUNDS * candidate.params.n_estimators)
     params = replace(
         candidate.params,
         learning_rate=rate,
-        n_estimators=max(round(share_of_rounds * effort.pilot_rounds), _LEAST_PILOT_ROUNDS),
+        n_estimators=min(effort.pilot_rounds, most_rounds),
         early_stopping_rounds=_PILOT_PATIENCE,
     )
     return candidate.with_params(params)
@@ -49,6 +47,7 @@ def slowed_down(problem: TrainingProblem, pilot: Trial, weight: float) -> Boosti
     distance = pilot_rate * pilot.n_rounds
     rate = min(max(distance / rounds_aimed_at_per_output, _LEAST_RATE), pilot_rate)
     rate = float(f"{rate:.2g}")  # people read it in `chosen`
+    # A pilot that ran out of rounds, or was given up, stopped short of its best.
     was_still_gaining = pilot.n_rounds > 0.95 * len(pilot.history)
     if was_still_gaining:
         distance *= 2
