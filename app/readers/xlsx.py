@@ -172,9 +172,9 @@ def _choose_sheet(
         if wanted.casefold() not in choices:
             message = f"There is no sheet {shown(wanted)}. Set sheet to one of {listed(names, 20)}."
             raise GBDTError("invalid_option", message)
-        return book.get_sheet_by_name(choices[wanted.casefold()]), []
+        return _load_sheet(book, choices[wanted.casefold()]), []
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name) for name in visible or names]
+    sheets = [_load_sheet(book, name) for name in visible or names]
     # A sheet of notes has one column, and an unused one has none.
     tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1]
     if not (tables := tables or [sheet for sheet in sheets if sheet.height > 1]):
@@ -187,6 +187,10 @@ def _choose_sheet(
         f"{listed([sheet.name for sheet in tables[1:]])}."
     )
     return tables[0], [Notice("other_sheets", None, message)]
+
+
+def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _refuse_like_sheets(sheets: Sequence[CalamineSheet], options: FileOptions) -> None:
