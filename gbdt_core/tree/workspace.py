@@ -25,7 +25,7 @@ from gbdt_core.tree.params import TreeParams
 
 MAX_HISTOGRAM_BYTES = 4 << 30
 _WORK_PER_THREAD = 8_000  # rows times features; with less, waking a thread costs more than it saves
-_SCREENED_WORK_PER_THREAD = 100_000
+_SCREENED_WORK_PER_THREAD = 400_000
 _latest = threading.local()  # see `borrow_histograms`
 
 
