@@ -19,20 +19,20 @@ class StallTimer:
 
     async def wait_for(self, receive: Receive) -> Message:
         """Return the next message from `receive`, or raise `TimeoutError` if it is too late."""
-        task = asyncio.current_task()
-        assert task is not None
-        self._deadlines[task] = time.monotonic() + self._seconds
+        waiter = asyncio.current_task()
+        assert waiter is not None
+        self._deadlines[waiter] = time.monotonic() + self._seconds
         if self._timer is None:
             self._set_timer(self._seconds)
         try:
             return await receive()
         except asyncio.CancelledError:
-            is_overdue = task not in self._deadlines
-            if is_overdue and task.uncancel() == 0:  # nobody else has cancelled it
+            is_overdue = waiter not in self._deadlines
+            if is_overdue and waiter.uncancel() == 0:  # nobody else has cancelled it
                 raise TimeoutError from None
             raise
         finally:
-            self._deadlines.pop(task, None)
+            self._deadlines.pop(waiter, None)
 
     def _set_timer(self, seconds: float) -> None:
         self._timer = asyncio.get_running_loop().call_later(seconds, self._cancel_overdue)
@@ -41,9 +41,9 @@ class StallTimer:
         """Cancel the waits that are past their deadline, and set the timer for the next one."""
         self._timer = None
         now = time.monotonic()
-        for task, deadline in list(self._deadlines.items()):
+        for waiter, deadline in list(self._deadlines.items()):
             if deadline > now:
                 self._set_timer(deadline - now)
                 return
-            del self._deadlines[task]
-            task.cancel()
+            del self._deadlines[waiter]
+            waiter.cancel()

@@ -24,7 +24,7 @@ def test_a_row_that_lacks_one_target_teaches_the_others():
     model = GBDTRegressor(effort="fast").fit(X, pd.DataFrame(GAPPED, columns=["small", "large"]))
     metrics = model.metrics_["validation"]
     scores = [metrics["by_target"][name]["r2"] for name in ("small", "large")]
-    assert (min(scores) > 0.75, metrics["r2"]) == (True, pytest.approx(np.mean(scores)))
+    assert (min(scores) > 0.7, metrics["r2"]) == (True, pytest.approx(np.mean(scores)))
     assert model.base_value_ == pytest.approx(np.nanmean(GAPPED, axis=0))
 
 

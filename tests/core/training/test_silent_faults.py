@@ -83,7 +83,7 @@ def test_copies_are_noticed_beside_a_running_number(ids):
     random = np.random.default_rng(0)
     a, b = np.repeat(random.normal(size=(2, 200)), 4, axis=1)
     y = np.repeat(random.integers(2, size=200), 4)
-    validation = fit({"n": ids, "a": a, "b": b}, y, **FAST).report.metrics["validation"]
+    validation = fit({"n": ids, "a": a, "b": b}, y, folds=5, **FAST).report.metrics["validation"]
     assert validation["method"].endswith("with equal rows together")
     assert validation["auc"] < 0.62
     fresh = {"n": ids, "a": random.normal(size=800), "b": random.integers(3, size=800)}
