@@ -1,11 +1,10 @@
 """How long the first start and later ones take, beside an earlier release and beside LightGBM.
 
-    python -m benchmarks.startup [--earlier CHECKOUT]
+    python -m benchmarks.startup
 
 The earlier release runs from its own checkout, with this environment's libraries.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -41,12 +40,12 @@ def start(folder: Path) -> tuple[float, float]:
         return ready, time.perf_counter() - began
 
 
-def starts(label: str, checkout: Path) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder, chdir(checkout):
+def starts() -> list[str]:
+    with tempfile.TemporaryDirectory() as folder, chdir(ROOT):
         os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
         first, *later = (start(Path(folder)) for _ in range(4))
         del os.environ["NUMBA_CACHE_DIR"]
-    return [label, *(f"{s:.1f} s" for s in (*first, *map(median, zip(*later, strict=True))))]
+    return [f"{s:.1f} s" for s in (*first, *map(median, zip(*later, strict=True)))]
 
 
 def small_fits() -> str:
@@ -61,12 +60,8 @@ def small_fits() -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--earlier", type=Path)
-    rows = [starts("This release", ROOT)]
-    if earlier := parser.parse_args().earlier:
-        rows.append(starts("The release before", earlier))
-    header = ["", "First start: ready", "First prediction", "Later: ready", "First prediction"]
+    rows = [starts()]
+    header = ["First start: ready", "First prediction", "Later: ready", "First prediction"]
     publish("service.md", "start", f"{table(header, rows)}\n\n{small_fits()}", "numba", "lightgbm")
 
 
