@@ -122,6 +122,8 @@ PARAMS = {
     "metric": Capability(_NOT_FORECAST, _ONE_MACHINE),
     "continue_from": Capability(_NOT_FORECAST, _DENSE),
     "folds": Capability(_NOT_FORECAST, _ONE_MACHINE),
+    "holdout": Capability(_tasks_except("ranking", "forecast"), ALL_BACKENDS),
+    "gap": Capability(_NOT_FORECAST, _DENSE),
     "effort": Capability(_NOT_FORECAST, _ONE_MACHINE),
     "derived": _EVERYWHERE,
     "time_limit": _EVERYWHERE,
@@ -148,11 +150,15 @@ VALIDATION_TABLE = "a validation table"
 TEXT_COLUMN = "a text column in types"
 FUNCTION = "a function as loss or metric"
 DERIVED_INPUTS = "derived=auto"
+SEVERAL_USES = "holdout=auto"
+TREND = "a trend past the last date"
 OTHERS = {
     VALIDATION_TABLE: Capability(_NOT_FORECAST, ALL_BACKENDS),
     TEXT_COLUMN: Capability(_NOT_FORECAST, _DENSE),
     FUNCTION: Capability(_NOT_FORECAST, _ONE_MACHINE),
     DERIVED_INPUTS: Capability(_ALL_TASKS, _DENSE),
+    TREND: Capability(("regression", "multioutput"), _DENSE),
+    SEVERAL_USES: Capability(_tasks_except("ranking", "forecast"), _DENSE),
 }
 
 CAPABILITIES = {
@@ -172,6 +178,8 @@ def requested(options: BaseModel, params: BaseModel) -> list[str]:
         names.append(TEXT_COLUMN)
     if settings["derived"] == "auto":
         names.append(DERIVED_INPUTS)
+    if settings["holdout"] == "auto":
+        names.append(SEVERAL_USES)
     names += [f"{name}={settings[name]}" for name in ("loss", "task") if settings[name]]
     return names
 

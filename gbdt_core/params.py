@@ -87,6 +87,18 @@ class Params(BaseModel):
         None, max_length=100, description="A model whose trees come first: its id, or an alias."
     )
     folds: int | None = Field(None, ge=2, le=20, description="Folds of cross-validation.")
+    holdout: Literal["auto", "random"] | None = Field(
+        None,
+        description="`auto`, the default in automatic mode, looks for a column of time and one of "
+        "entities, and also serves later dates and new entities. `random` does not.",
+    )
+    gap: float | None = Field(
+        None,
+        ge=0,
+        le=1e15,
+        description="How much time to leave out before a fold's held-out rows: in days, or in the "
+        "unit of a time that is a number.",
+    )
     effort: Literal["fast", "balanced", "best"] | None = Field(
         None, description="How widely automatic mode searches; `balanced` if left out."
     )

@@ -66,5 +66,8 @@ def read_as_before(
     table = table.take(np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers)))
     columns = {role: table.raw_column(at) for role, at in found.special.items()}
     group = read_groups(columns["group"]) if "group" in columns else None
-    time = read_times(infer_time(columns["time"])) if "time" in columns else None
-    return replace(data, targets=replace(data.targets, group=group, time=time))
+    time = time_column = None
+    if "time" in columns:
+        time, time_column = read_times(infer_time(columns["time"]))
+    targets = replace(data.targets, group=group, time=time)
+    return replace(data, targets=targets, time_column=time_column)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,7 @@ class Targets:
     event: Floats | None = None  # 1 where the label is a duration that ended, and 0 if censored
     # [row, output]: the raw scores of an earlier model, from which boosting goes on.
     earlier: Floats | None = None
+    trend: Floats | None = None  # [row, output]: the raw scores of a trend in time, likewise
     # What an objective has worked out about these rows, such as their order, for the next round.
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -71,7 +72,8 @@ class Targets:
         for position, labels in enumerate(self.labels.T):
             rows = np.flatnonzero(~np.isnan(labels))
             if len(rows):
-                yield position, rows, replace(self, labels=labels, earlier=None).take(rows)
+                of_part = replace(self, labels=labels, earlier=None, trend=None)
+                yield position, rows, of_part.take(rows)
 
     def arrays(self) -> dict[str, Any]:
         """Return those of the fields that hold an array, by name."""
@@ -79,9 +81,9 @@ class Targets:
 
     def start(self) -> Floats | None:
         """Return what the raw scores hold before any new tree: [row, output], [row, 1] or None."""
-        if self.offset is None:
-            return self.earlier
-        return self.offset[:, None] + (0 if self.earlier is None else self.earlier)
+        offset = None if self.offset is None else self.offset[:, None]
+        parts = [part for part in (offset, self.earlier, self.trend) if part is not None]
+        return reduce(np.add, parts) if parts else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,7 @@ class Dataset:
     row_numbers: Ints | None = None
     flagged: list[tuple[Notice, Ints]] = field(default_factory=list)  # as in `Encoded`
     texts: dict[int, Texts] = field(default_factory=dict)  # as in `Encoded`
+    time_column: Column | None = None  # that `targets.time` comes from, in a training table
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -136,9 +139,9 @@ def prepare(
     schema = inference.schema()
     columns = inference.columns
 
-    offset = group = time = event = None
+    offset = group = time = time_column = event = None
     if (at := roles.special.get("time")) is not None:
-        time = read_times(columns.get(at) or infer_time(table.raw_column(at)))
+        time, time_column = read_times(columns.get(at) or infer_time(table.raw_column(at)))
     if (at := roles.special.get("offset")) is not None:
         offset = parse_complete(table.raw_column(at), "offset")
     if (at := roles.special.get("group")) is not None:
@@ -150,7 +153,10 @@ def prepare(
     targets = Targets(inference.labels, weight, offset, group, time, event)
     inference.warn_of_values(values.T, targets.labels)
     texts = {j: found for j, position in enumerate(used) if (found := columns[position].texts)}
-    return Dataset(schema, values, targets, inference.warnings(), table.row_numbers, texts=texts)
+    warnings = inference.warnings()
+    return Dataset(
+        schema, values, targets, warnings, table.row_numbers, texts=texts, time_column=time_column
+    )
 
 
 def training_rows(table: Table, options: TableOptions, limits: Limits) -> tuple[Table, Roles]:
@@ -370,12 +376,12 @@ def infer_time(raw: RawColumn) -> InferredColumn:
     return infer_column(with_date_form(raw, None, is_time=True))
 
 
-def read_times(column: InferredColumn) -> Floats:
-    """Return each row's time, as a number or in seconds since 1970."""
+def read_times(column: InferredColumn) -> tuple[Floats, Column]:
+    """Return each row's time, as a number or in seconds since 1970, and its column's entry."""
     name = column.raw.name
     if column.parsed is None:
         message = f"time must name a column of dates or numbers, but {shown(name)} is text."
         raise GBDTError("invalid_time", message, name)
     resolve([column.parsed])
     column.raw.check_complete("time", column.values)
-    return column.values.copy()
+    return column.values.copy(), Column(name, column.type)

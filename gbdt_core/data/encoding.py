@@ -24,7 +24,7 @@ from gbdt_core.data.schema import Column, Schema
 from gbdt_core.data.table.cells import as_list, listed
 from gbdt_core.data.table.raw import Table
 from gbdt_core.data.table.sparse import SparseRows
-from gbdt_core.errors import GBDTError
+from gbdt_core.errors import GBDTError, Notice
 
 _MAX_CODE = 100_000  # `encode_matrix` looks up category codes below this
 _FLOAT64 = np.dtype(np.float64)
@@ -66,8 +66,19 @@ class Encoder:
             encoded.offset = parse_complete(
                 self._schema.raw_column(table, position, offset), "offset"
             )
+        if encoded.flagged and self._schema.open_ended:
+            self._allow_new_ids(encoded)
         encoded.warnings += table.warnings
         return encoded
+
+    def _allow_new_ids(self, encoded: Encoded) -> None:
+        """Take back the warnings about unseen levels in the columns where they are normal."""
+
+        def is_kept(notice: Notice) -> bool:
+            return notice.code != "unseen_category" or notice.column not in self._schema.open_ended
+
+        encoded.warnings = list(filter(is_kept, encoded.warnings))
+        encoded.flagged = [(notice, rows) for notice, rows in encoded.flagged if is_kept(notice)]
 
     def sparse_positions(self, table: Table) -> list[int] | None:
         """Return where the schema's columns are in `table.sparse`, or None if they need parsing.

@@ -30,10 +30,13 @@ class Folds:
         return count + self.method
 
 
-def make_folds(targets: Targets, n_folds: int, seed: int, are_queries: bool = False) -> Folds:
+def make_folds(
+    targets: Targets, n_folds: int, seed: int, are_queries: bool = False, gap: float = 0
+) -> Folds:
     """Cut at most `n_folds` folds. With times, the fold that holds out the latest rows is first.
 
-    If the groups `are_queries` of a ranking, not even a cut in time divides one.
+    If the groups `are_queries` of a ranking, not even a cut in time divides one. A `gap` of time is
+    left out between a fold's training rows and its held-out ones.
     """
     if are_queries:
         targets = _dated_by_group(targets)
@@ -43,7 +46,7 @@ def make_folds(targets: Targets, n_folds: int, seed: int, are_queries: bool = Fa
         if not _groups_end(targets):
             group = None
             method += " of known groups"
-        folds = _forward_folds(targets.time, group, n_folds)
+        folds = _forward_folds(targets.time, group, n_folds, gap)
     else:
         unit = "rows" if targets.group is None else "groups"
         method = ", stratified" if targets.group is None else ", by group"
@@ -52,11 +55,9 @@ def make_folds(targets: Targets, n_folds: int, seed: int, are_queries: bool = Fa
         folds = [Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
     folds = [fold for fold in folds if len(fold.train) and len(fold.held_out)]
     if not folds:
-        raise GBDTError(
-            "needs_held_out_rows",
-            f"The table has too few distinct {unit} to hold any out. Add rows, or give "
-            "n_estimators and no folds.",
-        )
+        remedy = "Shorten gap." if gap else "Add rows, or give n_estimators and no folds."
+        message = f"The table has too few distinct {unit} to hold any out. {remedy}"
+        raise GBDTError("needs_held_out_rows", message)
     return Folds(folds, method)
 
 
@@ -100,7 +101,7 @@ def _groups_end(targets: Targets) -> bool:
     return 10 * sum(len(fold.train) for fold in apart) >= sum(len(fold.train) for fold in in_time)
 
 
-def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]:
+def _forward_folds(time: Floats, group: Ints | None, n_folds: int, gap: float = 0) -> list[Fold]:
     """Cut the later half into periods, each held out from a fit on all that came before it.
 
     Equal times stay together. A group that is held out is not among that fold's training rows.
@@ -110,7 +111,7 @@ def _forward_folds(time: Floats, group: Ints | None, n_folds: int) -> list[Fold]
     cuts = np.unique(np.maximum(cuts, times[min(1, len(times) - 1)]))
     folds = []
     for start, stop in zip(cuts, [*cuts[1:], np.inf], strict=True):
-        before = time < start
+        before = time < start - gap
         during = (time >= start) & (time < stop)
         if group is not None:
             before &= ~np.isin(group, group[during])

@@ -131,6 +131,8 @@ class Schema:
     target: Target
     weight: str | None = None
     offset: str | None = None
+    # The columns in which a later date or a new id is normal, and gets no warning.
+    open_ended: tuple[str, ...] = field(default=(), kw_only=True)
     # The rest tells how the training file was laid out and written, not what was learnt from it.
     # If columns were left out, `offered` names them all, so that a matrix can be read by position.
     offered: tuple[str, ...] = ()

@@ -30,6 +30,7 @@ class GBDTClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc]
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     positive_class: Any = None
     threshold: float | None = None
+    holdout: Literal["auto", "random"] | None = None
 
     _tasks = ("binary", "multiclass", "multilabel")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -24,6 +24,7 @@ class GBDTRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
     quantiles: Sequence[float] | None = None
     huber_delta: float | None = None
     tweedie_power: float | None = None
+    holdout: Literal["auto", "random"] | None = None
 
     _tasks = ("regression", "multioutput")
 

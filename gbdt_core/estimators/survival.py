@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class GBDTSurvival(TabularEstimator):
 
     event_value: Any = None
     duration_unit: DurationUnit | None = None
+    holdout: Literal["auto", "random"] | None = None
 
     _tasks = ("survival",)
 

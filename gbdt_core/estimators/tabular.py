@@ -40,6 +40,7 @@ class TabularEstimator(Estimator):
     metric: str | MetricFunction | None = None
     continue_from: Estimator | str | PathLike[str] | None = None  # fitted, or a saved file
     folds: int | None = None
+    gap: float | None = None
     effort: Literal["fast", "balanced", "best"] | None = None
 
     offset: str | None = None

@@ -12,6 +12,7 @@ from gbdt_core.errors import malformed
 from gbdt_core.features.base import Fitted, TrainingRows, Transform
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.features.columns import Identity
+from gbdt_core.features.known import IsKnown
 from gbdt_core.features.pairs import Pair
 from gbdt_core.features.scores import LinearScore, RadialScore
 from gbdt_core.features.target_statistics import LevelLookup
@@ -25,6 +26,7 @@ TRANSFORMS: list[type[Transform]] = [
     Pair,
     LinearScore,
     RadialScore,
+    IsKnown,
 ]
 
 Fitter = Callable[[TrainingRows], Iterable[Fitted]]

@@ -90,6 +90,15 @@ class Forest:
         joined = cls(Features(positions), base, nodes[taken], starts, bits, weights)
         return joined.without_unused_inputs()
 
+    @classmethod
+    def interleave(cls, forests: Sequence["Forest"], base: Floats) -> Self:
+        """Return one forest whose first rounds hold the first rounds of each of several."""
+        positions = []  # of each tree within its own forest, from 0 to 1
+        for forest in forests:
+            rounds = np.arange(forest.n_trees) // forest.n_outputs
+            positions.append((rounds + 0.5) / forest.n_rounds)
+        return cls.join(forests, base, np.argsort(np.concatenate(positions), kind="stable"))
+
     def scaled(self, factor: float) -> Self:
         """Return the forest with its trees' values and gains multiplied by a factor."""
         nodes = self.nodes.copy()

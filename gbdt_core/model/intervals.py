@@ -40,14 +40,20 @@ class Intervals:
             )
 
     def around(
-        self, predictions: Floats, values: Floats, coverage: float, n_threads: int
+        self,
+        predictions: Floats,
+        values: Floats,
+        coverage: float,
+        n_threads: int,
+        widening: Floats | float = 1.0,
     ) -> Floats:
         """Return the intervals [row, (low, high)] around `predictions` [row].
 
-        `values` [row, column] are the encoded rows that were predicted.
+        `values` [row, column] are the encoded rows that were predicted. The margins are multiplied
+        by `widening` [row].
         """
         errors = expected_errors(self._predictor, append_column(values, predictions), n_threads)
-        margin = errors * self.ratios[self._rank(coverage) - 1]
+        margin = widening * errors * self.ratios[self._rank(coverage) - 1]
         ends = np.column_stack([predictions - margin, predictions + margin])
         if self.has_whole_ends:
             # Rounding loses no whole number that lay within, so the coverage can only grow.

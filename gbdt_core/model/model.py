@@ -17,6 +17,7 @@ from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
 from gbdt_core.model.predict import Predictor
 from gbdt_core.model.report import Report
+from gbdt_core.model.uses import UseIntervals
 from gbdt_core.monitoring.profile import Profile
 from gbdt_core.monitoring.ranges import RangeCheck
 from gbdt_core.objectives import Objective
@@ -59,6 +60,7 @@ class Model:
     # Encoded training rows without their texts, for importance and partial dependence.
     background: Encoded | None = None
     profile: Profile | None = None  # an imported model has none, nor one of format version 1
+    uses: tuple[UseIntervals, ...] = ()  # those whose rows need wider intervals than familiar ones
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -72,7 +74,7 @@ class Model:
 
     @cached_property
     def _range_check(self) -> RangeCheck:
-        return RangeCheck(self.schema.columns)
+        return RangeCheck(self.schema.columns, self.schema.open_ended)
 
     @cached_property
     def base_value(self) -> float | list[float]:
@@ -133,7 +135,10 @@ class Model:
             parts = parts[:, 0]
         result = Prediction(objective, raw, parts)
         if intervals and interval:
-            result.intervals = intervals.around(result.response, rows.values, interval, n_threads)
+            predictions = result.response
+            result.intervals = intervals.around(predictions, rows.values, interval, n_threads)
+            for use in self.uses:
+                use.widen(result.intervals, predictions, rows.values, interval)
         return result
 
     def staged_predict(self, rows: Encoded) -> Floats:

@@ -64,6 +64,9 @@ class Chosen(_Record, total=False):
     blend: list[BlendMember]
     calibration: BlendCalibration
     derived: list[DerivedInput]
+    time: str | None  # the column of time, if one was found or given
+    group: str | None  # the column of entities, if one was found
+    new_entities: "Chosen"  # the blend of the forest for them
 
 
 class CalibrationBin(_Record):
@@ -96,12 +99,23 @@ class Figures(_Record, total=False):
     by_step: list[StepFigures]
 
 
+class FoldFigures(_Record):
+    """One fold's rows and, if it goes by time, its dates. Its other keys are its metrics."""
+
+    n_rows: int
+    n_train_rows: int
+    train_end: NotRequired[str | float]
+    start: NotRequired[str | float]
+    end: NotRequired[str | float]
+
+
 class ValidationFigures(Figures):
     """The figures on held-out rows, beside those of the best constant or the naive forecast."""
 
     method: str
     n_rows: int
     baseline: NotRequired[Figures]
+    by_fold: NotRequired[list[FoldFigures]]
     calibration: NotRequired[list[CalibrationBin]]
     lift: NotRequired[list[LiftDecile]]
     thresholds: NotRequired[list[dict[str, Number]] | None]
@@ -112,6 +126,7 @@ class Metrics(_Record):
 
     train: Figures | None
     validation: ValidationFigures | None
+    uses: NotRequired[dict[str, ValidationFigures]]  # `familiar`, `later` and `new_entities`
 
 
 class Provenance(_Record, total=False):

@@ -29,7 +29,7 @@ def require_profile(model: Model) -> Profile:
 
 def drift_of(model: Model, counts: Ints) -> Drift:
     """Compare the histograms [histogram, bin] of some rows with a model's profile."""
-    return compare(require_profile(model), model.schema.columns, counts)
+    return compare(require_profile(model), model.schema.columns, counts, model.schema.open_ended)
 
 
 def table_drift(model: Model, chunks: Iterable[Table], n_threads: int = 1) -> dict[str, Any]:

@@ -6,7 +6,7 @@ Bonferroni's correction for all the tests of the comparison. It is large if the 
 index (PSI) says so. The test guards small samples, and the index guards large ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,8 +50,13 @@ class Drift:
     prediction: PredictionDrift
 
 
-def compare(profile: Profile, columns: Sequence[Column], counts: Ints) -> Drift:
-    """Compare the histograms [histogram, bin] that `Profile.count` gave with those of training."""
+def compare(
+    profile: Profile, columns: Sequence[Column], counts: Ints, open_ended: Collection[str] = ()
+) -> Drift:
+    """Compare the histograms [histogram, bin] that `Profile.count` gave with those of training.
+
+    The `open_ended` columns, such as a time, are meant to move on, so they never count as drifted.
+    """
     n_columns = len(columns)
     is_category = np.array([column.type == "category" for column in columns], bool)
     expected = _pool_rare_levels(profile.counts[:n_columns], is_category)
@@ -66,6 +71,7 @@ def compare(profile: Profile, columns: Sequence[Column], counts: Ints) -> Drift:
     n_tests = 2 * (column_shift.n_tests + output_shifts[0].n_tests)
     significance = FALSE_ALARM_RATE / max(1, n_tests)
     has_drifted = column_shift.is_drift(significance)
+    has_drifted &= np.array([column.name not in open_ended for column in columns], bool)
     by_psi = np.argsort(-column_shift.psi, kind="stable")
     drifted = [columns[j].name for j in by_psi if has_drifted[j]]
 

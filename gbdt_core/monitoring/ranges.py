@@ -1,6 +1,6 @@
 """Warn of numbers that lie far outside their training range, as one in another unit does."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -18,14 +18,16 @@ class RangeCheck:
     """Warns of numbers that lie outside their training range by more than that range is wide.
 
     Whoever may predict reads the warning. So it quotes no figure, and its bounds are rounded, since
-    exact ones could be found by trial.
+    exact ones could be found by trial. The `open_ended` columns have no bounds.
     """
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], open_ended: Collection[str] = ()) -> None:
         self._columns = columns
         self._low = np.full(len(columns), -np.inf)
         self._high = np.full(len(columns), np.inf)
         for j, column in enumerate(columns):
+            if column.name in open_ended:
+                continue
             if column.type == "number" and column.low is not None and column.high is not None:
                 low, high = rounded_outwards(column.low, column.high)
                 margin = (high - low) or abs(high)

@@ -3,32 +3,32 @@
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-from gbdt_core.backends.base import ScoredRows, TableSummary
-from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.backends.base import TableSummary
+from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Dataset
+from gbdt_core.data.folds import pick_rows
 from gbdt_core.metrics.validation import as_reported
 from gbdt_core.model import VERSION, Model, Report
 from gbdt_core.model.fingerprint import fingerprint
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.intervals import Intervals
-from gbdt_core.model.leaf_weights import leaf_weights, node_weights
 from gbdt_core.model.report import (
     Chosen,
     DerivedInput,
-    Figures,
     History,
-    Metrics,
     Number,
     Provenance,
-    ValidationFigures,
 )
+from gbdt_core.model.uses import UseIntervals
 from gbdt_core.monitoring.profile import Profile
 from gbdt_core.objectives import Objective
+from gbdt_core.training.figures import metrics_of
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.options import TrainOptions
-from gbdt_core.training.problem import FittedForest, TrainingProblem, raw_scores
+from gbdt_core.training.problem import FittedForest, TrainingProblem, Validation, raw_scores
 from gbdt_core.training.run import Losses
 from gbdt_core.training.trace import trace_rounds
+from gbdt_core.training.uses.columns import without_column
 from gbdt_core.training.warnings import training_warnings
 
 
@@ -43,26 +43,31 @@ def build_model(
     problem: TrainingProblem, options: TrainOptions, fitted: FittedForest, hit_time_limit: bool
 ) -> Model:
     """Return the model of a fitted forest, with all that predictions and explanations need."""
-    schema = replace(problem.data.schema, target=problem.objective.target)
-    forest = _with_node_weights(problem, fitted.forest)
+    open_ended = _open_ended_columns(problem, fitted.chosen)
+    schema = replace(problem.data.schema, target=problem.objective.target, open_ended=open_ended)
+    forest = fitted.forest
     # Some objectives learn from the final scores, as Cox's does its baseline hazard.
     objective = fitted.train.finished(problem.objective)
     table = problem.backend.summary()
-    held_out = _sample_of(fitted.held_out)
+    held_out = _sample_of(fitted.validation)
 
     intervals: Intervals | None = None
+    uses: tuple[UseIntervals, ...] = ()
     examples_to_plot = None
     if held_out and objective.has_intervals:
         never_negative = table.label_range[0] >= 0
         intervals = fit_intervals(held_out.rows, objective, held_out.raw, never_negative)
-        examples_to_plot = held_out_examples(held_out.rows, objective.response(held_out.raw))
+        uses = _intervals_by_use(fitted, objective, never_negative)
+        # The plot shows the same rows as the headline figures.
+        plotted = _sample_of(fitted.uses[0].validation if fitted.uses else None) or held_out
+        examples_to_plot = held_out_examples(plotted.rows, objective.response(plotted.raw))
 
     report = Report(
         mode=options.params.mode,
         n_rows=table.n_rows,
         params=options.params.model_dump(exclude_unset=True, exclude_none=True),
         chosen=_chosen(problem, fitted),
-        metrics=_metrics(fitted, objective, held_out),
+        metrics=metrics_of(fitted, objective),
         provenance=Provenance(
             version=VERSION,
             data_sha256=table.data_sha256,
@@ -77,33 +82,40 @@ def build_model(
     # Explanations compare a row with these sample rows, which are stored without their texts.
     background = forest.features.without_texts(table.background.encoded)
     profile = _profile(problem, table, forest, objective, held_out)
-    return Model(schema, forest, objective, report, intervals, background, profile)
+    return Model(schema, forest, objective, report, intervals, background, profile, uses)
 
 
-def _sample_of(held_out: ScoredRows | None) -> _HeldOut | None:
-    return _HeldOut(*held_out.sample(MAX_HELD_OUT_ROWS)) if held_out else None
+def _sample_of(validation: Validation | None) -> _HeldOut | None:
+    return _HeldOut(*validation.rows.sample(MAX_HELD_OUT_ROWS)) if validation else None
 
 
-def _with_node_weights(problem: TrainingProblem, forest: Forest) -> Forest:
-    """Return a forest with the weight of the training rows that reach each node.
+def _intervals_by_use(
+    fitted: FittedForest, objective: Objective, never_negative: bool
+) -> tuple[UseIntervals, ...]:
+    """Learn each use's intervals from its own held-out rows, without the column that defines it."""
+    by_use = []
+    for each in fitted.uses:
+        rows, raw = each.validation.rows.sample(MAX_HELD_OUT_ROWS)
+        widening = None
+        if each.widening is not None:
+            widening = each.widening[pick_rows(len(each.widening), MAX_HELD_OUT_ROWS)]
+        rows = without_column(rows, each.use.column)
+        intervals = fit_intervals(rows, objective, raw, never_negative, widening)
+        by_use.append(UseIntervals(each.use, intervals))
+    return tuple(by_use)
 
-    SHAP values need those weights. If every tree was grown on all rows, unweighted, the row counts
-    that the nodes hold already are those weights, and the forest is returned as it is.
-    """
-    params = problem.params
-    backend = problem.backend
-    # A text's inputs are computed out of fold for training, but not for prediction. So a row may
-    # now reach another leaf than the one that counted it.
-    reads_text = bool(forest.features.text_columns)
-    trees_saw_all_rows = params.mode == "plain" and params.subsample in (None, 1)
-    if trees_saw_all_rows and not reads_text and problem.data.schema.weight is None:
-        return forest
 
-    def weights_of_leaves(data: Dataset, weight: Ints) -> Ints:
-        return leaf_weights(forest, data.encoded, weight, backend.pool.size)
-
-    weights = node_weights(forest, backend.leaf_weights(weights_of_leaves), backend.n_rows)
-    return replace(forest, weights=weights)
+def _open_ended_columns(problem: TrainingProblem, chosen: Chosen) -> tuple[str, ...]:
+    """Return the columns in which new values are normal: the entity's, and those of time."""
+    given_time = problem.data.time_column
+    time = given_time.name if given_time else chosen.get("time")
+    schema = problem.data.schema  # with `continue_from`, that of the earlier model
+    names = []
+    for column in schema.columns:
+        moves_with_time = time is not None and column.type == "datetime"
+        if moves_with_time or column.name in (time, chosen.get("group"), *schema.open_ended):
+            names.append(column.name)
+    return tuple(names)
 
 
 def _profile(
@@ -140,25 +152,6 @@ def _chosen(problem: TrainingProblem, fitted: FittedForest) -> Chosen:
         names = [column.name for column in problem.data.schema.columns]
         chosen["derived"] = cast(list[DerivedInput], fitted.forest.features.describe_derived(names))
     return chosen
-
-
-def _metrics(fitted: FittedForest, objective: Objective, sample: _HeldOut | None) -> Metrics:
-    """Return the metrics of the training rows and of the held-out rows.
-
-    The metrics cover all rows. The tables beside them, such as a calibration table, are computed
-    from a `sample` of the held-out rows.
-    """
-    train = cast(Figures, fitted.train.metrics(objective))
-    if not (fitted.held_out and sample):
-        return Metrics(train=train, validation=None)
-    validation = {
-        **fitted.held_out.metrics(objective),
-        "baseline": fitted.held_out.metrics(objective, fitted.train.base_value()),
-        "method": fitted.validation_method,
-        "n_rows": fitted.held_out.n_rows,
-        **objective.evaluator.review_tables(sample.rows.targets, sample.raw),
-    }
-    return Metrics(train=train, validation=cast(ValidationFigures, validation))
 
 
 def _history(problem: TrainingProblem, losses: Losses) -> History:

@@ -13,6 +13,7 @@ from gbdt_core.data.dataset import read_weights, rows_with_targets, table_with_r
 from gbdt_core.data.inference.columns import UNIQUE_ROWS, InferredColumn, infer_column
 from gbdt_core.data.inference.identifiers import is_numbering
 from gbdt_core.data.inference.schema import SchemaInference
+from gbdt_core.data.inference.time_and_entity import find_entity, find_time
 from gbdt_core.data.options import TableOptions
 from gbdt_core.data.parse.columns import ParsedColumn, ParsedType, parse
 from gbdt_core.data.parse.dates import iso_date
@@ -61,6 +62,8 @@ class Inspection:
     date_order: str | None
     warnings: list[Notice]  # the file's own, then those of its columns
     sheets: list[str] | None  # of a workbook
+    time: str | None  # the column of time that automatic mode would find, or that was given
+    group: str | None  # likewise, the column of entities
 
 
 def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
@@ -95,6 +98,7 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
         role = role_of.get(position, "unused")
         columns.append(_column_report(name, inferred.get(position), role, errors.get(position)))
 
+    time, group = _time_and_entity(inference)
     notation = table.notation.known()
     column_warnings = [notice for column in columns for notice in column.warnings]
     return Inspection(
@@ -105,7 +109,24 @@ def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
         date_order=notation.get("date_order"),
         warnings=[*table.warnings, *column_warnings],
         sheets=list(table.sheets) or None,
+        time=time,
+        group=group,
     )
+
+
+def _time_and_entity(inference: SchemaInference) -> tuple[str | None, str | None]:
+    """Return the names of the columns of time and of entities. Those that were given come first."""
+    given = {role: inference.table.names[at] for role, at in inference.roles.special.items()}
+    columns = list(inference.used.values())
+    values = [inference.columns[position].values for position in inference.used]
+    time = given.get("time")
+    if time is None and (found := find_time(columns, values)) is not None:
+        time = columns[found].name
+    group = given.get("group")
+    excluded = [j for j, column in enumerate(columns) if column.name == time]
+    if group is None and (found := find_entity(columns, values, excluded)) is not None:
+        group = columns[found].name
+    return time, group
 
 
 def _hint_at_id(column: InferredColumn) -> None:

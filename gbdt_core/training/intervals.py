@@ -24,17 +24,24 @@ _PARAMS = BoostingParams(n_estimators=40, max_leaves=4, min_samples_leaf=40, max
 
 
 def fit_intervals(
-    held_out: Dataset, objective: Objective, raw: Floats, never_negative: bool
+    held_out: Dataset,
+    objective: Objective,
+    raw: Floats,
+    never_negative: bool,
+    widening: Floats | None = None,
 ) -> Intervals:
     """Fit a small forest to the absolute errors of held-out rows, given their raw scores.
 
     Each half of the rows is compared with a fit on the other half, so that no ratio is flattered.
+    The errors are first divided by their `widening` [row], which `Intervals.around` then takes too.
     """
     shuffled = np.random.default_rng(0).permutation(len(held_out))
     columns = held_out.schema.columns
     predictions = objective.response(raw[shuffled])
     values = append_column(held_out.values[shuffled], predictions)
     errors = np.abs(predictions - held_out.targets.labels[shuffled])
+    if widening is not None:
+        errors /= widening[shuffled]
     # The floor keeps a run of exact predictions from promising a width of zero.
     # The cap keeps a few wild labels from deciding where the errors are large.
     sizes = np.minimum(errors, 10 * np.quantile(errors, 0.9) or np.inf)

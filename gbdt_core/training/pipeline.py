@@ -14,7 +14,7 @@ from gbdt_core.data import as_table
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
 from gbdt_core.model.report import Chosen
-from gbdt_core.training.auto import fit_as_before, fit_auto, fit_auto_on_sample
+from gbdt_core.training.auto import fit_auto_on_sample
 from gbdt_core.training.continuation import with_earlier_trees
 from gbdt_core.training.finishing import build_model
 from gbdt_core.training.options import Extras, TrainOptions
@@ -22,6 +22,8 @@ from gbdt_core.training.plain import fit_plain
 from gbdt_core.training.preparation import build_problem
 from gbdt_core.training.problem import FittedForest, TrainingProblem
 from gbdt_core.training.progress import Listener, Progress
+from gbdt_core.training.uses import fit_for_each_use, refuse_uses_that_differ
+from gbdt_core.training.uses.columns import check_gap
 
 
 def train(
@@ -53,13 +55,13 @@ def _fit_forest(
     problem: TrainingProblem, chosen_before: Chosen | None, progress: Progress
 ) -> FittedForest:
     """Fit in the mode that was asked for. `chosen_before` is what an earlier search chose."""
+    check_gap(problem)
     if problem.params.mode == "plain":
         return fit_plain(problem, progress)
     if problem.backend.name != "dense":  # the full search needs a dense table on one machine
+        refuse_uses_that_differ(problem)
         return fit_auto_on_sample(problem, progress)
-    if chosen_before:
-        return fit_as_before(problem, chosen_before, progress)
-    return fit_auto(problem, progress)
+    return fit_for_each_use(problem, chosen_before, progress)
 
 
 def warm_up(is_thorough: bool = True) -> None:

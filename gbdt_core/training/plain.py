@@ -20,7 +20,14 @@ from gbdt_core.training.boosting_params import (
     default_split_search,
     given_params,
 )
-from gbdt_core.training.problem import VALIDATION_TABLE, FittedForest, TrainingProblem, raw_scores
+from gbdt_core.training.node_weights import with_node_weights
+from gbdt_core.training.problem import (
+    VALIDATION_TABLE,
+    FittedForest,
+    TrainingProblem,
+    Validation,
+    raw_scores,
+)
 from gbdt_core.training.progress import Progress
 from gbdt_core.training.run import Run
 from gbdt_core.training.trials import Candidate, Trial, run_trials
@@ -49,8 +56,8 @@ def fit_plain(problem: TrainingProblem, progress: Progress) -> FittedForest:
     fitted = fit_all_rows(problem, replace(params, n_estimators=trial.n_rounds), chosen, progress)
     # A time limit may have left the model with fewer rounds than the folds had.
     fitted.history.validation = trial.history.validation[: len(fitted.history)]
-    held_out = plan.scored(trial.held_out_scores(fitted.forest.n_rounds))
-    return replace(fitted, held_out=held_out, validation_method=plan.method)
+    scores = trial.held_out_scores(fitted.forest.n_rounds)
+    return replace(fitted, validation=plan.validation(scores))
 
 
 def cross_validate(
@@ -77,8 +84,9 @@ def fit_all_rows(
     run = Run(backend.bin(problem.fit_features(FITTERS), params, problem.validation_metric), params)
     forest = run.finish(progress)
     scorer = partial(raw_scores, forest, n_threads=backend.pool.size)
-    train, validation = backend.scored(forest.n_trees, scorer)
-    return FittedForest(forest, run.history, chosen, train, validation, VALIDATION_TABLE)
+    train, held_out = backend.scored(forest.n_trees, scorer)
+    validation = Validation(held_out, VALIDATION_TABLE) if held_out else None
+    return FittedForest(with_node_weights(problem, forest), run.history, chosen, train, validation)
 
 
 def _check_params(params: Params, has_validation: bool) -> None:
@@ -86,6 +94,9 @@ def _check_params(params: Params, has_validation: bool) -> None:
         raise GBDTError(
             "invalid_option", "effort applies to automatic mode. Leave it or n_estimators out."
         )
+    if params.holdout == "auto":
+        message = "holdout=auto applies to automatic mode. Leave it or n_estimators out."
+        raise GBDTError("invalid_option", message)
     if params.early_stopping_rounds and not (has_validation or params.folds):
         raise GBDTError(
             "needs_held_out_rows",

@@ -1,8 +1,9 @@
 """What plain mode and automatic mode are given, and what they hand back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 from gbdt_core.backends.base import Backend, ScoredRows, TrainingMatrix
 from gbdt_core.compute.arrays import Floats, Ints
@@ -17,6 +18,7 @@ from gbdt_core.metrics.validation import ValidationMetric
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
 from gbdt_core.model.report import Chosen
+from gbdt_core.model.uses import Use
 from gbdt_core.objectives import Objective
 from gbdt_core.params import Params
 from gbdt_core.training.constraints import Constraints
@@ -56,6 +58,11 @@ class TrainingProblem:
             return GreaterIsBetter(in_training, self.validation_metric.greater_is_better)
         return GreaterIsBetter(in_training, in_training)
 
+    def with_targets(self, **changes: Any) -> Self:
+        """Return the problem with some fields of its examples' `Targets` replaced."""
+        targets = replace(self.data.targets, **changes)
+        return replace(self, data=replace(self.data, targets=targets))
+
     def fit_features(
         self,
         fitters: Sequence[Fitter],
@@ -87,6 +94,23 @@ class TrainingProblem:
         return TrainingMatrix(features, inputs, data.targets, constraints, bin_weight)
 
 
+class Validation(NamedTuple):
+    """Held-out rows, scored by trees that did not see them."""
+
+    rows: ScoredRows
+    method: str  # how they were held out, in words
+    folds: Sequence[tuple[dict[str, object], ScoredRows]] = ()  # each one's description and rows
+
+
+class ValidatedUse(NamedTuple):
+    """A use that differs from familiar rows, with rows that were held out like it."""
+
+    name: Literal["later", "new_entities"]
+    use: Use
+    validation: Validation
+    widening: Floats | None = None  # [row]: how much larger each one's error is expected to be
+
+
 @dataclass(frozen=True)
 class FittedForest:
     """A forest, with how it came about and how it scores."""
@@ -95,8 +119,8 @@ class FittedForest:
     history: Losses
     chosen: Chosen
     train: ScoredRows
-    held_out: ScoredRows | None  # scored by trees that did not see them
-    validation_method: str
+    validation: Validation | None
+    uses: tuple[ValidatedUse, ...] = ()  # later dates come first
 
 
 def raw_scores(forest: Forest, data: Dataset, n_threads: int = 1) -> Floats:

@@ -48,12 +48,18 @@ class Progress:
         self.cut_short = False  # by the time limit or by the listener
         self.was_stopped = False  # by the listener
         self.greater_is_better = GreaterIsBetter()
+        self._part_start, self._part_end = 0.0, 1.0
         self.begin("training", until=1.0)
 
     @property
     def hit_time_limit(self) -> bool:
         """Whether the time limit, and not the listener, has ended some stage early."""
         return self.cut_short and not self.was_stopped
+
+    def begin_part(self, until: float) -> None:
+        """Start a part of the work that ends at the share `until`. Its stages divide it up."""
+        self._part_start = self._fraction
+        self._part_end = until
 
     def begin(self, stage: str, until: float, deadline: float | None = None) -> None:
         """Start a stage that ends at the share `until` of the work.
@@ -62,8 +68,9 @@ class Progress:
         """
         self._stage = stage
         self._stage_start = self._fraction
-        self._stage_end = until
-        self._deadline = deadline or until
+        part_size = self._part_end - self._part_start
+        self._stage_end = self._part_end - (1 - until) * part_size
+        self._deadline = self._part_end - (1 - (deadline or until)) * part_size
 
     def report(self, done: float, index: int, train: float, validation: float | None) -> None:
         """Report the losses of round `index`. `done` is the share of this stage that is over."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.folds import Fold, Folds, make_folds
-from gbdt_core.training.problem import VALIDATION_TABLE, TrainingProblem
+from gbdt_core.data.inference.time_and_entity import SECONDS_PER_DAY
+from gbdt_core.training.problem import VALIDATION_TABLE, TrainingProblem, Validation
 
 # Trees split on inputs that read one column each, or on those and the ones derived from several.
 Inputs = Literal["basic", "derived"]
@@ -83,9 +84,30 @@ class ValidationPlan:
             by_fold = list(executor.map(bin_fold, self.folds))
         return {inputs: [matrices[inputs] for matrices in by_fold] for inputs in by_fold[0]}
 
-    def scored(self, raw: Floats) -> LocalScoredRows:
-        """Pair the held-out rows with their raw scores [row, output]."""
-        return LocalScoredRows(self.problem.objective, self.held_out_from, raw, self.held_out_rows)
+    def validation(self, raw: Floats) -> Validation:
+        """Pair the held-out rows, all together and by fold, with their raw scores [row, output]."""
+        scored = partial(LocalScoredRows, self.problem.objective, self.held_out_from)
+        by_fold = []
+        if self.method != VALIDATION_TABLE:
+            ends = np.cumsum([len(fold.held_out) for fold in self.folds])
+            for fold, of_fold in zip(self.folds, np.split(raw, ends[:-1]), strict=True):
+                by_fold.append((self._describe(fold), scored(of_fold, fold.held_out)))
+        return Validation(scored(raw, self.held_out_rows), self.method, by_fold)
+
+    def _describe(self, fold: Fold) -> dict[str, object]:
+        """Return a fold's numbers of rows and, if it goes by time, its dates."""
+        data = self.problem.data
+        described: dict[str, object] = {
+            "n_rows": len(fold.held_out),
+            "n_train_rows": len(fold.train),
+        }
+        if (times := data.targets.time) is not None and data.time_column:
+            is_date = data.time_column.type == "datetime"
+            show = data.schema.date_style(data.time_column.name).show if is_date else float
+            described["train_end"] = show(times[fold.train].max())
+            described["start"] = show(times[fold.held_out].min())
+            described["end"] = show(times[fold.held_out].max())
+        return described
 
 
 def _cut_folds(problem: TrainingProblem, n_folds: int) -> Folds:
@@ -94,6 +116,13 @@ def _cut_folds(problem: TrainingProblem, n_folds: int) -> Folds:
     seed = problem.params.random_state
     if targets.time is not None or problem.copies is None:
         are_queries = problem.objective.target.group is not None
-        return make_folds(targets, n_folds, seed, are_queries)
+        return make_folds(targets, n_folds, seed, are_queries, _gap(problem))
     cut = make_folds(replace(targets, group=problem.copies), n_folds, seed)
     return replace(cut, method=", stratified, with equal rows together")
+
+
+def _gap(problem: TrainingProblem) -> float:
+    """Return the param `gap` in the unit of the examples' times, which for dates is the second."""
+    column = problem.data.time_column
+    gap = problem.params.gap or 0
+    return gap * SECONDS_PER_DAY if column and column.type == "datetime" else gap

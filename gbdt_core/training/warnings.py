@@ -29,8 +29,8 @@ def training_warnings(
         name = data.schema.target.name
         message = f'Every value of "{name}" is the same, so the model always predicts it.'
         notices.append(Notice("constant_target", name, message))
-    uses_folds = problem.params.folds or problem.params.mode == "auto"
-    if uses_folds and not problem.backend.has_validation and data.targets.time is None:
+    params = problem.params
+    if params.mode == "plain" and params.folds and not params.holdout and not data.time_column:
         notices += _dates_without_time(problem)
     if ran_out_of_time:
         message = "Training stopped at time_limit. More time may give a better model."

@@ -43,18 +43,30 @@ _ID_NAME = re.compile(
     rf"|{_NUMBER}|key|{_THING} ?(?:{_ID}|{_NUMBER}|key|code)|row ?names?|id{_NUMBER}|pid"
     r"|row|record|obs|observation|case|subject|patient|participant|respondent|person"
 )
+_ENTITY_NAME = re.compile(
+    r"(?:individual|child|student|pupil|customer|client|user|member|employee|household|family"
+    r"|account|school|hospital|clinic|firm|company|store|shop|site|device|machine|sensor|animal"
+    r"|player|driver|seller|merchant|vendor|supplier|subject|patient|participant|person)"
+    rf"(?: ?(?:name|key|code|{_ID}|{_NUMBER}))?"
+)
 _CODE_NAME = re.compile(r"(?:.* )?(?:zip|postal|plz|fips|sku|(?:zip|post|postal|area|pin)?code)")
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """Return a name in lower case with a blank between its words: "userID" gives "user id"."""
     return " ".join(_WORD.findall(name[:200])).lower()
 
 
 def is_named_like_code(name: str) -> bool:
     """Return whether a column's name says that it holds ids or codes, such as postal codes."""
-    words = _words(name)
+    words = words_of(name)
     return bool(_ID_NAME.fullmatch(words) or _CODE_NAME.fullmatch(words))
+
+
+def is_named_like_entity(name: str) -> bool:
+    """Return whether a column's name says that it holds ids, or people or things with many rows."""
+    words = words_of(name)
+    return bool(_ID_NAME.fullmatch(words) or _ENTITY_NAME.fullmatch(words))
 
 
 def may_hold_ids(table: Table, position: int) -> bool:
@@ -90,7 +102,7 @@ def is_numbering(values: Floats) -> bool:
 
 
 def _is_named_like_id(name: str) -> bool:
-    return bool(_NO_NAME.fullmatch(name.strip()) or _ID_NAME.fullmatch(_words(name)))
+    return bool(_NO_NAME.fullmatch(name.strip()) or _ID_NAME.fullmatch(words_of(name)))
 
 
 def _is_first_without_name(table: Table, position: int) -> bool:

@@ -53,7 +53,9 @@ class DateReading(Reading[ParsedColumn]):
 
     def _flag_out_of_range(self, values: Floats, findings: Findings) -> None:
         low = -np.inf if self.column.low is None else self.column.low
-        high = np.inf if self.column.high is None else self.column.high
+        high = self.column.high
+        if high is None or self.column.name in self.schema.open_ended:
+            high = np.inf
         if len(rows := np.flatnonzero((values < low) | (values > high))):
             message = "the date is outside the training dates. Trees carry no trend beyond them."
             findings.flag("date_out_of_range", rows, message)

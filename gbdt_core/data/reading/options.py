@@ -11,7 +11,7 @@ from gbdt_core.data.schema import Column, ColumnType, Schema
 # These say which columns there are, or give rise to warnings or refusals, but change no value.
 _NOT_OPTIONS = frozenset(
     {"low", "high", "has_missing", "is_ordered", "is_fraction"}
-    | {"weight", "offset", "offered", "layout", "file_columns"}
+    | {"weight", "offset", "open_ended", "offered", "layout", "file_columns"}
     | {"absent_is_missing", "fills_merged_cells"}  # a file's reader has applied these already
 )
 # These hold for the whole table, but bear on one type of column.

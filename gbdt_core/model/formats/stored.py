@@ -10,7 +10,15 @@ from dataclasses import fields, replace
 from typing import Annotated, Any, cast
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    FiniteFloat,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 
 from gbdt_core.compute import arrays
 from gbdt_core.data import Column, Schema
@@ -24,6 +32,7 @@ from gbdt_core.model.formats.earlier_targets import with_target_completed
 from gbdt_core.model.formats.importing import malformed_field
 from gbdt_core.model.formats.stored_background import restore_background, store_background
 from gbdt_core.model.intervals import Intervals
+from gbdt_core.model.uses import LaterDates, NewEntities, UseIntervals
 from gbdt_core.monitoring.profile import MAX_EDGES, Profile
 from gbdt_core.objectives import Objective
 from gbdt_core.objectives.links import LinkName
@@ -39,12 +48,6 @@ def to_stored(model: Model) -> dict[str, Any]:
     """Return a model as a dict of arrays and built-ins."""
     report = {field.name: getattr(model.report, field.name) for field in fields(Report)}
     report["warnings"] = [dict(vars(notice)) for notice in model.report.warnings]
-    intervals = model.intervals and {
-        "spread": _stored_forest(model.intervals.spread),
-        "ratios": model.intervals.ratios,
-        "never_negative": model.intervals.never_negative,
-        "has_whole_ends": model.intervals.has_whole_ends,
-    }
     profile = model.profile and {
         name: getattr(model.profile, name) for name in _StoredProfile.model_fields
     }
@@ -53,7 +56,8 @@ def to_stored(model: Model) -> dict[str, Any]:
         "schema": _SCHEMA.dump_python(model.schema, mode="json"),
         "forest": _stored_forest(model.forest),
         **store_objective(model.objective),
-        "intervals": intervals,
+        "intervals": model.intervals and _stored_intervals(model.intervals),
+        "uses": [vars(use) | _stored_intervals(intervals) for use, intervals in model.uses],
         "background": store_background(model.background, model.forest.features),
         "profile": profile,
         "report": report,
@@ -83,6 +87,15 @@ def _stored_forest(forest: Forest) -> dict[str, Any]:
         "category_bits": forest.category_bits,
         "weights": forest.weights,
         "nodes": {name: forest.nodes[name].copy() for name in _NODE_FIELDS},
+    }
+
+
+def _stored_intervals(intervals: Intervals) -> dict[str, Any]:
+    return {
+        "spread": _stored_forest(intervals.spread),
+        "ratios": intervals.ratios,
+        "never_negative": intervals.never_negative,
+        "has_whole_ends": intervals.has_whole_ends,
     }
 
 
@@ -143,6 +156,25 @@ class _StoredIntervals(BaseModel):
         return Intervals(spread, self.ratios, self.never_negative, self.has_whole_ends)
 
 
+class _StoredLaterDates(_StoredIntervals):
+    column: Annotated[int, Field(ge=0)]
+    last: FiniteFloat
+    horizon: Annotated[FiniteFloat, Field(gt=0)]
+
+    def use(self) -> LaterDates:
+        return LaterDates(self.column, self.last, self.horizon)
+
+
+class _StoredNewEntities(_StoredIntervals):
+    column: Annotated[int, Field(ge=0)]
+    known: arrays.StoredFloats | None
+
+    def use(self) -> NewEntities:
+        if self.known is not None and not len(self.known):
+            raise malformed("it knows no entity")
+        return NewEntities(self.column, self.known)
+
+
 class _StoredProfile(BaseModel):
     edges: arrays.StoredMatrix
     counts: _StoredCounts
@@ -168,6 +200,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     huber_delta: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     quantiles: Annotated[list[Probability], Field(min_length=1)] | None
     intervals: _StoredIntervals | None
+    uses: list[_StoredLaterDates | _StoredNewEntities] = Field([], max_length=2)
     background: arrays.StoredMatrix | None
     profile: _StoredProfile | None = None
     report: Report
@@ -186,7 +219,10 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
             raise malformed("its trace does not have one round for each tree")
         intervals = self.intervals.build(columns) if self.intervals else None
         profile = self.profile.build(len(columns), objective) if self.profile else None
-        model = Model(schema, forest, objective, self.report, intervals, background, profile)
+        if any(each.column >= len(columns) for each in self.uses):
+            raise malformed("a use has no column")
+        uses = tuple(UseIntervals(each.use(), each.build(columns)) for each in self.uses)
+        model = Model(schema, forest, objective, self.report, intervals, background, profile, uses)
         return with_target_completed(model) if self.format_version < 3 else model
 
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import cast
 
-import numpy as np
-
 from gbdt_core.backends.local import LocalScoredRows
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.model.forest import Forest
@@ -29,7 +27,7 @@ def assemble(
     calibration: Calibration,
 ) -> FittedForest:
     """Return the calibrated blend as one forest, with its scores and the leading trial's losses."""
-    forest = _interleave([member.forest for member in members], blend.weights, calibration)
+    forest = _join([member.forest for member in members], blend.weights, calibration)
     train_scores = raw_scores(forest, problem.data, problem.backend.pool.size)
     held_out_scores = calibration.apply(blend.held_out_scores, blend.starting_scores)
     return FittedForest(
@@ -37,22 +35,16 @@ def assemble(
         history=blend.trials[0].history,
         chosen=_describe_choices(problem, members, blend.weights, calibration),
         train=LocalScoredRows(problem.objective, problem.data, train_scores),
-        held_out=plan.scored(held_out_scores),
-        validation_method=plan.method,
+        validation=plan.validation(held_out_scores),
     )
 
 
-def _interleave(forests: Sequence[Forest], weights: Floats, calibration: Calibration) -> Forest:
-    """Join weighted forests into one, whose first rounds hold the first rounds of each."""
-    scaled = []
-    positions = []  # of each tree within its own forest, from 0 to 1
-    for forest, weight in zip(forests, weights, strict=True):
-        scaled.append(forest.scaled(weight * calibration.scale))
-        rounds = np.arange(forest.n_trees) // forest.n_outputs
-        positions.append((rounds + 0.5) / forest.n_rounds)
-    order = np.argsort(np.concatenate(positions), kind="stable")
+def _join(forests: Sequence[Forest], weights: Floats, calibration: Calibration) -> Forest:
+    """Join weighted forests into one."""
+    factors = weights * calibration.scale
+    scaled = [forest.scaled(factor) for forest, factor in zip(forests, factors, strict=True)]
     base = (weights[:, None] * [forest.base for forest in forests]).sum(axis=0)
-    return Forest.join(scaled, base + calibration.shift, order)
+    return Forest.interleave(scaled, base + calibration.shift)
 
 
 def _describe_choices(

@@ -52,3 +52,11 @@ def slowed_down(problem: TrainingProblem, pilot: Trial, weight: float) -> Boosti
     if was_still_gaining:
         distance *= 2
     return replace(pilot.params, learning_rate=rate, n_estimators=round(distance / rate))
+
+
+def sped_up(problem: TrainingProblem, candidate: Candidate) -> Candidate:
+    """Return a candidate that goes as far at a pilot's rate, unless its own is higher."""
+    params = candidate.params
+    rate = max(params.learning_rate, effort_of(problem.params).pilot_rate)
+    n_rounds = max(1, round(params.n_estimators * params.learning_rate / rate))
+    return candidate.with_params(replace(params, learning_rate=rate, n_estimators=n_rounds))

@@ -45,12 +45,13 @@ def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedFo
     growth = min(math.sqrt(problem.backend.n_rows / len(plan.folds[0].train)), _MAX_GROWTH)
     params = replace(best.params, n_estimators=round(best.n_rounds * growth))
     fitted = fit_all_rows(problem, params, chosen_params(params, problem.params), progress)
-    if fitted.held_out:
+    if fitted.validation:
         return fitted
     method = plan.method
     if problem.backend.name == "cluster":
         method += f", of a sample of {len(problem.data):,} rows"
-    return replace(fitted, held_out=plan.scored(best.held_out_scores()), validation_method=method)
+    validation = plan.validation(best.held_out_scores())
+    return replace(fitted, validation=validation._replace(method=method))
 
 
 def _validation_plan(problem: TrainingProblem) -> ValidationPlan:

@@ -1,0 +1,83 @@
+"""Settle which columns hold a training's time and its entities: those given, or those found."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdt_core.capabilities import suits_any
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Dataset
+from gbdt_core.data.inference.time_and_entity import find_entity, find_time
+from gbdt_core.errors import GBDTError
+from gbdt_core.training.problem import TrainingProblem
+
+
+class UseColumns(NamedTuple):
+    """The positions, among a model's columns, of the time and of the entity."""
+
+    time: int | None = None
+    entity: int | None = None
+
+
+def find_use_columns(problem: TrainingProblem) -> UseColumns:
+    """Return the columns whose uses the model should serve.
+
+    A validation table is itself the use, so none are looked for then. A `group` is not among a
+    model's columns, so a model that has one takes every entity to be new, and needs no entity here.
+    """
+    data = problem.data
+    is_served = suits_any("holdout", [data.schema.target.task]) and problem.backend.name != "sparse"
+    if not is_served or problem.backend.has_validation or data.targets.earlier is not None:
+        return UseColumns()
+    columns = data.schema.columns
+    values = list(data.values.T)
+    may_look = problem.params.holdout != "random"
+
+    time = entity = None
+    if data.time_column:
+        names = [column.name for column in columns]
+        time = names.index(data.time_column.name) if data.time_column.name in names else None
+    elif may_look:
+        time = find_time(columns, values)
+    if may_look and data.targets.group is None and (time is not None or not data.time_column):
+        constrained = np.flatnonzero(problem.constraints.monotone).tolist()
+        entity = find_entity(columns, values, excluded=[time, *constrained])
+    return UseColumns(time, entity)
+
+
+def check_gap(problem: TrainingProblem) -> None:
+    """Refuse a `gap` that no fold would keep."""
+    params = problem.params
+    if params.gap is None:
+        return
+    if params.mode == "plain":
+        has_forward_folds = bool(params.folds and problem.data.time_column)
+    elif problem.data.time_column:
+        has_forward_folds = not problem.backend.has_validation
+    else:
+        has_forward_folds = find_use_columns(problem).time is not None
+    if not has_forward_folds:
+        message = "gap applies to folds that go by time. Set time and folds, or leave gap out."
+        raise GBDTError("invalid_option", message)
+
+
+def with_time(problem: TrainingProblem, column: int) -> TrainingProblem:
+    """Return the problem whose folds go forward by a column. Rows without a time come first."""
+    times = problem.data.values[:, column]
+    is_known = np.isfinite(times)
+    times = np.where(is_known, times, times[is_known].min())
+    data = replace(problem.data, time_column=problem.data.schema.columns[column])
+    return replace(problem, data=data).with_targets(time=times)
+
+
+def entity_numbers(ids: Floats) -> Ints:
+    """Number the entities [row] from 0. A row without an id is an entity of its own."""
+    return np.unique(ids, return_inverse=True, equal_nan=False)[1]
+
+
+def without_column(data: Dataset, column: int) -> Dataset:
+    """Return rows in which one column is missing throughout, so that nothing is learnt from it."""
+    values = data.values.copy(order="K")
+    values[:, column] = np.nan
+    return replace(data, values=values)
