@@ -44,7 +44,8 @@ class IsKnown(Transform):
     def to_onnx(self, graph: Graph, *columns: str) -> str:
         """Write it as a step function, which rises at each number and falls just above it."""
         edges = np.column_stack([self.known, np.nextafter(self.known, np.inf)]).ravel()
-        return graph.step_function(columns[0], edges, np.arange(len(edges) + 1) % 2.0)
+        heights = np.arange(len(edges) + 1) % 2
+        return graph.step_function(columns[0], edges, heights.astype(np.float64))
 
     def to_sql(self, query: Query, *columns: str) -> str:
         is_known = query.is_in(columns[0], map(query.number, self.known.tolist()))

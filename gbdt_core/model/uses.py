@@ -29,7 +29,7 @@ class LaterDates:
 
     def widening_at(self, distance: Floats) -> Floats:
         """Return how errors grow with the distance ahead: with its root, as a random walk's do."""
-        return np.sqrt(1 + distance.clip(0) / self.horizon)
+        return np.asarray(np.sqrt(1 + distance.clip(0) / self.horizon))
 
 
 @dataclass(frozen=True, eq=False)

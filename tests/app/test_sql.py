@@ -9,6 +9,7 @@ import pytest
 
 from gbdt_core.model.forest import Forest
 from tests.core.fitting import fit, mixed, smooth
+from tests.core.training.uses.tables import model_of_visits, rising, visits
 
 ODD = 'it\'s "odd" \\ ; -- %s'
 
@@ -90,3 +91,9 @@ def test_thousands_of_trees_with_derived_inputs(check, large):
     columns, _ = smooth(40, seed=1)
     columns["height"][:2], columns["a"][3] = [0, np.nan], np.nan
     check(large, columns)
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_later_dates_and_new_entities(check, as_text):
+    columns, _ = visits(np.arange(6), as_text)
+    check(model_of_visits(as_text), columns | {"day": rising(np.arange(0, 1500, 25))[0]["day"]})

@@ -117,7 +117,8 @@ def _may_name_entities(column: Column, cells: Floats) -> bool:
         return False
     distinct = np.unique(cells)
     is_numbering = column.low in (1, 2, 3) and len(distinct) > 0.6 * column.high
-    return is_numbering or np.count_nonzero(np.diff(cells)) < 1.1 * len(distinct)
+    n_runs = int(np.count_nonzero(np.diff(cells))) + 1
+    return is_numbering or n_runs < 1.1 * len(distinct)
 
 
 def _weigh(column: Column, position: int, values: Sequence[Floats]) -> _Evidence | None:

@@ -57,7 +57,7 @@ class DateReading(Reading[ParsedColumn]):
         if high is None or self.column.name in self.schema.open_ended:
             high = np.inf
         if len(rows := np.flatnonzero((values < low) | (values > high))):
-            message = "the date is outside the training dates. Trees carry no trend beyond them."
+            message = "the date is outside the training dates, and counts as the nearer end."
             findings.flag("date_out_of_range", rows, message)
 
     def _write_sql(self, query: Query) -> str:

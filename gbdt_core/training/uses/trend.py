@@ -39,7 +39,7 @@ def fit_slopes(objective: Objective, targets: Targets, raw: Floats, x: Floats) -
         derivative = (derivatives["gradient"] * weighted_x).sum(axis=1)
         high = np.where(derivative >= 0, slopes, high)
         low = np.where(derivative <= 0, slopes, low)
-    return (low + high) / 2
+    return np.asarray((low + high) / 2)
 
 
 def staircase(column: int, start: float, stop: float, rises: Floats, is_centred: bool) -> Forest:

@@ -1,10 +1,14 @@
 from functools import cache
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from gbdt_core import GBDTError
 from gbdt_core.backends.dask.cluster import connect
 from gbdt_core.data import as_table
 from gbdt_core.model.evaluate import evaluate
+from gbdt_core.training import TrainOptions
 from tests.core.backends.dask.tables import (
     assert_same,
     frame,
@@ -13,6 +17,7 @@ from tests.core.backends.dask.tables import (
     train_locally,
     train_on_cluster,
 )
+from tests.core.training.uses.tables import rising
 
 TABLE, VALIDATION = frame(36_000), frame(18_000, seed=1)
 CASES = {
@@ -109,3 +114,10 @@ def test_a_time_limit_ends_the_training(cluster):
         model = train_on_cluster(connected, in_pieces(TABLE, 20_000), options)
     assert 0 < model.forest.n_rounds < 20_000
     assert "time_limit" in " ".join(notice.message for notice in model.report.warnings)
+
+
+def test_a_table_whose_later_dates_differ_is_refused(connected):
+    columns, y = rising(np.arange(400))
+    pieces = in_pieces(pd.DataFrame(columns).assign(y=y), 200)
+    with pytest.raises(GBDTError, match=r'later dates in "day".*holdout to random'):
+        train_on_cluster(connected, pieces, TrainOptions(target="y"))

@@ -34,7 +34,7 @@ def test_it_beats_lightgbms_defaults_and_knows_its_own_error(model):
     peer = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1).fit(frames[0], y)
     error = rmse(predict(model, test), test_y)
     assert error < rmse(peer.predict(frames[1]), test_y)
-    assert model.report.metrics["validation"]["rmse"] == pytest.approx(error, rel=0.12)
+    assert model.report.metrics["uses"]["familiar"]["rmse"] == pytest.approx(error, rel=0.12)
 
 
 def test_it_is_one_additive_forest_whose_rounds_keep_their_meaning(model):
@@ -61,7 +61,7 @@ def test_threads_change_nothing():
 
 def test_given_params_are_respected():
     given = {"max_depth": 2, "min_samples_leaf": 40, "learning_rate": 0.3, "subsample": 1}
-    model = auto(*mixed(600), folds=3, **given)
+    model = auto(*mixed(600), folds=3, holdout="random", **given)
     assert np.diff(model.forest.tree_starts).max() <= 7
     assert model.forest.nodes["cover"].min() >= 40
     assert model.report.metrics["validation"]["method"].startswith("3 folds")
