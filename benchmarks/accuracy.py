@@ -1,6 +1,6 @@
 """Every library at its defaults on real tables: test loss, training time and prediction time.
 
-python -m benchmarks.accuracy [measured] [mixed] [text] [best_effort] [later_dates]
+python -m benchmarks.accuracy [measured] [mixed] [text] [best_effort]
 """
 
 import sys
@@ -211,23 +211,6 @@ def best_effort() -> None:
     publish(PAGE, "best", loss_table(losses, seconds, OURS))
 
 
-def later_dates() -> None:
-    """Train on the first three quarters of the arrival dates, and predict the last."""
-    split = real.load("hotel_rates")
-    later = (split.x["arrival_date"].rank(pct=True) > 0.75).to_numpy()
-    split = real.Split(split.x[~later], split.y[~later], split.x[later], split.y[later])
-    rows = []
-    for label, column in (("`time=arrival_date`", "arrival_date"), ("Random folds", None)):
-        model = peers.ours("regression", time=column).fit(split.x, split.y)
-        errors = (
-            model.metrics_["validation"]["rmse"],
-            real.held_out_loss(model, split, "regression"),
-        )
-        rows.append([label, *(f"{error:.1f}" for error in errors), f"{coverage(model, split):.1%}"])
-    header = ["Folds", "Reported RMSE", "RMSE on later dates", "Coverage"]
-    publish(PAGE, "later", table(header, rows))
-
-
 if __name__ == "__main__":
     training.warm_up()
-    run_parts(measured, mixed, text, best_effort, later_dates)
+    run_parts(measured, mixed, text, best_effort)
