@@ -51,7 +51,8 @@ def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) 
     for day, counts in store.served.counts(loaded.id, since, until):
         drift = drift_of(model, counts)
         total = total + counts
-        psi = max((column.psi or 0.0 for column in drift.columns), default=None)
+        watched = [column for column in drift.columns if not column.open_ended]
+        psi = max((column.psi or 0.0 for column in watched), default=None)
         days.append(
             {
                 "day": day,

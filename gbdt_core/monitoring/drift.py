@@ -30,6 +30,7 @@ class ColumnDrift:
     training_missing_share: float
     out_of_range_share: float | None  # beyond the training range or, of a category, unseen
     drifted: bool
+    open_ended: bool  # new values are normal in it, so it never counts as drifted
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,17 @@ def compare(
         psi=float(output_psi) if counts[n_columns:].any() else None,
         drifted=bool(outputs_differ and is_telling),
     )
-    described = _describe_columns(columns, profile.edges[:n_columns], column_shift, has_drifted)
+    edges = profile.edges[:n_columns]
+    described = _describe_columns(columns, edges, column_shift, has_drifted, open_ended)
     return Drift(int(counts[0].sum()), drifted, described, prediction)
 
 
 def _describe_columns(
-    columns: Sequence[Column], edges: Floats, shift: "_Shift", has_drifted: Bools
+    columns: Sequence[Column],
+    edges: Floats,
+    shift: "_Shift",
+    has_drifted: Bools,
+    open_ended: Collection[str],
 ) -> list[ColumnDrift]:
     """Return the figures of each column, given its `edges` [column, edge] and its shift."""
     actual, expected = shift.actual, shift.expected
@@ -108,6 +114,7 @@ def _describe_columns(
             training_missing_share=float(training_missing[j]),
             out_of_range_share=float(n_outside[j] / n_rows) if n_rows else None,
             drifted=bool(has_drifted[j]),
+            open_ended=column.name in open_ended,
         )
         for j, column in enumerate(columns)
     ]

@@ -106,7 +106,9 @@ function byDay(days) {
 
 function drift(title, { n_rows: nRows, drifted, columns, prediction }) {
   const moved = [...drifted, ...(prediction.drifted ? ["the predictions"] : [])];
+  const openEnded = columns.filter((c) => c.open_ended).map(({ name }) => `"${name}"`);
   const rows = columns
+    .filter((c) => !c.open_ended)
     .toSorted((a, b) => b.drifted - a.drifted || b.psi - a.psi)
     .map((c) => [
       c.name,
@@ -120,5 +122,7 @@ function drift(title, { n_rows: nRows, drifted, columns, prediction }) {
     `${count(nRows, "row")}, beside those of training.`,
     moved.length ? h("p.warning", `Drifted: ${moved.join(", ")}.`) : done("Nothing has drifted."),
     numberTable(["Column", "Drifted", "PSI", "Missing", "Out of range"], rows),
+    openEnded.length > 0 &&
+      h("p.faint", `New values are normal in ${openEnded.join(", ")}, and never count as drift.`),
   );
 }
