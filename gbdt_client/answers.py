@@ -13,6 +13,14 @@ class Notice(TypedDict):
     message: str
 
 
+class Metrics(TypedDict):
+    """A model's figures. `uses` has `familiar`, and `later` or `new_entities` if they differ."""
+
+    train: dict[str, Any] | None
+    validation: dict[str, Any] | None
+    uses: NotRequired[dict[str, dict[str, Any]]]
+
+
 class ModelInfo(TypedDict):
     """A model. What is learnt is None until `status` is "ready"."""
 
@@ -61,7 +69,8 @@ class ModelInfo(TypedDict):
     duration_unit: str | None
     forecast: dict[str, Any] | None
     parent: str | None
-    metrics: dict[str, Any] | None
+    metrics: Metrics | None
+    summary: list[str]
     provenance: dict[str, Any] | None
     warnings: list[Notice]
     progress: dict[str, Any] | None

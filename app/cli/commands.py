@@ -48,6 +48,9 @@ def inspect(client: Client, file: str, options: Options = _NONE) -> None:
         samples = ", ".join(map(str, column["samples"]))
         rows.append([*map(column.get, keys), samples[:50]])
     _print_table(["COLUMN", "TYPE", "ROLE", "MISSING", "DISTINCT", "FIRST VALUES"], rows)
+    for role, meaning in (("time", "time"), ("group", "entities")):
+        if found[role] is not None:
+            _remark(f'The column of {meaning} is "{found[role]}". To name another, use --{role}.')
     for error in filter(None, (column["error"] for column in found["columns"])):
         _remark(f"Error: {error['message']}")
     _warn(found["warnings"])
@@ -149,7 +152,9 @@ def models(client: Client, **filters: str) -> None:
 
 def show(client: Client, model: str) -> None:
     """print all that is known about a model"""
-    _print_json(client.get(model))
+    found = client.get(model)
+    _print_json(found)
+    _describe_uses(found)
 
 
 def delete(client: Client, model: str, force: bool = False) -> None:
@@ -216,15 +221,34 @@ def _announce(model: ModelInfo) -> None:
             f'Ready: a {model["task"]} model of "{model["target"]}", '
             f"with {model['n_trees']} trees on {n_columns} columns."
         )
-    for rows, metrics in (model["metrics"] or {}).items():
-        if metrics:
-            known = [name for name in _METRICS if metrics.get(name) is not None]
-            _remark(f"  {rows:<10}  " + "  ".join(f"{k} {metrics[k]:.4g}" for k in known))
-    positive = ((model["metrics"] or {}).get("train") or {}).get("positive_class")
-    if positive is not None:
-        _remark(f'  The positive class is "{positive}".')
+    if metrics := model["metrics"]:
+        for rows, figures in (("train", metrics["train"]), ("validation", metrics["validation"])):
+            if figures:
+                _remark(f"  {rows:<10}  {_main_metrics(figures)}")
+        positive = (metrics["train"] or {}).get("positive_class")
+        if positive is not None:
+            _remark(f'  The positive class is "{positive}".')
+    _describe_uses(model)
     _warn(model["warnings"])
     print(model["id"])
+
+
+def _describe_uses(model: ModelInfo) -> None:
+    """Say how good a model with a time or entities is for each use, and in each fold."""
+    for sentence in model["summary"]:
+        _remark(sentence)
+    validation = model["metrics"] and model["metrics"]["validation"]
+    if not model["summary"] or not validation:
+        return
+    _remark(f"Validation: {validation['method']}.")
+    for number, fold in enumerate(validation.get("by_fold", []), start=1):
+        period = f" from {fold['start']} to {fold['end']}" if "start" in fold else ""
+        _remark(f"  fold {number}  {fold['n_rows']} rows{period}  {_main_metrics(fold)}")
+
+
+def _main_metrics(figures: Mapping[str, Any]) -> str:
+    known = [name for name in _METRICS if figures.get(name) is not None]
+    return "  ".join(f"{name} {figures[name]:.4g}" for name in known)
 
 
 def _warn(warnings: Iterable[Any]) -> None:

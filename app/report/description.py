@@ -53,7 +53,8 @@ def settings(report: Report) -> list[Element]:
     constraints = [
         (name, report.params.get(name, "not set")) for name in ("monotone", "interactions")
     ]
-    chosen = [entry for entry in report.chosen.items() if entry[0] not in ("blend", "derived")]
+    nested = ("blend", "derived", "new_entities")
+    chosen = [entry for entry in report.chosen.items() if entry[0] not in nested]
     elements: list[Element] = [
         Table(constraints),
         Table(list(report.params.items()), title="Given"),

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from app.report.elements import Element, Paragraph, Table
 from app.report.plots import Curve, LinePlot, bar_plot, line_plot
 from app.report.text import as_text
+from app.report.uses import use_sentences
 from gbdt_core.any_model import AnyModel, tree_model
 from gbdt_core.forecasting import ForecastModel
 from gbdt_core.model import Report
-from gbdt_core.model.report import Figures, History, StepFigures, ValidationFigures
+from gbdt_core.model.report import Figures, FoldFigures, History, StepFigures, ValidationFigures
 
 
 def validation(model: AnyModel) -> list[Element]:
@@ -16,7 +17,8 @@ def validation(model: AnyModel) -> list[Element]:
     metrics = tree_model(model).report.metrics
     train = metrics["train"] or Figures()
     held_out = metrics["validation"]
-    elements: list[Element] = [_method(held_out), _comparison(train, held_out)]
+    elements: list[Element] = [Paragraph(text) for text in use_sentences(model.describe())]
+    elements += [_method(held_out), _comparison(train, held_out)]
     if isinstance(model, ForecastModel):
         elements.append(Paragraph("The baseline repeats the last season."))
     else:
@@ -88,6 +90,7 @@ def _detail_tables(held_out: ValidationFigures, classes: Sequence[object]) -> li
         tables.append(Table(rows, ("Actual, then predicted", *classes), "Confusion matrix"))
     by_target = held_out.get("by_target", {})
     records_by_title: dict[str, Sequence[Mapping[str, object]] | None] = {
+        "By fold": [_to_the_month(fold) for fold in held_out.get("by_fold", [])],
         "By target": [{"target": name, **figures} for name, figures in by_target.items()],
         "By step": held_out.get("by_step"),
         "Calibration": held_out.get("calibration"),
@@ -98,6 +101,15 @@ def _detail_tables(held_out: ValidationFigures, classes: Sequence[object]) -> li
         if records:
             tables.append(Table.of_records(title, records))
     return tables
+
+
+def _to_the_month(fold: FoldFigures) -> dict[str, object]:
+    """Return a fold's figures with its dates cut to months, since each is some row's value."""
+    shortened: dict[str, object] = dict(fold)
+    for key in ("train_end", "start", "end"):
+        if isinstance(date := shortened.get(key), str):
+            shortened[key] = date[: len("2024-01")]
+    return shortened
 
 
 def _history_plot(history: History, is_blend: bool) -> LinePlot:

@@ -2,11 +2,13 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SkipValidation
 
+from app.report.uses import use_sentences
 from app.store.records import Record, Status
 from gbdt_core.data.schema import Task
 from gbdt_core.errors import Notice
+from gbdt_core.model.report import Chosen, Metrics
 from gbdt_core.model.sharing import without_cells
 from gbdt_core.objectives.links import LinkName
 
@@ -58,7 +60,9 @@ class ModelDocument(BaseModel):
     features: list[dict[str, Any]] | None = Field(description="Name, type, and range or levels.")
     offset: str | None = Field(description="The column that is added to the raw score.")
     params: dict[str, Any] | None = Field(description="As given.")
-    chosen: dict[str, Any] | None = Field(description="What was chosen for the rest.")
+    chosen: SkipValidation[Chosen | None] = Field(
+        description="What was chosen for the rest. `time` and `group` are the columns found."
+    )
     n_rows: int | None
     n_rounds: int | None
     n_trees: int | None
@@ -83,7 +87,12 @@ class ModelDocument(BaseModel):
     duration_unit: str | None = Field(description="The unit of a target of durations, if known.")
     forecast: dict[str, Any] | None = Field(description="A forecast's columns and horizon.")
     parent: str | None = Field(description="The model that it was retrained or copied from.")
-    metrics: dict[str, Any] | None = Field(description="`train`, and `validation` on unseen rows.")
+    metrics: SkipValidation[Metrics | None] = Field(
+        description="`train`, `validation` on unseen rows and, where they differ, `uses`."
+    )
+    summary: list[str] = Field(
+        description="Sentences on its columns of time and entities, and its quality for each use."
+    )
     provenance: dict[str, Any] | None
     warnings: list[Notice]
     progress: Progress | None = Field(description="Only while `status` is `training`.")
@@ -95,7 +104,8 @@ class ModelDocument(BaseModel):
         blank: dict[str, Any] = dict.fromkeys(cls.model_fields) | {"warnings": []}
         if record.status == "ready":  # the first release did not describe these
             blank |= {"has_profile": False, "explanations": "exact"}
-        return cls.model_validate(blank | record.description | vars(record))
+        summary = {"summary": use_sentences(record.description)}
+        return cls.model_validate(blank | record.description | vars(record) | summary)
 
     def without_cells(self) -> Self:
         """Return the document as a list of models shows it: with no cell of the model's table."""

@@ -32,7 +32,7 @@ def test_drop_a_file_train_and_delete(visit, client, houses):
     page.get_by_label("Column to predict").first.select_option("price")
     page.get_by_label(f"Read {MARKUP} as").select_option("category")
     page.get_by_text("More options").click()
-    page.get_by_label("Validate on").select_option("sold")
+    page.get_by_label("Column of time").select_option("sold")
     page.get_by_label("Effort").select_option("fast")
     page.get_by_label("Name", exact=True).press("Enter")
 

@@ -3,6 +3,7 @@
 import { asOptions, checkbox, field, listed, numberInput, select } from "../controls.js";
 import { folded, h } from "../dom.js";
 import { count } from "../format.js";
+import { plannedUses } from "./uses.js";
 
 const TASKS = [
   ["", "Tell from the target"],
@@ -77,11 +78,25 @@ function entries(columns) {
     ["horizon", "Steps ahead", whole({ required: true }), only("forecast")],
     ["name", "Name", h("input", { maxLength: 200 })],
   ];
+  const ofUses = [
+    [
+      "holdout",
+      "Look for such columns",
+      switched("Yes", ["random", "No, use none but those I choose"]),
+      except("ranking", "forecast"),
+    ],
+    ["time", "Column of time", optional(), except("forecast")],
+    ["group", "Column of entities", optional(), except("ranking", "forecast")],
+    [
+      "gap",
+      "Gap before the held-out rows",
+      numberInput("Gap before the held-out rows", { placeholder: "days, or the time's unit" }),
+      except("forecast"),
+    ],
+  ];
   const more = [
     ["effort", "Effort", select(EFFORTS), except("forecast")],
     ["time_limit", "Time limit in seconds", numberInput("Time limit in seconds")],
-    ["time", "Validate on the latest", optional(), except("forecast")],
-    ["group", "Hold out together", optional(), except("ranking", "forecast")],
     ["weight", "Weight", optional(), except("forecast")],
     ["offset", "Offset", optional(), only("", "regression", "binary")],
     [
@@ -121,7 +136,7 @@ function entries(columns) {
     applies,
     element: field(label, control),
   });
-  return [main.map(described), more.map(described)];
+  return [main, ofUses, more].map((list) => list.map(described));
 }
 
 const valueOf = (control) =>
@@ -137,8 +152,13 @@ function sent({ key, control }) {
 
 /** The form's controls. They start from `choices`, and keep it up to date. */
 export function trainingOptions(columns, choices, onPreviewChange) {
-  const [main, more] = entries(columns);
-  const all = [...main, ...more];
+  const [main, ofUses, more] = entries(columns);
+  const all = [...main, ...ofUses, ...more];
+  const fields = (list) => list.map(({ element }) => element);
+  const found = { time: null, group: null };
+  const usesNote = h("p", { ariaLive: "polite" });
+  const usesForm = h("div.stack", usesNote, h("div.row", fields(ofUses)));
+  const uses = folded("Later dates and new entities", usesForm);
   const drop = h("input", { required: true, checked: Boolean(choices.drop) });
   const gapNote = h("p.warning");
   const gaps = h("div.stack", gapNote, checkbox("Drop the rows that have no target", drop));
@@ -151,7 +171,10 @@ export function trainingOptions(columns, choices, onPreviewChange) {
     else control.value = given;
     if (!control.multiple && control.selectedIndex < 0) control.value = "";
     control.oninput = () => (choices[key] = valueOf(control));
-    control.onchange = () => PREVIEWED.includes(key) && (arrange(), onPreviewChange());
+    control.onchange = () => {
+      arrange();
+      if (PREVIEWED.includes(key)) onPreviewChange();
+    };
   }
   drop.onchange = () => {
     choices.drop = drop.checked;
@@ -166,6 +189,29 @@ export function trainingOptions(columns, choices, onPreviewChange) {
     const nGaps = columns.find(({ name }) => name === choices.target)?.n_missing ?? 0;
     gaps.hidden = drop.disabled = !nGaps || [...SEVERAL, "forecast"].includes(task);
     gapNote.textContent = `"${choices.target}" is missing in ${count(nGaps, "row")}, which cannot be learnt from.`;
+    uses.hidden = task === "forecast";
+    arrangeUses();
+  }
+
+  /** Say which columns of time and entities will be used, and offer a gap if there is a time. */
+  function arrangeUses() {
+    const [holdout, time, group, gap] = ofUses;
+    const given = Object.fromEntries(
+      ofUses.map(({ key, control }) => [key, control.disabled ? "" : control.value]),
+    );
+    const used = holdout.control.disabled || given.holdout ? {} : found;
+    for (const { key, control } of [time, group])
+      control.options[0].text = used[key] ? `Found: ${used[key]}` : "No column";
+    const hasTime = Boolean(given.time || used.time);
+    gap.element.hidden = gap.control.disabled = uses.hidden || !hasTime;
+    usesNote.textContent = plannedUses(used, given);
+    uses.open ||= hasTime || Boolean(given.group || used.group || given.holdout);
+  }
+
+  /** Take the found columns from a preview. It merely repeats those that it was `given`. */
+  function showFound(inspection, given) {
+    for (const key of ["time", "group"]) if (!given[key]) found[key] = inspection[key];
+    arrange();
   }
 
   const gathered = (list) => ({
@@ -181,9 +227,9 @@ export function trainingOptions(columns, choices, onPreviewChange) {
   }
 
   arrange();
-  const fields = (list) => list.map(({ element }) => element);
   const moreOptions = folded("More options", h("div.row", fields(more)));
   moreOptions.open = more.some(({ control }) => !control.disabled && control.value);
-  const element = [h("div.row", fields(main), h("button.primary", "Train")), gaps, moreOptions];
-  return { element, forPreview, read: () => gathered(chosen()) };
+  const first = h("div.row", fields(main), h("button.primary", "Train"));
+  const element = [first, gaps, uses, moreOptions];
+  return { element, forPreview, showFound, read: () => gathered(chosen()) };
 }

@@ -5,6 +5,7 @@ import { byRound, dashed, dots, line, plot, wholeNumbers } from "../charts.js";
 import { card, h, numberTable, table, warnings, wraps } from "../dom.js";
 import { count, metric, number, percent } from "../format.js";
 import { calibration, confusion, metricsTable, threshold } from "./metrics.js";
+import { folds, uses } from "./uses.js";
 
 const BASELINES = {
   ranking: ["Random order", "puts the rows of a query in a random order"],
@@ -15,9 +16,11 @@ export async function overview(model, signal) {
   const history = await ask(`models/${model.id}/history`, { signal });
   const { validation } = model.metrics;
   const cards = [
+    uses(model),
     figures(model),
     validation?.thresholds ? threshold(model) : confusion(model),
     calibration(validation),
+    folds(validation),
     byTarget(validation),
     byStep(validation),
     fit(model, history.held_out),
@@ -96,7 +99,7 @@ const text = (value) =>
 
 /** A blend has no one learning rate or depth, so those are given for each of its members. */
 function settings({ params, chosen }) {
-  const { blend = [], derived: _, ...whole } = chosen ?? {};
+  const { blend = [], derived: _, new_entities: __, ...whole } = chosen ?? {};
   const isSet = (key) => blend.some((member) => member[key]);
   const ofMembers = Object.keys(blend[0] ?? {}).filter(isSet);
   const rows = (entries, origin) =>

@@ -26,8 +26,8 @@ const ADVICE = {
   target: "choose the “Column to predict”",
   task: "change the “Kind of answer”",
   drop_missing_target: "tick “Drop the rows that have no target”",
-  time: "choose it for “Validate on the latest” under “More options”",
-  group: "choose a column for “Hold out together” under “More options”",
+  time: "choose it as the “Column of time” under “Later dates and new entities”",
+  group: "choose a “Column of entities” under “Later dates and new entities”",
   offset: "choose the logarithm of that column for “Offset” under “More options”",
   loss: "change the “Loss” under “More options”",
 };
@@ -81,7 +81,9 @@ function request(draft, unguided) {
     const inspection = (signal) => (isGuided ? ask("tables/inspect", { form, signal }) : unguided);
     load(preview, async (signal) => {
       try {
-        return reading(await inspection(signal), controls);
+        const inspected = await inspection(signal);
+        options.showFound(inspected, given);
+        return reading(inspected, controls);
       } catch (error) {
         return [failure(error), reading({ ...unguided, warnings: [] }, controls)];
       }
