@@ -9,7 +9,7 @@ from app.store.records import Record, Status
 from gbdt_core.data.schema import Task
 from gbdt_core.errors import Notice
 from gbdt_core.model.report import Chosen, Metrics
-from gbdt_core.model.sharing import without_cells
+from gbdt_core.model.sharing import without_cells, without_fold_dates
 from gbdt_core.objectives.links import LinkName
 
 ClassLabel = bool | int | float | str
@@ -110,6 +110,8 @@ class ModelDocument(BaseModel):
     def without_cells(self) -> Self:
         """Return the document as a list of models shows it: with no cell of the model's table."""
         changes: dict[str, Any] = {"warnings": [without_cells(each) for each in self.warnings]}
+        if self.metrics is not None:
+            changes["metrics"] = without_fold_dates(self.metrics)
         if self.features is not None:
             changes["features"] = [
                 {key: value for key, value in feature.items() if key in _LISTED_OF_A_FEATURE}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 from typing import get_args
 
@@ -12,6 +13,7 @@ from gbdt_core.data.schema import ColumnType
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import Notice
 from gbdt_core.model.model import Model
+from gbdt_core.model.report import Metrics
 
 MIN_LEVEL_ROWS = 5
 _FEW_LEVELS = 20
@@ -27,10 +29,11 @@ def without_rows(model: Model) -> Model:
     """Return a model that predicts the same, but holds no more of its table than that takes.
 
     It loses its sample of rows, its held-out targets, its trace, its profile, each column's
-    extremes, and the cells that its warnings quote.
+    extremes, its folds' dates, and the cells that its warnings quote.
     """
     warnings = [without_cells(notice) for notice in model.report.warnings]
-    report = replace(model.report, held_out=None, trace=None, warnings=warnings)
+    metrics = without_fold_dates(model.report.metrics)
+    report = replace(model.report, held_out=None, trace=None, warnings=warnings, metrics=metrics)
     return replace(
         model,
         schema=without_extremes(model.schema),
@@ -38,6 +41,17 @@ def without_rows(model: Model) -> Model:
         background=None,
         profile=None,
     )
+
+
+def without_fold_dates(metrics: Metrics) -> Metrics:
+    """Return metrics without the dates at which the folds begin and end, since each is a cell."""
+    metrics = deepcopy(metrics)
+    for figures in (metrics["validation"], *metrics.get("uses", {}).values()):
+        for fold in figures.get("by_fold", []) if figures else []:
+            fold.pop("train_end", None)
+            fold.pop("start", None)
+            fold.pop("end", None)
+    return metrics
 
 
 def without_cells(notice: Notice) -> Notice:

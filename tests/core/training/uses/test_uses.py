@@ -10,6 +10,7 @@ from gbdt_core.data import TableOptions, as_table
 from gbdt_core.limits import DEFAULT_LIMITS
 from gbdt_core.model.explain.effects import explain_rows
 from gbdt_core.model.formats.stored import from_stored, to_stored
+from gbdt_core.model.sharing import without_rows
 from gbdt_core.model.table_drift import table_drift
 from gbdt_core.training import Extras, TrainOptions, train
 from gbdt_core.training.inspection import inspect
@@ -78,6 +79,7 @@ def test_a_gap_is_left_out_of_every_fold():
     gaps = [np.datetime64(fold["start"]) - np.datetime64(fold["train_end"]) for fold in folds]
     assert gaps == [np.timedelta64(31, "D")] * 3
     assert all(fold["n_rows"] > 100 and fold["rmse"] > 4 for fold in folds)
+    assert folds[0]["end"] not in str(without_rows(model).report)
     with pytest.raises(GBDTError, match="gap applies to folds that go by time"):
         fit(*smooth(100), gap=30, **FAST)
 
