@@ -65,7 +65,7 @@ _UNLISTED = Capability(_ALL_TASKS, _ONE_MACHINE)  # a loss that a program has re
 # The fields of `TrainOptions`.
 OPTIONS = {
     "target": _EVERYWHERE,
-    "targets": Capability(("multioutput", "multilabel"), _ONE_MACHINE),
+    "targets": Capability(("multioutput", "multilabel", "forecast"), _ONE_MACHINE),
     "task": _EVERYWHERE,
     "positive_class": Capability(("binary", "multiclass", "multilabel"), ALL_BACKENDS),
     "threshold": Capability(("binary", "multilabel"), ALL_BACKENDS),
@@ -84,6 +84,7 @@ OPTIONS = {
     "offset": Capability(_tasks_except("multiclass", "forecast"), ALL_BACKENDS),
     "group": Capability(_NOT_FORECAST, _ONE_MACHINE),
     "time": Capability(_ALL_TASKS, _DENSE),
+    "time_in": Capability(("forecast",), _DENSE),
     "event": Capability(("survival",), _ONE_MACHINE),
     "event_value": Capability(("survival",), _ONE_MACHINE),
     "duration_unit": Capability(

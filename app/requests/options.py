@@ -56,6 +56,11 @@ class Option:
         return "array" in self.kinds and "string" not in self.kinds
 
     @property
+    def may_repeat(self) -> bool:
+        """Whether it takes any text, or a list of them."""
+        return "array" in self.kinds and {"type": "string"} in self.schema.get("anyOf", ())
+
+    @property
     def maps_to_lists(self) -> bool:
         """Whether it is a map whose every value is a list."""
         values = (one.get("additionalProperties") for one in self.schema.get("anyOf", ()))
@@ -122,7 +127,8 @@ def _gathered(
     given: dict[str, Any] = {}
     for source in sources:
         for name, value in _flattened(model, source):
-            if known[name].is_list and isinstance(value, str | int | float):
+            takes_list = known[name].is_list or known[name].may_repeat
+            if takes_list and isinstance(value, str | int | float):
                 value = [value]
             _check_entries(name, value, max_entries)
             if name in given and not _are_same(known[name], given[name], value):
@@ -195,7 +201,7 @@ def _from_text(model: type[BaseModel], pairs: Pairs) -> list[tuple[str, Any]]:
         whole = _as_json(text) if name == "params" or kinds & {"array", "object"} else None
         if isinstance(whole, list | dict):
             found.append((name, whole))
-        elif name in known and known[name].is_list:
+        elif name in known and (known[name].is_list or known[name].may_repeat):
             # Only numbers are split at commas, since a column's name may hold one.
             items = text.split(",") if name in ("quantiles", "times") else [text]
             lists.setdefault(name, []).extend(items)

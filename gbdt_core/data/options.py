@@ -80,7 +80,10 @@ class TableOptions(NotationOptions):
     targets: list[str] | None = Field(
         default=None,
         min_length=1,
-        description="Several columns to predict: all numbers, or all of two classes.",
+        description=(
+            "Several columns to predict: all numbers, or all of two classes. For a forecast: one "
+            "column for each series."
+        ),
     )
     task: Task | None = Field(default=None, description="Taken from the target if left out.")
     positive_class: Label | None = Field(
@@ -110,7 +113,13 @@ class TableOptions(NotationOptions):
     duration_unit: DurationUnit | None = Field(
         default=None, description="The unit in which a target of durations is counted."
     )
-    time: str | None = Field(default=None, description="The latest rows by it are held out.")
+    time: str | Annotated[list[str], Field(min_length=1, max_length=8)] | None = Field(
+        default=None,
+        description="The column of time. A forecast takes several too, such as a year and a month.",
+    )
+    time_in: Literal["header"] | None = Field(
+        default=None, description="For a forecast: `header` if each date has a column of its own."
+    )
     horizon: int | None = Field(
         default=None, ge=1, le=10_000, description="For a forecast: how many steps ahead."
     )
@@ -120,6 +129,11 @@ class TableOptions(NotationOptions):
     season: int | None = Field(
         default=None, ge=1, le=1_000, description="For a forecast: the steps in a cycle."
     )
+
+    @field_validator("time")
+    @classmethod
+    def _one_name_is_no_list(cls, time: str | list[str] | None) -> str | list[str] | None:
+        return time[0] if isinstance(time, list) and len(set(time)) == 1 else time
 
     @property
     def loss(self) -> str | None:
@@ -147,6 +161,9 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
     """Find the columns that the options name, and refuse options that conflict."""
     named = options.model_dump(include={"target", "weight", "offset", "group", "event", "time"})
     named["target"] = table.target if options.target is None else options.target
+    if isinstance(options.time, list):
+        message = "Only a forecast takes several columns as time. Name one, or set task=forecast."
+        raise GBDTError("invalid_option", message)
     special: dict[str, int] = {}
     for role, name in named.items():
         if name is not None:
