@@ -10,6 +10,7 @@ from gbdt_core.forecasting.calendar import Step
 from gbdt_core.forecasting.examples import ExampleMaker
 from gbdt_core.forecasting.lags import history_needed
 from gbdt_core.forecasting.panel import Panel, SeriesRows
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,9 @@ class History:
         )
         return cls(panel, np.zeros(0, bool))
 
-    def updated(self, rows: SeriesRows, maker: ExampleMaker) -> "History":
+    def updated(
+        self, rows: SeriesRows, maker: ExampleMaker, limits: Limits = DEFAULT_LIMITS
+    ) -> "History":
         """Return the series that some rows name, with those rows' values over the kept ones."""
         step = self.panel.step
         positions = {key: position for position, key in enumerate(self.panel.keys)}
@@ -55,7 +58,7 @@ class History:
             )
             raise rows.error("unknown_series", row, step, problem)
 
-        panel = Panel.of(_merged(old, new, step), step)
+        panel = Panel.of(_merged(old, new, step), step, limits)
         panel.fill_fixed(maker.is_fixed)  # newer rows need not repeat these columns
         never_negative = panel.lowest_values() >= 0
         never_negative[is_kept] &= self.never_negative[kept_at[is_kept]]
@@ -64,15 +67,21 @@ class History:
 
 def _merged(old: SeriesRows, new: SeriesRows, step: Step) -> SeriesRows:
     """Return the rows of both in order. Where both have a series' step, the new row counts."""
+    weights = None
+    if new.weights is not None:  # the kept rows are only history, so their weights do not matter
+        weights = np.concatenate([np.ones(len(old.times)), new.weights])
     both = SeriesRows(
         keys=new.keys,
         series=np.concatenate([old.series, new.series]),
         times=np.concatenate([old.times, new.times]),
         values=np.concatenate([old.values, new.values]),
         others=np.concatenate([old.others, new.others]),
+        weights=weights,
     )
-    start = np.full(len(both.times), both.times.min())
-    places = step.count(start, both.times).round(3)
+    origins = np.zeros(len(both.keys))  # any one time of each series, and a kept one if it has any
+    origins[new.series] = new.times
+    origins[old.series] = old.times
+    places = step.count(origins[both.series], both.times).round(3)
     order = np.lexsort((places, both.series))  # it is stable, so a new row comes last
     next_has_series = np.diff(both.series[order], append=-1) == 0
     next_has_place = np.diff(places[order], append=0) == 0

@@ -12,9 +12,15 @@ from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.data.table.raw import Table
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.calendar import Step, is_off_grid
+from gbdt_core.forecasting.months import weekdays_of
+from gbdt_core.limits import DEFAULT_LIMITS, Limits
 
 Key = tuple[str, ...]  # the cells that name a series
 _MOST_GAPS = 20  # steps for each row, beyond a million
+_BLOCK = 2**19  # rows whose steps are counted at once
+_WEEKS_TO_CLOSE = (
+    3  # without a value on a day of the week, at least, for a series to be closed then
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,26 +32,47 @@ class SeriesRows:
     times: Floats
     values: Floats  # [row]: the target, or NaN
     others: Floats  # [row, column]: the other columns, encoded
+    weights: Floats | None = None  # [row]
+    table_rows: Ints | None = None  # [row]: its position in the table that it was read from
 
     @classmethod
     def read(
-        cls, table: Table, names: Sequence[str], times: Floats, values: Floats, others: Floats
+        cls,
+        table: Table,
+        names: Sequence[str],
+        times: Floats,
+        values: Floats,
+        others: Floats,
+        weights: Floats | None = None,
     ) -> Self:
         """Sort the rows of a table whose columns with these `names` say what series a row is of."""
         keys: list[Key] = [()]
         series = np.zeros(len(times), np.int64)
         for position in table.require(list(names), "which says what series a row belongs to"):
-            levels, codes = _levels(table, position)
+            levels, codes = _levels(table, position, may_be_blank=len(names) > 1)
             # Each pair of a series so far and a level of this column is a series from now on.
-            pairs, series = np.unique(series * len(levels) + codes, return_inverse=True)
+            if len(keys) == 1:
+                pairs, series = np.arange(len(levels)), codes
+            else:
+                pairs, series = np.unique(series * len(levels) + codes, return_inverse=True)
             split = [divmod(pair, len(levels)) for pair in pairs.tolist()]
             keys = [(*keys[earlier], levels[level]) for earlier, level in split]
-        return cls(keys, series, times, values, others).take(np.lexsort((times, series)))
+        order = np.lexsort((times, series))
+        return replace(
+            cls(keys, series, times, values, others, weights).take(order), table_rows=order
+        )
 
     def take(self, rows: Ints | Bools) -> Self:
         """Return some of the rows."""
         arrays = self.series[rows], self.times[rows], self.values[rows], self.others[rows]
-        return type(self)(self.keys, *arrays)
+        weights = None if self.weights is None else self.weights[rows]
+        table_rows = None if self.table_rows is None else self.table_rows[rows]
+        return type(self)(self.keys, *arrays, weights, table_rows)
+
+    def repeats(self) -> Ints:
+        """Return the rows that have the series and the time of the row before."""
+        has_time = self.times[1:] == self.times[:-1]
+        return np.flatnonzero(has_time & (self.series[1:] == self.series[:-1])) + 1
 
     @cached_property
     def follows(self) -> Ints:
@@ -59,10 +86,27 @@ class SeriesRows:
         series = f"Series {', '.join(map(shown, key))}" if key else "The series"
         return GBDTError(code, f"{series}, at {time}: {problem}")
 
+    def off_grid_error(self, row: int, step: Step) -> GBDTError:
+        """Return the refusal of a row whose time is no step of the calendar."""
+        if step.unit in ("working day", "timetable"):
+            problem = (
+                "the series are closed then, since the training table has next to no rows on this "
+                "day of the week or at this hour. Leave the row out, or train with such rows."
+            )
+        else:
+            problem = (
+                f"the times have no regular step, since most are {step.describe()} apart and this "
+                "is not. Give one row for each step."
+            )
+        return self.error("irregular_times", row, step, problem)
+
     def check_grid(self, step: Step) -> Ints:
         """Return the steps from the row before to each row that `follows`, or refuse a bad one."""
         rows = self.follows
-        counts = step.count(self.times[rows - 1], self.times[rows])
+        counts = np.empty(len(rows))
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            counts[start : start + _BLOCK] = step.count(self.times[block - 1], self.times[block])
         if (counts == 0).any():
             problem = (
                 "two rows have this time. Keep one or add them up; or, if they are of different "
@@ -70,11 +114,7 @@ class SeriesRows:
             )
             raise self.error("repeated_time", rows[np.argmax(counts == 0)], step, problem)
         if (is_off := is_off_grid(counts)).any():
-            problem = (
-                f"the times have no regular step, since most are {step.describe()} apart and this "
-                "is not. Give one row for each step."
-            )
-            raise self.error("irregular_times", rows[is_off.argmax()], step, problem)
+            raise self.off_grid_error(rows[is_off.argmax()], step)
         if counts.sum() > 1e6 + _MOST_GAPS * len(self.times):
             problem = f"a gap of {counts.max():,.0f} steps comes before it. Check this time."
             raise self.error("irregular_times", rows[counts.argmax()], step, problem)
@@ -91,19 +131,35 @@ class Panel:
     last_times: Floats  # [series]
     values: Floats  # [cell], with NaN in the gaps
     others: Floats  # [cell, column]
+    weights: Floats | None = None  # [cell], with NaN in the gaps
 
     @classmethod
-    def of(cls, rows: SeriesRows, step: Step) -> Self:
+    def of(cls, rows: SeriesRows, step: Step, limits: Limits = DEFAULT_LIMITS) -> Self:
         """Lay out rows that all have a value. Every series must have some."""
-        advances = np.ones(len(rows.times), np.int64)
-        advances[rows.follows] = rows.check_grid(step)
-        cells = advances.cumsum() - 1
-        lasts = np.flatnonzero(np.diff(rows.series, append=-1))
-        values = np.full(cells[-1] + 1, np.nan)
-        others = np.full((len(values), rows.others.shape[1]), np.nan)
-        values[cells], others[cells] = rows.values, rows.others
+        cells = np.ones(len(rows.times), np.int64)
+        cells[rows.follows] = rows.check_grid(step)
+        cells[0] = 0
+        cells.cumsum(out=cells)
+        n_cells = int(cells[-1]) + 1
+        n_gaps = n_cells - len(cells)
+        n_absent = n_gaps * (1 + rows.others.shape[1])
+        what = f"The {n_gaps:,} steps that the series skip leave out {n_absent:,} cells"
+        limits.check("max_absent_cells", n_absent, what, "Check the times, or use fewer columns")
+
+        def spread(by_row: Floats) -> Floats:
+            by_cell = np.full((n_cells, *by_row.shape[1:]), np.nan)
+            by_cell[cells] = by_row
+            return by_cell
+
+        lasts = np.flatnonzero(np.append(rows.series[1:] != rows.series[:-1], True))
         return cls(
-            step, rows.keys, np.append(0, cells[lasts] + 1), rows.times[lasts], values, others
+            step,
+            rows.keys,
+            starts=np.append(0, cells[lasts] + 1),
+            last_times=rows.times[lasts],
+            values=spread(rows.values),
+            others=spread(rows.others),
+            weights=None if rows.weights is None else spread(rows.weights),
         )
 
     @property
@@ -146,7 +202,29 @@ class Panel:
         """Return the cells that have a value as rows, which undoes `of`."""
         cells = np.flatnonzero(~np.isnan(self.values))
         arrays = self.times_after(cells, 0), self.values[cells], self.others[cells]
-        return SeriesRows(self.keys, self.series_of(cells), *arrays)
+        weights = None if self.weights is None else self.weights[cells]
+        return SeriesRows(self.keys, self.series_of(cells), *arrays, weights)
+
+    def closed_weekdays(self) -> Bools:
+        """Say which days of the week [series, weekday] a daily series skips, unlike the others.
+
+        It never has a value on such a day, and has one on nearly all the rest.
+        """
+        is_closed = np.zeros((len(self.keys), 7), bool)
+        if self.step.unit not in ("day", "working day") or self.step.size != 1:
+            return is_closed
+        has_gaps = np.logical_or.reduceat(np.isnan(self.values), self.starts[:-1])
+        sample = self.recent(7 * 8, np.flatnonzero(has_gaps))
+        cells = np.arange(len(sample.values))
+        weekdays = weekdays_of(self.step.local_times(sample.times_after(cells, 0)))
+        places = 7 * sample.series_of(cells) + weekdays
+        n_places = 7 * len(sample.keys)
+        passed = np.bincount(places, minlength=n_places).reshape(-1, 7)
+        seen = np.bincount(places, ~np.isnan(sample.values), n_places).reshape(-1, 7)
+        is_skipped = (seen == 0) & (passed >= _WEEKS_TO_CLOSE)
+        is_dense = seen.sum(axis=1) >= 0.9 * (passed * ~is_skipped).sum(axis=1)
+        is_closed[has_gaps] = is_skipped & is_dense[:, None]
+        return is_closed
 
     def recent(self, n_steps: int, series: Ints | None = None) -> Self:
         """Return the last steps of some series, or of all."""
@@ -161,16 +239,18 @@ class Panel:
             last_times=self.last_times[series],
             values=self.values[cells],
             others=self.others[cells],
+            weights=None if self.weights is None else self.weights[cells],
         )
 
 
-def _levels(table: Table, position: int) -> tuple[list[str], Ints]:
+def _levels(table: Table, position: int, may_be_blank: bool) -> tuple[list[str], Ints]:
     """Return the sorted texts of a column that names series, and each row's position among them."""
     raw = table.raw_column(position)
     raw.check_scalars()
     texts, codes = distinct_texts(raw.cells)
-    nan_if_blank = np.array([0 if text else np.nan for text in texts])
-    raw.check_complete("series", nan_if_blank[codes])
+    if "" in texts and not may_be_blank:
+        nan_if_blank = np.array([0 if text else np.nan for text in texts])
+        raw.check_complete("series", nan_if_blank[codes])
     levels = sorted(set(texts), key=_numbers_first)
     ranks = {text: rank for rank, text in enumerate(levels)}
     return levels, np.array([ranks[text] for text in texts])[codes]

@@ -24,7 +24,7 @@ _DAY = 86_400
 _FIRST_DAY = -62_091
 _LAST_DAY = 47_847
 # A zone for each widely used rule of summer time. Of those that fit a column, the first is taken.
-_ZONES_WITH_SUMMER_TIME = (
+ZONES_WITH_SUMMER_TIME = (
     "America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles",
     "America/Anchorage", "America/Halifax", "America/St_Johns", "America/Mexico_City",
     "America/Sao_Paulo", "America/Santiago", "America/Asuncion", "America/Havana",
@@ -88,7 +88,7 @@ def zone_with_offsets(instants: Floats, offsets: Floats) -> str | None:
         sign = "-" if offsets[0] < 0 else "+"
         return f"{sign}{hours:02}:{minutes:02}" if hours or minutes else "UTC"
     _, few = np.unique(offsets, return_index=True)
-    for zone in _ZONES_WITH_SUMMER_TIME:
+    for zone in ZONES_WITH_SUMMER_TIME:
         may_fit = (_look_up(instants[few], zone) == offsets[few]).all()
         if may_fit and (offsets_at(instants, zone) == offsets).all():
             return zone
