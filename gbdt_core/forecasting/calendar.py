@@ -7,11 +7,11 @@ wall clock shows them. `step_finding.py` learns a calendar from a table.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import polars as pl
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data.parse.zones import is_zone, offsets_at, to_local, to_utc
@@ -70,7 +70,7 @@ class Step:
     | `day`         | `size` days later, at the same local time                            |
     | `working day` | the next of the `weekdays`, at the same local time                   |
     | `timetable`   | the next of the `timetable`, most often `size` seconds later         |
-    | `month`       | `size` months later, on its anchor, or on the same day if it has none |
+    | `month`       | `size` months later, on its anchor or else on the same day           |
     | `month end`   | the last day, `size` months later                                    |
 
     With several `anchors`, each of them is a step in every month.
@@ -86,6 +86,13 @@ class Step:
     rounding: Annotated[float, Field(ge=0, le=3600)] = 0.0
     written_zone: _Zone | None = "UTC"  # that of the table, or None if its times named no zone
     has_clock: bool = False  # whether the table's times were more than dates
+
+    @model_validator(mode="after")
+    def _has_steps(self) -> Self:
+        """Check a stored calendar."""
+        if self.unit == "timetable" and not self.timetable:
+            raise ValueError("the timetable is empty")
+        return self
 
     @property
     def is_monthly(self) -> bool:

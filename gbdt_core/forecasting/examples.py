@@ -97,8 +97,7 @@ class ExampleMaker:
         if self.step.unit == "number":
             return []
         parts = ("month",) if self.step.is_monthly else CalendarPart.kinds
-        zone = self.schema.date_style(self.time).calendar_zone
-        return [CalendarPart(0, part, zone) for part in parts]
+        return [CalendarPart(0, part, self.step.zone) for part in parts]
 
     @cached_property
     def _changing(self) -> list[int]:

@@ -20,6 +20,7 @@ from gbdt_core.compute.threads import run_in_chunks
 from gbdt_core.forecasting.calendar import Step
 from gbdt_core.forecasting.panel import Panel
 from gbdt_core.forecasting.smoothing import Summary, mean, summarise
+from gbdt_core.forecasting.wall_clock import on_wall_clock
 
 # The position of each input. Stored trees refer to these, so their order must stay.
 _N_INPUTS = 26
@@ -131,6 +132,7 @@ def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: in
     An origin is a position in `panel.values`. Examples that share an origin should follow one
     another, since its window is then summarised only once.
     """
+    panel, origins, steps = on_wall_clock(panel, origins, steps)
     n_examples = len(origins)
     lags = Lags(
         inputs=np.empty((n_examples, _N_INPUTS)),

@@ -9,6 +9,7 @@ from gbdt_core.forecasting.examples import ExampleMaker
 from gbdt_core.forecasting.history import History
 from gbdt_core.forecasting.intervals import StepIntervals
 from gbdt_core.forecasting.reading import SeriesReader
+from gbdt_core.forecasting.reshaping import TableShape
 from gbdt_core.model import Model
 from gbdt_core.model.sharing import without_extremes, without_rows
 
@@ -23,6 +24,7 @@ class ForecastModel:
     horizon: int
     history: History
     intervals: StepIntervals
+    shape: TableShape | None = None  # of the training table, since format version 3
 
     @property
     def schema(self) -> Schema:
@@ -37,7 +39,7 @@ class ForecastModel:
     @cached_property
     def reader(self) -> SeriesReader:
         """Turns later tables into rows of series."""
-        return SeriesReader(self.schema, self.series_names, self.maker.step)
+        return SeriesReader(self.schema, self.series_names, self.maker.step, self.shape)
 
     def describe(self) -> dict[str, Any]:
         """Return the part of a model's document that training has settled."""

@@ -30,7 +30,7 @@ _MOST_PAIRS = 200_000  # of successive times, from which the length of the step 
 def read_training_table(
     table: Table, options: TableOptions, limits: Limits
 ) -> tuple[Dataset, Panel]:
-    """Return a table of the long form, encoded with the time as its first column, and its series."""
+    """Return a long table, encoded with the time as its first column, and its series."""
     time = str(options.time)
     series_names = options.series or []
     without_blanks = options.model_copy(update={"drop_missing_target": True})
@@ -173,7 +173,7 @@ class SeriesReader:
             raise GBDTError("missing_column", message, target)
 
     def _weights(self, table: Table, has_value: Bools) -> Floats | None:
-        """Return the weights [row], if the table has the model's. A row with no value needs none."""
+        """Return the weights [row], if the table has the model's. A blank row needs none."""
         name = self._schema.weight
         if name is None or (position := table.locate([name])[0]) is None:
             return None

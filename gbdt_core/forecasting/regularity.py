@@ -87,7 +87,7 @@ def check_one_step(panel: Panel) -> None:
     n_gaps = np.diff(firsts, append=len(series))
     is_slower = n_gaps * np.log(np.gcd.reduceat(n_steps, firsts)) > np.log(_ODDS)
 
-    if 0 < panel.step.seconds and not panel.step.is_monthly:
+    if panel.step.seconds and not panel.step.is_monthly:
         days = days_of(panel.step.local_times(rows.times))
         keeps_day = days_gone(days[later]) == days_gone(days[later - 1])
         keeps_day |= days_left(days[later]) == days_left(days[later - 1])
@@ -95,7 +95,7 @@ def check_one_step(panel: Panel) -> None:
         is_slower |= np.logical_and.reduceat(keeps_day, firsts) & (n_gaps >= _FEWEST_MONTHS)
     if is_slower.any():
         problem = (
-            f"this series has a longer step than the others, whose rows are {panel.step.describe()} "
-            "apart. Train a model for each step. If its rows are only rare, set gaps."
+            f"this series has a longer step than the {panel.step.describe()} of the others. Train "
+            "a model for each step. If its rows are only rare, set gaps."
         )
         raise rows.error("irregular_times", later[firsts[is_slower.argmax()]], panel.step, problem)

@@ -15,7 +15,6 @@ from gbdt_core.data.parse.date_style import DateStyle
 from gbdt_core.data.parse.zones import to_local
 from gbdt_core.forecasting.calendar import (
     MONDAY,
-    MONTH,
     WEEK,
     Step,
     is_off_grid,
@@ -148,7 +147,7 @@ def _monthly(clock: Step, local: Pairs) -> Step | None:
     if shift.any() and not (gaps % commonest).any():
         return None
     if gaps.min() < 25:
-        return _within_months(clock, after, round(MONTH / DAY / float(np.median(gaps))))
+        return _within_months(clock, after)
 
     anchor, on_anchor = best_anchor(np.append(before, after))
     if max(on_anchor, float(np.mean(shift <= 3))) <= _NEARLY_ALL:
@@ -162,8 +161,10 @@ def _monthly(clock: Step, local: Pairs) -> Step | None:
     return replace(step, anchors=(anchor,)) if on_anchor > on_own_day else step
 
 
-def _within_months(clock: Step, days: Dates, n_anchors: int) -> Step | None:
+def _within_months(clock: Step, days: Dates) -> Step | None:
     """Return the step of two or three days in each month, such as the 1st and the 15th, or None."""
+    _, by_month = np.unique(np.unique(days).astype("M8[M]"), return_counts=True)
+    n_anchors = round(float(np.median(by_month)))
     if n_anchors not in (2, 3):
         return None
     anchors = []
@@ -237,7 +238,7 @@ def _timetable(step: Step, local_times: Floats, local: Pairs, pairs: Pairs) -> S
 
 
 def _times_of_day(local_times: Floats, size: float) -> Floats:
-    """Return the seconds after midnight that may be steps: an even grid, or else those that recur."""
+    """Return the seconds after midnight that may be steps: an even grid, or those that recur."""
     phases, counts = np.unique(local_times % size, return_counts=True)
     if DAY % size == 0 and size >= 60 and counts.max() > _NEARLY_ALL * len(local_times):
         return np.asarray(np.arange(0, DAY, size) + phases[counts.argmax()])

@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from gbdt_core.compute.arrays import StoredFloats, StoredInts, StoredMatrix
 from gbdt_core.data import Schema
 from gbdt_core.errors import malformed
-from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.calendar import LARGEST_NUMBER, Step
 from gbdt_core.forecasting.examples import ExampleMaker
 from gbdt_core.forecasting.history import History
 from gbdt_core.forecasting.intervals import StepIntervals
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.panel import Panel
+from gbdt_core.forecasting.reshaping import TableShape
 from gbdt_core.model import Model
 from gbdt_core.model.formats.importing import malformed_field
 from gbdt_core.model.formats.stored import check_schema
@@ -26,6 +27,7 @@ def store_forecast_model(model: ForecastModel) -> dict[str, Any]:
         "schema": TypeAdapter(Schema).dump_python(model.schema, mode="json"),
         "series": list(model.series_names),
         "step": asdict(model.maker.step),
+        "shape": model.shape and asdict(model.shape),
         "season": model.season,
         "is_fixed": model.maker.is_fixed.tolist(),
         "widths": model.intervals.widths,
@@ -103,7 +105,7 @@ class _StoredHistory(BaseModel):
 
     def _has_times(self, step: Step) -> bool:
         """Say whether the times are small enough to be counted on from."""
-        latest = 1e100 if step.unit == "number" else 1e12
+        latest = LARGEST_NUMBER if step.unit == "number" else 1e12
         return bool((np.abs(self.last_times) < latest).all() and step.size < latest)
 
 
@@ -111,6 +113,7 @@ class _StoredForecastModel(BaseModel):
     schema_: Schema = Field(alias="schema")
     series: tuple[str, ...]
     step: Step
+    shape: TableShape | None = None
     season: Annotated[int, Field(ge=1, le=1_000)]
     is_fixed: list[bool]
     widths: StoredFloats
@@ -125,7 +128,9 @@ class _StoredForecastModel(BaseModel):
         else:
             history = self.history.build(self.step, len(self.series), n_others)
         horizon = len(self.widths)
-        return ForecastModel(model, maker, self.series, horizon, history, self._intervals())
+        return ForecastModel(
+            model, maker, self.series, horizon, history, self._intervals(), self.shape
+        )
 
     def _maker(self, model: Model) -> ExampleMaker:
         check_schema(self.schema_)

@@ -28,6 +28,7 @@ from gbdt_core.forecasting.metrics import forecast_metrics
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.panel import Panel
 from gbdt_core.forecasting.reading import read_training_table
+from gbdt_core.forecasting.reshaping import long_training_table
 from gbdt_core.forecasting.season import find_season
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Report
@@ -58,7 +59,8 @@ def train_forecast(
     """
     table = _check_request(backend, options, extras)
     horizon = options.horizon or 1
-    data, panel = read_training_table(table, options, limits)
+    table, long_options, shape = long_training_table(table, options, limits)
+    data, panel = read_training_table(table, long_options, limits)
     season = options.season or find_season(panel)
     # A column that never changes within a series, such as a shop's town, is known at every step.
     is_fixed = panel.fixed_columns()
@@ -79,10 +81,11 @@ def train_forecast(
         # Series are expected to change over time, so no profile is kept to detect drift.
         model=replace(model, report=report, profile=None),
         maker=maker,
-        series_names=tuple(options.series or ()),
+        series_names=shape.series,
         horizon=horizon,
         history=history,
         intervals=backtest.intervals,
+        shape=shape,
     )
 
 
@@ -197,10 +200,9 @@ def _check_request(backend: Backend, options: TrainOptions, extras: Extras) -> T
     check_task("forecast", requested_by(options, extras, backend.has_validation))
     check_backend(backend.name, ["task=forecast"])
     assert isinstance(backend, LocalBackend)
-    needed = {"time": "the column of dates", "horizon": "the number of steps ahead"}
-    for name, purpose in needed.items():
-        if getattr(options, name) is None:
-            raise GBDTError("invalid_option", f"task=forecast needs {name}. Set it to {purpose}.")
+    if options.horizon is None:
+        message = "task=forecast needs horizon. Set it to the number of steps ahead."
+        raise GBDTError("invalid_option", message)
     return backend.table
 
 
