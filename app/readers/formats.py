@@ -196,6 +196,9 @@ class TableFile:
 
         `options` is None for a validation table, whose columns' types are not known yet.
         """
+        if options is not None and options.time_in == "header" and self.options.header is None:
+            with_header = self.options.model_copy(update={"header": True})  # dates are its names
+            return replace(self, options=with_header).for_training(options)
         if self.format == "csv" and options is not None:
             declared = [*(options.types or ()), *(options.level_order or ())]
             text_columns = [*declared, options.group or ""]

@@ -59,7 +59,7 @@ def find_header(sample: Sequence[Row], options: FileOptions) -> Header:
     else:
         first = last = at
         names = grid[at]
-        is_trusted = is_settled or options.header or options.is_trained_header(names)
+        is_trusted = is_settled or options.expects_names or options.is_trained_header(names)
         if not is_trusted:
             _refuse_values(rows[at][0], names, grid[at + 1 :])
     line = rows[last][0]

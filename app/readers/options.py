@@ -48,6 +48,12 @@ class FileOptions(NotationOptions):
             return self.trained.layout == "headerless"
         return self.header is False
 
+    @property
+    def expects_names(self) -> bool:
+        """Whether the header is taken on trust. The names of a forecast's table may be dates."""
+        is_for_forecast = self.trained is not None and self.trained.target.task == "forecast"
+        return bool(self.header) or is_for_forecast
+
     def for_model(self, schema: Schema | None) -> Self:
         """Return the options of a file that the model with this schema is to read."""
         options = self.model_copy()
