@@ -270,7 +270,7 @@ class Step:
         days = days_of(local)
         months = days.astype("M8[M]")
         if self._steps_in_month == 1:
-            return months.astype(np.int64) / self.size
+            return np.asarray(months.astype(np.int64) / self.size)
         distances = np.abs([(days - each.days_in(months)).astype(int) for each in self.anchors])
         places = months.astype(np.int64) * len(self.anchors) + distances.argmin(axis=0)
         is_between = (distances.min(axis=0) > _MOST_DAYS_OFF_ANCHOR) & (not is_origin)
@@ -291,7 +291,8 @@ class Step:
             return MONTH_END.days_in(months)
         if self.anchors:
             return self.anchors[0].days_in(months)
-        return np.minimum(months + days_gone(days).astype("m8[D]"), last_days(months))
+        same_days = months + days_gone(days).astype("m8[D]")
+        return np.asarray(np.minimum(same_days, last_days(months)))
 
     def _in_words(self) -> tuple[float, str]:
         """Return the length of one step as an amount and a unit."""

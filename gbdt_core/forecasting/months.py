@@ -86,7 +86,7 @@ def last_days(months: Dates) -> Dates:
 
 def days_gone(days: Dates) -> Ints:
     """Return how far each day lies after the first of its month."""
-    return (days - days.astype("M8[M]").astype("M8[D]")).astype(np.int64)
+    return np.asarray(days - days.astype("M8[M]").astype("M8[D]")).astype(np.int64)
 
 
 def days_left(days: Dates) -> Ints:

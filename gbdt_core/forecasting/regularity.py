@@ -30,7 +30,8 @@ def on_calendar(rows: SeriesRows, step: Step, time: str) -> tuple[SeriesRows, li
     """Return the rows without those for which the calendar has no place, and warnings of them."""
     is_repeated = _in_repeated_hour(rows, step)
     is_closed = step.is_closed_day(rows.times) & ~np.isnan(rows.values)
-    is_closed &= np.isin(rows.series, rows.series[~is_closed]) if is_closed.any() else False
+    if is_closed.any():  # no series may lose all its rows
+        is_closed &= np.isin(rows.series, rows.series[~is_closed])
     reasons = {
         "repeated_hour": (
             is_repeated,

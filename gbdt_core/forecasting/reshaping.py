@@ -242,8 +242,9 @@ def _stacked_values(table: Table, positions: Sequence[int | None]) -> Cells | No
     columns = [table.raw_column(position) for position in positions if position is not None]
     if not columns:
         return None
-    numbers = [typed_numbers(column.cells) for column in columns]
-    if all(each is not None for each in numbers):
+    typed = (typed_numbers(column.cells) for column in columns)
+    numbers = [each for each in typed if each is not None]
+    if len(numbers) == len(columns):
         return np.concatenate(numbers)
     parts = []
     for column in columns:

@@ -27,6 +27,7 @@ from gbdt_core.forecasting.months import (
     EVERY_DAY,
     MONDAY_TO_FRIDAY,
     MONTH_END,
+    Anchor,
     Dates,
     best_anchor,
     days_gone,
@@ -85,13 +86,13 @@ def step_of_dates(times: Floats, pairs: Pairs, style: DateStyle) -> Step:
     if by_month := _monthly(clock, local):
         return by_month
     in_days = _daily(clock, local_times, local)
-    is_exact_in_days = not (local.gaps % DAY).any()
-    is_exact_in_seconds = not (elapsed.gaps % in_seconds.size).any()
-    if is_exact_in_days:
+    if not (local.gaps % DAY).any():
         return in_days
-    fits_days = np.mean(is_off_grid(in_days.count(*pairs))) < 1 - _NEARLY_ALL
+    if not (elapsed.gaps % in_seconds.size).any():  # as 36 hours are, or 24 across a clock change
+        return in_seconds
+    fits_days = np.mean(~is_off_grid(in_days.count(*pairs))) > _NEARLY_ALL
     is_whole_days = abs(miss_of(np.array(in_seconds.size), DAY)) <= slack_of(DAY)
-    return in_days if fits_days and is_whole_days and not is_exact_in_seconds else in_seconds
+    return in_days if fits_days and is_whole_days else in_seconds
 
 
 def _rounding(local_times: Floats, gaps: Floats) -> float:
@@ -126,7 +127,7 @@ def _usual_gap(gaps: Floats) -> float:
         return commonest
     middle = np.median(near)
     for span in (*_ROUND_SECONDS, 0.1, 0.01, 0.001):
-        if abs(miss_of(middle, span)) <= np.ptp(near) / 4 and middle > span / 2:
+        if abs(miss_of(np.array(middle), span)) <= np.ptp(near) / 4 and middle > span / 2:
             return float(round(middle / span) * span)
     return float(middle)
 
@@ -167,7 +168,7 @@ def _within_months(clock: Step, days: Dates) -> Step | None:
     n_anchors = round(float(np.median(by_month)))
     if n_anchors not in (2, 3):
         return None
-    anchors = []
+    anchors: list[Anchor] = []
     unpicked = days
     while len(unpicked) and len(anchors) < n_anchors:
         anchor, _ = best_anchor(unpicked)
@@ -245,7 +246,7 @@ def _times_of_day(local_times: Floats, size: float) -> Floats:
     times_of_day, counts = np.unique(local_times % DAY, return_counts=True)
     recurs = counts >= max(counts.max() * _RARE, 3)
     is_a_timetable = counts[recurs].sum() > _NEARLY_ALL * len(local_times)
-    return times_of_day[recurs & is_a_timetable]
+    return np.asarray(times_of_day[recurs & is_a_timetable])
 
 
 def _times_passed(slots: Floats, local_times: Floats) -> Ints:
