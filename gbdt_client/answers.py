@@ -113,6 +113,22 @@ class Explanations(_Answer):
     staged: NotRequired[list[list[Any]]]
 
 
+class Forecasts(TypedDict):
+    """The answer of `Client.forecast`. `quantiles` is [row][quantile]."""
+
+    model_id: str
+    series: list[Any]
+    times: list[Any]
+    predictions: list[float]
+    intervals: list[list[float]] | None
+    quantiles: NotRequired[list[list[float]] | None]
+    base_value: float
+    offsets: list[float]
+    contributions: list[list[float]] | None
+    history: NotRequired[dict[str, list[Any]]]
+    warnings: list[Notice]
+
+
 class Move(TypedDict):
     """One entry of an alias's history."""
 

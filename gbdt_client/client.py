@@ -14,7 +14,7 @@ import httpx
 import jiter
 from tqdm import tqdm
 
-from gbdt_client.answers import Alias, Explanations, ModelInfo, Predictions
+from gbdt_client.answers import Alias, Explanations, Forecasts, ModelInfo, Predictions
 from gbdt_client.bodies import Table, as_fields, table_body
 from gbdt_client.errors import ServiceError
 
@@ -145,15 +145,13 @@ class Client:
         options = {"contributions": "none"} | options
         return cast(Predictions, self._post_table(f"{_model_path(model)}/predict", data, options))
 
-    def forecast(self, model: Model, data: Table = None, **options: Any) -> dict[str, Any]:
+    def forecast(self, model: Model, data: Table = None, **options: Any) -> Forecasts:
         """Continue a forecast model's series.
 
-        A table holds newer history, or the steps to forecast.
+        A table holds newer history, or the steps to forecast with what is known ahead of them.
         """
         options = {"contributions": "none"} | options
-        return cast(
-            dict[str, Any], self._post_table(f"{_model_path(model)}/forecast", data, options)
-        )
+        return cast(Forecasts, self._post_table(f"{_model_path(model)}/forecast", data, options))
 
     def explain(self, model: Model, data: Table = None, **options: Any) -> Explanations:
         """Score a table, and return each column's SHAP value for each row."""
