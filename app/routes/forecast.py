@@ -24,6 +24,7 @@ class Forecasts(BaseModel):
     times: list[str | float]
     predictions: list[float]
     intervals: list[list[float]] | None
+    quantiles: list[list[float]] | None = Field(description="[row][quantile], if asked for.")
     base_value: float
     offsets: list[float] = Field(description="With the contributions, they add up to the forecast.")
     contributions: list[list[float]] | None

@@ -8,7 +8,7 @@ from app.report.uses import use_sentences
 from app.store.records import Record, Status
 from gbdt_core.data.schema import Task
 from gbdt_core.errors import Notice
-from gbdt_core.model.report import Chosen, Metrics
+from gbdt_core.model.report import Chosen, Figures, Metrics
 from gbdt_core.model.sharing import without_cells, without_fold_dates
 from gbdt_core.objectives.links import LinkName
 
@@ -18,6 +18,14 @@ _LISTED_OF_A_FEATURE = ("name", "type", "ordered", "has_missing", "unit")
 
 def _is_none(value: object) -> bool:
     return value is None
+
+
+def _without_steps(metrics: Metrics) -> Metrics:
+    """Take a forecast's figures by step out of some metrics, since there may be thousands."""
+    if figures := metrics["validation"]:
+        figures.pop("by_step", None)
+        figures.get("baseline", Figures()).pop("by_step", None)
+    return metrics
 
 
 class ProblemDocument(BaseModel):
@@ -111,7 +119,7 @@ class ModelDocument(BaseModel):
         """Return the document as a list of models shows it: with no cell of the model's table."""
         changes: dict[str, Any] = {"warnings": [without_cells(each) for each in self.warnings]}
         if self.metrics is not None:
-            changes["metrics"] = without_fold_dates(self.metrics)
+            changes["metrics"] = _without_steps(without_fold_dates(self.metrics))
         if self.features is not None:
             changes["features"] = [
                 {key: value for key, value in feature.items() if key in _LISTED_OF_A_FEATURE}

@@ -28,6 +28,7 @@ from gbdt_core.forecasting.forecast import Forecast
 from gbdt_core.forecasting.planning import plan_forecast
 from gbdt_core.limits import Limits, excess_length
 from gbdt_core.model.explain.effects import Explanation
+from gbdt_core.params import Probability
 
 _VALUES_A_STEP = 4  # that an answer holds beside the contributions
 
@@ -45,6 +46,9 @@ class ForecastOptions(_Steps):
     """The options of a forecast."""
 
     interval: float | None = Field(None, gt=0, lt=1, description="A coverage, such as 0.9.")
+    quantiles: list[Probability] | None = Field(
+        None, min_length=1, max_length=99, description="Levels of quantiles, such as 0.1 and 0.9."
+    )
     contributions: Literal["trees", "none"] | None = Field(
         None,
         description="Each tree's contribution. By default, JSON has them up to a million values.",
@@ -77,9 +81,9 @@ def forecast_response(
 
     n_possible = len(forecast) * forecast.trees.forest.n_trees
     n_sent = n_contributions(n_possible, options.contributions, forecast.warnings)
-    n_values = _VALUES_A_STEP * len(forecast) + (n_sent or 0)
+    n_values = (_VALUES_A_STEP + len(options.quantiles or ())) * len(forecast) + (n_sent or 0)
     check_answer_size(n_values, limits)
-    fields = forecast.fields(options.interval, n_sent is not None, threads)
+    fields = forecast.fields(options.interval, n_sent is not None, threads, options.quantiles)
     answer = {"model_id": loaded.id, **fields}
     if options.history:
         answer["history"] = forecast.history(options.history)
@@ -90,11 +94,11 @@ def _frames(forecast: Forecast, options: ForecastOptions, threads: int) -> Itera
     """Yield the answer as a table in chunks. Without steps, one empty chunk gives the header."""
     with_contributions = options.contributions == "trees"
     n_tree_columns = forecast.trees.forest.n_trees if with_contributions else 0
-    chunk_size = rows_per_chunk(_VALUES_A_STEP + n_tree_columns)
+    chunk_size = rows_per_chunk(_VALUES_A_STEP + len(options.quantiles or ()) + n_tree_columns)
     for start in range(0, max(len(forecast), 1), chunk_size):
         chunk = forecast.take(np.arange(start, min(start + chunk_size, len(forecast))))
-        fields = chunk.fields(options.interval, with_contributions, threads)
-        yield plain_frame(chunk.columns(fields))
+        fields = chunk.fields(options.interval, with_contributions, threads, options.quantiles)
+        yield plain_frame(chunk.columns(fields, options.quantiles))
 
 
 def forecast_explanation(

@@ -177,7 +177,8 @@ def _breaking_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 def _needed_columns(description: dict[str, Any]) -> dict[str, str]:
     if forecast := description.get("forecast"):
-        return {forecast["time"]: "time", **dict.fromkeys(forecast["series"], "series")}
+        ahead = dict.fromkeys(sorted(forecast["known_ahead"]), "known ahead")
+        return {forecast["time"]: "time", **dict.fromkeys(forecast["series"], "series"), **ahead}
     # A table may lack a text column, so no caller depends on one.
     columns = {
         each["name"]: each["type"] for each in description["features"] if each["type"] != "text"

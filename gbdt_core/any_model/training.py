@@ -34,6 +34,9 @@ def repeated_options(model: AnyModel, given: dict[str, Any], search: bool) -> di
     """
     if isinstance(model, ForecastModel) and not search:
         given = {"season": model.season} | given
+    # The columns that callers send must stay the same, also if future rows marked them before.
+    if isinstance(model, ForecastModel) and (ahead := model.maker.others.describe()["known_ahead"]):
+        given = {"known_ahead": ahead} | given
     return retraining.repeated_options(tree_model(model), given, search)
 
 

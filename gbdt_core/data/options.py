@@ -129,6 +129,17 @@ class TableOptions(NotationOptions):
     season: int | None = Field(
         default=None, ge=1, le=1_000, description="For a forecast: the steps in a cycle."
     )
+    known_ahead: list[str] | None = Field(
+        default=None, description="For a forecast: the columns whose future values you will give."
+    )
+    gaps: Literal["zero", "missing"] | None = Field(
+        default=None, description="For a forecast: what a date without a row means."
+    )
+    holidays: str | None = Field(
+        default=None,
+        max_length=100,
+        description="For a forecast: a country or region, such as `US` or `DE-BY`.",
+    )
 
     @field_validator("time")
     @classmethod

@@ -2,22 +2,30 @@
 
 from typing import Any
 
-from gbdt_core.compute.arrays import Ints
+import numpy as np
+
+from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Table, Targets
 from gbdt_core.data.table.cells import distinct_texts, shown
 from gbdt_core.errors import GBDTError
-from gbdt_core.forecasting.metrics import forecast_metrics
+from gbdt_core.forecasting.forecast import Forecast
+from gbdt_core.forecasting.metrics import (
+    MEASURED_COVERAGE,
+    Outcomes,
+    forecast_metrics,
+    naive_errors,
+)
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.planning import plan_evaluation
 from gbdt_core.metrics.registry import MASE
+from gbdt_core.metrics.regression import DECILES
 from gbdt_core.model.evaluate import Scored
 
 
 def score_forecast(model: ForecastModel, table: Table, n_threads: int = 1) -> Scored:
     """Forecast the values that a table holds, so that `measure` can compare the two."""
     forecast, actual = plan_evaluation(model, table)
-    predicted = forecast.fields(n_threads=n_threads)["predictions"]
-    examples = forecast.examples
+    outcomes = _outcomes(forecast, actual, n_threads)
 
     def segments(name: str) -> tuple[list[str], Ints]:
         places = forecast.places()
@@ -29,7 +37,36 @@ def score_forecast(model: ForecastModel, table: Table, n_threads: int = 1) -> Sc
         return distinct_texts(places[name])
 
     def metrics(rows: Ints) -> dict[str, Any]:
-        return forecast_metrics(examples.take(rows), actual[rows], predicted[rows])
+        return forecast_metrics(outcomes.take(rows))
 
-    targets = Targets(actual, group=examples.series)
+    targets = Targets(actual, outcomes.weights, group=forecast.series)
     return Scored(model.model, targets, None, metrics, segments, forecast.warnings, MASE.name)
+
+
+def _outcomes(forecast: Forecast, actual: Floats, n_threads: int) -> Outcomes:
+    answers = forecast.answers(MEASURED_COVERAGE, n_threads=n_threads, quantiles=DECILES)
+    assert answers.intervals is not None
+    assert answers.quantiles is not None
+    return Outcomes(
+        steps=forecast.steps,
+        actual=actual,
+        weights=forecast.panel.weights_at(forecast.origins + forecast.steps),
+        scales=_naive_errors(forecast)[forecast.series],
+        naive=answers.naive,
+        predicted=answers.predictions,
+        bounds=answers.intervals,
+        deciles=answers.quantiles,
+    )
+
+
+def _naive_errors(forecast: Forecast) -> Floats:
+    """Return the MASE's scale [series]: from training, or else from before the first forecast."""
+    model, panel = forecast.model, forecast.panel
+    first_origins = panel.last_cells.copy()
+    np.minimum.at(first_origins, forecast.series, forecast.origins)
+    is_past = np.arange(len(panel.values)) <= np.repeat(first_origins, panel.lengths)
+    errors = naive_errors(panel, model.season, is_past)
+    if model.naive_errors is None:
+        return errors
+    positions = model.history.panel.positions_of(panel.keys)
+    return np.where(positions >= 0, model.naive_errors[positions], errors)

@@ -1,8 +1,8 @@
 """Turn steps of some series into examples: the rows that a forecast model's trees read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.data import Column, Schema
 from gbdt_core.features.calendar import CalendarPart
 from gbdt_core.forecasting.calendar import Step
+from gbdt_core.forecasting.holidays import Holidays
 from gbdt_core.forecasting.lags import Lags, input_names, lags_of
+from gbdt_core.forecasting.months import DAY
+from gbdt_core.forecasting.other_columns import OtherColumns
 from gbdt_core.forecasting.panel import Panel
 
 
@@ -38,59 +41,99 @@ class Examples(NamedTuple):
 class ExampleMaker:
     """Makes the examples of one model, in the same way for training and for forecasting.
 
-    Their columns are the lags of the target, the calendar parts of the time, the change in each
-    number that is known ahead, and then the table's other columns as they are.
+    Their columns are the lags of the target, the calendar parts of the time, what is derived from
+    the table's other columns, the holidays, and lastly those other columns themselves.
     """
 
     schema: Schema  # of the user's table: the time, and then the other columns
     step: Step
     season: int
-    is_fixed: Bools  # [other column]: whether it never changes within a series
+    is_fixed: Bools  # [other column], as in `OtherColumns`
+    leads: Ints  # [other column], likewise
+    holidays: Holidays | None = None
+    format_version: Literal[2, 3] = 3  # the trees of version 2 read fewer inputs
 
     @property
     def time(self) -> str:
         """The name of the column of times."""
         return self.schema.columns[0].name
 
-    @property
-    def others(self) -> tuple[Column, ...]:
+    @cached_property
+    def others(self) -> OtherColumns:
         """The columns of the user's table beside the time, the series and the target."""
-        return self.schema.columns[1:]
-
-    @property
-    def known_ahead(self) -> list[int]:
-        """The positions among `others` of those whose future values the caller is to give."""
-        return [position for position, is_fixed in enumerate(self.is_fixed) if not is_fixed]
+        return OtherColumns(self.schema.columns[1:], self.is_fixed, self.leads)
 
     def columns(self) -> tuple[Column, ...]:
         """Return the columns of the examples, under names that all differ."""
-        names = input_names(self.schema.target.name, self.step, self.season)
+        target = self.schema.target.name
+        names = input_names(target, self.step, self.season)
         names += [part.name(self.time) for part in self._calendar_parts]
-        names += [f"change in {self.others[position].name}" for position in self._changing]
+        names += self.others.change_names().values()
+        if self.format_version > 2:
+            names += self.others.deviation_names().values()
+            names += self.others.lag_names(self.step)
+        if self._reads_long_mean:
+            names.append(f"distance to the long mean of {target}")
+        columns = [Column(name, "number", has_missing=True) for name in names]
+        if self.holidays:
+            columns += self.holidays.columns()
+
         taken = {column.name for column in self.schema.columns}
         derived = []
-        for name in names:
+        for column in columns:
+            name = column.name
             while name in taken:
                 name += "'"
             taken.add(name)
-            derived.append(Column(name, "number", has_missing=True))
-        return (*derived, *self.others)
+            derived.append(replace(column, name=name))
+        return (*derived, *self.others.columns)
 
     def make(
         self, panel: Panel, origins: Ints, steps: Ints, ahead: Floats, n_threads: int = 1
     ) -> Examples:
         """Return the examples for these `steps` [example] after the cells `origins` [example].
 
-        `ahead` [example, other column] has the other columns at the steps that are forecast.
+        `ahead` [example, other column] has the other columns at the steps that are forecast. Those
+        that are past only are not read from it.
         """
-        lags = lags_of(panel, self.season, origins, steps, n_threads)
+        skips_holidays = self.holidays and self.step.seconds <= DAY
+        is_holiday = self._is_holiday if skips_holidays else None
+        lags = lags_of(panel, self.season, origins, steps, n_threads, is_holiday)
         times = panel.times_after(origins, steps)
-        calendar = [part.transform(times[None]) for part in self._calendar_parts]
-        at_origin = panel.others[origins]
-        others = np.where(self.is_fixed & ~np.isnan(at_origin), at_origin, ahead)
-        changes = (others - at_origin)[:, self._changing]
-        inputs = np.column_stack([lags.inputs, *calendar, changes, others])
+        others = self.others.values(panel, origins, ahead)
+
+        parts = [lags.inputs, *(part.transform(times[None]) for part in self._calendar_parts)]
+        parts.append(self.others.changes(panel, origins, others))
+        if self.format_version > 2:
+            parts.append(self.others.deviations(panel, origins, others))
+            parts.append(self.others.lags(panel, origins, steps))
+        if self._reads_long_mean:
+            parts.append((lags.long_means - lags.offsets) / lags.units)
+        if self.holidays:
+            parts.append(self.holidays.inputs(self.step.local_times(times), self.step.seconds))
+        inputs = np.column_stack([*parts, others])
         return Examples(panel, origins, steps, times, lags._replace(inputs=inputs))
+
+    def with_derived_inputs(self, directions: dict[str, int]) -> dict[str, int]:
+        """Add to the directions of `monotone` those of the inputs that rise with its columns."""
+        names = {column.name for column in self.schema.columns}
+        extended = dict(directions)
+        for derived in (self.others.change_names(), self.others.deviation_names()):
+            for source in directions.keys() & derived.keys():
+                name = derived[source]
+                while name in names:
+                    name += "'"
+                extended[name] = directions[source]
+        return extended
+
+    def _is_holiday(self, times: Floats) -> Bools:
+        assert self.holidays is not None
+        return self.holidays.is_holiday(self.step.local_times(times))
+
+    @property
+    def _reads_long_mean(self) -> bool:
+        """Whether the history that is kept reaches back further than the window does."""
+        return self.format_version > 2 and self.step.long_cycle > 0
 
     @cached_property
     def _calendar_parts(self) -> list[CalendarPart]:
@@ -98,8 +141,3 @@ class ExampleMaker:
             return []
         parts = ("month",) if self.step.is_monthly else CalendarPart.kinds
         return [CalendarPart(0, part, self.step.zone) for part in parts]
-
-    @cached_property
-    def _changing(self) -> list[int]:
-        """The positions among `others` of the numbers that change within a series."""
-        return [position for position in self.known_ahead if self.others[position].type == "number"]

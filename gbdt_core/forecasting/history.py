@@ -41,10 +41,12 @@ class History:
     def updated(
         self, rows: SeriesRows, maker: ExampleMaker, limits: Limits = DEFAULT_LIMITS
     ) -> "History":
-        """Return the series that some rows name, with those rows' values over the kept ones."""
+        """Return the series that some rows name, with those rows' values over the kept ones.
+
+        A series without any value gets one empty cell, at the step before its first row.
+        """
         step = self.panel.step
-        positions = {key: position for position, key in enumerate(self.panel.keys)}
-        kept_at = np.array([positions.get(key, -1) for key in rows.keys])
+        kept_at = self.panel.positions_of(rows.keys)
         is_kept = kept_at >= 0
 
         old = self.panel.recent(history_needed(step, maker.season), kept_at[is_kept]).rows()
@@ -52,15 +54,14 @@ class History:
         new = rows.take(~np.isnan(rows.values))
         without_values = np.setdiff1d(rows.series, np.append(old.series, new.series))
         if len(without_values):
-            row = int(np.argmax(rows.series == without_values[0]))
-            problem = (
-                "the model has no history of this series. Add its earlier rows, with their values."
-            )
-            raise rows.error("unknown_series", row, step, problem)
+            firsts = rows.take(np.searchsorted(rows.series, without_values))
+            times = step.advance(firsts.times, np.full(len(without_values), -1))
+            new = _merged(replace(firsts, times=times, values=np.zeros(len(times))), new, step)
 
         panel = Panel.of(_merged(old, new, step), step, limits)
         panel.fill_fixed(maker.is_fixed)  # newer rows need not repeat these columns
         never_negative = panel.lowest_values() >= 0
+        panel.values[panel.last_cells[without_values]] = np.nan
         never_negative[is_kept] &= self.never_negative[kept_at[is_kept]]
         return History(panel, never_negative)
 

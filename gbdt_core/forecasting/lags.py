@@ -10,11 +10,12 @@ The *origin* is the last step that is known, and the *window* is the steps that 
 a second, longer period, such as 365. A step's *surprise* is how far it stood above comparable ones.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.compute.arrays import Bools, Floats, Ints
 from gbdt_core.compute.jit import kernel
 from gbdt_core.compute.threads import run_in_chunks
 from gbdt_core.forecasting.calendar import Step
@@ -54,6 +55,7 @@ _N_INPUTS = 26
 ) = range(_N_INPUTS)
 # The first inputs, up to here, are values of the series, each less the offset and over the scale.
 N_SERIES_VALUES = _BY_RECENT_TREND + 1
+_CELLS_AT_ONCE = 500_000
 
 
 class Lags(NamedTuple):
@@ -63,10 +65,35 @@ class Lags(NamedTuple):
     offsets: Floats  # [example]
     scales: Floats  # [example]: 0 if the window never changes
     naive: Floats  # [example]: the seasonal naive forecast
+    long_means: Floats  # [example]: the mean of all the history that a forecast reads
+
+    @property
+    def units(self) -> Floats:
+        """What the inputs were divided by [example]: the scale, or 1 where that is 0."""
+        return np.where(self.scales > 0, self.scales, 1)
+
+    @property
+    def levels(self) -> Floats:
+        """The smoothed level at the origin [example], in the target's units."""
+        return np.asarray(self.inputs[:, _LEVEL] * self.units)
+
+    @property
+    def noises(self) -> Floats:
+        """The error of that smoothing one step ahead [example], in the target's units."""
+        return np.asarray(self.inputs[:, _NOISE] * self.units)
 
     def take(self, rows: Ints | slice) -> "Lags":
         """Return the examples at these positions."""
-        return Lags(self.inputs[rows], self.offsets[rows], self.scales[rows], self.naive[rows])
+        return Lags(*(array[rows] for array in self))
+
+
+class _Values(NamedTuple):
+    """The series end to end, and how far back they are read."""
+
+    actual: Floats  # [cell]
+    usual: Floats  # [cell]: with an ordinary day's value in the place of a holiday's
+    cycle: int
+    reach: int  # the most steps that are read, the origin included
 
 
 class _Buffers(NamedTuple):
@@ -126,11 +153,19 @@ def input_names(target: str, step: Step, season: int) -> list[str]:
     return [names[position] for position in range(_N_INPUTS)]
 
 
-def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: int = 1) -> Lags:
+def lags_of(
+    panel: Panel,
+    season: int,
+    origins: Ints,
+    steps: Ints,
+    n_threads: int = 1,
+    is_holiday: Callable[[Floats], Bools] | None = None,
+) -> Lags:
     """Return the inputs for forecasting `steps` [example] ahead of `origins` [example].
 
     An origin is a position in `panel.values`. Examples that share an origin should follow one
-    another, since its window is then summarised only once.
+    another, since its window is then summarised only once. `is_holiday` says which times to keep
+    out of the level and the season.
     """
     panel, origins, steps = on_wall_clock(panel, origins, steps)
     n_examples = len(origins)
@@ -139,10 +174,17 @@ def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: in
         offsets=np.empty(n_examples),
         scales=np.empty(n_examples),
         naive=np.empty(n_examples),
+        long_means=np.empty(n_examples),
     )
     firsts = panel.starts[panel.series_of(origins)]
     cycle = panel.step.long_cycle
     window_size = window_of(season)
+    reach = history_needed(panel.step, season)
+    usual = panel.values
+    if is_holiday and n_examples:
+        read_cells = range(max(origins.min() - reach, 0), origins.max() + 1)
+        usual = _without_holidays(panel, read_cells, season, is_holiday)
+    values = _Values(panel.values, usual, cycle, reach)
 
     def fill(start: int, stop: int) -> None:
         buffers = _Buffers(
@@ -153,48 +195,57 @@ def lags_of(panel: Panel, season: int, origins: Ints, steps: Ints, n_threads: in
             weights=np.empty(season),
         )
         part = slice(start, stop)
-        _fill(
-            panel.values, firsts[part], origins[part], steps[part], cycle, buffers, lags.take(part)
-        )
+        _fill(values, firsts[part], origins[part], steps[part], buffers, lags.take(part))
 
     run_in_chunks(fill, n_examples, n_threads, min_chunk=4096)
     return lags
 
 
+def _without_holidays(
+    panel: Panel, cells: range, season: int, is_holiday: Callable[[Floats], Bools]
+) -> Floats:
+    """Return the values [cell], where a holiday among `cells` has the value of a season before."""
+    usual = panel.values.copy()
+    blocks = np.array_split(np.arange(cells.start, cells.stop), 1 + len(cells) // _CELLS_AT_ONCE)
+    holidays = np.concatenate([block[is_holiday(panel.times_after(block, 0))] for block in blocks])
+    holidays = holidays[holidays - season >= panel.starts[panel.series_of(holidays)]]
+    for _ in range(2):  # the earlier step may be a holiday too, as at Christmas and New Year
+        earlier = usual[holidays - season]
+        usual[holidays] = np.where(np.isnan(earlier), usual[holidays], earlier)
+    return usual
+
+
 @kernel
 def _fill(
-    values: Floats,
-    firsts: Ints,
-    origins: Ints,
-    steps: Ints,
-    cycle: int,
-    buffers: _Buffers,
-    lags: Lags,
+    values: _Values, firsts: Ints, origins: Ints, steps: Ints, buffers: _Buffers, lags: Lags
 ) -> None:
     """Write the examples to `lags`. `firsts` [example] are the first cells of their series.
 
-    Only `history`, which ends at the origin, is ever read, so no input can leak the future.
+    Only `history` and `actual`, which end at the origin, are read, so nothing leaks.
     """
     pattern = buffers.pattern
     example = 0
     while example < len(origins):
         origin = origins[example]
-        history = values[firsts[example] : origin + 1]
+        history = values.usual[firsts[example] : origin + 1]
+        actual = values.actual[firsts[example] : origin + 1]
         window = buffers.window[: len(history)]
         adjusted = buffers.adjusted[: len(history)]
         _copy_without_gaps(history, window)
         summary = summarise(window, pattern, adjusted, buffers.sums, buffers.weights)
+        long_mean = _mean_of_known(history[-values.reach :])
 
         while example < len(origins) and origins[example] == origin:
             ahead = steps[example]
             inputs = lags.inputs[example]
             offset = _write_summary(inputs, summary, pattern, len(window), ahead)
             _write_past_values(inputs, history, len(pattern), ahead)
-            _write_surprises(inputs, history, adjusted, len(pattern), cycle, ahead)
+            _write_surprises(inputs, actual, adjusted, len(pattern), values.cycle, ahead)
             _normalise(inputs, offset, summary.scale)
             lags.offsets[example] = offset
             lags.scales[example] = summary.scale
-            lags.naive[example] = _seasonal_naive(window, len(pattern), ahead)
+            lags.naive[example] = _seasonal_naive(actual, window, len(pattern), ahead)
+            lags.long_means[example] = long_mean
             example += 1
 
 
@@ -269,10 +320,24 @@ def _normalise(inputs: Floats, offset: float, scale: float) -> None:
 
 
 @kernel
-def _seasonal_naive(window: Floats, season: int, ahead: int) -> float:
+def _seasonal_naive(history: Floats, window: Floats, season: int, ahead: int) -> float:
     """Return the last value at the same place in the season, or else the last of all."""
     back = -ahead % season
-    return _back(window, back if back < len(window) else 0)
+    if back >= len(window):
+        back = 0
+    value = _back(history, back)
+    return _back(window, back) if np.isnan(value) else value
+
+
+@kernel
+def _mean_of_known(values: Floats) -> float:
+    total = 0.0
+    count = 0
+    for value in values:
+        if not np.isnan(value):
+            total += value
+            count += 1
+    return total / count if count else np.nan
 
 
 @kernel

@@ -192,6 +192,19 @@ class Panel:
         """Return the series that each of these cells belongs to."""
         return np.searchsorted(self.starts, cells, "right") - 1
 
+    def positions_of(self, keys: Sequence[Key]) -> Ints:
+        """Return the position of each of these series in the panel, or -1 if it is not there."""
+        positions = {key: position for position, key in enumerate(self.keys)}
+        return np.array([positions.get(key, -1) for key in keys], np.int64)
+
+    def weights_at(self, cells: Ints) -> Floats:
+        """Return the weights of these cells, which are 1 if the table has none."""
+        return np.ones(len(cells)) if self.weights is None else self.weights[cells]
+
+    def steps_after_last(self, series: Ints, times: Floats) -> Ints:
+        """Return how many steps each time lies after the last value of its series."""
+        return self.step.count(self.last_times[series], times).round().astype(np.int64)
+
     def times_after(self, cells: Ints, steps: Ints | int) -> Floats:
         """Return the times so many steps after these cells."""
         series = self.series_of(cells)

@@ -1,32 +1,24 @@
 """Choose the steps that a model forecasts: those that a caller asks for, or those to measure on."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Table
+from gbdt_core.data.dataset import absent_weights_warning
 from gbdt_core.data.table.cells import shown, text_of
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.forecasting.calendar import is_off_grid
-from gbdt_core.forecasting.examples import ExampleMaker
 from gbdt_core.forecasting.forecast import Forecast
+from gbdt_core.forecasting.gaps import with_zeros
 from gbdt_core.forecasting.history import History
-from gbdt_core.forecasting.model import ForecastModel
+from gbdt_core.forecasting.known_ahead import check_known_ahead, refuse_past_only
+from gbdt_core.forecasting.model import ForecastModel, Steps
+from gbdt_core.forecasting.months import weekdays_of
 from gbdt_core.forecasting.panel import Key, Panel, SeriesRows
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
-
-
-class _Steps(NamedTuple):
-    """Steps after the last values of some series."""
-
-    series: Ints  # [step]
-    ahead: Ints  # [step]: 1 for the next
-    others: Floats  # [step, other column], with NaN for what the caller has not given
-
-    def take(self, rows: Ints) -> "_Steps":
-        return _Steps(self.series[rows], self.ahead[rows], self.others[rows])
 
 
 def plan_forecast(
@@ -41,26 +33,34 @@ def plan_forecast(
     The table's rows with a value are newer history. `series_ids` keeps only those series.
     """
     horizon = _checked_horizon(model, horizon)
-    n_others = len(model.maker.others)
+    n_others = len(model.maker.is_fixed)
     warnings: list[Notice] = []
     if table is None:
         history = _required_history(model)
         asked = _next_steps(np.zeros(0, np.int64), horizon, n_others)
+        if model.future:
+            asked = model.future.take(np.flatnonzero(model.future.ahead <= horizon))
     else:
-        rows, warnings = model.reader.read(table)
-        history = model.history.updated(rows, model.maker)
+        rows, warnings = model.reader.read(table, limits)
+        history = _updated_history(model, rows, limits)
         asked = _steps_asked(rows, history.panel, horizon)
+        refuse_past_only(model, asked.others)
 
     wanted = _wanted_series(history.panel.keys, series_ids)
+    if model.maker.others.known_ahead and table is None and model.future and series_ids is None:
+        wanted = np.unique(model.future.series)  # the others have ended
     asked = asked.take(np.flatnonzero(np.isin(asked.series, wanted)))
     without_steps = np.setdiff1d(wanted, asked.series)
     limits.check_shape(len(without_steps) * horizon, len(model.model.schema.columns))
-    steps = _in_order(asked, _next_steps(without_steps, horizon, n_others))
+    history.panel.step.check_reach(history.panel.last_times[without_steps], horizon)
+    following = _on_open_days(_next_steps(without_steps, horizon, n_others), history.panel)
+    steps = _in_order(asked, following)
 
     origins = history.panel.last_cells[steps.series]
-    examples = model.maker.make(history.panel, origins, steps.ahead, steps.others)
-    warnings += _absent_ahead(model.maker, steps.others)
-    return Forecast(model, examples, history.never_negative[steps.series], warnings)
+    forecast = Forecast(model, history, origins, steps.ahead, steps.others, warnings)
+    warnings += check_known_ahead(forecast, table, has_rows=not len(without_steps))
+    warnings += _new_series_warnings(forecast)
+    return forecast
 
 
 def plan_evaluation(model: ForecastModel, table: Table) -> tuple[Forecast, Floats]:
@@ -70,18 +70,39 @@ def plan_evaluation(model: ForecastModel, table: Table) -> tuple[Forecast, Float
     that has none, or is new, they are its last `horizon` steps.
     """
     rows, warnings = model.reader.read(table)
-    history = model.history.updated(rows, model.maker)
+    if model.schema.weight and rows.weights is None:
+        warnings.append(absent_weights_warning(model.schema.weight))
+    history = _updated_history(model, rows, DEFAULT_LIMITS)
     panel = history.panel
     origins, cells = _rolling_origins(panel, _first_measured_cells(model, panel), model.horizon)
+    has_weight = panel.weights_at(cells) > 0
+    origins, cells = origins[has_weight], cells[has_weight]
     if not len(cells):
         target = shown(model.schema.target.name)
         message = f"The table has no values of {target} to compare with. Add some."
         raise GBDTError("invalid_target", message)
 
-    examples = model.maker.make(panel, origins, cells - origins, panel.others[cells])
-    warnings += _absent_ahead(model.maker, panel.others[cells])
-    forecast = Forecast(model, examples, history.never_negative[examples.series], warnings)
+    forecast = Forecast(model, history, origins, cells - origins, panel.others[cells], warnings)
+    warnings += check_known_ahead(forecast, table, has_rows=True)
+    warnings += _new_series_warnings(forecast)
     return forecast, panel.values[cells]
+
+
+def _updated_history(model: ForecastModel, rows: SeriesRows, limits: Limits) -> History:
+    """Return the series that some rows name, up to the last of their values."""
+    history = model.history.updated(rows, model.maker, limits)
+    is_blank = np.isnan(rows.values)
+    if model.gaps == "missing":
+        return history
+    # What the model's own history has as unknown stays so.
+    kept = model.history.panel
+    unknown = np.flatnonzero(np.isnan(kept.values))
+    series = history.panel.positions_of(kept.keys)[kept.series_of(unknown)]
+    blank_series = np.append(rows.series[is_blank], series[series >= 0])
+    blank_times = np.append(rows.times[is_blank], kept.times_after(unknown[series >= 0], 0))
+    end = rows.times[~is_blank].max(initial=history.panel.last_times.min())
+    panel = with_zeros(history.panel, end, blank_series, blank_times, limits)
+    return History(panel, history.never_negative)
 
 
 def _checked_horizon(model: ForecastModel, horizon: int | None) -> int:
@@ -106,16 +127,26 @@ def _required_history(model: ForecastModel) -> History:
     return model.history
 
 
-def _next_steps(series: Ints, horizon: int, n_others: int) -> _Steps:
+def _next_steps(series: Ints, horizon: int, n_others: int) -> Steps:
     """Return the next `horizon` steps of each of some series, with no other column known."""
-    return _Steps(
+    return Steps(
         series=np.repeat(series, horizon),
         ahead=np.tile(np.arange(1, horizon + 1), len(series)),
         others=np.full((len(series) * horizon, n_others), np.nan),
     )
 
 
-def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> _Steps:
+def _on_open_days(steps: Steps, panel: Panel) -> Steps:
+    """Return the steps without those on a day of the week on which their series is closed."""
+    is_closed = panel.closed_weekdays()
+    if not is_closed.any():
+        return steps
+    times = panel.times_after(panel.last_cells[steps.series], steps.ahead)
+    weekdays = weekdays_of(panel.step.local_times(times))
+    return steps.take(np.flatnonzero(~is_closed[steps.series, weekdays]))
+
+
+def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> Steps:
     """Return the steps of the blank rows that end each series. An earlier blank is a gap."""
     has_value = ~np.isnan(rows.values)
     last_valued_time = np.full(len(rows.keys), -np.inf)
@@ -124,7 +155,9 @@ def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> _Steps:
 
     last_times = panel.last_times[asked.series]
     ahead = panel.step.count(last_times, asked.times)
-    is_refused = (ahead < 0.5) | (ahead > horizon + 0.5) | is_off_grid(ahead)
+    if (is_off := is_off_grid(ahead)).any():
+        raise asked.off_grid_error(int(is_off.argmax()), panel.step)
+    is_refused = (ahead < 0.5) | (ahead > horizon + 0.5)
     if is_refused.any():
         row = int(is_refused.argmax())
         [last] = panel.step.show(last_times[[row]])
@@ -133,12 +166,12 @@ def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> _Steps:
             f"horizon is 1 to {horizon}. Ask for those steps, or send the newer history too."
         )
         raise asked.error("beyond_horizon", row, panel.step, problem)
-    return _Steps(asked.series, ahead.round().astype(np.int64), asked.others)
+    return Steps(asked.series, ahead.round().astype(np.int64), asked.others)
 
 
-def _in_order(first: _Steps, second: _Steps) -> _Steps:
+def _in_order(first: Steps, second: Steps) -> Steps:
     """Return the steps of both, by series and then by time."""
-    both = _Steps(
+    both = Steps(
         series=np.concatenate([first.series, second.series]),
         ahead=np.concatenate([first.ahead, second.ahead]),
         others=np.concatenate([first.others, second.others]),
@@ -190,17 +223,22 @@ def _rolling_origins(panel: Panel, first_cells: Ints, horizon: int) -> tuple[Int
     return origins[is_in_reach], cells[is_in_reach]
 
 
-def _absent_ahead(maker: ExampleMaker, others: Floats) -> list[Notice]:
-    """Warn of the columns that training knew ahead, but that `others` [step, column] lack."""
-    notices = []
-    for position in maker.known_ahead:
-        column = maker.others[position]
-        n_missing = np.count_nonzero(np.isnan(others[:, position]))
-        is_as_in_training = column.has_missing and n_missing < len(others)
-        if n_missing and not is_as_in_training:
-            message = (
-                f"{n_missing:,} of the steps to forecast lack {shown(column.name)}, so it counts "
-                "as missing. Send those steps as rows that have it, and no target."
-            )
-            notices.append(Notice("absent_column", column.name, message))
-    return notices
+def _new_series_warnings(forecast: Forecast) -> list[Notice]:
+    """Warn of the series with little history. Refuse one that has neither values nor peers."""
+    panel = forecast.panel
+    new = np.unique(forecast.series[forecast.is_new])
+    if not len(new):
+        return []
+    empty = new[np.isnan(panel.values[panel.last_cells[new]])]
+    name = ", ".join(map(shown, panel.keys[empty[0] if len(empty) else new[0]]))
+    subject = f"Series {name}" if name else "The series"
+    if len(empty) and forecast.peers is None:
+        message = f"{subject}: the model has no history of it. Add its earlier rows, with values."
+        raise GBDTError("unknown_series", message)
+    subject += f" and {len(new) - 1:,} more have" if len(new) > 1 else " has"
+    source = "similar series" if forecast.peers else "one value"
+    message = (
+        f"{subject} little or no history, so the forecast rests on {source}, and its intervals "
+        "are wide. If a series is not new, check its spelling, or send its earlier rows."
+    )
+    return [Notice("new_series", None, message)]

@@ -7,7 +7,13 @@ import numpy as np
 from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Dataset, Schema, Table, TableOptions, prepare
 from gbdt_core.data.absent import similar_keys
-from gbdt_core.data.dataset import read_weights, require_rows, training_rows, zero_weights_error
+from gbdt_core.data.dataset import (
+    read_weights,
+    require_rows,
+    rows_with_targets,
+    table_with_roles,
+    zero_weights_error,
+)
 from gbdt_core.data.encoding import Encoder
 from gbdt_core.data.inference.identifiers import may_hold_ids
 from gbdt_core.data.parse.columns import parse, resolve
@@ -29,12 +35,12 @@ _MOST_PAIRS = 200_000  # of successive times, from which the length of the step 
 
 def read_training_table(
     table: Table, options: TableOptions, limits: Limits
-) -> tuple[Dataset, Panel]:
-    """Return a long table, encoded with the time as its first column, and its series."""
+) -> tuple[Dataset, Panel, Table]:
+    """Return a long table, encoded with the time first, its series, and its rows with no target."""
     time = str(options.time)
     series_names = options.series or []
-    without_blanks = options.model_copy(update={"drop_missing_target": True})
-    table, roles = training_rows(table, without_blanks, limits)
+    whole, roles = table_with_roles(table, options, limits)
+    table = rows_with_targets(whole, roles)
 
     skipped = {roles.special["time"], *table.require(series_names, "named by series")}
     others = [table.names[position] for position in roles.features if position not in skipped]
@@ -64,9 +70,18 @@ def read_training_table(
     data.warnings.extend(notices)
 
     panel = Panel.of(rows, step, limits)
-    check_one_step(panel)
+    if options.gaps is None:
+        check_one_step(panel)
     step.check_reach(panel.last_times, options.horizon or 1)
-    return data, panel
+    return data, panel, _dropped_rows(whole, table)
+
+
+def _dropped_rows(whole: Table, kept: Table) -> Table:
+    """Return the rows of a table that are not among those `kept` of it."""
+    if kept.n_rows == whole.n_rows:
+        return whole.take(np.zeros(0, np.int64))
+    is_kept = np.isin(np.asarray(whole.numbered().row_numbers), np.asarray(kept.row_numbers))
+    return whole.take(np.flatnonzero(~is_kept))
 
 
 def _step_of(rows: SeriesRows, time: str, style: DateStyle | None) -> Step:

@@ -42,7 +42,9 @@ def on_wall_clock(panel: Panel, origins: Ints, steps: Ints) -> tuple[Panel, Ints
 
 
 def _lay_out(panel: Panel) -> _Layout:
-    cells = np.flatnonzero(~np.isnan(panel.values))
+    is_used = ~np.isnan(panel.values)
+    is_used[panel.last_cells] = True  # a new series may have no value at all
+    cells = np.flatnonzero(is_used)
     series = panel.series_of(cells)
     places = cells + _steps_ahead_of_utc(panel, cells, 0)
 

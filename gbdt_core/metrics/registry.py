@@ -28,7 +28,20 @@ REGRESSION = (
     ),
 )
 
-FORECAST = (MASE, MAE, Metric("bias", [regression.error]))
+FORECAST = (
+    MASE,
+    MAE,
+    Metric(
+        "wape", [regression.absolute_error, regression.absolute_label], formula=regression.share
+    ),
+    Metric("bias", [regression.error]),
+)
+
+# These judge a forecast's quantiles and intervals.
+FORECAST_RANGES = (
+    Metric("pinball", [regression.pinball_loss]),
+    Metric("coverage", [regression.is_covered]),
+)
 
 CLASSIFICATION = (
     LOG_LOSS,

@@ -8,12 +8,22 @@ from gbdt_core.compute.arrays import Floats
 from gbdt_core.compute.sums import mean
 from gbdt_core.metrics.base import Predictions
 
+DECILES = tuple(k / 10 for k in range(1, 10))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ForecastPredictions(Predictions):
     """Forecasts, each with the scale of its series."""
 
     scales: Floats  # [row]: the mean absolute error of the naive forecast in the series' history
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RangePredictions(ForecastPredictions):
+    """Forecasts with their intervals and quantiles."""
+
+    bounds: Floats  # [row, (low, high)]
+    deciles: Floats  # [row, decile]
 
 
 def error(predictions: Predictions) -> Floats:
@@ -24,6 +34,30 @@ def error(predictions: Predictions) -> Floats:
 def absolute_error(predictions: Predictions) -> Floats:
     """Return each row's distance between prediction and label."""
     return np.abs(error(predictions))
+
+
+def absolute_label(predictions: Predictions) -> Floats:
+    """Return the size of each row's label."""
+    return np.abs(predictions.targets.labels)
+
+
+def share(part: float, whole: float) -> float | None:
+    """Return one mean as a share of another, unless that is 0."""
+    return part / whole if whole else None
+
+
+def pinball_loss(predictions: RangePredictions) -> Floats:
+    """Return each row's pinball loss, as a mean over its deciles."""
+    levels = np.array(DECILES)
+    shortfalls = predictions.targets.labels[:, None] - predictions.deciles
+    return np.asarray(np.maximum(levels * shortfalls, (levels - 1) * shortfalls).mean(axis=1))
+
+
+def is_covered(predictions: RangePredictions) -> Floats:
+    """Return 1 for each row whose label lies in its interval, and 0 for the others."""
+    low, high = predictions.bounds.T
+    labels = predictions.targets.labels
+    return np.asarray((low <= labels) & (labels <= high), np.float64)
 
 
 def squared_error(predictions: Predictions) -> Floats:
@@ -51,4 +85,5 @@ def mean_absolute_scaled_error(predictions: ForecastPredictions) -> float | None
     has_scale = predictions.scales > 0
     if not has_scale.any():
         return None
-    return float((absolute_error(predictions)[has_scale] / predictions.scales[has_scale]).mean())
+    errors = absolute_error(predictions)[has_scale] / predictions.scales[has_scale]
+    return float(np.average(errors, weights=predictions.targets.weights()[has_scale]))

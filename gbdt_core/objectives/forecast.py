@@ -1,6 +1,12 @@
-"""Forecasting. A label is a later value of a series, less its recent level, over its scale."""
+"""Forecasting. A label is a later value of a series, relative to its recent level."""
 
-from gbdt_core.objectives.regression import AbsoluteError, Regression, SquaredError
+from gbdt_core.objectives.regression import (
+    AbsoluteError,
+    Poisson,
+    Regression,
+    SquaredError,
+    Tweedie,
+)
 
 
 class ForecastObjective(Regression):
@@ -15,3 +21,11 @@ class ForecastMedian(ForecastObjective, AbsoluteError):
 
 class ForecastMean(ForecastObjective, SquaredError):
     """Forecasts the mean, which adds up over series and steps."""
+
+
+class ForecastPoisson(ForecastObjective, Poisson):
+    """Forecasts the mean of counts, as a factor on a baseline."""
+
+
+class ForecastTweedie(ForecastObjective, Tweedie):
+    """Forecasts the mean of amounts that are often zero, as a factor on a baseline."""

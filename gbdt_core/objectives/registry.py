@@ -32,7 +32,12 @@ OBJECTIVES: dict[str, list[type[Objective]]] = {
     "survival": [survival.Cox],
     "multioutput": [several.MultiSquaredError, several.MultiPoisson, several.MultiGamma],
     "multilabel": [several.MultiLabel],
-    "forecast": [forecast.ForecastMedian, forecast.ForecastMean],
+    "forecast": [
+        forecast.ForecastMedian,
+        forecast.ForecastMean,
+        forecast.ForecastPoisson,
+        forecast.ForecastTweedie,
+    ],
 }
 # A stored model may have these too, but no request can train one.
 _ONLY_IMPORTED: dict[str, list[type[Objective]]] = {"regression": [Proportion]}

@@ -29,13 +29,15 @@ def fit_intervals(
     raw: Floats,
     never_negative: bool,
     widening: Floats | None = None,
+    order: Ints | None = None,
 ) -> Intervals:
     """Fit a small forest to the absolute errors of held-out rows, given their raw scores.
 
     Each half of the rows is compared with a fit on the other half, so that no ratio is flattered.
     The errors are first divided by their `widening` [row], which `Intervals.around` then takes too.
+    The halves are random, unless `order` lists the rows of one and then those of the other.
     """
-    shuffled = np.random.default_rng(0).permutation(len(held_out))
+    shuffled = np.random.default_rng(0).permutation(len(held_out)) if order is None else order
     columns = held_out.schema.columns
     predictions = objective.response(raw[shuffled])
     values = append_column(held_out.values[shuffled], predictions)

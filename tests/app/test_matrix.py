@@ -103,9 +103,7 @@ def test_contributions_add_up_to_the_answer(case):
     if link == "softmax":
         means = np.exp(raw) / np.exp(raw).sum(axis=1, keepdims=True)
     expected = case.numbers()[:, 1] if case.task == "binary" else case.numbers()
-    np.testing.assert_allclose(
-        means.clip(0) if case.task == "forecast" else means, expected, atol=1e-9
-    )
+    np.testing.assert_allclose(means, expected, atol=1e-9)
 
 
 def test_explanations_add_up(case):

@@ -56,8 +56,8 @@ def to_stored(model: Model) -> dict[str, Any]:
         "schema": _SCHEMA.dump_python(model.schema, mode="json"),
         "forest": _stored_forest(model.forest),
         **store_objective(model.objective),
-        "intervals": model.intervals and _stored_intervals(model.intervals),
-        "uses": [vars(use) | _stored_intervals(intervals) for use, intervals in model.uses],
+        "intervals": model.intervals and store_intervals(model.intervals),
+        "uses": [vars(use) | store_intervals(intervals) for use, intervals in model.uses],
         "background": store_background(model.background, model.forest.features),
         "profile": profile,
         "report": report,
@@ -90,7 +90,8 @@ def _stored_forest(forest: Forest) -> dict[str, Any]:
     }
 
 
-def _stored_intervals(intervals: Intervals) -> dict[str, Any]:
+def store_intervals(intervals: Intervals) -> dict[str, Any]:
+    """Return intervals as arrays and built-ins, which `StoredIntervals` reads."""
     return {
         "spread": _stored_forest(intervals.spread),
         "ratios": intervals.ratios,
@@ -142,7 +143,9 @@ class _StoredForest(BaseModel):
         return forest
 
 
-class _StoredIntervals(BaseModel):
+class StoredIntervals(BaseModel):
+    """What `store_intervals` returns."""
+
     spread: _StoredForest
     ratios: arrays.StoredFloats
     never_negative: bool
@@ -156,7 +159,7 @@ class _StoredIntervals(BaseModel):
         return Intervals(spread, self.ratios, self.never_negative, self.has_whole_ends)
 
 
-class _StoredLaterDates(_StoredIntervals):
+class _StoredLaterDates(StoredIntervals):
     column: Annotated[int, Field(ge=0)]
     last: FiniteFloat
     horizon: Annotated[FiniteFloat, Field(gt=0)]
@@ -165,7 +168,7 @@ class _StoredLaterDates(_StoredIntervals):
         return LaterDates(self.column, self.last, self.horizon)
 
 
-class _StoredNewEntities(_StoredIntervals):
+class _StoredNewEntities(StoredIntervals):
     column: Annotated[int, Field(ge=0)]
     known: arrays.StoredFloats | None
 
@@ -199,7 +202,7 @@ class _StoredModel(BaseModel, extra="allow"):  # further fields are the params o
     loss: str | None
     huber_delta: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     quantiles: Annotated[list[Probability], Field(min_length=1)] | None
-    intervals: _StoredIntervals | None
+    intervals: StoredIntervals | None
     uses: list[_StoredLaterDates | _StoredNewEntities] = Field([], max_length=2)
     background: arrays.StoredMatrix | None
     profile: _StoredProfile | None = None

@@ -6,6 +6,7 @@ import orjson
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.base import clone
 
 from gbdt_core import GBDTForecaster, GBDTWarning
 from gbdt_core.any_model.evaluation import evaluate
@@ -47,7 +48,7 @@ PAST, FUTURE = ALL[ALL.date < "2021"], ALL[ALL.date >= "2021"]
 
 @pytest.fixture(scope="module")
 def fitted():
-    return GBDTForecaster(**NAMES, horizon=6).fit(PAST)
+    return GBDTForecaster(**NAMES, horizon=6, known_ahead=["promo"]).fit(PAST)
 
 
 def test_it_follows_trend_season_and_promotions(fitted):
@@ -65,12 +66,11 @@ def test_it_follows_trend_season_and_promotions(fitted):
     assert fitted.evaluate(FUTURE)["mae"] == pytest.approx(np.abs(errors).mean())
     metrics = fitted.metrics_["validation"]
     assert (len(metrics["by_step"]), metrics["mase"] < metrics["baseline"]["mase"] / 2) == (6, True)
-    with pytest.warns(GBDTWarning, match='lack "promo"'):
-        assert len(fitted.forecast(horizon=2, series_ids=["s03"])) == 2
+    assert len(fitted.forecast(FUTURE.assign(sales=None), series_ids=["s03"])) == 6
 
 
 def test_the_order_of_the_rows_does_not_matter(fitted):
-    again = GBDTForecaster(**NAMES, horizon=6, n_jobs=1).fit(PAST.sample(frac=1, random_state=0))
+    again = clone(fitted).set_params(n_jobs=1).fit(PAST.sample(frac=1, random_state=0))
     assert again.forecast(FUTURE.assign(sales=None)).equals(
         fitted.forecast(FUTURE.assign(sales=None))
     )
@@ -122,9 +122,12 @@ def test_odd_series_are_forecast_and_floors_hold():
     table = pd.concat(
         pd.DataFrame({"shop": k, "date": dates[-len(v) :], "sales": v}) for k, v in series.items()
     )
-    result = GBDTForecaster(**NAMES, horizon=5).fit(table).forecast(interval=0.9)
+    model = GBDTForecaster(**NAMES, horizon=5).fit(table)
+    with pytest.warns(GBDTWarning, match="little or no history"):
+        result = model.forecast(interval=0.9)
     last = {row["shop"]: row for row in result.iter_rows(named=True)}
-    assert [last[k]["prediction"] for k in ("falling", "zeros", "one")] == [0, 0, 7]
+    assert [last[k]["prediction"] for k in ("falling", "zeros")] == [0, 0]
+    assert last["one"]["low"] < 7 < last["one"]["high"]
     assert (last["falling"]["low"], last["negative"]["prediction"]) == (
         0,
         pytest.approx(-64, abs=1),
@@ -141,7 +144,9 @@ def test_nothing_after_an_origin_reaches_its_inputs(fitted):
 
 
 def test_each_input_holds_what_its_name_says(fitted):
-    forecast = plan_forecast(fitted._whole_model, series_ids=["s03"])
+    forecast = plan_forecast(
+        fitted._whole_model, as_table(FUTURE.assign(sales=None)), series_ids=["s03"]
+    )
     explanation, _ = forecast.explain()
     inputs = pd.DataFrame(explanation.rows.values, columns=fitted.feature_names_in_)
     past = PAST[PAST.shop == "s03"].sales.to_numpy()
@@ -173,9 +178,7 @@ def test_a_forecast_is_not_compared_with_a_regression(fitted):
 def test_the_backtest_learns_nothing_from_its_future(fitted):
     n_steps = BacktestSplit.of(fitted._whole_model.history.panel, 6).n_late_steps
     is_late = PAST.groupby("shop").cumcount(ascending=False) < n_steps
-    other = GBDTForecaster(**NAMES, horizon=6).fit(
-        PAST.assign(sales=PAST.sales * np.where(is_late, 3, 1))
-    )
+    other = clone(fitted).fit(PAST.assign(sales=PAST.sales * np.where(is_late, 3, 1)))
     assert other.history_["train"][:20] == fitted.history_["train"][:20]
     assert other.history_["validation"][:20] != fitted.history_["validation"][:20]
 
@@ -204,7 +207,8 @@ def test_it_is_stored_whole_and_its_contributions_add_up(fitted):
     with pytest.raises(GBDTError, match="malformed"):
         read_model(orjson.dumps(stored), "json")
     stored["forecaster"]["history"] = None
-    assert len(plan_forecast(read_model(orjson.dumps(stored), "json"), as_table(ALL)).offsets) == 72
+    whole = as_table(pd.concat([PAST, FUTURE.assign(sales=np.nan)]))
+    assert len(plan_forecast(read_model(orjson.dumps(stored), "json"), whole)) == 72
 
 
 def test_losing_to_the_naive_forecast_is_said():
@@ -236,7 +240,7 @@ def test_bad_tables_name_the_series_and_the_date(table, horizon, message):
 def test_bad_steps_name_the_series_and_the_date(fitted):
     for row, message in (
         ({"shop": "s01", "date": "2022-01-01"}, "s01.*2022-01-01.*13 steps"),
-        ({"shop": "x", "date": "2021-01-01"}, "no history"),
+        ({"shop": "s01", "date": "2020-12-01"}, "s01.*2020-12-01.*0 steps"),
     ):
         with pytest.raises(GBDTError, match=message):
             fitted.forecast(pl.DataFrame([row]))

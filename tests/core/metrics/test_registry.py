@@ -88,7 +88,7 @@ def test_mase_leaves_out_the_series_that_have_no_scale():
     predictions = regression.ForecastPredictions(
         Targets(np.array([1.0, 2, 3])), np.array([2.0, 0, 7]), scales=np.array([2.0, 1, 0])
     )
-    expected = {"mase": 1.25, "mae": 7 / 3, "bias": 1}
+    expected = {"mase": 1.25, "mae": 7 / 3, "wape": 7 / 6, "bias": 1}
     assert measure(registry.FORECAST, predictions) == pytest.approx(expected)
 
 
