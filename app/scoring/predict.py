@@ -63,7 +63,13 @@ class EvaluateOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     against: str | None = Field(None, description="Another model's id or alias, to compare with.")
-    by: str | None = Field(None, description="A column, for each of whose values to measure too.")
+    by: str | None = Field(
+        None,
+        description=(
+            "A column, for each of whose values to measure too. "
+            "For a forecast, also `series` or `step`."
+        ),
+    )
     drop_missing_target: DropMissingTarget = False
 
 

@@ -39,7 +39,15 @@ from gbdt_core.training import Extras, TrainOptions, TrainParams
 from gbdt_core.training.progress import Listener
 
 # These keywords take a list, or one value in its place.
-_LIST_KEYWORDS = ("columns", "ignore", "quantiles", "missing_values", "series")
+_LIST_KEYWORDS = (
+    "columns",
+    "ignore",
+    "quantiles",
+    "missing_values",
+    "series",
+    "targets",
+    "known_ahead",
+)
 # A sparse matrix may have given a model more columns than a table may have.
 _FILE_LIMITS = Limits(max_columns=2**24)
 

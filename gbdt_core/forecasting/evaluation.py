@@ -1,13 +1,12 @@
 """Measure a forecast model on a table of later, true values."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Table, Targets
-from gbdt_core.data.table.cells import distinct_texts, shown
-from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.forecast import Forecast
 from gbdt_core.forecasting.metrics import (
     MEASURED_COVERAGE,
@@ -17,6 +16,7 @@ from gbdt_core.forecasting.metrics import (
 )
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.planning import plan_evaluation
+from gbdt_core.forecasting.segments import segments_of
 from gbdt_core.metrics.registry import MASE
 from gbdt_core.metrics.regression import DECILES
 from gbdt_core.model.evaluate import Scored
@@ -27,19 +27,11 @@ def score_forecast(model: ForecastModel, table: Table, n_threads: int = 1) -> Sc
     forecast, actual = plan_evaluation(model, table)
     outcomes = _outcomes(forecast, actual, n_threads)
 
-    def segments(name: str) -> tuple[list[str], Ints]:
-        places = forecast.places()
-        if name not in places:
-            message = (
-                f"by is {shown(name)}, but a forecast is divided by its series or its time only."
-            )
-            raise GBDTError("invalid_option", message)
-        return distinct_texts(places[name])
-
     def metrics(rows: Ints) -> dict[str, Any]:
         return forecast_metrics(outcomes.take(rows))
 
     targets = Targets(actual, outcomes.weights, group=forecast.series)
+    segments = partial(segments_of, forecast, table)
     return Scored(model.model, targets, None, metrics, segments, forecast.warnings, MASE.name)
 
 

@@ -53,8 +53,8 @@ def fitted():
 
 def test_it_follows_trend_season_and_promotions(fitted):
     result = fitted.forecast(FUTURE.drop(columns=["sales", "size"]), interval=0.9)
-    assert result.columns == ["shop", "date", "prediction", "low", "high"]
-    assert result["date"][:2].to_list() == ["2021-01-01", "2021-02-01"]
+    assert list(result.columns) == ["shop", "date", "prediction", "low", "high"]
+    assert result["date"][:2].to_list() == list(pd.to_datetime(["2021-01-01", "2021-02-01"]))
     errors = result["prediction"].to_numpy() - FUTURE.sales
     assert np.abs(errors / FUTURE.sales).mean() < 0.035
     assert (
@@ -125,7 +125,7 @@ def test_odd_series_are_forecast_and_floors_hold():
     model = GBDTForecaster(**NAMES, horizon=5).fit(table)
     with pytest.warns(GBDTWarning, match="little or no history"):
         result = model.forecast(interval=0.9)
-    last = {row["shop"]: row for row in result.iter_rows(named=True)}
+    last = {row["shop"]: row for row in result.to_dict("records")}
     assert [last[k]["prediction"] for k in ("falling", "zeros")] == [0, 0]
     assert last["one"]["low"] < 7 < last["one"]["high"]
     assert (last["falling"]["low"], last["negative"]["prediction"]) == (
@@ -187,7 +187,7 @@ def test_newer_history_and_new_series_need_no_training(fitted):
     newer = FUTURE.assign(sales=FUTURE.sales.where(FUTURE.date < "2021-04"))
     whole = pd.concat([PAST, newer]).assign(shop=lambda table: "new " + table.shop)
     ours, theirs = fitted.forecast(newer), fitted.forecast(whole)
-    assert ours["date"].unique().sort().to_list() == ["2021-04-01", "2021-05-01", "2021-06-01"]
+    assert sorted(set(ours["date"].astype(str))) == ["2021-04-01", "2021-05-01", "2021-06-01"]
     np.testing.assert_array_equal(ours["prediction"], theirs["prediction"])
 
 
