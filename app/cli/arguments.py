@@ -83,7 +83,7 @@ def grammar() -> argparse.ArgumentParser:
     add("trace", commands.trace, "--target y --n-estimators 6").add_argument("file", help=_TABLE)
 
     predict = add("predict", commands.predict, "--keep id --interval 0.9")
-    forecast = add("forecast", commands.forecast, "--horizon 3 --interval 0.9")
+    forecast = add("forecast", commands.forecast, "--horizon 3 --interval 0.9 --quantiles 0.1,0.9")
     explain = add("explain", commands.explain, "--keep id --top 3")
     for each in (
         predict,

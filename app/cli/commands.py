@@ -17,7 +17,10 @@ from gbdt_core.errors import Notice, summarise
 
 Options = Mapping[str, Any]
 _NONE: Options = MappingProxyType({})
-_METRICS = ("rmse", "mae", "r2", "log_loss", "accuracy", "auc", "ndcg_at_10", "concordance", "mase")
+_METRICS = (
+    *("rmse", "mae", "r2", "log_loss", "accuracy", "auc", "ndcg_at_10", "concordance"),
+    *("mase", "wape", "pinball", "coverage"),
+)
 
 
 def serve(**flags: Any) -> None:
@@ -51,7 +54,10 @@ def inspect(client: Client, file: str, options: Options = _NONE) -> None:
     for role, meaning in (("time", "time"), ("group", "entities")):
         if found[role] is not None:
             _remark(f'The column of {meaning} is "{found[role]}". To name another, use --{role}.')
-    for error in filter(None, (column["error"] for column in found["columns"])):
+    if found["forecast"]:
+        _describe_series(found["forecast"])
+    errors = [found["error"], *(column["error"] for column in found["columns"])]
+    for error in filter(None, errors):
         _remark(f"Error: {error['message']}")
     _warn(found["warnings"])
 
@@ -229,6 +235,8 @@ def _announce(model: ModelInfo) -> None:
         if positive is not None:
             _remark(f'  The positive class is "{positive}".')
     _describe_uses(model)
+    if model["forecast"]:
+        _describe_series(model["forecast"])
     _warn(model["warnings"])
     print(model["id"])
 
@@ -244,6 +252,17 @@ def _describe_uses(model: ModelInfo) -> None:
     for number, fold in enumerate(validation.get("by_fold", []), start=1):
         period = f" from {fold['start']} to {fold['end']}" if "start" in fold else ""
         _remark(f"  fold {number}  {fold['n_rows']} rows{period}  {_main_metrics(fold)}")
+
+
+def _describe_series(forecast: Mapping[str, Any]) -> None:
+    """Say how many series a forecast has, and when each of its other columns is known."""
+    _remark(f"Series: {forecast['n_series']:,}.")
+    labels = {"known_ahead": "Known ahead", "past_only": "Past only", "fixed": "Fixed for a series"}
+    for key, label in labels.items():
+        if names := forecast.get(key):
+            _remark(f"{label}: {', '.join(names)}.")
+    if forecast.get("past_only"):
+        _remark("If you will know a column's future values, name it with --known-ahead.")
 
 
 def _main_metrics(figures: Mapping[str, Any]) -> str:

@@ -23,7 +23,17 @@ _SUMMARY_KEYS = (
     "n_rows",
     "n_trees",
     "explanations",
-    "forecast",
+)
+_FORECAST_KEYS = (
+    "time",
+    "series",
+    "n_series",
+    "horizon",
+    "known_ahead",
+    "past_only",
+    "fixed",
+    "gaps",
+    "holidays",
 )
 
 
@@ -32,6 +42,8 @@ def summary(model: AnyModel, record: Record) -> list[Element]:
     facts = {"id": record.id, "created": record.created_at, "tags": record.description.get("tags")}
     described = model.describe()
     facts |= {key: described.get(key) for key in _SUMMARY_KEYS}
+    if forecast := described.get("forecast"):
+        facts |= {key: forecast[key] for key in _FORECAST_KEYS}
     return [Table([(key, value) for key, value in facts.items() if value])]
 
 

@@ -5,8 +5,9 @@ from fastapi import APIRouter, Request
 from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentService
 from app.routes.openapi import table_request
+from gbdt_core.any_model.inspection import inspect
 from gbdt_core.data import TableOptions
-from gbdt_core.training.inspection import Inspection, inspect
+from gbdt_core.training.inspection import Inspection
 
 router = APIRouter(tags=["Tables"])
 
@@ -18,7 +19,7 @@ async def inspect_table(request: Request, service: CurrentService) -> Inspection
     """Show each column's type, missing share, distinct count, sample values and warnings.
 
     A column that training would refuse has an `error`. With `target`, the task is told too, and
-    columns that give the target away.
+    columns that give the target away. With `task=forecast`, each input says when it is `known`.
     """
     upload = await read_upload(request, TableOptions, service.limits)
     return await upload.run(

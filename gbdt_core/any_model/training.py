@@ -4,6 +4,7 @@ from typing import Any
 
 from gbdt_core.any_model import AnyModel, tree_model
 from gbdt_core.backends.base import Backend
+from gbdt_core.data import TableOptions
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting import ForecastModel
 from gbdt_core.forecasting.training import train_forecast
@@ -11,6 +12,11 @@ from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
 from gbdt_core.training import Extras, TrainOptions, pipeline, retraining
 from gbdt_core.training.progress import Listener
+
+
+def asks_for_forecast(options: TableOptions) -> bool:
+    """Say whether options name the task of forecasting, or imply it by a horizon."""
+    return options.task == "forecast" or (options.task is None and options.horizon is not None)
 
 
 def train(
@@ -22,7 +28,7 @@ def train(
     extras: Extras | None = None,
 ) -> AnyModel:
     """Train a model on the tables that a backend holds, for any task."""
-    if options.task == "forecast" or (options.task is None and options.horizon):
+    if asks_for_forecast(options):
         return train_forecast(backend, options, limits, listener, extras or Extras())
     return pipeline.train(backend, options, limits=limits, listener=listener, extras=extras)
 

@@ -26,7 +26,11 @@ from gbdt_core.limits import Limits
 from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.tasks import infer_target
 
-Role = Literal["feature", "target", "weight", "offset", "group", "event", "time", "unused"]
+Role = Literal[
+    "feature", "target", "weight", "offset", "group", "event", "time", "series", "unused"
+]
+# When a forecast knows an input: ahead, only for the past, or always, since it is fixed.
+Known = Literal["ahead", "past", "fixed"]
 N_SAMPLES = 5
 N_SPELLINGS = 100
 
@@ -49,6 +53,18 @@ class ColumnReport:
     missing_values: list[str] = field(default_factory=list)  # found to mean missing in this column
     spellings: dict[str, str] = field(default_factory=dict)  # the level that each was merged into
     dates: dict[str, str | int | None] | None = None  # how they are read, if it holds dates
+    known: Known | None = None  # if it is an input of a forecast
+
+
+@dataclass
+class SeriesReport:
+    """What a forecast would make of a table."""
+
+    n_series: int
+    step: str  # such as "1 day"
+    known_ahead: list[str]
+    past_only: list[str]
+    fixed: list[str]
 
 
 @dataclass
@@ -64,6 +80,8 @@ class Inspection:
     sheets: list[str] | None  # of a workbook
     time: str | None  # the column of time that automatic mode would find, or that was given
     group: str | None  # likewise, the column of entities
+    forecast: SeriesReport | None = None  # with task=forecast, once its columns are named
+    error: Notice | None = None  # why a forecast would refuse the table as a whole
 
 
 def inspect(table: Table, options: TableOptions, limits: Limits) -> Inspection:
