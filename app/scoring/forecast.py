@@ -74,14 +74,16 @@ def forecast_response(
 ) -> Response:
     """Forecast, and answer with a table of `media_type`, or with JSON if that is None."""
     options = upload.options
-    forecast = _planned(loaded, upload, limits)
     if media_type:
+        forecast = _planned(loaded, upload, limits, n_json_values=0)
         frames = _frames(forecast, options, threads)
         return _with_warnings(table_response(media_type, frames, options.escape, limits), forecast)
 
+    values_a_step = _VALUES_A_STEP + len(options.quantiles or ())
+    forecast = _planned(loaded, upload, limits, values_a_step)
     n_possible = len(forecast) * forecast.trees.forest.n_trees
     n_sent = n_contributions(n_possible, options.contributions, forecast.warnings)
-    n_values = (_VALUES_A_STEP + len(options.quantiles or ())) * len(forecast) + (n_sent or 0)
+    n_values = values_a_step * len(forecast) + (n_sent or 0)
     check_answer_size(n_values, limits)
     fields = forecast.fields(options.interval, n_sent is not None, threads, options.quantiles)
     answer = {"model_id": loaded.id, **fields}
@@ -96,7 +98,7 @@ def _frames(forecast: Forecast, options: ForecastOptions, threads: int) -> Itera
     n_tree_columns = forecast.trees.forest.n_trees if with_contributions else 0
     chunk_size = rows_per_chunk(_VALUES_A_STEP + len(options.quantiles or ()) + n_tree_columns)
     for start in range(0, max(len(forecast), 1), chunk_size):
-        chunk = forecast.take(np.arange(start, min(start + chunk_size, len(forecast))))
+        chunk = forecast.take(slice(start, start + chunk_size))
         fields = chunk.fields(options.interval, with_contributions, threads, options.quantiles)
         yield plain_frame(chunk.columns(fields, options.quantiles))
 
@@ -110,7 +112,7 @@ def forecast_explanation(
 ) -> Response:
     """Explain a forecast in the target's units. Its `offsets` and `values` add up to it."""
     options = upload.options
-    forecast = _planned(loaded, upload, limits)
+    forecast = _planned(loaded, upload, limits, 0 if media_type else _VALUES_A_STEP)
     for name in ("keep", "paths", "staged"):
         if getattr(options, name):
             raise GBDTError("invalid_option", f"{name} does not apply to a forecast. Leave it out.")
@@ -156,13 +158,23 @@ def _effect_columns(
     return columns
 
 
-def _planned(loaded: LoadedModel, upload: Upload[Any], limits: Limits) -> Forecast:
-    """Return the steps that a request asks for. It need not hold a table."""
+def _planned(
+    loaded: LoadedModel, upload: Upload[Any], limits: Limits, n_json_values: int
+) -> Forecast:
+    """Return the steps that a request asks for. It need not hold a table.
+
+    An answer in JSON will have at least `n_json_values` for each step.
+    """
+
+    def check_steps(n_steps: int) -> None:
+        check_answer_size(n_steps * n_json_values, limits)
+
     options = upload.options
     table = upload.table()
     table.check_size(limits)
     sent = table if table.names else None
-    return plan_forecast(loaded.forecast_model(), sent, options.horizon, options.series_ids, limits)
+    model = loaded.forecast_model()
+    return plan_forecast(model, sent, options.horizon, options.series_ids, limits, check_steps)
 
 
 def _with_warnings(response: Response, forecast: Forecast) -> Response:

@@ -47,6 +47,7 @@ class Forecast:
     steps: Ints  # [step]: after the origin
     others: Floats  # [step, other column], with NaN for what the caller has not given
     warnings: list[Notice]
+    sent_times: Floats | None = None  # [step]: as the caller gave them, or NaN
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -68,8 +69,10 @@ class Forecast:
 
     @cached_property
     def times(self) -> Floats:
-        """The time of each step."""
-        return self.panel.times_after(self.origins, self.steps)
+        """The time of each step: the one that was sent, or else that of the calendar."""
+        times = self.panel.times_after(self.origins, self.steps)
+        sent = self.sent_times
+        return times if sent is None else np.where(np.isnan(sent), times, sent)
 
     @cached_property
     def is_new(self) -> Bools:
@@ -86,8 +89,13 @@ class Forecast:
 
     def take(self, rows: Ints | slice) -> Self:
         """Return the steps at these positions."""
-        others = self.others[rows]
-        return replace(self, origins=self.origins[rows], steps=self.steps[rows], others=others)
+        return replace(
+            self,
+            origins=self.origins[rows],
+            steps=self.steps[rows],
+            others=self.others[rows],
+            sent_times=None if self.sent_times is None else self.sent_times[rows],
+        )
 
     def answers(
         self,
@@ -161,7 +169,7 @@ class Forecast:
         """Return the last known `values` of the series, with their `series` and `times`."""
         panel = self.panel
         series = np.unique(self.series)
-        rows = panel.recent(n_steps, series).rows()
+        rows = panel.recent(min(n_steps, len(panel.values)), series).rows()
         return {
             "series": self._labels(series[rows.series]),
             "times": panel.step.show(rows.times),

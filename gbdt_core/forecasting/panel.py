@@ -52,7 +52,8 @@ class SeriesRows:
             levels, codes = _levels(table, position, may_be_blank=len(names) > 1)
             # Each pair of a series so far and a level of this column is a series from now on.
             if len(keys) == 1:
-                pairs, series = np.arange(len(levels)), codes
+                pairs = np.arange(len(levels))
+                series = codes
             else:
                 pairs, series = np.unique(series * len(levels) + codes, return_inverse=True)
             split = [divmod(pair, len(levels)) for pair in pairs.tolist()]

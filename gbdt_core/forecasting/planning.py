@@ -1,6 +1,6 @@
 """Choose the steps that a model forecasts: those that a caller asks for, or those to measure on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,14 +27,17 @@ def plan_forecast(
     horizon: int | None = None,
     series_ids: Sequence[Any] | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    check_size: Callable[[int], None] | None = None,
 ) -> Forecast:
     """Choose the steps to forecast: a table's rows without a value, or else the next `horizon`.
 
     The table's rows with a value are newer history. `series_ids` keeps only those series.
+    `check_size` gets the number of steps before they are laid out, and may refuse it.
     """
     horizon = _checked_horizon(model, horizon)
     n_others = len(model.maker.is_fixed)
     warnings: list[Notice] = []
+    posted = None
     if table is None:
         history = _required_history(model)
         asked = _next_steps(np.zeros(0, np.int64), horizon, n_others)
@@ -43,7 +46,8 @@ def plan_forecast(
     else:
         rows, warnings = model.reader.read(table, limits)
         history = _updated_history(model, rows, limits)
-        asked = _steps_asked(rows, history.panel, horizon)
+        posted = _rows_asked(rows)
+        asked = _steps_of(posted, history.panel, horizon)
         refuse_past_only(model, asked.others)
 
     wanted = _wanted_series(history.panel.keys, series_ids)
@@ -51,13 +55,17 @@ def plan_forecast(
         wanted = np.unique(model.future.series)  # the others have ended
     asked = asked.take(np.flatnonzero(np.isin(asked.series, wanted)))
     without_steps = np.setdiff1d(wanted, asked.series)
-    limits.check_shape(len(without_steps) * horizon, len(model.model.schema.columns))
+    n_steps = len(asked.series) + len(without_steps) * horizon
+    if check_size is not None:
+        check_size(n_steps)
+    _check_steps(n_steps, n_others, limits)
     history.panel.step.check_reach(history.panel.last_times[without_steps], horizon)
     following = _on_open_days(_next_steps(without_steps, horizon, n_others), history.panel)
     steps = _in_order(asked, following)
 
     origins = history.panel.last_cells[steps.series]
-    forecast = Forecast(model, history, origins, steps.ahead, steps.others, warnings)
+    sent_times = None if posted is None else _sent_times(steps, posted, wanted)
+    forecast = Forecast(model, history, origins, steps.ahead, steps.others, warnings, sent_times)
     warnings += check_known_ahead(forecast, table, has_rows=not len(without_steps))
     warnings += _new_series_warnings(forecast)
     return forecast
@@ -117,6 +125,14 @@ def _checked_horizon(model: ForecastModel, horizon: int | None) -> int:
     return horizon
 
 
+def _check_steps(n_steps: int, n_others: int, limits: Limits) -> None:
+    what = f"The forecast would have {n_steps:,} steps"
+    remedy = "Lower horizon, or name fewer series in series_ids"
+    limits.check("max_rows", n_steps, what, remedy)
+    what += f", which hold {n_steps * n_others:,} cells of other columns"
+    limits.check("max_cells", n_steps * n_others, what, remedy)
+
+
 def _required_history(model: ForecastModel) -> History:
     if not model.history.panel.keys:
         message = (
@@ -132,7 +148,7 @@ def _next_steps(series: Ints, horizon: int, n_others: int) -> Steps:
     return Steps(
         series=np.repeat(series, horizon),
         ahead=np.tile(np.arange(1, horizon + 1), len(series)),
-        others=np.full((len(series) * horizon, n_others), np.nan),
+        others=np.broadcast_to(np.nan, (len(series) * horizon, n_others)),
     )
 
 
@@ -146,13 +162,16 @@ def _on_open_days(steps: Steps, panel: Panel) -> Steps:
     return steps.take(np.flatnonzero(~is_closed[steps.series, weekdays]))
 
 
-def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> Steps:
-    """Return the steps of the blank rows that end each series. An earlier blank is a gap."""
+def _rows_asked(rows: SeriesRows) -> SeriesRows:
+    """Return the blank rows that end each series. An earlier blank is a gap."""
     has_value = ~np.isnan(rows.values)
     last_valued_time = np.full(len(rows.keys), -np.inf)
     np.maximum.at(last_valued_time, rows.series[has_value], rows.times[has_value])
-    asked = rows.take(rows.times > last_valued_time[rows.series])
+    return rows.take(rows.times > last_valued_time[rows.series])
 
+
+def _steps_of(asked: SeriesRows, panel: Panel, horizon: int) -> Steps:
+    """Return the step that each of some blank rows stands for, or refuse one that is none."""
     last_times = panel.last_times[asked.series]
     ahead = panel.step.count(last_times, asked.times)
     if (is_off := is_off_grid(ahead)).any():
@@ -169,8 +188,20 @@ def _steps_asked(rows: SeriesRows, panel: Panel, horizon: int) -> Steps:
     return Steps(asked.series, ahead.round().astype(np.int64), asked.others)
 
 
+def _sent_times(steps: Steps, posted: SeriesRows, wanted: Ints) -> Floats:
+    """Return the time [step] of each of the `posted` rows of the `wanted` series, and else NaN.
+
+    A series has either posted steps or none, and both they and the rows are in order.
+    """
+    times = np.full(len(steps.series), np.nan)
+    times[np.isin(steps.series, posted.series)] = posted.times[np.isin(posted.series, wanted)]
+    return times
+
+
 def _in_order(first: Steps, second: Steps) -> Steps:
-    """Return the steps of both, by series and then by time."""
+    """Return the steps of both, by series and then by time. The `second` are in order already."""
+    if not len(first.series):
+        return second
     both = Steps(
         series=np.concatenate([first.series, second.series]),
         ahead=np.concatenate([first.ahead, second.ahead]),

@@ -18,7 +18,7 @@ from gbdt_core.data.dataset import require_rows
 from gbdt_core.data.parse.date_style import Period
 from gbdt_core.data.parse.dates import parse_date
 from gbdt_core.data.parse.periods import parse_period
-from gbdt_core.data.table.cells import Cells, distinct_texts, listed, shown, typed_numbers
+from gbdt_core.data.table.cells import Cells, distinct_texts, is_blank, listed, shown, typed_numbers
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.time_parts import PARTS, join_parts, name_parts
 from gbdt_core.limits import Limits
@@ -75,7 +75,10 @@ class TableShape:
             positions = [*table.require(names, "which holds a series")]
         long = _stacked(table, positions, self.series[-1], names, limits)
         values = _stacked_values(table, positions)
-        return long if values is None else long.with_column(self.target, values)
+        if values is None:
+            return long
+        dates = np.tile(np.arange(table.n_rows), len(positions))
+        return _without_holes(long.with_column(self.target, values), dates)
 
     def _stack_dates(self, table: Table, prefix: str, limits: Limits) -> Table:
         named = set(table.locate(self.series))
@@ -89,7 +92,8 @@ class TableShape:
             raise GBDTError("invalid_time", message)
         labels = [table.names[position].strip().removeprefix(prefix) for position in positions]
         long = _stacked(table, positions, self.time, labels, limits)
-        return long.with_column(self.target, _stacked_values(table, positions))
+        long = long.with_column(self.target, _stacked_values(table, positions))
+        return _without_holes(long, np.repeat(np.arange(len(positions)), table.n_rows))
 
 
 class LongTable(NamedTuple):
@@ -251,6 +255,16 @@ def _stacked_values(table: Table, positions: Sequence[int | None]) -> Cells | No
         column.check_scalars()
         parts.append(_coded(*distinct_texts(column.cells)))
     return pl.concat(parts)
+
+
+def _without_holes(long: Table, dates: Ints) -> Table:
+    """Drop the rows whose last cell is blank, unless all those of their date [row] are.
+
+    A hole in a wide table is what an absent row is in a long one. A blank date is one to forecast.
+    """
+    is_empty = is_blank(long.column(len(long.names) - 1))
+    is_hole = is_empty & (np.bincount(dates, ~is_empty) > 0)[dates]
+    return long.take(np.flatnonzero(~is_hole)) if is_hole.any() else long
 
 
 def _coded(texts: Sequence[str], codes: Ints) -> pl.Series:

@@ -119,6 +119,7 @@ def test_only_objectives_ask_which_task_link_or_loss_they_have():
     }
     assert set(map(str, found)) == {
         # These tell a forecast, whose rows are not its examples, from any other model.
+        "app/readers/options.py",
         "gbdt_core/any_model/training.py",
         "gbdt_core/any_model/stored.py",
         "gbdt_core/data/inference/schema.py",
