@@ -51,6 +51,7 @@ class ExampleMaker:
     is_fixed: Bools  # [other column], as in `OtherColumns`
     leads: Ints  # [other column], likewise
     holidays: Holidays | None = None
+    reads_year: bool = True  # whether the month and the day of the year are inputs
     format_version: Literal[2, 3] = 3  # the trees of version 2 read fewer inputs
 
     @property
@@ -139,5 +140,7 @@ class ExampleMaker:
     def _calendar_parts(self) -> list[CalendarPart]:
         if self.step.unit == "number":
             return []
-        parts = ("month",) if self.step.is_monthly else CalendarPart.kinds
+        parts: tuple[str, ...] = ("month",) if self.step.is_monthly else CalendarPart.kinds
+        if not self.reads_year:
+            parts = tuple(part for part in parts if part not in ("month", "day_of_year"))
         return [CalendarPart(0, part, self.step.zone) for part in parts]

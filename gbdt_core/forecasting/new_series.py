@@ -101,7 +101,7 @@ class Peers:
             levels[rank] = _mean_beside(kept, series, shifts, own, self.maker.season)
 
         are_positive = self.history.never_negative[self.series[peers]].all(axis=0)
-        never_negative = are_positive & ~(own < 0).any(axis=1)
+        never_negative = np.asarray(are_positive & ~(own < 0).any(axis=1))
         return _blended(forecasts, levels, self.noises[peers].mean(axis=0), own, never_negative)
 
     def _nearest(self, traits: Floats) -> Ints:

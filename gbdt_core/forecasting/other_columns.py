@@ -63,7 +63,7 @@ class OtherColumns:
     def changes(self, panel: Panel, origins: Ints, values: Floats) -> Floats:
         """Return how far the numbers that are known ahead have moved since the origin."""
         numbers = self._known_numbers
-        return np.asarray(values[:, numbers] - panel.others[np.ix_(origins, numbers)])
+        return np.asarray(values[:, numbers] - panel.others[origins[:, None], numbers])
 
     def deviation_names(self) -> dict[str, str]:
         """Return the names of `deviations`, each under that of its column."""
@@ -96,7 +96,7 @@ class OtherColumns:
         cells = (origins + steps)[:, None] - self.leads[numbers]
         is_known = (firsts[:, None] <= cells) & (cells <= origins[:, None])
         lagged = np.where(is_known, panel.others[cells * is_known, numbers], np.nan)
-        latest = panel.others[np.ix_(origins, numbers)]
+        latest = panel.others[origins[:, None], numbers]
         means, deviations = _recent_moments(panel, origins, numbers)
         units = np.where(deviations > 0, deviations, 1)
         return np.hstack([lagged, (lagged - means) / units, (latest - means) / units])
@@ -146,7 +146,7 @@ def _recent_moments(panel: Panel, origins: Ints, positions: list[int]) -> tuple[
     counts, sums, squares = np.zeros((3, len(distinct), len(positions)))
     for back in range(RECENT_STEPS):
         cells = distinct - back
-        values = panel.others[np.ix_(cells.clip(0), positions)]
+        values = panel.others[cells.clip(0)[:, None], positions]
         is_known = np.isfinite(values) & (cells >= firsts)[:, None]
         values[~is_known] = 0
         counts += is_known

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Bools
+from gbdt_core.compute.arrays import Bools, Floats
 from gbdt_core.data import Dataset, Table, TableOptions
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.backtest import BacktestSplit
+from gbdt_core.forecasting.calendar import MONTH, Step
 from gbdt_core.forecasting.examples import ExampleMaker
 from gbdt_core.forecasting.gaps import refuse_ambiguous_gaps, with_zeros
 from gbdt_core.forecasting.holidays import Holidays
@@ -21,6 +22,10 @@ from gbdt_core.forecasting.reading import SeriesReader, read_training_table
 from gbdt_core.forecasting.reshaping import TableShape, long_training_table
 from gbdt_core.forecasting.season import find_season
 from gbdt_core.limits import Limits
+
+# Until a time of year has come round again, before the backtest too, it only names single days,
+# whose noise the trees would learn by heart.
+_LEAST_SPAN_FOR_YEAR = 15 * MONTH
 
 
 class SeriesTable(NamedTuple):
@@ -58,8 +63,10 @@ def read_series_table(
     split = BacktestSplit.of(panel, horizon)
     leads = np.zeros(len(is_fixed), np.int64)
     leads[is_past_only] = find_leads(panel, np.flatnonzero(is_past_only), season, split.is_early)
-    holidays = _holidays(panel, options.holidays)
-    maker = ExampleMaker(data.schema, panel.step, season, is_fixed, leads, holidays)
+    span = np.array([panel.times_after(panel.starts[:-1], 0).min(), panel.last_times.max()])
+    holidays = _holidays(panel.step, span, options.holidays)
+    reads_year = bool(span[1] - span[0] >= _LEAST_SPAN_FOR_YEAR)
+    maker = ExampleMaker(data.schema, panel.step, season, is_fixed, leads, holidays, reads_year)
 
     future = None
     is_in_reach = (ahead >= 1) & (ahead <= horizon)
@@ -102,7 +109,7 @@ def _named_columns(
     columns = data.schema.columns[1:]
     is_named = np.array([column.name in names for column in columns], bool)
     is_constrained = np.array([column.name in monotone for column in columns], bool)
-    return is_named | (is_constrained & ~is_fixed)
+    return np.asarray(is_named | (is_constrained & ~is_fixed))
 
 
 def _filled_ahead(panel: Panel, blank: SeriesRows) -> Bools:
@@ -118,11 +125,10 @@ def _filled_ahead(panel: Panel, blank: SeriesRows) -> Bools:
     return np.asarray((~np.isnan(future)).mean(axis=0) > share_before / 2)
 
 
-def _holidays(panel: Panel, place: str | None) -> Holidays | None:
+def _holidays(step: Step, span: Floats, place: str | None) -> Holidays | None:
     if place is None:
         return None
-    if panel.step.unit == "number":
+    if step.unit == "number":
         message = "holidays needs dates, but the times are plain numbers. Leave it out."
         raise GBDTError("invalid_option", message)
-    ends = np.append(panel.times_after(panel.starts[:-1], 0), panel.last_times)
-    return Holidays.of(place, panel.step.local_times(ends))
+    return Holidays.of(place, step.local_times(span))

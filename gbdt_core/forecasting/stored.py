@@ -35,6 +35,7 @@ def store_forecast_model(model: ForecastModel) -> dict[str, Any]:
         "is_fixed": model.maker.is_fixed.tolist(),
         "leads": maker.leads.tolist(),
         "holidays": maker.holidays and asdict(maker.holidays),
+        "reads_year": maker.reads_year,
         "inputs_version": maker.format_version,
         "horizon": model.horizon,
         **_store_intervals(model.intervals),
@@ -136,7 +137,7 @@ class _StoredHistory(BaseModel):
         others = np.full((len(self.values), n_others), np.nan)
         others[self.starts[1:] - 1] = self.others
         if self.recent_others is not None:
-            recent = np.ix_(_recent_cells(self.starts), ~maker.is_fixed)
+            recent = _recent_cells(self.starts)[:, None], np.flatnonzero(~maker.is_fixed)
             if others[recent].shape != self.recent_others.shape:
                 raise malformed("its history does not fit its columns")
             others[recent] = self.recent_others
@@ -184,6 +185,7 @@ class _StoredForecastModel(BaseModel):
     # The defaults of these are what a model of format version 2 means.
     leads: list[Annotated[int, Field(ge=0, le=RECENT_STEPS)]] | None = None
     holidays: Holidays | None = None
+    reads_year: bool = True
     inputs_version: Literal[2, 3] = 2
     horizon: Annotated[int, Field(ge=1, le=10_000)] | None = None
     intervals: StoredIntervals | None = None
@@ -229,6 +231,7 @@ class _StoredForecastModel(BaseModel):
             is_fixed,
             leads,
             self.holidays,
+            self.reads_year,
             self.inputs_version,
         )
         fits = (

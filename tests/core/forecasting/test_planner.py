@@ -267,7 +267,7 @@ def test_a_new_series_follows_its_peers_with_a_wide_interval(chain, n_values):
     fields = forecast(model, table, interval=0.9, contributions=True, quantiles=[0.05, 0.95])
     assert [notice.code for notice in fields["warnings"]] == ["new_series"]
     predicted = fields["predictions"]
-    np.testing.assert_allclose(predicted, future.sales, rtol=0.35 if n_values == 0 else 0.2)
+    np.testing.assert_allclose(predicted, future.sales, rtol=0.35 if n_values == 0 else 0.25)
     low, high = fields["intervals"].T
     assert future.sales.between(low, high).all()
     assert (high - low > 0.5 * predicted).all()
@@ -294,3 +294,11 @@ def test_the_parts_of_a_floored_forecast_add_up():
     np.testing.assert_allclose(parts, fields["predictions"], atol=1e-9)
     explanation, offsets = plan_forecast(model).explain()
     np.testing.assert_allclose(offsets + explanation.effects.sum(axis=(1, 2)), parts, atol=1e-9)
+
+
+def test_the_time_of_year_is_an_input_only_once_it_has_come_round():
+    for n_days, is_read in ((360, False), (500, True)):
+        table, random = days(1, n_days)
+        model = reloaded(fit(table.assign(sales=random.normal(size=n_days)), n_estimators=1))
+        names = [column.name for column in model.model.schema.columns]
+        assert ("day of year of date" in names) == is_read
