@@ -65,7 +65,7 @@ def read_training_table(
     if data.time_column.type == "datetime":
         style = data.schema.date_style(data.time_column.name)
         rows = with_second_passes(rows, style.calendar_zone)
-    step = _step_of(rows, time, style)
+    step = _step_of(rows, time, style, omits_zeros=options.gaps == "zero")
     rows, notices = on_calendar(rows, step, time)
     data.warnings.extend(notices)
 
@@ -84,7 +84,7 @@ def _dropped_rows(whole: Table, kept: Table) -> Table:
     return whole.take(np.flatnonzero(~is_kept))
 
 
-def _step_of(rows: SeriesRows, time: str, style: DateStyle | None) -> Step:
+def _step_of(rows: SeriesRows, time: str, style: DateStyle | None, omits_zeros: bool) -> Step:
     """Learn the calendar of some rows. Their times are plain numbers if they have no `style`."""
     later = rows.follows[rows.times[rows.follows] > rows.times[rows.follows - 1]]
     if not len(later):
@@ -95,7 +95,7 @@ def _step_of(rows: SeriesRows, time: str, style: DateStyle | None) -> Step:
     pairs = Pairs(rows.times[later - 1], rows.times[later])
     if style is None:
         return step_of_numbers(pairs)
-    return step_of_dates(np.unique(rows.times), pairs, style)
+    return step_of_dates(np.unique(rows.times), pairs, style, omits_zeros)
 
 
 def _relative_weights(column: RawColumn) -> Floats:

@@ -63,8 +63,11 @@ def step_of_numbers(pairs: Pairs) -> Step:
     return Step("number", _commonest(gaps))
 
 
-def step_of_dates(times: Floats, pairs: Pairs, style: DateStyle) -> Step:
-    """Return the calendar of a column of this `style`, whose distinct `times` are sorted."""
+def step_of_dates(times: Floats, pairs: Pairs, style: DateStyle, omits_zeros: bool) -> Step:
+    """Return the calendar of a column of this `style`, whose distinct `times` are sorted.
+
+    If the table `omits_zeros`, few rows say nothing against a step or a day of the week.
+    """
     zone = style.calendar_zone
     clock = Step(
         "second",
@@ -85,7 +88,7 @@ def step_of_dates(times: Floats, pairs: Pairs, style: DateStyle) -> Step:
         return _timetable(in_seconds, local_times, local, pairs) or in_seconds
     if by_month := _monthly(clock, local):
         return by_month
-    in_days = _daily(clock, local_times, local)
+    in_days = _daily(clock, local_times, local, omits_zeros)
     if not (local.gaps % DAY).any():
         return in_days
     if not (elapsed.gaps % in_seconds.size).any():  # as 36 hours are, or 24 across a clock change
@@ -184,10 +187,13 @@ def _within_months(clock: Step, days: Dates) -> Step | None:
 # Steps that follow the days of the week and the hours of the day.
 
 
-def _daily(clock: Step, local_times: Floats, local: Pairs) -> Step:
+def _daily(clock: Step, local_times: Floats, local: Pairs, omits_zeros: bool) -> Step:
     """Return the step of times that are whole days apart: so many days, or a working day."""
-    n_days = max(_commonest((local.gaps / DAY).round()), 1.0)
-    weekdays = _open_weekdays(local_times, may_be_rare=True) if n_days < 7 else EVERY_DAY
+    gaps = (local.gaps / DAY).round().clip(1)
+    n_days = _commonest(gaps)
+    if omits_zeros and np.mean(gaps % n_days == 0) < _NEARLY_ALL:
+        n_days = float(np.gcd.reduce(gaps.astype(np.int64)))
+    weekdays = _open_weekdays(local_times, may_be_rare=not omits_zeros) if n_days < 7 else EVERY_DAY
     if weekdays == EVERY_DAY or weekdays.count("1") < 2:
         return replace(clock, unit="day", size=n_days)
     return replace(clock, unit="working day", size=1.0, weekdays=weekdays)

@@ -182,6 +182,14 @@ def test_gaps_alone_close_no_day_and_no_hour():
         assert panel_of(times[random.random(n_steps) < 0.7]).step.describe() == step
 
 
+def test_rare_sales_keep_every_day_if_zeros_are_left_out():
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(np.cumsum([0, 5, 3, 11, 4, 9, 3, 6]), "D")
+    assert panel_of(pd.Series(days), gaps="zero").step.describe() == "1 day"
+    days = pd.date_range("2020-06-01", "2021-05-29")
+    days = days[(days.day_of_week < 6) | (days == "2020-12-20")]
+    assert np.isfinite(panel_of(pd.Series(days), gaps="zero").values).sum() == len(days)
+
+
 def test_days_within_a_month():
     thirtieths = [pd.Timestamp("2019-01-30") + pd.DateOffset(months=k) for k in range(26)]
     assert next_times(pd.Series(thirtieths), 1) == ["2021-03-30"]
