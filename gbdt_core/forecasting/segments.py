@@ -27,7 +27,7 @@ def segments_of(forecast: Forecast, table: Table, name: str) -> tuple[list[str],
         # A step that has no row, as one that gaps=zero has filled, takes the blank at the end.
         return [*texts, ""], np.append(codes, len(texts))[_table_rows(forecast, long)]
     if name == "step":
-        return distinct_texts(forecast.steps)
+        return distinct_texts(pl.Series(forecast.steps))
     if name == "series":
         return [", ".join(key) for key in forecast.panel.keys], forecast.series
     message = (

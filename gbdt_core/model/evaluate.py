@@ -124,7 +124,7 @@ def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
         raise LimitError("limit_exceeded", message)
     rows = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
     # Among equally common values, whole numbers come in their own order, so 2 precedes 10.
-    n_digits = [len(text) if text.isdecimal() else np.inf for text in names]
+    n_digits = np.array([len(text) if text.isdecimal() else np.inf for text in names])
     return [
         {"value": names[k] or None, "n_rows": len(rows[k]), "metrics": scored.metrics(rows[k])}
         for k in np.lexsort((n_digits, -counts))[:n_segments]
