@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from app.routes.schemas import ModelDocument
-from gbdt_client import Client, ModelInfo, ServiceError
+from gbdt_client import Client, Forecasts, ModelInfo, ServiceError
 
 RNG = np.random.default_rng(0)
 HOMES = {
@@ -209,3 +209,15 @@ def test_the_key_is_sent_and_a_proxys_error_is_reported(monkeypatch):
         with Client() as api, pytest.raises(ServiceError, match="502 Bad Gateway"):
             api.aliases()
     assert heard == [("/under/aliases", "Bearer k")]
+
+
+def test_a_wide_frame_is_forecast_with_quantiles(api):
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
+    frame[["north", "south"]] = np.random.default_rng(0).poisson(9, (40, 2))
+    options = {"task": "forecast", "time": "day", "targets": frame.columns[1:], "horizon": 2}
+    assert api.inspect(frame, **options)["forecast"]["n_series"] == 2
+    model = api.train(frame, loss="poisson", n_estimators=3, progress=False, **options)
+    answer = api.forecast(model, quantiles=np.array([0.1, 0.9]))
+    assert answer["series"] == ["north", "north", "south", "south"]
+    assert all(low < high for low, high in answer["quantiles"])
+    assert answer.keys() <= Forecasts.__annotations__.keys()

@@ -60,6 +60,9 @@ export const levels = (labels) => ({
 /** The place of an ISO date on an axis. One that names no zone is in UTC. */
 export const timeOf = (text) => Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
 
+/** Likewise, but by what the clock showed in the date's own zone. */
+export const clockOf = (text) => timeOf(text.replace(/[-+]\d\d:\d\d$/, ""));
+
 /** Options for an axis of these times, whose ticks are some of the times themselves. */
 export function dates(times) {
   const sorted = [...new Set(times)].sort((a, b) => a - b);

@@ -16,6 +16,22 @@ export function select(options, properties = {}) {
   return Object.assign(h("select", items), properties);
 }
 
+/** Tick boxes, whose `value` lists the ticked `names`. `withhold(some)` takes those off the list. */
+export function checklist(label, names) {
+  const boxes = names.map((value) => h("input", { value }));
+  const items = boxes.map((box) => checkbox(box.value, box));
+  const group = h("fieldset", h("legend", label), h("div.checks", items));
+  group.withhold = (some) => {
+    const withheld = new Set(some);
+    names.forEach((name, i) => (items[i].hidden = withheld.has(name)));
+    group.hidden = group.disabled || items.every((item) => item.hidden);
+  };
+  return Object.defineProperty(group, "value", {
+    get: () => names.filter((_, i) => boxes[i].checked && !items[i].hidden),
+    set: (ticked) => boxes.forEach((box) => (box.checked = [ticked].flat().includes(box.value))),
+  });
+}
+
 export const asOptions = (names) => names.map((name) => [name, name]);
 
 export const byPosition = (names) => names.map((name, i) => [i, name]);

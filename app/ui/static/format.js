@@ -58,6 +58,9 @@ const METRICS = {
   rmse: "RMSE",
   mae: "Mean absolute error",
   mase: "MASE",
+  wape: "WAPE",
+  pinball: "Pinball loss",
+  coverage: "Coverage of the 90% interval",
   r2: "R²",
   auc: "AUC",
   ks: "KS",
@@ -92,6 +95,8 @@ export function outputs(model) {
 
 /** What a model's raw score measures. */
 export function scale(model) {
+  const isOfCounts = ["poisson", "tweedie"].includes(model.params?.loss ?? model.chosen?.loss);
+  if (model.forecast && isOfCounts) return "log of the ratio to the series' level";
   if (model.forecast) return "change from the series' level, in units of its usual change";
   if (model.link === "logit") return `log-odds of ${model.classes?.at(-1) ?? "the positive class"}`;
   if (model.link === "softmax") return "score of the class";

@@ -3,7 +3,7 @@
 const QUOTED = /"(?:[^"\\]|\\.)*"/g;
 const SENTENCE = /\S.*?(?:[.?](?=\s+[A-Za-z"])|$)/gs;
 const INSTRUCTION =
-  /\b(set [a-z_]+(?= to| or|[.,:])|leave [a-z ]+ out with ignore|list them in [a-z]+_|train it (again on|with))/i;
+  /\b(set [a-z_]+(?= to| or|[.,:=])|leave [a-z ]+ out with ignore|list them in [a-z]+_|train it (again on|with)|train with it in)/i;
 const API_ONLY = /curl|\b(GET|POST|PUT)\b|\w=\S|\s\/\w|\b[a-z]+_[a-z]+|header is false|types makes/;
 
 let advice = {};

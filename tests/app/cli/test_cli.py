@@ -96,3 +96,23 @@ def test_json_is_printed_in_ascii(server, train, capsys):
     name = "é \x7f\x9b \N{DECIDUOUS TREE}"
     main(["show", train(**QUICK, name=name)["id"], "--url", server.url])
     assert f'\n  "name": {json.dumps(name)},\n' in capsys.readouterr().out
+
+
+def test_a_planners_forecast(gbdt, tmp_path):
+    rows = [f"{2020 + i // 12},{i % 12 + 1},{i * 7 % 3},{i % 5},{9 + i * 7 % 3}" for i in range(48)]
+    (tmp_path / "sales.csv").write_text("\n".join(["year,month,promo,visits,sales", *rows]))
+    (tmp_path / "plans.csv").write_text("year,month,promo\n2024,1,2\n2024,2,0")
+    options = "--task forecast --target sales --time year --time month --known-ahead promo"
+    assert "Known ahead: promo.\nPast only: visits." in gbdt(f"inspect sales.csv {options}").err
+
+    trained = gbdt(f"train sales.csv {options} --horizon 2 --n-estimators 3 --holidays US")
+    assert "wape" in trained.err
+    model = trained.out.strip()
+    forecast = gbdt(f"forecast {model} plans.csv --quantiles 0.1,0.9").out
+    header, first, _ = forecast.splitlines()
+    assert header == "time,prediction,quantile_0.1,quantile_0.9"
+    assert first.startswith("2024-01-01,")
+    by_step = json.loads(gbdt(f"evaluate {model} sales.csv --by step").out)["by"]
+    assert [segment["value"] for segment in by_step] == ["1", "2"]
+    gbdt(f"report {model} report.html")
+    assert "past_only" in (tmp_path / "report.html").read_text()

@@ -17,10 +17,7 @@ export async function evaluate(model, signal) {
     `${title(other)} (${moment(other.created_at)})`,
   ]);
   const against = select([["", "No other model"], ...labelled]);
-  const categories = model.features
-    .filter(({ type }) => type === "category")
-    .map(({ name }) => name);
-  const by = select([["", "All rows together"], ...asOptions(categories)]);
+  const by = select([["", "All rows together"], ...divisions(model)]);
   const drop = h("input");
 
   async function measure(table, signal) {
@@ -40,7 +37,7 @@ export async function evaluate(model, signal) {
       warnings(answer.warnings),
       comparison(answer.against),
       figures,
-      segments(answer.by, by.value),
+      segments(answer.by, by.selectedOptions[0].text),
     ];
   }
   offerAdvice({ drop_missing_target: "tick “Drop the rows that have no target”" });
@@ -48,9 +45,20 @@ export async function evaluate(model, signal) {
   const controls = [
     field("Compare with", against),
     field("Segment by", by),
-    checkbox("Drop the rows that have no target", drop),
+    !model.forecast && checkbox("Drop the rows that have no target", drop),
   ];
   return [h("div.row", { onchange: chooser.refresh }, controls), chooser];
+}
+
+/** What a model's figures can be divided by, as [value, label] pairs. */
+function divisions({ features, forecast }) {
+  const categories = features.filter(({ type }) => type === "category").map(({ name }) => name);
+  if (!forecast) return asOptions(categories);
+  const { series, time, known_ahead: ahead, fixed = [] } = forecast;
+  const columns = [...series, time, ...ahead, ...fixed];
+  const others = [["step", "Steps ahead"]];
+  if (series.length > 1) others.push(["series", "Series"]);
+  return [...others.filter(([name]) => !columns.includes(name)), ...asOptions(columns)];
 }
 
 function comparison(against) {

@@ -118,6 +118,7 @@ function body(model, tab, onTrained, signal) {
   if (model.status === "failed") {
     const back = "press “Train again” and change that in the form";
     offerAdvice({ types: back, ignore: back, task: back, drop_missing_target: back, loss: back });
+    offerAdvice({ gaps: back, known_ahead: back });
     return [h("p", "The training failed."), failure({ message: model.error.detail }), again];
   }
   if (model.status === "cancelled") return [h("p.warning", "This training was cancelled."), again];

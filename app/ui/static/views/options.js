@@ -1,6 +1,6 @@
 // The options of a training: the few that everyone needs, those of its task, and all the rest.
 
-import { asOptions, checkbox, field, listed, numberInput, select } from "../controls.js";
+import { asOptions, checkbox, checklist, field, listed, numberInput, select } from "../controls.js";
 import { folded, h } from "../dom.js";
 import { count } from "../format.js";
 import { plannedUses } from "./uses.js";
@@ -23,12 +23,26 @@ const EFFORTS = [
 ];
 const LOSSES = [
   ["", "The usual"],
+  ["squared_error", "Squared error (the mean)"],
   ["absolute_error", "Absolute error (the median)"],
   ["huber", "Huber (resists outliers)"],
   ["poisson", "Poisson (counts)"],
   ["gamma", "Gamma (positive amounts)"],
   ["tweedie", "Tweedie (amounts with zeros)"],
 ];
+const NOT_FOR_FORECASTS = ["huber", "gamma"];
+const LAYOUTS = [
+  ["", "A row for each step"],
+  ["series", "A column for each series"],
+  ["dates", "A column for each date"],
+];
+const GAPS = [
+  ["", "Tell from the table"],
+  ["zero", "A value of 0"],
+  ["missing", "An unknown value"],
+];
+// The keys of the controls that together give the option `time`, largest part first.
+const TIME_PARTS = ["time", "second_part", "third_part", "fourth_part"];
 const SEVERAL = ["multioutput", "multilabel"];
 const only =
   (...tasks) =>
@@ -38,6 +52,18 @@ const except =
   (...tasks) =>
   (task) =>
     !tasks.includes(task);
+const forecastIn =
+  (...layouts) =>
+  (task, choices) =>
+    task === "forecast" && layouts.includes(choices.layout ?? "");
+const hasOneTarget = (task, choices) =>
+  !SEVERAL.includes(task) && !forecastIn("series", "dates")(task, choices);
+const hasTargets = (task, choices) => SEVERAL.includes(task) || forecastIn("series")(task, choices);
+const hasTimeColumn = forecastIn("", "series");
+/** A part of the time is offered once those before it are chosen. */
+const followsParts = (key) => (task, choices) =>
+  hasTimeColumn(task, choices) &&
+  TIME_PARTS.slice(0, TIME_PARTS.indexOf(key)).every((earlier) => choices[earlier]);
 // The options that /tables/inspect takes.
 const PREVIEWED = [
   "target",
@@ -49,11 +75,19 @@ const PREVIEWED = [
   "duration_unit",
   "weight",
   "offset",
-  "time",
+  ...TIME_PARTS,
+  "layout",
+  "series",
+  "horizon",
+  "season",
+  "known_ahead",
+  "gaps",
+  "holidays",
 ];
+const COLUMN_ROLES = ["target", "targets", ...TIME_PARTS, "series", "weight"];
 const UNITS = ["seconds", "minutes", "hours", "days", "weeks", "months", "years"];
 
-/** Each option as [its name, its label, its control, the tasks that have it]. */
+/** Each option as [its name, its label, its control, whether a task and the choices have it]. */
 function entries(columns) {
   const names = asOptions(columns.map(({ name }) => name));
   const needed = () => select([["", "Choose a column"], ...names], { required: true });
@@ -61,9 +95,10 @@ function entries(columns) {
   const several = (required) => select(names, { multiple: true, required });
   const whole = (more) => h("input", { type: "number", min: 1, ...more });
   const switched = (usual, other) => select([["", usual], other]);
+  const part = (key, label) => [key, label, optional(), followsParts(key)];
   const main = [
-    ["target", "Column to predict", needed(), except(...SEVERAL)],
-    ["targets", "Columns to predict", several(true), only(...SEVERAL)],
+    ["target", "Column to predict", needed(), hasOneTarget],
+    ["targets", "Columns to predict", several(true), hasTargets],
     ["task", "Kind of answer", select(TASKS)],
     ["group", "Column of queries", needed(), only("ranking")],
     ["event", "Column of events", needed(), only("survival")],
@@ -73,10 +108,24 @@ function entries(columns) {
       h("input", { placeholder: "1 or true" }),
       only("survival"),
     ],
-    ["time", "Column of dates", needed(), only("forecast")],
+    ["layout", "The table has", select(LAYOUTS), only("forecast")],
+    ["time", "Column of dates", needed(), hasTimeColumn],
+    part("second_part", "Next part of the time, if any"),
+    part("third_part", "Third part of the time"),
+    part("fourth_part", "Fourth part of the time"),
     ["series", "Columns that name a series", several(false), only("forecast")],
     ["horizon", "Steps ahead", whole({ required: true }), only("forecast")],
     ["name", "Name", h("input", { maxLength: 200 })],
+  ];
+  const ahead = checklist(
+    "Known ahead",
+    columns.map(({ name }) => name),
+  );
+  const country = h("input", { placeholder: "such as US or DE-BY" });
+  const ofForecast = [
+    ["gaps", "An absent date means", select(GAPS), only("forecast")],
+    ["holidays", "Holidays of the country", country, only("forecast")],
+    ["known_ahead", null, ahead, hasTimeColumn],
   ];
   const ofUses = [
     [
@@ -95,9 +144,9 @@ function entries(columns) {
     ],
   ];
   const more = [
-    ["effort", "Effort", select(EFFORTS), except("forecast")],
+    ["effort", "Effort", select(EFFORTS)],
     ["time_limit", "Time limit in seconds", numberInput("Time limit in seconds")],
-    ["weight", "Weight", optional(), except("forecast")],
+    ["weight", "Weight", optional()],
     ["offset", "Offset", optional(), only("", "regression", "binary")],
     [
       "duration_unit",
@@ -106,7 +155,7 @@ function entries(columns) {
       only("survival", "regression"),
     ],
     ["season", "Steps in a season", whole(), only("forecast")],
-    ["loss", "Loss", select(LOSSES), only("", "regression")],
+    ["loss", "Loss", select(LOSSES), only("", "regression", "forecast")],
     ["quantiles", "Quantiles", h("input", { placeholder: "0.1, 0.9" }), only("", "regression")],
     ["positive_class", "Positive class", h("input"), only("", "binary")],
     [
@@ -134,9 +183,9 @@ function entries(columns) {
     label,
     control,
     applies,
-    element: field(label, control),
+    element: label ? field(label, control) : control,
   });
-  return [main, ofUses, more].map((list) => list.map(described));
+  return [main, ofForecast, ofUses, more].map((list) => list.map(described));
 }
 
 const valueOf = (control) =>
@@ -146,19 +195,32 @@ const valueOf = (control) =>
 function sent({ key, control }) {
   if (key === "tags") return listed(control.value);
   if (key === "quantiles") return listed(control.value).map(Number);
-  if (key === "name") return control.value.trim();
+  if (key === "name" || key === "holidays") return control.value.trim();
   return control.read ? control.read() : valueOf(control);
+}
+
+/** The options that the service takes, given the values of the controls by their keys. */
+function asSent({ layout, ...values }) {
+  const parts = TIME_PARTS.map((key) => values[key]).filter(Boolean);
+  const others = Object.entries(values).filter(([key]) => !TIME_PARTS.includes(key));
+  return {
+    ...Object.fromEntries(others),
+    time: parts.length > 1 ? parts : parts[0],
+    time_in: layout === "dates" ? "header" : null,
+  };
 }
 
 /** The form's controls. They start from `choices`, and keep it up to date. */
 export function trainingOptions(columns, choices, onPreviewChange) {
-  const [main, ofUses, more] = entries(columns);
-  const all = [...main, ...ofUses, ...more];
+  const [main, ofForecast, ofUses, more] = entries(columns);
+  const all = [...main, ...ofForecast, ...ofUses, ...more];
+  const controlOf = (wanted) => all.find(({ key }) => key === wanted).control;
   const fields = (list) => list.map(({ element }) => element);
   const found = { time: null, group: null };
   const usesNote = h("p", { ariaLive: "polite" });
   const usesForm = h("div.stack", usesNote, h("div.row", fields(ofUses)));
   const uses = folded("Later dates and new entities", usesForm);
+  const planning = h("div.row", fields(ofForecast));
   const drop = h("input", { required: true, checked: Boolean(choices.drop) });
   const gapNote = h("p.warning");
   const gaps = h("div.stack", gapNote, checkbox("Drop the rows that have no target", drop));
@@ -185,12 +247,24 @@ export function trainingOptions(columns, choices, onPreviewChange) {
   function arrange() {
     const task = choices.task ?? "";
     for (const { control, element, applies } of all)
-      element.hidden = control.disabled = !applies(task);
+      element.hidden = control.disabled = !applies(task, choices);
+    arrangeForecast(task === "forecast");
     const nGaps = columns.find(({ name }) => name === choices.target)?.n_missing ?? 0;
     gaps.hidden = drop.disabled = !nGaps || [...SEVERAL, "forecast"].includes(task);
     gapNote.textContent = `"${choices.target}" is missing in ${count(nGaps, "row")}, which cannot be learnt from.`;
     uses.hidden = task === "forecast";
     arrangeUses();
+  }
+
+  /** Offer the losses that a forecast takes, and as known ahead the columns that have no role. */
+  function arrangeForecast(isForecast) {
+    planning.hidden = !isForecast;
+    const withRoles = chosen().filter(({ key }) => COLUMN_ROLES.includes(key));
+    controlOf("known_ahead").withhold(withRoles.flatMap(({ control }) => valueOf(control)));
+    const loss = controlOf("loss");
+    for (const option of loss.options)
+      option.disabled = isForecast && NOT_FOR_FORECASTS.includes(option.value);
+    if (loss.selectedOptions[0].disabled) choices.loss = loss.value = "";
   }
 
   /** Say which columns of time and entities will be used, and offer a gap if there is a time. */
@@ -210,26 +284,27 @@ export function trainingOptions(columns, choices, onPreviewChange) {
 
   /** Take the found columns from a preview. It merely repeats those that it was `given`. */
   function showFound(inspection, given) {
+    if (given.task === "forecast") return;
     for (const key of ["time", "group"]) if (!given[key]) found[key] = inspection[key];
     arrange();
   }
 
   const gathered = (list) => ({
-    ...Object.fromEntries(list.map((entry) => [entry.key, sent(entry)])),
+    ...asSent(Object.fromEntries(list.map((entry) => [entry.key, sent(entry)]))),
     drop_missing_target: gaps.hidden ? null : true,
   });
 
   function forPreview() {
     const list = chosen().filter(({ key }) => PREVIEWED.includes(key));
-    // A forecast reads its table in its own way, which the preview cannot show.
-    const isComplete = list.every(({ control }) => control.validity.valid);
-    return isComplete && choices.task !== "forecast" ? gathered(list) : {};
+    const valid = list.filter(({ control }) => control.validity.valid);
+    // The preview of a forecast shows each role as soon as it is chosen.
+    return valid.length === list.length || choices.task === "forecast" ? gathered(valid) : {};
   }
 
   arrange();
   const moreOptions = folded("More options", h("div.row", fields(more)));
   moreOptions.open = more.some(({ control }) => !control.disabled && control.value);
   const first = h("div.row", fields(main), h("button.primary", "Train"));
-  const element = [first, gaps, uses, moreOptions];
+  const element = [first, planning, gaps, uses, moreOptions];
   return { element, forPreview, showFound, read: () => gathered(chosen()) };
 }

@@ -5,6 +5,7 @@ import { byRound, dashed, dots, line, plot, wholeNumbers } from "../charts.js";
 import { card, h, numberTable, table, warnings, wraps } from "../dom.js";
 import { count, metric, number, percent } from "../format.js";
 import { calibration, confusion, metricsTable, threshold } from "./metrics.js";
+import { seriesRead } from "./series.js";
 import { folds, uses } from "./uses.js";
 
 const BASELINES = {
@@ -23,6 +24,7 @@ export async function overview(model, signal) {
     folds(validation),
     byTarget(validation),
     byStep(validation),
+    seriesRead(model),
     fit(model, history.held_out),
     losses(model, history),
     settings(model),

@@ -6,6 +6,7 @@ import { action, card, failure, h, load, table, warnings, wraps } from "../dom.j
 import { cell, count, number, shorten } from "../format.js";
 import { offerAdvice } from "../wording.js";
 import { trainingOptions } from "./options.js";
+import { KNOWN, plannedForecast } from "./series.js";
 import { stem, upload } from "./upload.js";
 
 const USES = [
@@ -30,6 +31,14 @@ const ADVICE = {
   group: "choose a “Column of entities” under “Later dates and new entities”",
   offset: "choose the logarithm of that column for “Offset” under “More options”",
   loss: "change the “Loss” under “More options”",
+};
+const FORECAST_ADVICE = {
+  time: "choose the “Column of dates”",
+  series: "choose the “Columns that name a series”",
+  horizon: "change “Steps ahead”",
+  known_ahead: "tick that column under “Known ahead”",
+  gaps: "choose what “An absent date means”",
+  holidays: "change “Holidays of the country”",
 };
 
 // The last file and all that was chosen for it, which outlast a reading option and a failure.
@@ -77,6 +86,7 @@ function request(draft, unguided) {
   function showPreview() {
     const given = { ...ofTable(), ...options.forPreview() };
     const form = { ...given, ...draft.form };
+    offerAdvice(given.task === "forecast" ? FORECAST_ADVICE : ADVICE);
     const isGuided = Object.values(given).some((value) => value && Object.keys(value).length);
     const inspection = (signal) => (isGuided ? ask("tables/inspect", { form, signal }) : unguided);
     load(preview, async (signal) => {
@@ -124,15 +134,19 @@ function columnControls(column, { uses, directions }, onChange) {
   return { use, direction };
 }
 
-function reading({ columns, target, n_rows: nRows, warnings: notices }, controls) {
+const roleOf = ({ role, known }) => KNOWN[known] ?? (role === "feature" ? "input" : role);
+
+function reading(inspection, controls) {
+  const { columns, target, forecast, error, n_rows: nRows, warnings: notices } = inspection;
   const rows = columns.map((column) => {
     const { use, direction } = controls.get(column.name);
-    direction.hidden = column.role !== "feature" || !["number", "datetime"].includes(column.type);
+    const isReadAtStep = column.role === "feature" && column.known !== "past";
+    direction.hidden = !isReadAtStep || !["number", "datetime"].includes(column.type);
     const samples = column.samples.map((value) => shorten(cell(value), 24)).join(" · ");
     return [
       column.name,
-      use,
-      column.role === "feature" ? "input" : column.role,
+      column.role === "series" ? "name" : use,
+      roleOf(column),
       number(column.n_missing),
       number(column.n_distinct),
       wraps(h("span.faint", samples)),
@@ -145,7 +159,9 @@ function reading({ columns, target, n_rows: nRows, warnings: notices }, controls
   return card(
     "How the columns are read",
     `${count(nRows, "row")}, ${count(columns.length, "column")}${task}`,
-    columns.map(({ error }) => error && failure(error)),
+    forecast && h("p", plannedForecast(forecast)),
+    error && failure(error),
+    columns.map((column) => column.error && failure(column.error)),
     warnings(notices),
     table([...head, "As it rises, the answer moves"], rows),
   );
