@@ -89,7 +89,13 @@ class ForecastIntervals:
         sizes = expected_errors(self._spread, inputs) * lags.scales
         ratios = np.quantile(self.signed_ratios, levels)
         quantiles: Floats = predicted[:, None] + sizes[:, None] * ratios
-        return np.rint(quantiles) + 0.0 if self.are_counts else quantiles
+        if not self.are_counts:
+            return quantiles
+        # Rounding must not carry the 0.9 quantile, say, past the end of the 90% interval.
+        for position, level in enumerate(levels):
+            low, high = self.bounds(examples, predicted, max(level, 1 - level)).T
+            quantiles[:, position] = np.rint(quantiles[:, position]).clip(low, high) + 0.0
+        return quantiles
 
     @cached_property
     def _spread(self) -> Predictor:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdt_core.compute.arrays import Floats
-from gbdt_core.params import SplitSearch
 from gbdt_core.training import TrainParams
 
 _MANY_ZEROS = 0.1  # as a share of the values
@@ -18,14 +17,13 @@ class Effort(NamedTuple):
     n_examples: int  # at most
     n_rounds: int  # at most
     learning_rate: float
-    split_search: SplitSearch
     leaf_factors: tuple[float, ...]  # the backtest tries trees of these relative sizes
 
 
 EFFORTS = {
-    "fast": Effort(100_000, 250, 0.12, "screened", (1,)),
-    "balanced": Effort(300_000, 600, 0.06, "exact", (1,)),
-    "best": Effort(600_000, 1_500, 0.03, "exact", (1, 0.3)),
+    "fast": Effort(100_000, 250, 0.12, (1,)),
+    "balanced": Effort(300_000, 600, 0.06, (1,)),
+    "best": Effort(600_000, 1_500, 0.03, (1, 0.3)),
 }
 
 
@@ -52,7 +50,6 @@ def candidates(params: TrainParams, effort: Effort, n_examples: int) -> list[dic
             "max_leaves": round(factor * min(max(n_examples // 1_000, 8), 96)),
             "min_samples_leaf": min(max(n_examples // 100, 1), 60),
             "colsample": 0.5,
-            "split_search": effort.split_search,
         }
         settings = {name: getattr(params, name) or default for name, default in defaults.items()}
         if settings not in tried:

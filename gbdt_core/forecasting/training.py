@@ -47,6 +47,7 @@ from gbdt_core.training.progress import Listener, ProgressUpdate
 _MOST_HELD_OUT = 100_000
 _MOST_INPUT_VALUES = 25_000_000  # in all the examples of one fit
 _REFIT_ROUNDS_FACTOR = 1.1  # times the backtest's rounds, since the refit has more rows
+_AS_GOOD = 1.001  # a loss within this factor of the least differs from it by chance
 # A series is new until it has a season of history, within these numbers of steps.
 _LEAST_HISTORY = (4, 14)
 
@@ -171,7 +172,7 @@ class _Trainer:
             "n_rows": len(predicted),
         }
         warnings = _worse_than_naive(metrics, outcomes, self.objective)
-        n_rounds = model.forest.n_rounds
+        n_rounds = _useful_rounds(model)
         return _Backtest(model.report, n_rounds, settings, metrics, intervals, warnings)
 
     def refit(self, settings: dict[str, Any]) -> Model:
@@ -191,7 +192,7 @@ class _Trainer:
             self._fit(early, late, settings, "backtesting", number * share, share)
             for number, settings in enumerate(tried)
         ]
-        best = int(np.argmin([_validation_loss(model) for model in models]))
+        best = int(np.argmin([_validation_losses(model).min() for model in models]))
         return models[best], tried[best]
 
     def _intervals(
@@ -282,13 +283,21 @@ def _check_request(backend: Backend, options: TrainOptions, extras: Extras) -> T
     return backend.table
 
 
-def _validation_loss(model: Model) -> float:
-    """Return the held-out loss of a model of the backtest, after its last round."""
+def _useful_rounds(model: Model) -> int:
+    """Return the most rounds after which a model of the backtest was as good as at its best.
+
+    Where the loss is flat, its least value falls at random, and the refit has rows for more trees.
+    """
+    losses = _validation_losses(model)
+    return 1 + int(np.flatnonzero(losses <= _AS_GOOD * np.abs(losses.min()))[-1])
+
+
+def _validation_losses(model: Model) -> Floats:
+    """Return the held-out loss [round] of a model of the backtest, until it was stopped."""
     history = model.report.history
     assert history is not None
     assert history["validation"]
-    loss = history["validation"][model.forest.n_rounds - 1]
-    return math.inf if loss is None else loss
+    return np.array([math.inf if loss is None else loss for loss in history["validation"]])
 
 
 def _report(

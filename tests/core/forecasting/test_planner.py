@@ -302,3 +302,11 @@ def test_the_time_of_year_is_an_input_only_once_it_has_come_round():
         model = reloaded(fit(table.assign(sales=random.normal(size=n_days)), n_estimators=1))
         names = [column.name for column in model.model.schema.columns]
         assert ("day of year of date" in names) == is_read
+
+
+def test_the_quantiles_of_counts_rise_and_lie_within_their_intervals():
+    table, random = days(12, 100)
+    model = fit(table.assign(sales=random.poisson(0.2 + table.shop / 2)))
+    fields = forecast(model, interval=0.9, quantiles=DECILES)
+    low, high = fields["intervals"].T
+    assert (np.diff(np.column_stack([low, fields["quantiles"], high])) >= 0).all()
