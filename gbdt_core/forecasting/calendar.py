@@ -255,7 +255,7 @@ class Step:
         slack = slack_of(self.seconds)
         places = weeks * len(self.timetable) + np.searchsorted(self._timetable, in_week - slack)
         is_near = self._time_in_timetable(places) <= local + slack
-        return np.where(is_near, places, places - 0.5)
+        return np.asarray(np.where(is_near, places, places - 0.5))
 
     def _time_in_timetable(self, places: Floats) -> Floats:
         weeks, in_week = np.divmod(places.astype(np.int64), len(self.timetable))
