@@ -66,7 +66,7 @@ def test_given_params_are_respected():
     assert model.forest.nodes["cover"].min() >= 40
     assert model.report.metrics["validation"]["method"].startswith("3 folds")
     assert not given.keys() & model.report.chosen.keys()
-    assert np.diff(auto(*mixed(600), max_leaves=3).forest.tree_starts).max() <= 5
+    assert np.diff(auto(*mixed(600), max_leaves=3, holdout="random").forest.tree_starts).max() <= 5
 
 
 def test_noise_earns_no_skill_even_with_many_levels():
