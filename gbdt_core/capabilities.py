@@ -20,7 +20,7 @@ _ONE_MACHINE: tuple[BackendName, ...] = ("dense", "sparse")
 _NOT_SPARSE: tuple[BackendName, ...] = ("dense", "cluster")
 _DENSE: tuple[BackendName, ...] = ("dense",)
 
-ALL_EXPORTS = ("json", "onnx", "sql")
+ALL_EXPORTS = ("json", "onnx", "sql", "lightgbm")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gbdt_core.capabilities import check_export
 from gbdt_core.errors import GBDTError, malformed
 from gbdt_core.limits import DEFAULT_LIMITS, Limits
 from gbdt_core.model import Model
-from gbdt_core.model.formats import lightgbm, onnx, sql, xgboost
+from gbdt_core.model.formats import lightgbm, lightgbm_writer, onnx, sql, xgboost
 from gbdt_core.model.formats.importing import Names, WrongFormatError, check_size
 
 # A reader raises `WrongFormatError` for a file in another format, and else only `GBDTError`.
@@ -28,6 +28,7 @@ WRITERS: dict[str, Callable[..., bytes]] = {
     "json": json_file.write_json,
     "onnx": onnx.write_onnx,
     "sql": sql.write_sql,
+    "lightgbm": lightgbm_writer.write_lightgbm,
 }
 # A writer that is listed here takes its options after the model.
 _WRITER_OPTIONS: dict[str, type[BaseModel]] = {"json": json_file.JsonOptions, "sql": sql.SqlOptions}

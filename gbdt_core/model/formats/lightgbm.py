@@ -25,7 +25,7 @@ LINKS: dict[str, Link] = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), Link()),
     **dict.fromkeys(("mape", "lambdarank", "rank_xendcg", "custom"), Link()),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), Log()),
-    **dict.fromkeys(("binary", "cross_entropy"), Logit()),
+    **dict.fromkeys(("binary", "cross_entropy", "multiclassova"), Logit()),
     "multiclass": Softmax(),
 }
 TASKS: dict[str, Sequence[Task]] = {  # as in `ImportedModel`
@@ -90,6 +90,7 @@ def read_lightgbm(data: bytes, names: Names, limits: Limits) -> Model:
     codes = _codes(infos, trees)
     frame_levels = [] if given else _frame_levels(tail)
     categories = _categories(codes, frame_levels, infos, tail)
+    categories = {i: _without_repeats(each, i, trees) for i, each in categories.items()}
     base = np.zeros(n_outputs)  # the first round's leaves include the base value
     model = ImportedModel(
         "lightgbm", objective, link, TASKS.get(objective, ()), column_names, categories, base, trees
@@ -192,6 +193,24 @@ def _categories(
     _check_pairing(frame_levels, declared, codes, infos)
     texts = (list(map(importing.level_text, levels)) for levels in frame_levels)
     return dict(zip(declared, map(CategoryCodes.named, texts), strict=True))
+
+
+def _without_repeats(
+    category: CategoryCodes, column: int, trees: Sequence[ImportedTree]
+) -> CategoryCodes:
+    """Keep one code of a level that has several, such as 7 and "7", unless a split parts them."""
+    first_codes: dict[str, int] = {}
+    pairs = zip(category.levels, category.codes.tolist(), strict=True)
+    firsts = np.array([first_codes.setdefault(level, code) for level, code in pairs])
+    if len(first_codes) == len(category.levels):
+        return category
+    for tree in trees:
+        for node, listed in tree.listed.items():
+            if tree.nodes["input"][node] != column:
+                continue
+            if (np.isin(firsts, listed) != np.isin(category.codes, listed)).any():
+                return category
+    return CategoryCodes(tuple(first_codes), np.unique(firsts))
 
 
 def _codes(infos: Sequence[str], trees: Sequence[ImportedTree]) -> dict[int, Ints]:

@@ -126,7 +126,7 @@ def test_levels_that_cannot_be_placed_are_refused_and_the_remedy_works():
         ({"zero_as_missing": True}, "zero_as_missing"),
         ({"linear_tree": True}, "linear_tree"),
         ({"reg_sqrt": True}, "reg_sqrt"),
-        ({"objective": "multiclassova"}, "multiclassova"),
+        ({"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
         ({"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
     ],
 )
