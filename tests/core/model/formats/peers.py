@@ -55,6 +55,8 @@ def probes(X, values_by_column):
 def answers(model, X):
     """Shaped as the other libraries shape theirs."""
     result = model.predict(model.encode(as_table(X)))
+    if "target_probabilities" in result.fields:
+        return result.fields["target_probabilities"]
     if result.fields["probabilities"] is None:
         return result.fields["predictions"]
     return (

@@ -127,7 +127,6 @@ def test_levels_that_cannot_be_placed_are_refused_and_the_remedy_works():
         ({"linear_tree": True}, "linear_tree"),
         ({"reg_sqrt": True}, "reg_sqrt"),
         ({"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
-        ({"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
     ],
 )
 def test_what_we_cannot_represent_is_refused_by_name(params, name):
