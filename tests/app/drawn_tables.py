@@ -11,6 +11,7 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 
 from gbdt_core.backends.local import LocalBackend
 from gbdt_core.data import as_table
@@ -118,6 +119,12 @@ KINDS = {
 }
 # A refusal hides the other columns of its draw, so only these are added to a draw at random.
 EXPORTABLE = [name for name, kind in KINDS.items() if not kind.refused_by]
+# LightGBM's format has no dates, texts or placeholders, and most draws have one of those.
+FOR_LIGHTGBM = tuple(
+    name
+    for name, kind in KINDS.items()
+    if kind.type in ("number", "category") and name not in ("nines", "listed")
+)
 
 
 def _classes(y):
@@ -165,6 +172,22 @@ class Drawn:
                 inputs[name] = [cell and self._seconds(cell) for cell in cells]
         return inputs
 
+    @property
+    def lightgbm_frame(self):
+        """The rows as the manual says to give them to LightGBM."""
+        encoded = self.model.encode(as_table(self.written)).values
+        frame = {}
+        for column, values in zip(self.model.schema.columns, encoded.T, strict=True):
+            cells = self.stored[column.name]
+            if column.type == "number":
+                frame[column.name] = np.array(cells, float)
+            elif KINDS[column.name].sql_type in ("BOOLEAN", "INTEGER"):
+                frame[column.name] = pd.Categorical(cells)
+            else:  # each level in its own spelling
+                levels = [None if np.isnan(k) else column.levels[int(k)] for k in values]
+                frame[column.name] = pd.Categorical(levels)
+        return pd.DataFrame(frame)
+
     def _seconds(self, cell):
         if not isinstance(cell, datetime):
             return datetime.combine(cell, time(), UTC).timestamp()
@@ -183,11 +206,12 @@ def _cells(kind, numbers, style, random):
 
 
 @cache
-def drawn(seed):
+def drawn(seed, kinds=tuple(KINDS)):
     """As many seeds in a row as there are kinds give every task, and put every kind first."""
     random = np.random.default_rng(seed)
-    first = list(KINDS)[seed % len(KINDS)]
-    names = list(dict.fromkeys([first, *random.choice(EXPORTABLE, 3).tolist()]))
+    first = kinds[seed % len(kinds)]
+    others = random.choice([name for name in EXPORTABLE if name in kinds], 3).tolist()
+    names = list(dict.fromkeys([first, *others]))
     zone = [None, "Asia/Tokyo", "America/New_York"][random.integers(3)]
     style = Style(str(random.choice([".", ","])), str(random.choice(["dmy", "mdy"])), zone)
     table, written, stored = {}, {}, {}

@@ -2,12 +2,13 @@
 
 from contextlib import nullcontext, suppress
 
+import lightgbm
 import numpy as np
 import pytest
 
 from gbdt_core.any_model.exchange import read_model, write_model
 from gbdt_core.errors import GBDTError
-from tests.app.drawn_tables import KINDS, drawn
+from tests.app.drawn_tables import FOR_LIGHTGBM, KINDS, drawn
 from tests.app.engines import QUERY_ERRORS, assert_same, served, through_onnx
 from tests.core.fitting import answer
 
@@ -80,6 +81,37 @@ def test_onnx(case):
     chances = [fields.get(name) for name in ("probabilities", "target_probabilities")]
     expected = next((each for each in chances if each is not None), fields["predictions"])
     np.testing.assert_allclose(outputs[-1], expected, rtol=0, atol=1e-9)
+
+
+def agrees_in_lightgbm(case):
+    """Return True if LightGBM gives the service's answer, and False if the export is refused."""
+    try:
+        file = write_model(case.model, "lightgbm")
+    except GBDTError as error:
+        if error.code != "unsupported_model":
+            raise
+        return False
+    without_rows = read_model(write_model(case.model, "json"), "json")
+    assert write_model(without_rows, "lightgbm") == file
+    expected = answer(case.model, case.written).response
+    if case.model.schema.target.task == "binary":
+        expected = expected[:, 1]
+    found = lightgbm.Booster(model_str=file.decode()).predict(case.lightgbm_frame)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+    return True
+
+
+def test_lightgbm(case):
+    if not agrees_in_lightgbm(case):
+        has_other_kinds = not set(case.written) <= set(FOR_LIGHTGBM)
+        has_quantiles = case.model.objective.link.name == "sort"
+        assert has_other_kinds or has_quantiles or case.model.schema.missing_values
+
+
+def test_lightgbm_on_numbers_and_categories():
+    cases = [drawn(seed, FOR_LIGHTGBM) for seed in range(4 * len(FOR_LIGHTGBM))]
+    compared = [case for case in cases if agrees_in_lightgbm(case)]
+    assert {name for case in compared for name in case.written} >= set(FOR_LIGHTGBM) - {"code"}
 
 
 def test_sql_in_the_engines_own_types(case, database):

@@ -108,6 +108,19 @@ def test_the_sql_and_the_onnx_graph_hold_no_rows(service, without_words):
     assert found(NUMBERS, numbers) == []
 
 
+def test_lightgbms_format_holds_no_rows_and_no_extremes(service, without_words):
+    refused = refusal(service.client.get(f"{without_words}/export?format=lightgbm"), 422)
+    assert "derived=none" in refused["detail"]
+    table = PEOPLE[["a", "b", "c", "town", "y"]]
+    path = trained(service, table, target="y", effort="fast", derived="none")
+    text = service.client.get(f"{path}/export?format=lightgbm").raise_for_status().text
+    assert len(numbers_in(text)) > 100
+    assert leaks(text) == []
+    # A threshold is written as the number just below it.
+    assert found(NUMBERS, np.nextafter(numbers_in(text), np.inf)) == []
+    assert "feature_infos=[-inf:inf] [-inf:inf] [-inf:inf] " in text
+
+
 def test_a_saved_estimator_holds_rows_only_if_asked(tmp_path):
     X, path = PEOPLE[["a", "b", "c"]], tmp_path / "model.json"
     model = GBDTRegressor(n_estimators=5, folds=2).fit(X, PEOPLE.y)

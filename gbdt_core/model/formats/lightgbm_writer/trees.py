@@ -92,7 +92,7 @@ class TreeWriter:
         else:
             left_levels = np.flatnonzero(self._forest.left_levels(split))
             goes_left = np.isin(values, left_levels)
-        return np.where(is_missing, split["missing_left"], goes_left)
+        return np.asarray(np.where(is_missing, split["missing_left"], goes_left))
 
 
 def _number_splits(splits: Records) -> tuple[Floats, Ints, Bools]:
