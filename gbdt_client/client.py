@@ -263,11 +263,12 @@ class Client:
         self,
         model: Model,
         output: File | IO[bytes],
-        format: Literal["json", "onnx", "sql"] | None = None,
+        format: Literal["json", "onnx", "sql", "lightgbm"] | None = None,
         **options: Any,
     ) -> None:
-        """Write a model to a file: as ONNX or SQL if its name ends so, or else as our own JSON."""
-        named = {".onnx": "onnx", ".sql": "sql"}.get(_suffix(output), "json")
+        """Write a model to a file: in `format`, in the one that its suffix names, or as JSON."""
+        by_suffix = {".onnx": "onnx", ".sql": "sql", ".lightgbm": "lightgbm"}
+        named = by_suffix.get(_suffix(output), "json")
         query = as_fields({"format": format or named, **options})
         self._download(output, "GET", f"{_model_path(model)}/export", params=query)
 

@@ -141,7 +141,7 @@ def grammar() -> argparse.ArgumentParser:
     export = add("export", commands.export_model, "--dialect postgresql --table sales")
     export.add_argument("model", help=_MODEL)
     export.add_argument(
-        "output", help="the file to write; .onnx gives ONNX, .sql SQL, and else JSON"
+        "output", help="the file to write; .onnx, .sql and .lightgbm give those formats, else JSON"
     )
 
     import_ = add("import", commands.import_model, "--name old --target price")

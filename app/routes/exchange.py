@@ -26,7 +26,8 @@ _JSON = {"application/json": {"schema": {"description": "Our own format, which c
 
 
 _SQL = {"application/sql": {"schema": {"type": "string"}}}
-_MEDIA_TYPES = {"json": "application/json", "sql": "application/sql"}
+_TEXT = {"text/plain": {"schema": {"type": "string"}}}
+_MEDIA_TYPES = {"json": "application/json", "sql": "application/sql", "lightgbm": "text/plain"}
 
 
 class ImportOptions(NameAndTags):
@@ -70,13 +71,18 @@ class ExportOptions(SqlOptions, JsonOptions, extra="ignore"):
 
 @router.get(
     "/models/{model_id}/export",
-    responses={200: {"description": "Our own JSON, ONNX or SQL.", "content": _JSON | _FILE | _SQL}},
+    responses={
+        200: {
+            "description": "Our own JSON, ONNX, SQL or LightGBM's text.",
+            "content": _JSON | _FILE | _SQL | _TEXT,
+        }
+    },
 )
 @ANALYSING.route
 def export_model(
     loaded: CurrentModel, options: Annotated[ExportOptions, Query()], request: Request
 ) -> Response:
-    """Export our own JSON, which predicts the same when imported, an ONNX graph, or one SELECT."""
+    """Export our own JSON for another service, an ONNX graph, one SELECT, or LightGBM's text."""
     format = options.format
     given = request.query_params.keys() - {"format"}
     content = write_model(loaded.whole, format, **options.model_dump(include=given))

@@ -1,7 +1,7 @@
 """What the readings of all types of column share.
 
 To add a reading option, give `Column` or `Schema` a field for it, and apply it in `parse` or in
-`values`. A column that has the option is then refused by both exports, and takes no shortcut. Once
+`values`. A column that has the option is then refused by the exports, and takes no shortcut. Once
 `_write_sql` gives the service's values with it, add its name to `sql_options`. Do likewise for
 `onnx_options` and `shortcut_options`.
 """

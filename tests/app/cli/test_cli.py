@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import lightgbm
 import onnx
 import polars as pl
 import pytest
@@ -55,6 +56,9 @@ def test_from_a_file_to_a_released_model(gbdt, client):
 
     gbdt("export cli-homes homes.onnx")
     assert [each.name for each in onnx.load("homes.onnx").graph.input] == ["area", "city"]
+    for arguments in ("homes.lightgbm", "homes.txt --format lightgbm"):
+        gbdt(f"export cli-homes {arguments}")
+        assert lightgbm.Booster(model_file=arguments.split()[0]).feature_name() == ["area", "city"]
     gbdt("export cli-homes homes.json")
     copy = gbdt("import homes.json --name copied").out.strip()
     assert client.get(f"/models/{copy}").json()["name"] == "copied"

@@ -119,6 +119,10 @@ def test_saved_and_pickled_models_predict_the_same_bits(sales, tmp_path):
         GBDTRegressor.load(tmp_path / "model.json")
     model.save(tmp_path / "model.onnx")
     assert [each.name for each in onnx.load(tmp_path / "model.onnx").graph.input] == list(X)
+    X = X.drop(columns="sold")  # LightGBM's format has no dates
+    model.fit(X, y).save(tmp_path / "model.lightgbm")
+    copy = GBDTClassifier.load(tmp_path / "model.lightgbm", "lightgbm")
+    np.testing.assert_allclose(copy.predict_proba(X), model.predict_proba(X), rtol=0, atol=1e-9)
 
 
 def test_the_service_does_without_scikit_learn():

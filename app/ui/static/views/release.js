@@ -13,6 +13,7 @@ const EXPORTS = [
   ["SQL for DuckDB", "format=sql&dialect=duckdb", "sql"],
   ["SQL for PostgreSQL", "format=sql&dialect=postgresql", "sql"],
   ["SQL for SQLite", "format=sql&dialect=sqlite", "sql"],
+  ["LightGBM's text format", "format=lightgbm", "lightgbm"],
 ];
 
 export async function release(model) {
