@@ -133,6 +133,21 @@ class Params(BaseModel):
 
 
 @dataclass(frozen=True)
+class PeerRules:
+    """Has trees grown by another library's rules, with the params that only those have."""
+
+    library: Literal["lightgbm", "xgboost"]
+    one_hot_below: int  # a category with fewer levels is split by one level at a time
+    max_levels_moved: int  # by one split of any other category
+    level_smoothing: float = 0.0  # the fewest rows of a ranked level, and added to its hessians
+    level_l2: float = 0.0  # added to the L2 penalty of a split of ranked levels
+    min_group_rows: int = 0  # between two sets of levels that are tried
+    colsample_per_level: float = 1.0  # of the tree's features; `colsample` then draws from these
+    trees_per_subsample: int = 1  # how many trees in a row see the same rows
+    has_l1_in_gain: bool = True
+
+
+@dataclass(frozen=True)
 class BoostingParams:
     """The params of one boosting run, with nothing left to choose."""
 
@@ -153,7 +168,8 @@ class BoostingParams:
     random_state: int = 0
     split_search: SplitSearch = "exact"
     colsample_per_tree: float = 1.0  # `colsample` then draws from these features
-    # Only the estimators that stand in for other libraries' set these.
+    # Only `gbdt_core.compat` sets these.
+    peer: PeerRules | None = None
     by_depth: bool = False  # the shallowest leaves are split first
     max_step: float | None = None  # caps a leaf's Newton step, in place of the objective's cap
     # Only automatic mode sets the rest.

@@ -39,7 +39,19 @@ def build_forest(trees: Sequence[Tree], bins: Bins, features: Features, base: Fl
     thresholds = np.where(last_left_bin == MISSING, -np.inf, bins.edges[feature, last_left_bin - 1])
     nodes["threshold"][at] = np.where(bins.is_category[feature], 0.0, thresholds)
     nodes["category_start"][at], category_bits = _category_sets(splits, bins)
+    _mirror_splits_above_all(nodes)
     return Forest(features, base, nodes, np.cumsum([0, *sizes]), category_bits)
+
+
+def _mirror_splits_above_all(nodes: Records) -> None:
+    """Swap the sides of the splits that send all numbers left, as only `peer_split` makes them.
+
+    They have no edge for a threshold, and become splits that send only missing values left.
+    """
+    at = np.flatnonzero(np.isnan(nodes["threshold"]))
+    nodes["threshold"][at] = -np.inf
+    nodes["missing_left"][at] = True
+    nodes["left"][at], nodes["right"][at] = nodes["right"][at], nodes["left"][at]
 
 
 def _category_sets(splits: Records, bins: Bins) -> tuple[Records, Bytes]:

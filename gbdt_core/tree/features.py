@@ -24,6 +24,9 @@ FEATURE = np.dtype(
         ("monotone", "f8"),  # 1 if the score may only rise with it, -1 if only fall; else 0
         ("sets", "u8"),  # one bit for each set of `interactions` that holds its columns
         ("column", "i8"),  # the user's column, with whose other features it may always interact
+        # Only LightGBM's rules in `peer_split` read these two.
+        ("has_missing", "i8"),  # whether any training row lacks it
+        ("zero_bin", "i8"),  # the bin of the number 0
     ]
 )
 

@@ -34,6 +34,7 @@ from gbdt_core.tree.partition import (
     split_span,
     subsample_rows,
 )
+from gbdt_core.tree.peer_split import find_peer_split
 from gbdt_core.tree.screening import needs_refining, refine
 from gbdt_core.tree.split import apply_symmetric_split, can_split, find_split, find_symmetric_split
 from gbdt_core.tree.workspace import (
@@ -258,7 +259,13 @@ def _find_splits(
     for index in range(start, stop):
         node = local.nodes[index]
         histogram = shared.histograms[node["slot"]]
-        find_split(histogram, shared.features, first, last, index, params, node)
+        if params["peer"]:
+            features, splittable = shared.features, local.splittable
+            find_peer_split(
+                histogram, features, first, last, index, params, local.nodes, splittable
+            )
+        else:
+            find_split(histogram, shared.features, first, last, index, params, node)
         shared.proposals[local.thread, first_place + index - start] = node
     wait_for_all(shared.barrier)
     for index in range(start, stop):

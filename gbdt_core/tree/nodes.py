@@ -28,6 +28,10 @@ NODE = np.dtype(
         ("high", "f8"),
         ("sets", "u8"),  # one bit for each set of `interactions` that holds all its path's columns
         ("column", "i8"),  # the one column that its path has split on, or else -1
+        # Only `peer_split` uses the rest.
+        ("parent", "i8"),
+        ("left_step", "f8"),  # the values that its split gives its children
+        ("right_step", "f8"),
     ],
     align=True,
 )
@@ -40,6 +44,7 @@ class Tree(NamedTuple):
     values: Floats  # [node], in units of the raw score
     gain_scale: float  # turns a node's gain from fixed point into the gradients' own G²/H
     count_bits: int  # how many low bits of a node's hessian count its rows
+    hessian_scale: float  # a hessian times this is in fixed point
 
     @classmethod
     def from_nodes(cls, nodes: Records, params: TreeParams) -> Self:
@@ -47,11 +52,11 @@ class Tree(NamedTuple):
         values = np.empty(len(nodes))
         _node_values(nodes, params.path_smoothing, params.array[0], values)
         copied = np.frombuffer(bytearray(nodes.tobytes()), NODE)  # NumPy would copy field by field
-        return cls(copied, values, params.gain_scale, params.count_bits)
+        return cls(copied, values, params.gain_scale, params.count_bits, params.hessian_scale)
 
     def scaled(self, factor: float) -> "Tree":
         """Return a tree with the same nodes, whose values are multiplied by `factor`."""
-        return Tree(self.nodes, self.values * factor, self.gain_scale, self.count_bits)
+        return self._replace(values=self.values * factor)
 
 
 def refit_leaves(
@@ -118,6 +123,7 @@ def add_children(nodes: Records, index: int, left: int, features: Records, param
     start_node(nodes[left + 1], right_gradient, right_hessian, low, high)
     for child in nodes[left : left + 2]:
         child["depth"] = parent["depth"] + 1
+        child["parent"] = index
         child["slot"] = parent["slot"]
         child["sets"] = parent["sets"] & feature["sets"]
         child["column"] = feature["column"] if is_one_column else -1
@@ -139,6 +145,10 @@ def _node_values(nodes: Records, path_smoothing: float, params: np.void, steps: 
     for index in range(len(nodes)):
         left = nodes[index]["left"]
         if left == 0:
+            continue
+        if params["peer"]:  # that search has settled the steps
+            steps[left] = nodes[index]["left_step"]
+            steps[left + 1] = nodes[index]["right_step"]
             continue
         for child in range(left, left + 2):
             node = nodes[child]

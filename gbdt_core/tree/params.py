@@ -18,10 +18,26 @@ import numpy as np
 from gbdt_core.compute.arrays import Ints, Records
 from gbdt_core.compute.jit import kernel
 from gbdt_core.objectives import Objective
-from gbdt_core.params import BoostingParams
+from gbdt_core.params import BoostingParams, PeerRules
 from gbdt_core.tree.bins import MAX_EDGES
 
 _LEAST_FEATURES_IN_TREE = 8  # with fewer, the columns that interact would seldom meet
+
+LIGHTGBM = 1
+XGBOOST = 2
+
+# The fields that only `peer_split` reads. `PeerRules` says what they mean.
+_PEER_FIELDS = [
+    ("peer", "i8"),  # `LIGHTGBM` or `XGBOOST`, or 0 for our own search
+    ("n_features_in_level", "i8"),
+    ("one_hot_below", "i8"),
+    ("max_levels_moved", "i8"),
+    ("level_smoothing", "f8"),
+    ("level_l2", "f8"),
+    ("min_group_rows", "f8"),
+    ("path_smoothing", "f8"),
+    ("l1_in_gain", "f8"),
+]
 
 TREE_PARAMS = np.dtype(
     [
@@ -36,8 +52,10 @@ TREE_PARAMS = np.dtype(
         ("by_depth", "i8"),
         ("subsample", "f8"),
         ("count_bits", "i8"),  # how many low bits of a packed hessian count rows
+        *_PEER_FIELDS,
         # The rest change with every tree, and are in its fixed-point units.
         ("seed", "u8"),
+        ("row_seed", "u8"),  # of the subsample, which several trees may share
         ("gradient_scale", "f8"),  # a gradient times this is in fixed point
         ("hessian_scale", "f8"),
         ("l1", "f8"),
@@ -70,8 +88,17 @@ class TreeParams:
         self._boosting_params = boosting_params
         self._min_hessian = max(objective.min_hessian, boosting_params.min_child_weight)
         self._max_step = boosting_params.max_step or objective.max_step
-        n_in_tree, n_tried = _feature_counts(boosting_params, n_features)
-        most_leaves = n_rows // boosting_params.min_samples_leaf
+        self.peer = boosting_params.peer
+        if self.peer is None:
+            n_in_tree, n_tried = _feature_counts(boosting_params, n_features)
+            most_leaves = n_rows // boosting_params.min_samples_leaf
+            peer_fields: tuple[float, ...] = (0,) * len(_PEER_FIELDS)
+        else:
+            n_in_tree = _peer_count(self.peer, boosting_params.colsample_per_tree, n_features)
+            n_in_level = _peer_count(self.peer, self.peer.colsample_per_level, n_in_tree)
+            n_tried = _peer_count(self.peer, boosting_params.colsample, n_in_level)
+            most_leaves = n_rows
+            peer_fields = _peer_fields(self.peer, n_in_level, boosting_params.path_smoothing)
         self.max_leaves = max(2, min(boosting_params.max_leaves, most_leaves))
         self.n_features_in_tree = n_in_tree
         self.count_bits = n_rows.bit_length()
@@ -88,7 +115,9 @@ class TreeParams:
             boosting_params.by_depth,
             boosting_params.subsample,
             self.count_bits,
+            *peer_fields,
         )
+        self._n_trees = 0
         self._random = np.random.PCG64(boosting_params.random_state)
         self.array = np.zeros(1, TREE_PARAMS)
 
@@ -98,9 +127,15 @@ class TreeParams:
         hessian_scale = _scale_for(sums.hessians, 61 - self.count_bits)
         self.gain_scale = hessian_scale / gradient_scale / gradient_scale
         squares = sums.squared_gradients * gradient_scale * gradient_scale
+        seed = self._random.random_raw()
+        if self.peer is None or self._n_trees % self.peer.trees_per_subsample == 0:
+            self._row_seed = seed
+        self._n_trees += 1
+        self.hessian_scale = hessian_scale
         self.array[0] = (
             *self._per_fit,
-            self._random.random_raw(),
+            seed,
+            self._row_seed,
             gradient_scale,
             hessian_scale,
             self._boosting_params.l1_regularization * gradient_scale,
@@ -124,6 +159,27 @@ def _feature_counts(params: BoostingParams, n_features: int) -> tuple[int, int]:
         # Each tree has its own grid, so the features that it leaves out need no histograms.
         n_in_tree = min(n_in_tree, max(n_tried + n_tried % 2, _LEAST_FEATURES_IN_TREE))
     return n_in_tree, n_tried
+
+
+def _peer_count(rules: PeerRules, share: float, n_features: int) -> int:
+    """Return a share of some features, which LightGBM rounds, and XGBoost rounds down."""
+    rounding = 0.5 if rules.library == "lightgbm" else 1e-6
+    return max(int(share * n_features + rounding), min(n_features, 1))
+
+
+def _peer_fields(rules: PeerRules, n_in_level: int, path_smoothing: float) -> tuple[float, ...]:
+    """Return the values of `_PEER_FIELDS`."""
+    return (
+        LIGHTGBM if rules.library == "lightgbm" else XGBOOST,
+        n_in_level,
+        rules.one_hot_below,
+        rules.max_levels_moved,
+        rules.level_smoothing,
+        rules.level_l2,
+        rules.min_group_rows,
+        path_smoothing,
+        rules.has_l1_in_gain,
+    )
 
 
 def as_pairs(gradients: Records) -> Ints:

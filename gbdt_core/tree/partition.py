@@ -27,7 +27,7 @@ def subsample_rows(first: int, position: int, params: np.void, rows: RowNumbers)
         for i in range(len(rows)):
             rows[i] = first + i
         return len(rows)
-    seed = params["seed"]
+    seed = params["row_seed"]
     share = params["subsample"]
     n_sampled = 0
     for i in range(len(rows)):

@@ -49,7 +49,7 @@ def find_split(
     wanted = params["n_features_in_tree"], params["n_features_tried"]
     for f in range(stop):
         chosen, offset, wanted = _choose_feature(f, len(features), wanted, index, params)
-        if chosen and f >= first and _may_interact(features[f], node):
+        if chosen and f >= first and may_interact(features[f], node):
             feature = features[f]
             bins = histogram[feature["first_bin"] : feature["first_bin"] + feature["n_bins"]]
             if feature["is_category"]:
@@ -117,7 +117,7 @@ def _sum_gains(
     start = feature["first_bin"]
     monotone = feature["monotone"]
     for node in nodes:
-        if node["left"] == 0 and can_split(node, params) and _may_interact(feature, node):
+        if node["left"] == 0 and can_split(node, params) and may_interact(feature, node):
             bins = histograms[node["slot"]][start : start + feature["n_bins"]]
             if feature["n_fine_bins"]:
                 add_coarse_gains(bins, missing_left, monotone, params, node, gains)
@@ -140,7 +140,7 @@ def apply_symmetric_split(
         set_threshold(bins, f, last, missing_left, 0.0, params, node)
     monotone = feature["monotone"] if best["bin"] else 0.0
     gain = checked_gain(node["left_gradient"], node["left_hessian"], monotone, params, node)
-    node["gain"] = gain if _may_interact(feature, node) else 0.0
+    node["gain"] = gain if may_interact(feature, node) else 0.0
 
 
 @kernel
@@ -169,7 +169,7 @@ def _choose_feature(
 
 
 @kernel
-def _may_interact(feature: np.void, node: np.void) -> bool:
+def may_interact(feature: np.void, node: np.void) -> bool:
     """Return whether `interactions` lets a feature join those on the path to `node`."""
     is_same_column = node["column"] == feature["column"]
     return bool(node["sets"] & feature["sets"] or node["depth"] == 0 or is_same_column)

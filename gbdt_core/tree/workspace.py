@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdt_core.compute.arrays import Ints, Leaves, Records, RowNumbers
+from gbdt_core.compute.arrays import Bools, Ints, Leaves, Records, RowNumbers
 from gbdt_core.compute.barrier import new_barrier
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.errors import LimitError
@@ -60,6 +60,7 @@ class ThreadState(NamedTuple):
     nodes: Records  # [node] of `NODE`
     spans: Ints  # [node, 3], see `partition`
     order: RowNumbers  # [2, row]
+    splittable: Bools  # [node, feature], only for `peer_split`
 
 
 class Workspace(NamedTuple):
@@ -122,6 +123,7 @@ def allocate(
             nodes=np.zeros(n_nodes, NODE),
             spans=np.empty((n_nodes, 3), np.int64),
             order=np.empty((2, len(rows)), np.uint32),
+            splittable=np.empty((n_nodes if params.peer else 0, len(features)), np.bool_),
         )
         threads.append(state)
     return Workspace(shared, threads)
