@@ -14,7 +14,8 @@ from gbdt_core.data import Targets
 from gbdt_core.metrics.base import Predictions
 
 NAMES = ("ndcg_at_1", "ndcg_at_5", "ndcg_at_10", "map", "mrr")
-_CUTOFFS = (1, 5, 10, 30)  # those of the metrics, and then that of LambdaMART's pairs
+LEADING_ROWS = 30  # LambdaMART counts a pair only if one of its rows ranks this high
+_CUTOFFS = (1, 5, 10)
 _RUN = 8  # rows that are sorted by insertion before they are merged
 
 
@@ -24,23 +25,25 @@ class Queries(NamedTuple):
     rows: Ints  # query by query
     starts: Ints  # [query + 1], into `rows`
     gains: Floats  # [row]: 2 ** relevance - 1, as a share of its query's greatest
-    ideal: Floats  # [query, cutoff]: the discounted gain of the best order
+    ideal: Floats  # [query, cutoff]: the best order's discounted gain; lastly at `n_leading`
     discounts: Floats  # [rank]
     weights: Floats  # [query]: the mean of its rows', or 0 if none of them is relevant
     loss_scale: float  # makes the weighted mean over rows that over queries
     longest: int
     n_orderable: int  # how many queries have rows that differ in relevance
+    n_leading: int  # as in `LEADING_ROWS`
 
     @classmethod
-    def of(cls, targets: Targets) -> "Queries":
+    def of(cls, targets: Targets, n_leading: int = LEADING_ROWS) -> "Queries":
         """Return the queries of some rows, which are worked out once and kept with them."""
-        if "queries" not in targets.cache:
-            targets.cache["queries"] = _find_queries(targets)
-        queries: Queries = targets.cache["queries"]
+        key = f"queries with {n_leading} leading rows"
+        if key not in targets.cache:
+            targets.cache[key] = _find_queries(targets, n_leading)
+        queries: Queries = targets.cache[key]
         return queries
 
 
-def _find_queries(targets: Targets) -> Queries:
+def _find_queries(targets: Targets, n_leading: int) -> Queries:
     labels = targets.labels
     group = np.asarray(targets.group)
     rows = np.argsort(group, kind="stable")
@@ -59,7 +62,8 @@ def _find_queries(targets: Targets) -> Queries:
     discounts = 1 / np.log2(2 + np.arange(sizes.max()))
     ranks = np.arange(len(rows)) - np.repeat(firsts, sizes)
     discounted = gains[best_first] * discounts[ranks]
-    ideal = np.column_stack([np.add.reduceat(discounted * (ranks < k), firsts) for k in _CUTOFFS])
+    cutoffs = (*_CUTOFFS, n_leading)
+    ideal = np.column_stack([np.add.reduceat(discounted * (ranks < k), firsts) for k in cutoffs])
     weights = np.add.reduceat(targets.weights()[rows], firsts) / sizes * (ideal[:, 0] > 0)
     return Queries(
         rows,
@@ -71,6 +75,7 @@ def _find_queries(targets: Targets) -> Queries:
         loss_scale=float(targets.weights().sum() / (weights.sum() or 1)),
         longest=len(discounts),
         n_orderable=int(np.count_nonzero(highest > lowest)),
+        n_leading=n_leading,
     )
 
 

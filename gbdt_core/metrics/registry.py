@@ -1,7 +1,8 @@
 """Every metric, listed under the task that reports it.
 
 A new entry is all that a new metric needs. It then appears in a model's report, in evaluations, in
-their segments and comparisons, and as a choice for the param `metric`.
+their segments and comparisons, and as a choice for the param `metric`. The metrics that no task
+reports, but that `gbdt_core.compat` offers, are in `peers`.
 """
 
 import math
@@ -17,16 +18,14 @@ LOG_LOSS = Metric("log_loss", [classification.log_loss])
 CONCORDANCE = Metric("concordance", summary=durations.concordance_of, greater_is_better=True)
 MASE = Metric("mase", summary=regression.mean_absolute_scaled_error)
 
-REGRESSION = (
-    RMSE,
-    MAE,
-    Metric(
-        "r2",
-        [regression.squared_error, regression.squared_deviation],
-        formula=regression.explained_share,
-        greater_is_better=True,
-    ),
+R2 = Metric(
+    "r2",
+    [regression.squared_error, regression.squared_deviation],
+    formula=regression.explained_share,
+    greater_is_better=True,
 )
+
+REGRESSION = (RMSE, MAE, R2)
 
 FORECAST = (
     MASE,
@@ -49,15 +48,18 @@ CLASSIFICATION = (
     Metric("brier", [classification.squared_errors]),
 )
 
+AUC = Metric("auc", summary=classification.roc_curve, formula=RocCurve.auc, greater_is_better=True)
+AVERAGE_PRECISION = Metric(
+    "average_precision",
+    summary=classification.roc_curve,
+    formula=RocCurve.average_precision,
+    greater_is_better=True,
+)
+
 TWO_CLASSES = (
     *CLASSIFICATION,
-    Metric("auc", summary=classification.roc_curve, formula=RocCurve.auc, greater_is_better=True),
-    Metric(
-        "average_precision",
-        summary=classification.roc_curve,
-        formula=RocCurve.average_precision,
-        greater_is_better=True,
-    ),
+    AUC,
+    AVERAGE_PRECISION,
     Metric("ks", summary=classification.roc_curve, formula=RocCurve.ks, greater_is_better=True),
 )
 

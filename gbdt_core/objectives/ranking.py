@@ -1,5 +1,6 @@
 """Ranking: LambdaMART, which raises the NDCG of each query (Burges 2010)."""
 
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,11 @@ from gbdt_core.data.dataset import read_groups
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, RankingEvaluator
-from gbdt_core.metrics.queries import Queries, sort_by_score, tied_gain
+from gbdt_core.metrics.queries import LEADING_ROWS, Queries, sort_by_score, tied_gain
 from gbdt_core.objectives.loss import GRADIENTS
 from gbdt_core.objectives.regression import Regression, refuse_labels
 from gbdt_core.params import Params
 
-_LEADING_ROWS = 30  # a pair counts only if one of its rows ranks this high, so cost stays linear
 _CUTOFF = 10  # of the NDCG that is reported for each round
 
 # The kernels' buffers, each of which holds a number for every rank of one query.
@@ -25,12 +25,16 @@ _N_BUFFERS = 7
 _SCORES, _GAINS, _ODDS, _GRADIENTS, _HESSIANS, _PAIR_GRADIENTS, _PAIR_HESSIANS = range(_N_BUFFERS)
 
 
+@dataclass(frozen=True, eq=False)
 class LambdaRank(Regression):
     """Scores rows so that, within a query, the more relevant come first.
 
     Each pair of rows that differ in relevance pulls its two scores apart, by the logistic loss of
     their order times the change in NDCG if they swapped places.
     """
+
+    # A pair counts only if one of its rows ranks this high, so the cost stays linear.
+    n_leading: int = field(default=LEADING_ROWS, kw_only=True)
 
     loss = "lambdarank"
     metric = "ndcg_at_10"
@@ -63,7 +67,7 @@ class LambdaRank(Regression):
         self, targets: Targets, scores: Floats, out: Records, losses: Floats, pool: ThreadPool
     ) -> None:
         """A query's loss is 1 less its NDCG. Its rows share that, so all queries count alike."""
-        queries = Queries.of(targets)
+        queries = Queries.of(targets, self.n_leading)
 
         def compute(first: int, stop: int) -> None:
             orders = np.empty((2, queries.longest), np.int64)
@@ -127,7 +131,7 @@ def _lambdas(
         ideal = queries.ideal[query, -1]  # of the leading rows
         is_spread = ranked[0] > ranked[n_rows - 1]
         total = 0.0
-        for rank in range(min(n_rows, _LEADING_ROWS) if ideal else 0):
+        for rank in range(min(n_rows, queries.n_leading) if ideal else 0):
             total += _add_pairs(rank, n_rows, is_spread, queries.discounts, buffers)
         total /= ideal or 1.0
         # A query with many wrong pairs counts for more, but only by the logarithm.
