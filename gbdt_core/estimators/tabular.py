@@ -1,10 +1,8 @@
 """What the estimators that answer for each row of an `X` share: fitting and explaining."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -18,12 +16,12 @@ from gbdt_core.backends.local import LocalBackend
 from gbdt_core.backends.sparse import SparseBackend
 from gbdt_core.compute.arrays import Floats
 from gbdt_core.data import Table
-from gbdt_core.data.table.cells import as_list
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import partitioned
 from gbdt_core.estimators.arguments import FitArguments
 from gbdt_core.estimators.base import Estimator, read_model_file
+from gbdt_core.estimators.explanation import as_explanation
 from gbdt_core.estimators.notices import warn
 from gbdt_core.estimators.partitioned import by_partition
 from gbdt_core.estimators.tables import Array, Data, to_sparse_table, to_table
@@ -90,16 +88,7 @@ class TabularEstimator(Estimator):
 
     def explanation(self, X: Data) -> Any:
         """Return the SHAP values of `X` as a `shap.Explanation`, for that library's plots."""
-        if find_spec("shap") is None:
-            message = "explanation needs shap. Install it with: pip install shap"
-            raise GBDTError("missing_extra", message)
-        import shap
-
-        effects = self.shap_values(X)
-        names = self._reader.names
-        starts = np.full(effects.shape[:-1], self.expected_value_)
-        cells = _cells_for_plots(to_table(X, names), names)
-        return shap.Explanation(np.moveaxis(effects, -1, 1), starts, cells, feature_names=names)
+        return as_explanation(self.shap_values(X), self.expected_value_, X, self._reader.names)
 
     def __sklearn_clone__(self) -> Self:
         """Clone it as scikit-learn does, but keep the estimator that it continues from fitted."""
@@ -192,15 +181,3 @@ class TabularEstimator(Estimator):
     def _predict(self, X: Data, **options: Any) -> Prediction:
         model = self._fitted_model()
         return model.predict(self._reader.encode(X), n_threads=self._n_threads(), **options)
-
-
-def _cells_for_plots(table: Table, names: Sequence[str]) -> Array:
-    """Return the cells [row, column] of the columns with these names, as numbers if all are."""
-    columns = [
-        [None] * table.n_rows if position is None else as_list(table.column(position))
-        for position in table.locate(names)
-    ]
-    cells = np.array(columns, object).T
-    with suppress(TypeError, ValueError):  # plots colour their points only by numbers
-        cells = cells.astype(float)
-    return cells
