@@ -1,279 +1,236 @@
-"""One fit in another library's terms: its settings, its evaluation sets and its fitted trees."""
+"""What the boosters of both libraries share: a `Model`, and a `Fit` while it is being trained."""
 
-import warnings
 from collections.abc import Sequence
-from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
-from scipy import sparse
 
-from gbdt_core.compat.callbacks import Callback, Result, Round
-from gbdt_core.compat.metrics import Metric
-from gbdt_core.compute.arrays import Floats
-from gbdt_core.data import Encoded, Targets
+from gbdt_core.any_model import tree_model
+from gbdt_core.any_model.exchange import read_model, write_model
+from gbdt_core.any_model.json_file import FORMAT_NAME
+from gbdt_core.any_model.stored import from_stored, to_stored
+from gbdt_core.backends.scores import RunningScores
+from gbdt_core.compat.columns import TableReader
+from gbdt_core.compat.fit import Fit, Settings, thread_count
+from gbdt_core.compat.losses import Learning
+from gbdt_core.compat.rows import Rows
+from gbdt_core.compute.arrays import Floats, Ints
+from gbdt_core.data import Column, Encoded, Schema
 from gbdt_core.data.table.sparse import SparseRows
 from gbdt_core.errors import GBDTError
-from gbdt_core.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTWarning
-from gbdt_core.estimators.arguments import FitArguments
-from gbdt_core.estimators.tables import Array, Data
-from gbdt_core.model import explain
-from gbdt_core.model.fingerprint import fingerprint
-from gbdt_core.objectives.registry import restore_objective, store_objective
-from gbdt_core.training import ProgressUpdate, TrainParams
+from gbdt_core.estimators.explanation import as_explanation
+from gbdt_core.estimators.keywords import columns_of
+from gbdt_core.estimators.tables import Data
+from gbdt_core.features import Features
+from gbdt_core.limits import Limits
+from gbdt_core.model import Model, Report, explain
+from gbdt_core.model.forest import Forest
+from gbdt_core.model.predict import Predictor
+from gbdt_core.objectives.links import Softmax, Sort
+from gbdt_core.training import TrainParams
 
-_ESTIMATORS = {"regression": GBDTRegressor, "classification": GBDTClassifier, "ranking": GBDTRanker}
-
-
-class _PeerParams(TrainParams):
-    """Our params, and the fields of `BoostingParams` that only the other libraries name."""
-
-    colsample_per_tree: float | None = Field(None, gt=0, le=1)
-    by_depth: bool | None = None
-    max_step: float | None = Field(None, gt=0)
-
-    is_strict: ClassVar[bool] = False
-
-
-@dataclass
-class Settings:
-    """What another library's keywords mean in our terms."""
-
-    params: dict[str, Any]  # the fields of `_PeerParams`, and keywords of our estimators
-    metrics: list[Metric]
-    hessian_factor: float = 1.0  # the library's hessians are this many times ours
-    start: float | None = None  # the raw score before any tree, if it is not the best constant
-    absent: float = 0.0  # what an entry that a sparse matrix leaves out stands for
-    missing_values: tuple[str, ...] = ()  # the numbers that the caller turns into NaN
-    callbacks: list[Callback] = field(default_factory=list)
+_PeerParams = TrainParams  # the pickles of 0.2.0 name it
+_FILE_LIMITS = Limits(max_columns=2**24)  # a sparse matrix may have given a model so many
 
 
 class Booster:
-    """Our estimator, fitted by such settings.
+    """Trees under a library's params. A range of rounds runs from `first` up to `stop`."""
 
-    `history` holds the metrics by set, name and round.
-    """
+    absent_is_missing: ClassVar[bool] = False  # as in `Schema`
 
-    missing_values: tuple[str, ...] = ()  # as in `Settings`; earlier releases pickled none
+    def __init__(self) -> None:
+        self.params: dict[str, Any] = {}
+        self._n_jobs = 0
+        self._model: Model | None = None
+        self._fit: Fit | None = None
 
-    def __init__(
-        self, task: str, settings: Settings, rows: FitArguments, eval_sets: dict[str, FitArguments]
-    ) -> None:
-        self.history: dict[str, dict[str, list[float]]] = {}
-        self.best: tuple[int, list[Result]] | None = None  # the round from 0, if it stopped early
-        self.results: list[Result] = []  # of the last round
-        self.missing_values = settings.missing_values
-        self.estimator: Any = _ESTIMATORS[task]()
-        own: Any = self.estimator
-        own._params_type, own._absent = _PeerParams, settings.absent
-        own.__dict__.update(_in_relative_weights(settings, rows.weight))
-        own.split_search = "exact"  # as both libraries search
-        own.spelling = "exact"  # as both libraries take levels
-        has_start = settings.start is not None and rows.offset is None
-        if settings.start is not None or rows.offset is not None:
-            own.init = "zero"
-        start = (settings.start or 0.0) if has_start else 0.0
-        if start:
-            rows = rows._replace(offset=np.full(len(rows.y), start))
-            eval_sets = {
-                k: v._replace(offset=np.full(len(v.y), start)) for k, v in eval_sets.items()
-            }
-        if eval_sets:
-            own.metric = _Evaluation(self, eval_sets, settings.metrics)
-        with warnings.catch_warnings(action="ignore", category=GBDTWarning):
-            own._fit(rows, _joined(list(eval_sets.values())), [_Listener(self, settings)])
-        own.metric = own.loss = None  # so that it can be pickled
-        self._settle(start)
+    @property
+    def model(self) -> Model:
+        """Our model of all the trees so far."""
+        if self._model is None:
+            raise GBDTError("not_fitted", "This booster has no trees. Train or load a model.")
+        if self._fit is not None and self._fit.n_rounds > self._model.forest.n_rounds:
+            self._model = self._fit.model()
+        return self._model
 
-    def _settle(self, start: float) -> None:
-        """Keep the rounds up to the best. Neither library needs an offset again to predict."""
-        own, model = self.estimator, self.estimator._model
-        forest = replace(model.forest, base=model.forest.base + start)
-        forest = forest.first_rounds(self.best[0] + 1) if self.best else forest
-        schema = replace(model.schema, offset=None)
-        options = {k: v for k, v in model.report.provenance["options"].items() if k != "offset"}
-        provenance = model.report.provenance | {
-            "options": options,
-            "fingerprint": fingerprint(schema, forest, model.objective),
-        }
-        report = replace(model.report, provenance=provenance)
-        own._set_model(
-            replace(model, schema=schema, forest=forest, report=report, intervals=None),
-            own._reader.names,
-        )
-
-    def name_classes(self, classes: list[Any]) -> None:
-        """Give the model these classes in place of their positions."""
-        own, model = self.estimator, self.estimator._model
-        # In both libraries, the last class is the positive one.
-        target = replace(model.schema.target, classes=tuple(classes), positive_class=None)
-        objective = restore_objective(
-            target, store_objective(model.objective), model.forest.n_outputs
-        )
-        own._set_model(
-            replace(model, schema=replace(model.schema, target=target), objective=objective),
-            own._reader.names,
-        )
-
-    def with_class_positions(self) -> Any:
-        """Return a copy of the estimator that a later fit can continue from."""
-        twin = deepcopy(self)
-        if classes := twin.estimator._model.schema.target.classes:
-            twin.name_classes(list(range(len(classes))))
-        return twin.estimator
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns that it was fitted on."""
+        return self._reader.names
 
     @property
     def n_rounds(self) -> int:
-        """How many rounds it predicts with."""
-        return int(self.estimator._model.forest.n_rounds)
+        """How many rounds it has."""
+        if self._fit is not None:
+            return self._fit.n_rounds
+        return 0 if self._model is None else self._model.forest.n_rounds
 
-    def raw(self, X: Data, first: int = 0, stop: int | None = None) -> Floats:
-        """Return the raw scores [row, output] of the rounds from `first` up to `stop`."""
-        rows = self._encode(X)
-        score = self.estimator._model.predictor.score
-        raw = score(rows, stop, n_threads=self.estimator._n_threads())[0]
-        return np.asarray(raw - score(rows, first)[0] if first else raw)
+    @property
+    def n_outputs(self) -> int:
+        """How many trees a round has."""
+        return (self._model or self.model).forest.n_outputs
 
-    def leaves(self, X: Data, stop: int | None, counts_leaves_only: bool) -> Array:
-        """Return each row's leaf [row, tree], by its place among its tree's nodes or leaves."""
-        forest = self.estimator._model.forest
-        leaves = self.estimator._model.predictor.leaves(self._encode(X))
-        if counts_leaves_only:
-            before = np.append(0, np.cumsum(forest.nodes["input"] < 0))
-            roots = forest.tree_starts[:-1]
-            leaves = (before[roots + leaves] - before[roots]).astype(np.int32)
-        return np.asarray(leaves[:, : None if stop is None else stop * forest.n_outputs])
+    def set_model(self, model: Model, names: Sequence[str]) -> None:
+        """Take a model that was fitted on columns with these names."""
+        self._model = model
+        self._reader = TableReader(model, names)
+        self._fit = None
 
-    def contributions(self, X: Data, stop: int | None) -> Floats:
+    # Training
+
+    def _begin(self, rows: Rows, learning: Learning, settings: Settings) -> None:
+        """Get ready to add trees: to those of its model if it has one, or else to a base value."""
+        objective = learning.objective
+        if self._model is None:
+            columns = self._columns_of(rows)
+            schema = Schema(columns, objective.target, notation={"spelling": "exact"})
+            schema = replace(schema, absent_is_missing=self.absent_is_missing)
+            forest = Forest.from_trees(Features([]), learning.base, [], np.zeros(0, np.uint8))
+            self.set_model(Model(schema, forest, objective, Report("plain")), rows.column_names())
+        elif self.n_outputs == objective.n_outputs:
+            schema = replace(self.model.schema, target=objective.target)
+            self.set_model(replace(self.model, schema=schema, objective=objective), self.names)
+        else:
+            message = f"The earlier model has {self.n_outputs} trees in a round."
+            raise GBDTError("invalid_option", f"{message} Keep its objective and its classes.")
+        self._n_jobs = settings.n_threads
+        self._train_rows = rows
+        self._watched: dict[Rows, RunningScores] = {}
+        encoded = self._reader.encode(rows.data)
+        start = self._raw_with_margin(rows, encoded)
+        used = self._reader.used.tolist()
+        self._fit = Fit(self.model, used, encoded, start, learning, settings)
+
+    def _columns_of(self, rows: Rows) -> tuple[Column, ...]:
+        """Return the columns of the training rows."""
+        raise NotImplementedError
+
+    def _raw_with_margin(self, rows: Rows, encoded: Encoded) -> Floats:
+        """Return the raw scores [row, output] of rows, with the margins that they may have."""
+        raise NotImplementedError
+
+    def _running_fit(self) -> Fit:
+        if self._fit is None:
+            message = (
+                "This booster's training has ended. Pass it to train as the model to go on from."
+            )
+            raise GBDTError("invalid_option", message)
+        return self._fit
+
+    def _current_raw(self, rows: Rows) -> Floats:
+        """Return the raw scores [row, output] of rows. A fit keeps them up from then on."""
+        if self._fit is not None and rows is self._train_rows:
+            return self._fit.raw()
+        if self._fit is not None and rows in self._watched:
+            return self._watched[rows].raw()
+        encoded = self._reader.encode(rows.data)
+        raw = self._raw_with_margin(rows, encoded)
+        if self._fit is not None:
+            self._watched[rows] = self._fit.watch(encoded, raw)
+        return raw
+
+    def finish(self, n_rounds: int | None = None) -> None:
+        """End the training, keep the first `n_rounds` rounds or all, and let go of the rows."""
+        self.set_model(self._running_fit().finish(n_rounds or self.n_rounds), self.names)
+        del self._train_rows, self._watched
+
+    # Predicting
+
+    def _forest(self, first: int, stop: int | None) -> Forest:
+        """Return the forest of some rounds, with the base value."""
+        forest = self.model.forest.first_rounds(self.n_rounds if stop is None else stop)
+        starts = forest.tree_starts[min(first * forest.n_outputs, forest.n_trees) :]
+        kept = slice(starts[0], None)
+        weights = None if forest.weights is None else forest.weights[kept]
+        starts = starts - starts[0]
+        return replace(forest, nodes=forest.nodes[kept], tree_starts=starts, weights=weights)
+
+    def _raw(self, rows: Encoded, first: int = 0, stop: int | None = None) -> Floats:
+        """Return the raw scores [row, output] of some rounds, with the base value."""
+        if first >= min(self.n_rounds, stop or self.n_rounds):
+            return np.tile(self.model.forest.base, (len(rows.values), 1))
+        n_threads = thread_count(self._n_jobs)
+        if first:
+            return Predictor(self._forest(first, stop)).score(rows, n_threads=n_threads)[0]
+        return self.model.predictor.score(rows, stop, n_threads=n_threads)[0]
+
+    def _response(self, raw: Floats) -> Floats:
+        """Return the inverse link of raw scores, as [row] or as [row, output]."""
+        link = (self._model or self.model).objective.link
+        if isinstance(link, Softmax | Sort):
+            return link.inverse(raw)
+        return squeezed(link.inverse(raw.reshape(-1, 1)).reshape(raw.shape))
+
+    def _contributions(self, forest: Forest, rows: Encoded) -> Floats:
         """Return SHAP values [row, output, column + 1], with the expected value last."""
-        own = self.estimator
-        rows = self._encode(X)
-        forest = own._model.forest.first_rounds(self.n_rounds if stop is None else stop)
         if isinstance(rows.values, SparseRows):
-            rows.values = rows.values.dense()
-        effects = np.zeros((len(rows.values), forest.n_outputs, own.n_features_in_ + 1))
-        effects[:, :, own._reader.used] = explain.shap_values(forest, rows, own._n_threads())
+            rows = Encoded(rows.values.dense())
+        effects = np.zeros((len(rows.values), forest.n_outputs, len(self.names) + 1))
+        n_threads = thread_count(self._n_jobs)
+        effects[:, :, self._reader.used] = explain.shap_values(forest, rows, n_threads)
         effects[:, :, -1] = explain.expected_value(forest)
         return effects
 
-    def split_totals(self) -> tuple[Array, Floats]:
-        """Return each column's number of splits, and their gain."""
-        own, model = self.estimator, self.estimator._model
-        counts = np.zeros(own.n_features_in_, np.int32)
-        gains = np.zeros(own.n_features_in_)
-        used = own._reader.used
-        counts[used], gains[used], _ = explain.split_totals(model.forest, len(used))
-        return counts, gains
+    def _explanation(self, X: Data, stop: int | None) -> Any:
+        forest = self._forest(0, stop)
+        effects = self._contributions(forest, self._reader.encode(X))
+        expected = explain.expected_value(forest)
+        return as_explanation(squeezed(effects[:, :, :-1]), expected, X, self.names)
 
-    def save_model(self, filename: Any) -> None:
-        """Write the model as our own JSON, which the service imports.
+    def _split_sums(self, forest: Forest, amounts: Floats | None = None) -> Floats:
+        """Return the sum [column] of `amounts` [node] over each column's splits, or their count."""
+        is_split = forest.nodes["input"] >= 0
+        sources: Ints = np.array([each.sources[0] for each in forest.features.transforms], np.int64)
+        columns = self._reader.used[sources[forest.nodes["input"][is_split]]]
+        weights = None if amounts is None else amounts[is_split]
+        return np.bincount(columns, weights, len(self.names)).astype(np.float64)
 
-        The file says which cells are missing, since its reader will not have the keywords.
-        """
-        saved = copy(self.estimator)
-        model = self.estimator._model
-        schema = replace(
-            model.schema,
-            missing_values=self.missing_values or model.schema.missing_values,
-            absent_is_missing=bool(np.isnan(saved._absent)),
-        )
-        saved._set_model(replace(model, schema=schema), saved._reader.names)
-        saved.save(filename, "json")
+    # Files and pickles
 
-    def _encode(self, X: Data) -> Encoded:
-        with warnings.catch_warnings(action="ignore", category=GBDTWarning):
-            rows: Encoded = self.estimator._reader.encode(X)
-        return rows
+    def _as_json(self, model: Model, kept: dict[str, Any]) -> bytes:
+        """Return our own JSON file of a model, which also holds what the booster wants `kept`."""
+        section = {"booster": kept, "fitted_columns": self.names}
+        report = model.report.with_provenance(estimator=section)
+        return write_model(replace(model, report=report), "json")
 
+    def _load(self, source: Any, library: str) -> dict[str, Any]:
+        """Take the model in a file or in bytes, ours or the library's. Return what was `kept`."""
+        is_bytes = isinstance(source, bytes | bytearray)
+        data = bytes(source) if is_bytes else Path(source).read_bytes()
+        format = "json" if FORMAT_NAME.encode() in data[:100] else library
+        model = tree_model(read_model(data, format, limits=_FILE_LIMITS))
+        self.set_model(model, columns_of(model))
+        if format == library:
+            return {"params": model.report.params}
+        kept: dict[str, Any] = model.report.provenance.get("estimator", {}).get("booster", {})
+        return kept
 
-def _in_relative_weights(settings: Settings, weight: Data) -> dict[str, Any]:
-    """Restate penalties that count absolute weights and the library's hessians in our own."""
-    params = dict(settings.params)
-    factor = settings.hessian_factor
-    params["max_step"] = params["max_step"] or 1e300  # neither library caps a step unasked
-    weights = np.ones(1) if weight is None else np.asarray(weight, float)
-    unit = weights[weights > 0].mean() if (weights > 0).any() else 1.0
-    for name, divisor in (
-        ("l1_regularization", unit),
-        ("l2_regularization", unit * factor),
-        ("min_child_weight", unit * factor),
-        ("min_split_gain", unit / factor),
-        ("learning_rate", factor),
-        ("max_step", 1 / factor),
-    ):
-        if params.get(name):
-            params[name] = float(params[name] / divisor)
-    return params
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the model as plain arrays, and nothing of a training that is under way."""
+        left_out = ("_reader", "_train_rows", "_watched", "_sets", "_metrics")
+        state = {name: value for name, value in vars(self).items() if name not in left_out}
+        state["_fit"] = None
+        if self._model is not None:
+            state["_model"] = to_stored(self.model), self.names
+        return state
 
-
-def _joined(sets: Sequence[FitArguments]) -> FitArguments | None:
-    """Return evaluation sets as one, without their weights, so that no row is dropped."""
-    if not sets:
-        return None
-    tables = [rows.X for rows in sets]
-    if len(sets) == 1:
-        X = tables[0]
-    elif hasattr(tables[0], "iloc"):
-        import pandas
-
-        X = pandas.concat(tables)
-    else:
-        X = sparse.vstack(tables) if sparse.issparse(tables[0]) else np.vstack(tables)
-    offset = np.concatenate([np.zeros(len(r.y)) if r.offset is None else r.offset for r in sets])
-    group = None if sets[0].group is None else np.concatenate([r.group for r in sets])
-    return FitArguments(
-        X, np.concatenate([r.y for r in sets]), None, offset if offset.any() else None, group
-    )
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "estimator" in state:  # a pickle of 0.2.0, which an estimator goes on to convert
+            pickled = state["estimator"].__getstate__()
+            state = state | {"_model": (pickled["_model"], pickled["_reader"]), "_n_jobs": 0}
+        vars(self).update(state)
+        if state["_model"] is not None:
+            stored, names = state["_model"]
+            self.set_model(tree_model(from_stored(stored)), names)
 
 
-class _Evaluation:
-    """A metric function of the joined evaluation sets, which records every metric of each."""
-
-    __name__ = "eval_metric"
-
-    def __init__(
-        self, booster: Booster, sets: dict[str, FitArguments], metrics: list[Metric]
-    ) -> None:
-        self._booster, self._sets, self._metrics = booster, sets, metrics
-
-    def __call__(self, labels: Floats, predictions: Floats) -> float:
-        results: list[Result] = []
-        start = 0
-        for name, rows in self._sets.items():
-            own = slice(start, start + len(rows.y))
-            start = own.stop
-            weight = None if rows.weight is None else np.asarray(rows.weight, float)
-            targets = Targets(labels[own], weight, group=rows.group)
-            results += [
-                Result(name, *metric(targets, predictions[own])) for metric in self._metrics
-            ]
-        for name, metric_name, value, _ in results:
-            if not np.isfinite(value):
-                raise GBDTError(
-                    "invalid_metric", f"The eval_metric {metric_name} is {value}. Correct it."
-                )
-            self._booster.history.setdefault(name, {}).setdefault(metric_name, []).append(value)
-        self._booster.results = results
-        return results[-1][2] if results else 0.0
+def squeezed(raw: Floats) -> Floats:
+    """Return an array [row, output, ...] without the axis of outputs, if there is only one."""
+    return raw[:, 0] if raw.shape[1] == 1 else raw
 
 
-class _Listener:
-    """Calls the library's callbacks, and says whether one has ended the fit."""
-
-    def __init__(self, booster: Booster, settings: Settings) -> None:
-        self._booster, self._settings = booster, settings
-
-    def __call__(self, progress: ProgressUpdate) -> bool:
-        booster = self._booster
-        n_rounds = self._settings.params["n_estimators"]
-        now = Round(booster, {}, progress.round, 0, n_rounds, booster.results)
-        try:
-            answers = [callback(now) for callback in self._settings.callbacks]
-        except Exception as stop:
-            if not hasattr(stop, "best_iteration"):
-                raise
-            booster.best = stop.best_iteration, vars(stop)["best_score"]
-            return True
-        return True in answers
+def plain_params(params: dict[str, Any]) -> dict[str, Any]:
+    """Return those of the params that are single numbers or texts, which a JSON file can hold."""
+    return {name: value for name, value in params.items() if type(value) in (int, float, str, bool)}

@@ -72,7 +72,9 @@ def squared(y, raw, sample_weight):
                 "interaction_constraints": [[0, 1], [2, 3, 4, 5]],
             },
         ),
+        ("LGBMRegressor", {"subsample": 0.3, "subsample_freq": 5, "colsample_bynode": 0.7}),
         ("XGBRegressor", {"n_estimators": 30}),
+        ("XGBRegressor", {"eta": 0.1, "max_depth": 4, "colsample_bylevel": 0.5, "subsample": 0.7}),
         (
             "XGBRegressor",
             {"eta": 0.05, "min_child_weight": 200, "gamma": 3, "alpha": 9, "colsample_bytree": 0.7},
@@ -269,8 +271,8 @@ def test_mlflow_logs_and_loads(tmp_path, monkeypatch):
 
 def test_a_saved_model_imports_with_its_labels(tmp_path):
     model = compat.LGBMClassifier(n_estimators=9).fit(X, np.where(Y > 5, "dear", "cheap"))
-    model.booster_.save_model(tmp_path / "model.txt")
-    assert list(predict(read_model((tmp_path / "model.txt").read_bytes(), "json"), X)) == list(
+    model.booster_.save_model(tmp_path / "model.json")
+    assert list(predict(read_model((tmp_path / "model.json").read_bytes(), "json"), X)) == list(
         model.predict(X)
     )
     longer = compat.LGBMClassifier(n_estimators=3).fit(
@@ -284,9 +286,12 @@ def test_a_saved_model_imports_with_its_labels(tmp_path):
     [
         ("LGBMRegressor", "boosting_type", "dart"),
         ("LGBMRegressor", "linear_tree", True),
-        ("LGBMRegressor", "objective", "fair"),
-        ("LGBMRegressor", "cat_smooth", 3),
-        ("XGBRegressor", "colsample_bylevel", 0.5),
+        ("LGBMRegressor", "data_sample_strategy", "goss"),
+        ("LGBMRegressor", "objective", "mape"),
+        ("LGBMRegressor", "num_leaves", 1),
+        ("LGBMRegressor", "extra_trees", "true"),
+        ("XGBRegressor", "booster", "dart"),
+        ("XGBRegressor", "objective", "rank:pairwise"),
         ("XGBRegressor", "max_dept", 3),
     ],
 )
