@@ -1,7 +1,7 @@
 """The params of a training: as a user may give them, and as one boosting run takes them."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
@@ -111,10 +111,6 @@ class Params(BaseModel):
         None, gt=0, description="Seconds after which the best model so far is returned."
     )
     loss: str | None = None  # one of those in `objectives/registry.py`
-
-    # Whether to refuse or mend a table that is all but surely amiss, which other libraries take as
-    # it is.
-    is_strict: ClassVar[bool] = True
 
     @property
     def mode(self) -> Literal["plain", "auto"]:

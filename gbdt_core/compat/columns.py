@@ -105,7 +105,7 @@ class TableReader:
         self.names = list(names)
         # Neither library warns of values that training never saw, so no ranges are needed.
         self._model = replace(model, profile=None)
-        self._matrices = Reader(self._model, names, "the model", absent=0.0)
+        self._matrices = Reader(self._model, names, "the model")
         self.used = self._matrices.used  # the position among `names` of each column of the model
         self._with_words = [
             column.name

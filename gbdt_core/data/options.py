@@ -151,11 +151,6 @@ class TableOptions(NotationOptions):
         """The loss that these options ask for, if they are those of a training that names one."""
         return None
 
-    @property
-    def takes_numbers_literally(self) -> bool:
-        """Whether every number is a quantity, and never an id, a date or a code for missing."""
-        return False
-
 
 @dataclass(frozen=True)
 class Roles:

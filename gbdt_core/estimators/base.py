@@ -99,8 +99,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | int = False
 
     _tasks: ClassVar[tuple[str, ...]] = ()  # those that it fits, and whose models it opens
-    _params_type: ClassVar[type[TrainParams]] = TrainParams
-    _absent: ClassVar[float] = 0.0  # what an entry that a sparse matrix leaves out stands for
 
     @property
     def expected_value_(self) -> float | Floats:
@@ -213,9 +211,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Return the options of a training that the keywords and the `overrides` stand for."""
         given = self._json_keywords()
         options = {name: given[name] for name in TrainOptions.model_fields if name in given}
-        params = {name: given[name] for name in self._params_type.model_fields if name in given}
+        params = {name: given[name] for name in TrainParams.model_fields if name in given}
         try:
-            return TrainOptions(params=self._params_type(**params), **(options | overrides))
+            return TrainOptions(params=TrainParams(**params), **(options | overrides))
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."
@@ -266,7 +264,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _set_model(self, model: AnyModel, names: Sequence[str]) -> None:
         self._whole_model = model
         self._model = tree_model(model)
-        self._reader = Reader(self._model, names, type(self).__name__, self._absent)
+        self._reader = Reader(self._model, names, type(self).__name__)
 
     def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):

@@ -20,17 +20,17 @@ class Reader:
     """Encodes an `X` for a fitted estimator, whose class is called `owner` in error messages.
 
     `names` are the columns of the `X` that was fitted. `used` has the positions among them of those
-    that the model reads. `absent` is what an entry that a sparse matrix leaves out stands for.
+    that the model reads.
     """
 
-    def __init__(self, model: Model, names: Sequence[str], owner: str, absent: float) -> None:
+    def __init__(self, model: Model, names: Sequence[str], owner: str) -> None:
         self.names = list(names)
         position = {name: i for i, name in enumerate(names)}
         self.used = np.array([position[column.name] for column in model.schema.columns], np.int64)
         self._model = model
         self._encoder = model.encoder
         self._owner = owner
-        self._absent = np.nan if model.schema.absent_is_missing else absent
+        self._absent = np.nan if model.schema.absent_is_missing else 0.0
         self._row_shape = (len(names),)  # a matrix of numbers with such rows takes a shortcut
         self._uses_all = self.used.tolist() == list(range(len(names)))
 

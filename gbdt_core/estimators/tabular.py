@@ -140,7 +140,7 @@ class TabularEstimator(Estimator):
         """Return `X` and `y` or, for a cluster, the columns of `X` and the distinct labels."""
         if partitioned.is_partitioned(data.X):
             return partitioned.header_of(data.X), partitioned.distinct_labels(data.y)
-        features = to_table(data.X, absent=self._absent)
+        features = to_table(data.X)
         if features.n_rows == 1 and self.n_estimators is None:
             message = "X has 1 sample, so none can be held out. Add rows, or give n_estimators."
             raise GBDTError("needs_held_out_rows", message)
@@ -160,7 +160,7 @@ class TabularEstimator(Estimator):
         validation_table = None
         if validation is not None:
             convert = to_sparse_table if stays_sparse else to_table
-            features = convert(validation.X, feature_names, self._absent)
+            features = convert(validation.X, feature_names, 0.0)
             validation_table = validation.table(features, validation.labels(), roles)
         backend_type = SparseBackend if stays_sparse else LocalBackend
         return backend_type(table, validation_table, self._n_threads())

@@ -47,7 +47,7 @@ class LambdaRank(Regression):
         refuse_labels(data, data.targets.labels < 0, "is a negative relevance. Count it from 0")
 
     def configured(self, params: Params, targets: Targets) -> Self:
-        if params.is_strict and not Queries.of(targets).n_orderable:
+        if not Queries.of(targets).n_orderable:
             message = (
                 f"No query in {shown(self.target.group)} has rows of different relevance, so there "
                 "is no order to learn. Set group to a column that a query's rows have in common."

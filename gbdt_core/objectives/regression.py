@@ -245,7 +245,7 @@ class Deviance(AveragedObjective, Regression):
         refuse_labels(data, is_bad, fault)
 
     def configured(self, params: Params, targets: Targets) -> Self:
-        if params.is_strict and not params.continue_from and self._has_exposures(targets):
+        if not params.continue_from and self._has_exposures(targets):
             raise GBDTError(
                 "offset_not_log",
                 f"Under the {self.loss} loss, the offset is added to the logarithm of the mean, "

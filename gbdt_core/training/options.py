@@ -39,10 +39,6 @@ class TrainOptions(TableOptions):
     def loss(self) -> str | None:
         return "quantile" if self.params.quantiles else self.params.loss
 
-    @property
-    def takes_numbers_literally(self) -> bool:
-        return not self.params.is_strict
-
     def as_given(self) -> dict[str, Any]:
         """Return those of these options that are not at their defaults, for a model to keep."""
         return self.model_dump(include=set(TrainOptions.model_fields), exclude_defaults=True)

@@ -62,7 +62,6 @@ class SchemaInference:
     ) -> None:
         """Infer the types of the columns at these positions, then the target, then what to use."""
         self._is_forecast = options.task == "forecast"
-        self._is_literal = options.takes_numbers_literally
         for position in positions:
             with self._checking(position):
                 self.columns[position] = self._infer_column(position)
@@ -158,7 +157,7 @@ class SchemaInference:
         for k, position in enumerate(self.roles.targets):
             raw = self._raw_targets[k]
             classes = targets[k].classes
-            if position in self.roles.types or self._is_literal:
+            if position in self.roles.types:
                 continue
             if classes is None:
                 placeholders.check_target(raw, labels[k])
@@ -204,11 +203,9 @@ class SchemaInference:
             return ordered_category(raw, levels)
         declared = self.roles.types.get(position)
         is_time = position == self.roles.special.get("time")
-        if position not in self.roles.targets and not self._is_literal:
+        if position not in self.roles.targets:
             raw = with_date_form(raw, declared, is_time)
         column = infer_column(raw, declared, is_input=True)
-        if self._is_literal and column.type == "number":
-            column.is_declared = True
         if is_time and self._is_forecast and column.parsed and column.type == "datetime":
             parsed = as_instants(column.parsed)
             return replace(column, raw=parsed.raw, values=parsed.values, parsed=parsed)
