@@ -123,7 +123,9 @@ def test_only_objectives_ask_which_task_link_or_loss_they_have():
         "gbdt_core/any_model/training.py",
         "gbdt_core/any_model/stored.py",
         "gbdt_core/data/inference/schema.py",
-        # This translates another library's names.
+        # These translate another library's names.
+        "gbdt_core/model/formats/lightgbm_writer/file.py",
+        "gbdt_core/model/formats/lightgbm_writer/refusals.py",
         "gbdt_core/model/formats/imported_model.py",
         # These look things up by task.
         "app/store/records.py",
