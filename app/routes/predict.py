@@ -1,6 +1,6 @@
 """Predict with a model, or measure it on a labelled table."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
@@ -51,6 +51,7 @@ class Difference(BaseModel):
     against_value: float | None
     difference: float | None = Field(description="`value` less `against_value`.")
     interval: list[float | None] | None = Field(description="The difference's paired 95% interval.")
+    better: Literal["this", "other"] | None = Field(description="Null if the interval holds 0.")
 
 
 class Comparison(Difference):
@@ -58,15 +59,22 @@ class Comparison(Difference):
 
     model_id: str = Field(description="The other model.")
     metric: str
+    verdict: str = Field(description="Which model is better, as a sentence.")
     metrics: dict[str, Difference]
 
 
 class Segment(BaseModel):
-    """The rows that have one value in the column `by`."""
+    """The rows of one value, range or period in the column `by`. The rates are for two classes."""
 
     value: str | None
     n_rows: int
     metrics: dict[str, Any]
+    mean_actual: float | None = None
+    mean_predicted: float | None = None
+    selection_rate: float | None = None
+    false_positive_rate: float | None = None
+    false_negative_rate: float | None = None
+    intervals: dict[str, list[float | None] | None] = Field(description="Their 95% intervals.")
 
 
 class Evaluation(BaseModel):
@@ -77,7 +85,7 @@ class Evaluation(BaseModel):
     metrics: dict[str, Any]
     thresholds: list[ThresholdMetrics] | None = Field(description="For binary models.")
     against: Comparison | None
-    by: list[Segment] | None = Field(None, description="The commonest first.")
+    by: list[Segment] | None = Field(None, description="In order, or else the commonest first.")
     warnings: list[Notice]
 
 

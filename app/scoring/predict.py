@@ -29,6 +29,7 @@ from gbdt_core.data.options import DropMissingTarget
 from gbdt_core.errors import Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction
+from gbdt_core.params import Probability
 
 _MAX_DEFAULT_CONTRIBUTIONS = 1_000_000  # more values than this are sent only on request
 _MAX_COST_ON_EVENT_LOOP = 20_000  # rows times `row_cost`; more would keep other requests waiting
@@ -66,10 +67,11 @@ class EvaluateOptions(BaseModel):
     by: str | None = Field(
         None,
         description=(
-            "A column, for each of whose values to measure too. "
+            "A column to measure by too. Numbers are cut into tenths, and dates into periods. "
             "For a forecast, also `series` or `step`."
         ),
     )
+    threshold: Probability | None = Field(None, description="In place of the model's own.")
     drop_missing_target: DropMissingTarget = False
 
 
@@ -213,6 +215,7 @@ def evaluation(
         other.whole if other else None,
         drop_missing_target=upload.options.drop_missing_target,
         by=upload.options.by,
+        threshold=upload.options.threshold,
     )
     if other:
         result["against"] = {"model_id": other.id, **result["against"]}

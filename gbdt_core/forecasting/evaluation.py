@@ -17,6 +17,7 @@ from gbdt_core.forecasting.metrics import (
 from gbdt_core.forecasting.model import ForecastModel
 from gbdt_core.forecasting.planning import plan_evaluation
 from gbdt_core.forecasting.segments import segments_of
+from gbdt_core.metrics.evaluators import actual_and_predicted
 from gbdt_core.metrics.registry import MASE
 from gbdt_core.metrics.regression import DECILES
 from gbdt_core.model.evaluate import Scored
@@ -32,7 +33,10 @@ def score_forecast(model: ForecastModel, table: Table, n_threads: int = 1) -> Sc
 
     targets = Targets(actual, outcomes.weights, group=forecast.series)
     segments = partial(segments_of, forecast, table)
-    return Scored(model.model, targets, None, metrics, segments, forecast.warnings, MASE.name)
+    row_values = partial(actual_and_predicted, targets, outcomes.predicted)
+    return Scored(
+        model.model, targets, None, metrics, segments, row_values, forecast.warnings, MASE.name
+    )
 
 
 def _outcomes(forecast: Forecast, actual: Floats, n_threads: int) -> Outcomes:

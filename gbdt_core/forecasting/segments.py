@@ -5,31 +5,31 @@ import polars as pl
 
 from gbdt_core.compute.arrays import Ints
 from gbdt_core.data import Table
+from gbdt_core.data.segments import Segments, segments_by
 from gbdt_core.data.table.cells import distinct_texts, listed, shown
 from gbdt_core.errors import GBDTError
 from gbdt_core.forecasting.forecast import Forecast
 
 
-def segments_of(forecast: Forecast, table: Table, name: str) -> tuple[list[str], Ints]:
-    """Return the texts of some segments, and the position [row] of each forecast's among them.
+def segments_of(forecast: Forecast, table: Table, name: str) -> Segments:
+    """Return the segments of a forecast's rows.
 
     `table` holds the true values. `name` is one of its columns, or else "series" or "step".
     """
     places = forecast.places()
     if name in places:
-        return distinct_texts(places[name])
+        return Segments(*distinct_texts(places[name]))
     long = forecast.model.reader.long_table(table)
     [position] = long.locate([name])
     if position is not None:
-        column = long.raw_column(position)
-        column.check_scalars()
-        texts, codes = distinct_texts(column.cells)
+        names, codes, is_ordered = segments_by(long, position, forecast.model.model.schema)
         # A step that has no row, as one that gaps=zero has filled, takes the blank at the end.
-        return [*texts, ""], np.append(codes, len(texts))[_table_rows(forecast, long)]
+        codes = np.append(codes, len(names))[_table_rows(forecast, long)]
+        return Segments([*names, ""], codes, is_ordered)
     if name == "step":
-        return distinct_texts(pl.Series(forecast.steps))
+        return Segments(*distinct_texts(pl.Series(forecast.steps)))
     if name == "series":
-        return [", ".join(key) for key in forecast.panel.keys], forecast.series
+        return Segments([", ".join(key) for key in forecast.panel.keys], forecast.series)
     message = (
         f'by is {shown(name)}, which is no column. Set it to "series", to "step" for the steps '
         f"ahead, or to one of {listed(long.names, 20)}."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,14 +11,16 @@ from gbdt_core.compute.arrays import Ints
 from gbdt_core.compute.sums import mean
 from gbdt_core.data import Targets
 from gbdt_core.metrics.evaluators import PairedLosses
-from gbdt_core.metrics.registry import RMSE
+from gbdt_core.metrics.means import Z_95
+from gbdt_core.metrics.registry import RMSE, greater_is_better
 
 # Gives a model's metrics on the rows at some positions.
 MetricsOfRows = Callable[[Ints], dict[str, Any]]
 
-_Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 _JACKKNIFE_PARTS = 30
 _JACKKNIFE_SCORES = 50_000  # a table with more raw scores than this is sampled
+
+_BEST_IN_THE_MIDDLE = ("bias", "coverage")  # so a difference does not say which model is better
 
 UNKNOWN_DIFFERENCE = dict.fromkeys(("value", "against_value", "difference", "interval"))
 
@@ -28,6 +30,28 @@ def difference(ours: float, theirs: float, margin: float | None) -> dict[str, An
     gap = ours - theirs
     interval = None if margin is None else [gap - margin, gap + margin]
     return {"value": ours, "against_value": theirs, "difference": gap, "interval": interval}
+
+
+def better_model(metric: str, interval: Sequence[float] | None) -> Literal["this", "other"] | None:
+    """Say which model is better, given the interval of this one's metric less the other's.
+
+    It is neither if the interval holds 0.
+    """
+    if interval is None or metric in _BEST_IN_THE_MIDDLE:
+        return None
+    low, high = interval
+    if not (low > 0 or high < 0):
+        return None
+    return "this" if (low > 0) == greater_is_better(metric) else "other"
+
+
+def verdict(metric: str, better: str | None) -> str:
+    """Put the result of `better_model` into a sentence."""
+    if better is None:
+        return f"Neither model is clearly better: chance could explain the difference in {metric}."
+    model = "This model" if better == "this" else "The other model"
+    direction = "higher" if greater_is_better(metric) else "lower"
+    return f"{model} is better: its {metric} is {direction} by more than chance would explain."
 
 
 def paired_difference(losses: PairedLosses, targets: Targets) -> dict[str, Any]:
@@ -43,7 +67,7 @@ def paired_difference(losses: PairedLosses, targets: Targets) -> dict[str, Any]:
         theirs = math.sqrt(theirs)
         # A difference of squares is the difference of the roots times their sum.
         standard_error /= (ours + theirs) or 1
-    return difference(ours, theirs, _Z_95 * float(standard_error) if n_rows > 1 else None)
+    return difference(ours, theirs, Z_95 * float(standard_error) if n_rows > 1 else None)
 
 
 def jackknife_margins(

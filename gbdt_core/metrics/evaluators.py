@@ -18,6 +18,7 @@ from gbdt_core.metrics.base import Metric, MetricSums, Predictions, measure
 from gbdt_core.metrics.chunks import RawScores
 from gbdt_core.metrics.classification import POSITIVE_CLASS, ClassPredictions
 from gbdt_core.metrics.durations import SurvivalPredictions
+from gbdt_core.metrics.means import RowValues
 from gbdt_core.metrics.roc import OneAgainstRestAuc
 
 
@@ -27,6 +28,15 @@ class PairedLosses(NamedTuple):
     metric: str
     ours: Floats
     theirs: Floats
+
+
+def actual_and_predicted(targets: Targets, predicted: Floats) -> dict[str, RowValues]:
+    """Return the `row_values` of some `predicted` numbers [row]."""
+    weights = targets.weights()
+    return {
+        "mean_actual": RowValues(targets.labels, weights),
+        "mean_predicted": RowValues(predicted, weights),
+    }
 
 
 class Evaluator(ABC):
@@ -52,6 +62,10 @@ class Evaluator(ABC):
 
     def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
         """Return, by name, the tables that a reviewer wants beside the metrics of unseen rows."""
+        return {}
+
+    def row_values(self, targets: Targets, scores: RawScores) -> dict[str, RowValues]:
+        """Return, by name, the values whose means compare actual with predicted in any segment."""
         return {}
 
     def paired_losses(
@@ -130,6 +144,16 @@ class RegressionEvaluator(OneTargetEvaluator):
     def _predictions(self, targets: Targets, raw: Floats) -> Predictions:
         return Predictions(targets, self.predict(raw))
 
+    def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        predicted = self.predict(raw)
+        return {
+            "gini": review.gini(targets, predicted),
+            "lift": review.lift_of_numbers(targets, predicted),
+        }
+
+    def row_values(self, targets: Targets, scores: RawScores) -> dict[str, RowValues]:
+        return actual_and_predicted(targets, self.predict(scores.whole))
+
     def paired_losses(
         self, targets: Targets, raw: Floats, other: Evaluator, other_raw: Floats
     ) -> PairedLosses | None:
@@ -151,6 +175,7 @@ class ClassificationEvaluator(OneTargetEvaluator):
     target: Target
     probabilities: Callable[[Floats], Floats]  # gives [row, class]
     decide: Callable[[Floats], Ints]  # takes those, and gives the position [row] of a class
+    threshold: float = 0.5  # by which `decide` goes, if there is one raw score
 
     @property
     def _classes(self) -> tuple[Any, ...]:
@@ -211,7 +236,26 @@ class ClassificationEvaluator(OneTargetEvaluator):
         return {
             "calibration": review.calibration(positives, of_positive),
             "lift": review.lift(positives, of_positive),
-            "thresholds": review.thresholds(positives, flags_at),
+            "gini": review.gini(positives, of_positive),
+            "thresholds": review.thresholds(positives, flags_at, self.threshold),
+        }
+
+    def row_values(self, targets: Targets, scores: RawScores) -> dict[str, RowValues]:
+        """Of two classes, these speak of the positive one."""
+        if len(self._classes) != 2:
+            return {}
+        predictions = self._predictions(targets, scores.whole)
+        is_positive = targets.labels if self._positive == 1 else 1 - targets.labels
+        is_selected = (predictions.decided == self._positive).astype(np.float64)
+        weights = targets.weights()
+        return {
+            "mean_actual": RowValues(is_positive, weights, is_rate=True),
+            "mean_predicted": RowValues(predictions.predicted[:, self._positive], weights),
+            "selection_rate": RowValues(is_selected, weights, is_rate=True),
+            "false_positive_rate": RowValues(
+                is_selected, weights * (1 - is_positive), is_rate=True
+            ),
+            "false_negative_rate": RowValues(1 - is_selected, weights * is_positive, is_rate=True),
         }
 
     def paired_losses(

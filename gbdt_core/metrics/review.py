@@ -1,4 +1,4 @@
-"""The tables by which a model of two classes is reviewed.
+"""The tables by which a model of two classes, or of a number, is reviewed.
 
 `probabilities` [row] are those of the positive class, and the labels are 1 for that class.
 """
@@ -14,20 +14,22 @@ from gbdt_core.data import Targets
 from gbdt_core.metrics.roc import RocCurve
 
 
-def thresholds(targets: Targets, flags_at: Callable[[float], Bools]) -> list[dict[str, Any]]:
-    """Return what the model would decide at each threshold from 0.05 to 0.95.
+def thresholds(
+    targets: Targets, flags_at: Callable[[float], Bools], own: float
+) -> list[dict[str, Any]]:
+    """Return what the model decides at its `own` threshold, and at each from 0.05 to 0.95.
 
     `flags_at` takes a threshold, and says of each row whether it then gets the positive class.
     """
     positive = mean(targets.labels, targets.weight)
     table = []
-    for step in range(1, 20):
-        is_flagged = flags_at(step / 20)
+    for threshold in sorted({own, *(step / 20 for step in range(1, 20))}):
+        is_flagged = flags_at(threshold)
         hits = mean(targets.labels * is_flagged, targets.weight)
         flagged = mean(is_flagged.astype(float), targets.weight)
         table.append(
             {
-                "threshold": step / 20,
+                "threshold": threshold,
                 "precision": hits / flagged if flagged else None,
                 "recall": hits / positive if positive else None,
                 "f1": 2 * hits / (flagged + positive) if flagged + positive else None,
@@ -77,3 +79,52 @@ def lift(targets: Targets, probabilities: Floats) -> list[dict[str, Any]]:
         {"decile": k, "rate": factor * overall_rate, "lift": factor, "captured": captured[k]}
         for k, factor in enumerate(lifts, start=1)
     ]
+
+
+def lift_of_numbers(targets: Targets, predicted: Floats) -> list[dict[str, Any]]:
+    """Return the mean actual and predicted number in each tenth of the rows, the highest first.
+
+    Rows that tie are spread evenly over the tenths that they span. `lift` and `captured` compare
+    a tenth with all rows, so they are None unless the overall mean is positive.
+    """
+    weight = targets.weights()
+    _, ties = np.unique(-predicted, return_inverse=True)
+    seen = np.append(0, np.bincount(ties, weight).cumsum())
+
+    def running_means(values: Floats) -> Floats:
+        """Return the sums up to the end of each tenth, from 0 on, over the total weight."""
+        sums = np.append(0, np.bincount(ties, weight * values).cumsum())
+        return np.asarray(np.interp(np.arange(11) / 10 * seen[-1], seen, sums) / seen[-1])
+
+    running_actual = running_means(targets.labels)
+    actual = (10 * np.diff(running_actual)).tolist()
+    expected = (10 * np.diff(running_means(predicted))).tolist()
+    overall = float(running_actual[-1])
+    return [
+        {
+            "decile": k + 1,
+            "actual": actual[k],
+            "predicted": expected[k],
+            "lift": actual[k] / overall if overall > 0 else None,
+            "captured": float(running_actual[k + 1]) / overall if overall > 0 else None,
+        }
+        for k in range(10)
+    ]
+
+
+def gini(targets: Targets, predicted: Floats) -> float | None:
+    """Return the normalised Gini index: 1 if the predictions order the labels, and 0 at random.
+
+    It is the area under their Lorenz curve over that of a perfect order, each taken from the
+    diagonal. For two classes that is twice the AUC, less 1.
+    """
+    weight = targets.weights()
+    deviations = weight * (targets.labels - mean(targets.labels, targets.weight))
+
+    def area(order_by: Floats) -> float:
+        _, ties = np.unique(order_by, return_inverse=True)
+        weight_of_ties = np.bincount(ties, weight)
+        middle_ranks = weight_of_ties.cumsum() - weight_of_ties / 2
+        return float((deviations * middle_ranks[ties]).sum())
+
+    return area(predicted) / area(targets.labels) if np.ptp(targets.labels) else None

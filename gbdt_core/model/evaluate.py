@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Table, Targets, labelled
 from gbdt_core.data.dataset import require_rows
-from gbdt_core.data.table.cells import distinct_texts, shown
+from gbdt_core.data.segments import Segments, segments_by
+from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, LimitError, Notice
 from gbdt_core.metrics import comparison
 from gbdt_core.metrics.chunks import RawScores
 from gbdt_core.metrics.classification import POSITIVE_CLASS
 from gbdt_core.metrics.evaluators import PairedLosses
+from gbdt_core.metrics.means import RowValues
 from gbdt_core.model.model import Model
 
 MAX_SEGMENTS = 1_000
@@ -28,7 +31,8 @@ class Scored:
     targets: Targets
     scores: RawScores | None  # None if the metrics are not those of raw scores
     metrics: Callable[[Ints], dict[str, Any]]  # of the rows at these positions
-    segments: Callable[[str], tuple[list[str], Ints]]  # a column's texts, and each row's among them
+    segments: Callable[[str], Segments]  # of the column with this name
+    row_values: Callable[[], dict[str, RowValues]]  # as an `Evaluator` gives them
     warnings: list[Notice]
     main_metric: str  # the one by which two models are compared
 
@@ -40,11 +44,15 @@ def evaluate(
     n_threads: int = 1,
     drop_missing_target: bool = False,
     by: str | None = None,
+    threshold: float | None = None,
 ) -> dict[str, Any]:
     """Return the metrics on a table that holds the target, compared with those of `against`.
 
-    `by` names a column, for each of whose values the metrics are given too.
+    `by` names a column, for each of whose segments the metrics are given too. A `threshold` takes
+    the place of this model's own.
     """
+    if threshold is not None:
+        model = replace(model, objective=model.objective.with_threshold(threshold))
     ours = _score(model, table, n_threads, drop_missing_target)
     theirs = None
     if against is not None:
@@ -56,7 +64,7 @@ def measure(ours: Scored, theirs: Scored | None, by: str | None) -> dict[str, An
     """Return what `evaluate` does, given the answers of one model or of two."""
     objective = ours.model.objective
     metrics = ours.metrics(np.arange(len(ours.targets)))
-    if ours.scores and objective.n_outputs == 1:  # which a threshold could cut
+    if ours.scores and objective.n_outputs == 1:
         metrics |= objective.evaluator.review_tables(ours.targets, ours.scores.whole)
     thresholds = metrics.pop("thresholds", None)
     result = {
@@ -93,42 +101,53 @@ def _score(model: Model, table: Table, n_threads: int, drop_missing: bool) -> Sc
     def compute(rows: Ints | slice) -> Floats:
         return model.predict(encoded.take(rows), n_threads=n_threads).raw
 
-    def segments(name: str) -> tuple[list[str], Ints]:
-        column = table.raw_column(table.require([name], "named by by")[0])
-        column.check_scalars()
-        texts, codes = distinct_texts(column.cells)
+    def segments(name: str) -> Segments:
+        [position] = table.require([name], "named by by")
+        of_table = segments_by(table, position, model.schema)
         kept = np.searchsorted(np.asarray(table.row_numbers), np.asarray(data.row_numbers))
-        return texts, codes[kept]
+        return of_table._replace(codes=of_table.codes[kept])
 
     def metrics(rows: Ints) -> dict[str, Any]:
         return objective.evaluator.metrics_in_chunks(targets.take(rows), scores.take(rows))
 
     scores = RawScores(compute, len(data), model.forest.n_outputs)
-    return Scored(
-        model, targets, scores, metrics, segments, data.warnings, objective.evaluator.main_metric
-    )
+    row_values = partial(objective.evaluator.row_values, targets, scores)
+    main_metric = objective.evaluator.main_metric
+    return Scored(model, targets, scores, metrics, segments, row_values, data.warnings, main_metric)
 
 
 def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
-    """Return the metrics for each value of a column, the commonest first."""
-    texts, codes = scored.segments(name)
-    names, merged = np.unique(np.array(texts, object), return_inverse=True)
-    codes = merged[codes]
+    """Return the metrics of each segment of a column, and its means with their intervals."""
+    row_values = scored.row_values()
+    described = []
+    for value, rows in _rows_by_segment(scored.segments(name), name).items():
+        estimates = {figure: each.take(rows).estimate() for figure, each in row_values.items()}
+        segment = {"value": value or None, "n_rows": len(rows), "metrics": scored.metrics(rows)}
+        segment |= {figure: estimate.value for figure, estimate in estimates.items()}
+        segment["intervals"] = {figure: estimate.interval for figure, estimate in estimates.items()}
+        described.append(segment)
+    return described
+
+
+def _rows_by_segment(segments: Segments, column: str) -> dict[str, Ints]:
+    """Return each segment's rows, by its name: in their own order, or else the commonest first."""
+    names, first_places, merged = np.unique(
+        np.array(segments.names, object), return_index=True, return_inverse=True
+    )
+    codes = merged[segments.codes]
     counts = np.bincount(codes, minlength=len(names))
     n_segments = np.count_nonzero(counts)
     if n_segments > MAX_SEGMENTS:
         message = (
-            f"{shown(name)} has {n_segments:,} values, past the limit of {MAX_SEGMENTS:,} "
+            f"{shown(column)} has {n_segments:,} values, past the limit of {MAX_SEGMENTS:,} "
             "segments. Group them first."
         )
         raise LimitError("limit_exceeded", message)
     rows = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
     # Among equally common values, whole numbers come in their own order, so 2 precedes 10.
     n_digits = np.array([len(text) if text.isdecimal() else np.inf for text in names])
-    return [
-        {"value": names[k] or None, "n_rows": len(rows[k]), "metrics": scored.metrics(rows[k])}
-        for k in np.lexsort((n_digits, -counts))[:n_segments]
-    ]
+    order = np.argsort(first_places) if segments.is_ordered else np.lexsort((n_digits, -counts))
+    return {names[k]: rows[k] for k in order if counts[k]}
 
 
 def _compare(ours: Scored, our_metrics: dict[str, Any], theirs: Scored) -> dict[str, Any]:
@@ -158,7 +177,17 @@ def _compare(ours: Scored, our_metrics: dict[str, Any], theirs: Scored) -> dict[
         main = comparison.paired_difference(losses, ours.targets)
         if main_metric in differences:
             differences[main_metric] = main
-    return {"metric": main_metric, **main, "metrics": differences}
+    for name, each in differences.items():
+        differences[name] = each | {"better": comparison.better_model(name, each["interval"])}
+    better = comparison.better_model(main_metric, main["interval"])
+    verdict = comparison.verdict(main_metric, better)
+    return {
+        "metric": main_metric,
+        **main,
+        "better": better,
+        "verdict": verdict,
+        "metrics": differences,
+    }
 
 
 def _check_comparable(ours: Scored, theirs: Scored) -> None:

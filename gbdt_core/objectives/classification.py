@@ -143,7 +143,7 @@ class Classification(Objective):
     @property
     def evaluator(self) -> Evaluator:
         return ClassificationEvaluator(
-            self.metric, self.row_losses, self.target, self.response, self._decide
+            self.metric, self.row_losses, self.target, self.response, self._decide, self.threshold
         )
 
 

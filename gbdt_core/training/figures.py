@@ -7,6 +7,8 @@ from gbdt_core.objectives import Objective
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS
 from gbdt_core.training.problem import FittedForest, Validation
 
+_FEWEST_ROWS_FOR_LIFT = 50  # with fewer, the mean of a tenth would give single targets away
+
 
 def metrics_of(fitted: FittedForest, objective: Objective) -> Metrics:
     """Return a model's metrics. Those under `validation` are for its hardest use."""
@@ -35,6 +37,8 @@ def _validation_figures(
         "n_rows": held_out.n_rows,
         **objective.evaluator.review_tables(sample.targets, raw),
     }
+    if objective.has_intervals and len(sample) < _FEWEST_ROWS_FOR_LIFT:
+        del figures["lift"]
     if validation.folds:
         figures["by_fold"] = [
             description | _single_numbers(rows.metrics(objective))

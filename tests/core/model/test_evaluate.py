@@ -30,7 +30,7 @@ def test_regression_figures_equal_scikit_learns():
     expected = {
         name: f(y, answers.fields["predictions"], sample_weight=WEIGHT) for name, f in twins.items()
     }
-    assert result["metrics"] == pytest.approx(expected)
+    assert {name: result["metrics"][name] for name in twins} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("cuts", [[0.2], [-0.5, 0.8]])
@@ -53,6 +53,7 @@ def test_class_figures_equal_scikit_learns(cuts):
         assert figures.pop("average_precision") == pytest.approx(precision)
         assert figures.pop("positive_class") == 1
         assert figures.pop("ks") == pytest.approx(np.abs(true - false).max())
+        assert figures.pop("gini") == pytest.approx(2 * figures["auc"] - 1)
         assert figures.pop("lift")[-1]["captured"] == pytest.approx(1)
         assert sum(row["n_rows"] for row in figures.pop("calibration")) == len(y)
     assert figures == pytest.approx(
