@@ -86,6 +86,9 @@ export const metricKeys = (metrics) =>
 export const title = (model) =>
   model.name?.trim() || model.target || `Model ${model.id.slice(0, 8)}`;
 
+/** A title that tells apart two models of one name. */
+export const titleWithId = (model) => `${title(model)} (${model.id.slice(0, 8)})`;
+
 /** The names of a model's outputs, or null if it has just one. */
 export function outputs(model) {
   if (!Array.isArray(model.base_value)) return null;

@@ -4,7 +4,8 @@ import { ask } from "../api.js";
 import { byRound, dashed, dots, line, plot, wholeNumbers } from "../charts.js";
 import { card, h, numberTable, table, warnings, wraps } from "../dom.js";
 import { count, metric, number, percent } from "../format.js";
-import { calibration, confusion, metricsTable, threshold } from "./metrics.js";
+import { decisions } from "./decisions.js";
+import { calibration, metricsTable } from "./metrics.js";
 import { seriesRead } from "./series.js";
 import { folds, uses } from "./uses.js";
 
@@ -19,7 +20,7 @@ export async function overview(model, signal) {
   const cards = [
     uses(model),
     figures(model),
-    validation?.thresholds ? threshold(model) : confusion(model),
+    decisions(model),
     calibration(validation),
     folds(validation),
     byTarget(validation),
