@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
@@ -66,11 +67,15 @@ class Rows:
     def column_names(self) -> list[str]:
         """Return the names of the columns, which are x0, x1 and so on if they have none."""
         if self.names is None:
-            return list(to_table(self.data if is_frame(self.data) else self.data[:1]).names)
+            return list(self._names_in_data)
         if not len(set(self.names)) == len(self.names) == self.data.shape[1]:
             message = f"The features need {self.data.shape[1]:,} names that differ. Give those."
             raise GBDTError("invalid_option", message)
         return self.names
+
+    @cached_property
+    def _names_in_data(self) -> tuple[str, ...]:
+        return tuple(to_table(self.data if is_frame(self.data) else self.data[:1]).names)
 
     def row_weights(self) -> Floats | None:
         """Return the weight [row], if the rows have any."""
