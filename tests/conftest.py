@@ -12,21 +12,24 @@ SHARED_FIXTURES = ("cluster", "browser", "server_process")
 
 
 def pytest_addoption(parser):
-    about = "leave out the tests that need a browser, a Dask cluster or the service's own processes"
+    about = "leave out the tests that are heavy, or need a browser, a cluster, SQL or a server"
     parser.addoption("--quick", action="store_true", help=about)
 
 
 def pytest_configure(config):
     about = "starts a cluster without a fixture, so the quick part leaves it out"
     config.addinivalue_line("markers", f"processes: {about}")
+    config.addinivalue_line(
+        "markers", "heavy: takes several seconds, so the quick part leaves it out"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in the same hook
 def pytest_collection_modifyitems(config, items):
     """Select the quick part if asked to, and divide the tests among xdist's workers."""
     if config.getoption("quick"):
-        config.hook.pytest_deselected(items=[item for item in items if needs_processes(item)])
-        items[:] = [item for item in items if not needs_processes(item)]
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
 
     # A file stays in one worker, with its fixtures. The long files are handed out first, and the
     # short ones then fill the gaps, so that the workers end together.
@@ -40,6 +43,11 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         file_name = f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, file_name)))
+
+
+def is_quick(item):
+    runs_sql = "database" in item.fixturenames
+    return not (needs_processes(item) or runs_sql or item.get_closest_marker("heavy"))
 
 
 def needs_processes(item):

@@ -21,6 +21,7 @@ def libsvm(n_rows, seed):
     return ("rows.svm", file.getvalue()), y
 
 
+@pytest.mark.heavy
 def test_a_wide_file_works_where_its_absent_cells_may_not_be_held(start_app):
     client = start_app(limits=Limits(max_absent_cells=1_000)).client
     files = {"file": libsvm(600, 0)[0], "validation": libsvm(100, 1)[0]}

@@ -44,6 +44,7 @@ def places(value):
         yield from places(value[key])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_a_damaged_report_is_refused_or_shown_whole(task):
     document = json.loads(model_file(task))

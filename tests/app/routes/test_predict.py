@@ -96,6 +96,7 @@ def test_evaluating_against_another_model(client, train, wave):
     assert (result["model_id"], result["against"]["model_id"]) == (wave, weak)
 
 
+@pytest.mark.heavy
 def test_many_clients_predict_while_two_models_train(server, client, wave):
     expected = predictions(client, wave)
     body = {"data": noisy(5000), "target": "y", "n_estimators": 600}
@@ -128,6 +129,7 @@ def test_a_row_alone_reads_as_it_does_in_a_batch(client, train):
     assert [predictions(client, model, row)[0] for row in rows] == predictions(client, model, rows)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("n_classes", "n_rounds"), [(2, 1), (2, 20), (3, 1), (3, 20)])
 def test_very_many_contributions_equal_those_of_a_few_rows(
     server, client, train, n_classes, n_rounds

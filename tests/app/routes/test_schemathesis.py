@@ -201,6 +201,7 @@ def use_unready_models(checked):
     checked("DELETE /models/{model_id}", 204, path={"model_id": running})
 
 
+@pytest.mark.heavy
 def test_every_documented_success_is_reached_and_conforms(checked):
     alias = {"alias": "live"}
     for kind in (*TRAININGS, "imported"):
@@ -249,6 +250,7 @@ def test_an_answer_that_departs_from_the_document_is_noticed(checked, route, nam
         wrong(f"GET /models/{{model_id}}{route}", path={"model_id": model["id"]})
 
 
+@pytest.mark.heavy
 def test_generated_requests(checked):
     models = [make_model(checked, kind)[0]["id"] for kind in (*TRAININGS, "imported")]
     for operation in (found.ok() for found in checked.schema.get_all_operations()):
@@ -298,6 +300,7 @@ BODIES = st.one_of(
 )
 
 
+@pytest.mark.heavy
 @settings(SEEDED, max_examples=15 * N_EXAMPLES)
 @given(request_=BODIES, accept=st.sampled_from(["*/*", "text/csv", "application/x-ndjson"]))
 def test_odd_tables(checked, model_id, request_, accept):

@@ -165,6 +165,7 @@ def test_validation_as_a_file_or_in_the_json(client):
         assert inline.json()["metrics"] == as_file.json()["metrics"]
 
 
+@pytest.mark.heavy
 def test_a_large_json_body_keeps_its_options(client):
     text = json.dumps({"data": WAVE, "name": "large"}) + " " * 5_000_000
     assert client.post(TRAIN, content=text).json()["name"] == "large"

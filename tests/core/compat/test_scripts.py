@@ -252,6 +252,7 @@ def test_optuna_prunes(library):
     assert [trial.state.name for trial in study.trials] == ["COMPLETE", "PRUNED"]
 
 
+@pytest.mark.heavy
 def test_mlflow_logs_and_loads(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

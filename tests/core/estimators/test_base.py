@@ -19,6 +19,7 @@ from gbdt_core.params import Params
 from tests.core.estimators.conftest import N_ROWS
 
 
+@pytest.mark.heavy
 @pytest.mark.filterwarnings("ignore::gbdt_core.GBDTWarning")
 @pytest.mark.parametrize("kind", [GBDTRegressor, GBDTClassifier])
 @pytest.mark.parametrize(
@@ -125,6 +126,7 @@ def test_saved_and_pickled_models_predict_the_same_bits(sales, tmp_path):
     np.testing.assert_allclose(copy.predict_proba(X), model.predict_proba(X), rtol=0, atol=1e-9)
 
 
+@pytest.mark.heavy
 def test_the_service_does_without_scikit_learn():
     imports = "import sys, gbdt_core.training, gbdt_core.any_model.exchange"
     code = f"{imports}; print('sklearn' in sys.modules)"

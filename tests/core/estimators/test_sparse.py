@@ -23,6 +23,7 @@ X, Y = words(1_200, 0)
 X_TEST, Y_TEST = words(600, 1)
 
 
+@pytest.mark.heavy
 def test_a_wide_matrix_needs_no_params(monkeypatch):
     shapes = []
 

@@ -3,6 +3,7 @@
 from itertools import islice
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from gbdt_core.data.text import Corpus
@@ -23,6 +24,7 @@ def texts_and_targets(n_rows, seed):
     return texts, effects[words].sum(axis=1) + random.normal(size=n_rows)
 
 
+@pytest.mark.heavy
 def test_the_steps_converge_to_the_ridge_solution():
     texts, y = texts_and_targets(60, seed=1)
     rows = np.arange(60)
@@ -34,6 +36,7 @@ def test_the_steps_converge_to_the_ridge_solution():
     assert_allclose(last.weights, exact, atol=1e-6)
 
 
+@pytest.mark.heavy
 def test_more_texts_give_a_better_model():
     new_texts, new_y = texts_and_targets(2_000, seed=1)
     errors = []

@@ -30,6 +30,7 @@ def test_chunks_give_the_figures_of_the_whole_table(monkeypatch, n_present):
     assert chunked["against"]["interval"] == pytest.approx(whole["against"]["interval"], rel=1e-12)
 
 
+@pytest.mark.heavy
 def test_memory_does_not_grow_with_rows_times_classes(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_SCORES", 2**18)
     x = np.arange(40_000) % 200

@@ -109,6 +109,7 @@ def test_an_offset_is_exposure():
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("n_estimators", [60, None])
 def test_quantiles_never_cross_and_cover_their_share(n_estimators):
     model = fit(*mixed(1500), quantiles=[0.9, 0.1, 0.5], n_estimators=n_estimators, max_leaves=6)

@@ -155,6 +155,7 @@ def test_a_sparse_matrix_gives_the_model_of_its_dense_twin(format, keywords):
     )
 
 
+@pytest.mark.heavy
 def test_a_wide_sparse_matrix_is_never_made_dense(tmp_path):
     rows, columns = np.arange(60_000), RANDOM.integers(30_000, size=60_000)
     columns[::3] = 7

@@ -105,6 +105,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("format", ["json", "xgboost"])
 @seeded
 @given(random=st.randoms(use_true_random=True))

@@ -51,6 +51,7 @@ def test_it_is_one_additive_forest_whose_rounds_keep_their_meaning(model):
     assert errors == sorted(errors, reverse=True)
 
 
+@pytest.mark.heavy
 def test_threads_change_nothing():
     table = mixed(300)
     assert auto(*table).report == auto(*table, n_threads=2).report
@@ -109,6 +110,7 @@ def test_a_time_limit_returns_a_model_and_says_so():
     assert 1 <= model.forest.n_rounds < 20
 
 
+@pytest.mark.heavy
 def test_the_best_effort_judges_on_every_row():
     seen = auto(*mixed(200), effort="best").report
     assert seen.metrics["validation"]["n_rows"] == 200
