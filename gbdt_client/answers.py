@@ -54,6 +54,7 @@ class ModelInfo(TypedDict):
     n_trees: int | None
     base_value: float | list[float] | None
     link: str | None
+    outputs: list[dict[str, Any]] | None
     threshold: float | None
     quantiles: list[float] | None
     has_intervals: bool | None

@@ -11,6 +11,8 @@ from gbdt_core.errors import Notice
 from gbdt_core.model.report import Chosen, Figures, Metrics
 from gbdt_core.model.sharing import without_cells, without_fold_dates
 from gbdt_core.objectives.links import LinkName
+from gbdt_core.objectives.meanings import Meaning
+from gbdt_core.objectives.registry import described_objective
 
 ClassLabel = bool | int | float | str
 _LISTED_OF_A_FEATURE = ("name", "type", "ordered", "has_missing", "unit")
@@ -76,6 +78,9 @@ class ModelDocument(BaseModel):
     n_trees: int | None
     base_value: float | list[float] | None
     link: LinkName | None
+    outputs: list[Meaning] | None = Field(
+        description="For each output, what its prediction and its raw score measure, in words."
+    )
     threshold: float | None
     quantiles: list[float] | None
     has_intervals: bool | None
@@ -112,6 +117,8 @@ class ModelDocument(BaseModel):
         blank: dict[str, Any] = dict.fromkeys(cls.model_fields) | {"warnings": []}
         if record.status == "ready":  # the first release did not describe these
             blank |= {"has_profile": False, "explanations": "exact"}
+            if "outputs" not in record.description:
+                blank["outputs"] = described_objective(record.description).meanings
         summary = {"summary": use_sentences(record.description)}
         return cls.model_validate(blank | record.description | vars(record) | summary)
 

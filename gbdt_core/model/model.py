@@ -185,6 +185,7 @@ class Model:
             "n_trees": forest.n_trees,
             "base_value": self.base_value,
             **self.objective.describe(),
+            "outputs": self.objective.meanings,
             "has_intervals": self.intervals is not None,
             "explanations": "shared" if shares_effects else "exact",
             "parent": report.provenance.get("parent"),

@@ -12,6 +12,7 @@ from gbdt_core.data.table.raw import RawColumn
 from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.metrics.evaluators import Evaluator
 from gbdt_core.objectives.loss import Loss
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.params import Params
 
@@ -108,6 +109,13 @@ class Objective(Loss):
     def output_names(self) -> tuple[Any, ...]:
         """The class or quantile that each output stands for."""
         return ()
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        """What each output measures. The default is the target itself, in its unit if known."""
+        name, unit = self.target.name, self.target.duration_unit
+        prediction = f"{name} in {unit}" if unit else name
+        return [Meaning(name, prediction, self.link.raw_score_of(prediction))]
 
     @property
     def has_intervals(self) -> bool:

@@ -18,6 +18,7 @@ from gbdt_core.metrics.evaluators import ClassificationEvaluator, Evaluator
 from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.links import Logit, Softmax
 from gbdt_core.objectives.log_loss import logistic, softmax
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.regression import SquaredLoss
 from gbdt_core.objectives.sums import LabelSums
@@ -150,6 +151,14 @@ class Classification(Objective):
 class Binary(Classification):
     """Two classes and one raw score. A label is the probability of the last class."""
 
+    raw_score_name = "probability"
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        name = self.target.name
+        event = f"that {name} is {self.spellings[-1]}"
+        return [Meaning(name, f"probability {event}", f"{self.raw_score_name} {event}")]
+
     def _match_classes(self, column: RawColumn) -> Floats:
         """Where the classes are 0 and 1, any number between them is a probability."""
         labels = super()._match_classes(column)
@@ -196,6 +205,7 @@ class BinaryLogLoss(LogLoss, Binary):
     """Logistic loss on the log odds of the last class."""
 
     link = Logit()
+    raw_score_name = "log-odds"
 
     def base_value_from(self, sums_of: SumsOf) -> Floats:
         share = min(max(sums_of(LabelSums.of).mean, _MIN_SHARE), 1 - _MIN_SHARE)
@@ -224,6 +234,14 @@ class MulticlassLogLoss(LogLoss, Classification):
     @property
     def n_outputs(self) -> int:
         return len(self._classes)
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        name = self.target.name
+        return [
+            Meaning(label, f"probability that {name} is {label}", f"score of the class {label}")
+            for label in self.spellings
+        ]
 
     def base_value_from(self, sums_of: SumsOf) -> Floats:
         shares = sums_of(partial(LabelSums.of, n_classes=self.n_outputs)).shares

@@ -18,6 +18,10 @@ class Link:
 
     name: LinkName = "identity"
 
+    def raw_score_of(self, prediction: str) -> str:
+        """Say in words what the raw score measures, given what the prediction measures."""
+        return prediction
+
     def forward(self, means: Floats) -> Floats:
         """Return the raw scores [output] of base values [output] on the target's scale."""
         return means
@@ -40,6 +44,9 @@ class Log(Link):
 
     name = "log"
 
+    def raw_score_of(self, prediction: str) -> str:
+        return f"log of {prediction}"
+
     def forward(self, means: Floats) -> Floats:
         return np.log(means)
 
@@ -57,6 +64,9 @@ class Logit(Link):
     """The raw score is the log odds of the positive class."""
 
     name = "logit"
+
+    def raw_score_of(self, prediction: str) -> str:
+        return f"log-odds of {prediction}"
 
     def forward(self, means: Floats) -> Floats:
         return np.log(means / (1 - means))

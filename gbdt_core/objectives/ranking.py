@@ -15,6 +15,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.evaluators import Evaluator, RankingEvaluator
 from gbdt_core.metrics.queries import LEADING_ROWS, Queries, sort_by_score, tied_gain
 from gbdt_core.objectives.loss import GRADIENTS
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.regression import Regression, refuse_labels
 from gbdt_core.params import Params
 
@@ -84,6 +85,11 @@ class LambdaRank(Regression):
         gradients = np.ones((1, len(targets)), GRADIENTS)
         gradients["gradient"] = (np.bincount(group, targets.labels) / sizes)[group] - targets.labels
         return gradients
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        note = "Within a query, a row with a higher score ranks first."
+        return [Meaning(self.target.name, "ranking score", "ranking score", note)]
 
     def table_fields(self, table: Table, raw: Floats) -> dict[str, Any]:
         """Add each row's rank within its query, if the table has the queries."""

@@ -112,6 +112,24 @@ def restore_objective(target: Target, stored: Mapping[str, Any], n_outputs: int)
     raise malformed(f"its link, loss and outputs do not fit a {target.task} model")
 
 
+def described_objective(description: Mapping[str, Any]) -> Objective:
+    """Return an objective that answers as a described model does: the usual one for its link.
+
+    Releases 0.1.0 and 0.2.0 described a model without its `outputs`, which this one supplies.
+    """
+    task = description["task"]
+    parts = tuple(
+        TargetPart(part["name"], PART_TASKS[task], part["classes"])
+        for part in description.get("targets") or ()
+    )
+    target = Target(description["target"], task, description["classes"], parts=parts)
+    if description.get("quantiles"):
+        return _build(regression.Quantile, target, description)
+    kinds = OBJECTIVES[task] + _ONLY_IMPORTED.get(task, [])
+    objectives = (kind(target) for kind in kinds)
+    return next(each for each in objectives if each.link.name == description["link"])
+
+
 def _suits_its_task(target: Target | TargetPart) -> bool:
     classes = target.classes or ()
     suits = {"binary": len(classes) == 2, "multiclass": len(classes) >= 2}

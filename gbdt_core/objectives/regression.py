@@ -23,6 +23,7 @@ from gbdt_core.objectives.base import AveragedObjective, Objective, SumsOf
 from gbdt_core.objectives.leaves import LeafRule
 from gbdt_core.objectives.links import Link, Log, Sort
 from gbdt_core.objectives.loss import Start
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.sums import LabelSums
 from gbdt_core.objectives.tasks import read_flags
 from gbdt_core.params import Params
@@ -187,6 +188,15 @@ class Quantile(RobustLoss):
     @property
     def output_names(self) -> tuple[float, ...]:
         return tuple(self.quantiles)
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        [of_target] = super().meanings
+        meanings = []
+        for quantile in self.quantiles:
+            prediction = f"{quantile} quantile of {of_target.prediction}"
+            meanings.append(Meaning(f"quantile {quantile}", prediction, prediction))
+        return meanings
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"quantiles": self.quantiles}

@@ -15,6 +15,7 @@ from gbdt_core.metrics.evaluators import Evaluator, SeveralTargetsEvaluator
 from gbdt_core.objectives import classification, regression
 from gbdt_core.objectives.base import Objective
 from gbdt_core.objectives.links import Link
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.positive import with_positive_class
 from gbdt_core.objectives.tasks import check_some_label
 from gbdt_core.params import Params
@@ -55,6 +56,10 @@ class Several(Objective):
     @property
     def output_names(self) -> tuple[Any, ...]:
         return tuple(self.target.columns)
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        return [each for part in self.parts for each in part.meanings]
 
     def describe(self) -> dict[str, Any]:
         targets = [{"name": part.name, "classes": part.classes} for part in self.target.parts]

@@ -18,6 +18,7 @@ from gbdt_core.errors import GBDTError
 from gbdt_core.metrics.durations import Durations
 from gbdt_core.metrics.evaluators import Evaluator, SurvivalEvaluator
 from gbdt_core.objectives.links import Log
+from gbdt_core.objectives.meanings import Meaning
 from gbdt_core.objectives.regression import Regression, refuse_labels
 from gbdt_core.params import Params
 
@@ -113,6 +114,11 @@ class Cox(Regression):
             "follow_up": self.follow_up,
             "event_value": self.target.event_value,
         }
+
+    @property
+    def meanings(self) -> list[Meaning]:
+        note = "A row with a higher risk is expected to have its event sooner."
+        return [Meaning(self.target.name, "relative risk", "log of the relative risk", note)]
 
     def with_times(self, times: Sequence[Time]) -> Self:
         if not self.hazards:
