@@ -58,11 +58,16 @@ export const showAgain = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
 /** Each row's first cell is its header. */
 export function table(head, rows, { numbers = false, marked = -1 } = {}) {
+  function labelled(content, j) {
+    const cell = h("td", content);
+    cell.dataset.label = head[j + 1]; // shown where the table is stacked
+    return cell;
+  }
   const line = ([first, ...rest], i) =>
     h(
       i === marked ? "tr.winner" : "tr",
       h("th", { scope: "row" }, wraps(first)),
-      rest.map((cell) => h("td", cell)),
+      rest.map(labelled),
     );
   const titles = head.map((title) => h("th", { scope: "col" }, wraps(title)));
   const parts = [h("thead", h("tr", titles)), h("tbody", rows.map(line))];
