@@ -14,6 +14,7 @@ from app.store.errors import ConflictError, NotFoundError
 from app.store.files import damaged_file_error
 from gbdt_core.any_model import AnyModel, tree_model
 from gbdt_core.any_model.exchange import read_model, write_model
+from gbdt_core.any_model.parent_columns import ParentColumns
 from gbdt_core.any_model.training import model_to_continue, repeated_options
 from gbdt_core.limits import Limits
 from gbdt_core.model.report import Chosen
@@ -23,8 +24,11 @@ from gbdt_core.training.retraining import check_added_trees
 _PARENT, _EARLIER = "parent.json", "earlier-model.json"
 
 
-class _Parent(BaseModel):
+class Parent(BaseModel):
+    """What a job knows of the model that it retrains."""
+
     id: str
+    columns: ParentColumns | None = None  # None in a job that an earlier release queued
     chosen: Chosen | None
 
 
@@ -34,7 +38,9 @@ def with_parents_options(
     """Return a retraining's options on top of its parent's, and note that parent in `folder`."""
     chosen = tree_model(parent).report.chosen
     repeats_blend = not options.search and "blend" in chosen
-    note = _Parent(id=parent_id, chosen=chosen if repeats_blend else None)
+    note = Parent(
+        id=parent_id, columns=ParentColumns.of(parent), chosen=chosen if repeats_blend else None
+    )
     (folder / _PARENT).write_text(note.model_dump_json())
     return validated(
         RetrainRequest,
@@ -73,12 +79,12 @@ def with_earlier_model(
     return options.model_copy(update={"params": params})
 
 
-def read_lineage(folder: Path, limits: Limits) -> tuple[Extras, str | None]:
-    """Return what a job's training is given, and the id of the model that it retrains."""
+def read_lineage(folder: Path, limits: Limits) -> tuple[Extras, Parent | None]:
+    """Return what a job's training is given, and the model that it retrains."""
     earlier = parent = None
     if (folder / _EARLIER).exists():
         file = (folder / _EARLIER).read_bytes()
         earlier = model_to_continue(read_model(file, "json", None, limits))
     if (folder / _PARENT).exists():
-        parent = _Parent.model_validate_json((folder / _PARENT).read_bytes())
-    return Extras(earlier, chosen=parent.chosen if parent else None), parent.id if parent else None
+        parent = Parent.model_validate_json((folder / _PARENT).read_bytes())
+    return Extras(earlier, chosen=parent.chosen if parent else None), parent

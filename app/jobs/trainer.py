@@ -30,6 +30,7 @@ from app.store.files import write_model_file
 from app.store.queue import Lease
 from app.telemetry.logs import log_exception, request_id
 from gbdt_core.any_model import tree_model, with_tree_model
+from gbdt_core.any_model.parent_columns import options_for_table
 from gbdt_core.any_model.training import train
 from gbdt_core.backends.base import Backend
 from gbdt_core.backends.dask.scope import check_scope, path_under
@@ -105,12 +106,14 @@ def _train(lease: Lease, settings: Settings, reporter: "_ProgressReporter") -> T
     try:
         table, options, validation = read_job(lease.folder, settings.limits)
         extras, parent = read_lineage(lease.folder, settings.limits)
+        if parent and parent.columns and not options.source:
+            options = options_for_table(options, table, parent.columns)
         with _backend(table, options, validation, settings) as backend:
             model = train(
                 backend, options, limits=settings.limits, listener=reporter, extras=extras
             )
         if parent:
-            model = with_tree_model(model, with_parent(tree_model(model), parent))
+            model = with_tree_model(model, with_parent(tree_model(model), parent.id))
         return Trained(model.describe(), write_model_file(model, lease.draft))
     except Exception as error:
         problem = as_problem(error)

@@ -87,6 +87,8 @@ class Trainings:
                     given = await save_job(
                         request, RetrainRequest, folder, limits, parent[1].schema
                     )
+                    record = await run_in_threadpool(self._store.records.get, parent[0])
+                    given = given.model_copy(update={"name": given.name or record.name})
                     options = with_parents_options(given, *parent, folder)
                 else:
                     options = await save_job(request, TrainRequest, folder, limits)
