@@ -190,9 +190,29 @@ class Client:
             dict[str, Any], self._post_table(f"{_model_path(model)}/outcomes", data, options)
         )
 
-    def report(self, model: Model, output: File | IO[bytes]) -> None:
-        """Write a model's report, which is one HTML file."""
-        self._download(output, "GET", f"{_model_path(model)}/report")
+    def report(
+        self,
+        model: Model,
+        output: File | IO[bytes],
+        data: Table = None,
+        *,
+        against: Model | None = None,
+        **options: Any,
+    ) -> None:
+        """Write a model's report, which is one HTML file.
+
+        With a labelled table as `data`, it has the figures on that too, and takes `by` and `notes`.
+        """
+        path = f"{_model_path(model)}/report"
+        options |= {"against": against and _id(against)}
+        if data is None and not as_fields(options):
+            self._download(output, "GET", path)
+            return
+        if _are_one_file(data, output):
+            detail = "The report would overwrite its test table. Name another file."
+            raise ServiceError({"code": "invalid_output", "detail": detail})
+        with table_body({"file": data}, options) as body:
+            self._download(output, "POST", path, **body)
 
     def trace(self, data: Table, target: str | None = None, **options: Any) -> dict[str, Any]:
         """Return every round of a small plain fit, which is not stored."""

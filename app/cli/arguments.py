@@ -110,9 +110,10 @@ def grammar() -> argparse.ArgumentParser:
     monitor.add_argument("--since", metavar="DAY", help="such as 2025-03-01")
     monitor.add_argument("--until", metavar="DAY", help="the last day, which is included")
 
-    report = add("report", commands.report)
+    report = add("report", commands.report, "--by region --by age --notes TEXT")
     report.add_argument("model", help=_MODEL)
     report.add_argument("output", help="the HTML file to write")
+    report.add_argument("--data", metavar="FILE", help="a labelled table to measure the model on")
 
     copy = add("copy", commands.copy)
     copy.add_argument("--threshold", type=float, help="above it, the answer is positive")

@@ -133,9 +133,11 @@ def outcomes(client: Client, model: str, file: str, options: Options = _NONE) ->
     _print_json(client.outcomes(model, file, params=options))
 
 
-def report(client: Client, model: str, output: str) -> None:
+def report(
+    client: Client, model: str, output: str, data: str | None = None, options: Options = _NONE
+) -> None:
     """write a model's report as one HTML file"""
-    client.report(model, output)
+    client.report(model, output, data, params=options)
 
 
 def trace(client: Client, file: str, options: Options = _NONE) -> None:

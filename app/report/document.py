@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.report import description, effects, quality
 from app.report.elements import Section
+from app.report.evaluation import Evidence, notes_sections, table_sections
 from app.report.plots import WIDTH
 from app.report.text import as_text
 from app.store.records import Record
@@ -27,15 +28,20 @@ _TEMPLATES.filters["text"] = as_text
 _TEMPLATES.globals.update(policy=POLICY, max_rows=_MAX_ROWS, plot_width=WIDTH)
 
 
-def write_report(model: AnyModel, record: Record, n_threads: int) -> str:
-    """Return the report of a stored model, as HTML."""
+def write_report(
+    model: AnyModel, record: Record, n_threads: int, evidence: Evidence | None = None
+) -> str:
+    """Return the report of a stored model as HTML, with any `evidence` from a test table."""
     trees = tree_model(model)
     ranked_columns = importance(trees, n_threads)
+    classes = model.schema.target.classes or ()
     sections = [
         Section("The model", description.summary(model, record)),
+        *(notes_sections(evidence) if evidence else []),
         Section("The data", description.data(model)),
         Section("Validation", quality.validation(model)),
         Section("Plots", quality.plots(trees.report)),
+        *(table_sections(evidence, classes) if evidence else []),
         Section("Importance", effects.importance(ranked_columns)),
         Section("Dependence", effects.dependence(trees, ranked_columns)),
         Section("Constraints and settings", description.settings(trees.report)),

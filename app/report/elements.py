@@ -32,6 +32,15 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Verbatim:
+    """Someone's own text, in full and with its line breaks."""
+
+    template: ClassVar[str] = "verbatim.html"
+
+    text: str
+
+
+@dataclass(frozen=True)
 class BulletList:
     """Sentences in a list, under a title."""
 

@@ -1,6 +1,7 @@
 """The sections of a report that say how well a model predicts."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from app.report.elements import Element, Paragraph, Table
 from app.report.plots import Curve, LinePlot, bar_plot, line_plot
@@ -33,7 +34,7 @@ def validation(model: AnyModel) -> list[Element]:
             )
         )
     if held_out:
-        elements += _detail_tables(held_out, model.schema.target.classes or ())
+        elements += detail_tables(held_out, model.schema.target.classes or ())
     return elements
 
 
@@ -63,6 +64,15 @@ def plots(report: Report) -> list[Element]:
     return elements
 
 
+def number_names(figures: Mapping[str, object]) -> list[str]:
+    """Return the names of the metrics that are single numbers."""
+    return [
+        name
+        for name, value in figures.items()
+        if isinstance(value, float) and name != "positive_class"
+    ]
+
+
 def _method(held_out: ValidationFigures | None) -> Paragraph:
     if held_out:
         return Paragraph(f"Method: {held_out['method']}, on {held_out['n_rows']} rows.")
@@ -73,16 +83,12 @@ def _comparison(train: Figures, held_out: ValidationFigures | None) -> Table:
     """Return a table with a row for each metric that is a single number."""
     baseline = held_out.get("baseline") if held_out else None
     columns: list[Mapping[str, object]] = [held_out or {}, baseline or {}, train]
-    names = [
-        name
-        for name, value in (held_out or train).items()
-        if isinstance(value, float) and name != "positive_class"
-    ]
+    names = number_names(held_out or train)
     rows = [[name, *(figures.get(name) for figures in columns)] for name in names]
     return Table(rows, header=("Metric", "Held-out rows", "Baseline", "Training rows"))
 
 
-def _detail_tables(held_out: ValidationFigures, classes: Sequence[object]) -> list[Table]:
+def detail_tables(held_out: Mapping[str, Any], classes: Sequence[object]) -> list[Table]:
     """Return the held-out figures that are tables, as far as the task has any."""
     tables = []
     if matrix := held_out.get("confusion_matrix"):

@@ -158,7 +158,7 @@ def look_after(checked, model, data):
     checked("POST /models/{model_id}/retrain", 201, path=at, json={"data": data})
     checked("POST /models/{model_id}/retrain", 202, path=at, json={"data": data, "wait": False})
     checked("POST /models/{model_id}/predict", path=at, json=rows | {"row_id": "id"})
-    for route in ("outcomes", "drift"):
+    for route in ("outcomes", "drift", "report"):
         checked(f"POST /models/{{model_id}}/{route}", path=at, json=rows)
     for route in ("monitor", "report"):
         checked(f"GET /models/{{model_id}}/{route}", path=at)
