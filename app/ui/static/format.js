@@ -1,6 +1,7 @@
 // Numbers and names as people read them.
 
 const MOST_DIGITS = 15;
+const LONGEST_SCALE = 200;
 const magnitude = (x) => Math.floor(Math.log10(Math.abs(x)));
 
 /** Writes a number with so many decimals. Years such as 2021 get no comma. */
@@ -90,27 +91,14 @@ export const title = (model) =>
 export const titleWithId = (model) => `${title(model)} (${model.id.slice(0, 8)})`;
 
 /** The names of a model's outputs, or null if it has just one. */
-export function outputs(model) {
-  if (!Array.isArray(model.base_value)) return null;
-  const targets = model.targets?.map(({ name }) => name);
-  return targets ?? model.classes?.map(String) ?? model.quantiles.map((q) => `quantile ${q}`);
+export const outputs = (model) =>
+  model.outputs.length > 1 ? model.outputs.map(({ name }) => name) : null;
+
+/** What the raw score of one output measures or, if none is given, those of all outputs. */
+export function scale(model, output) {
+  const chosen = output === undefined ? model.outputs : [model.outputs.at(output)];
+  return shorten(chosen.map((each) => each.raw_score).join("; "), LONGEST_SCALE);
 }
 
-/** What a model's raw score measures. */
-export function scale(model) {
-  const isOfCounts = ["poisson", "tweedie"].includes(model.params?.loss ?? model.chosen?.loss);
-  if (model.forecast && isOfCounts) return "log of the ratio to the series' level";
-  if (model.forecast) return "change from the series' level, in units of its usual change";
-  if (model.link === "logit") return `log-odds of ${model.classes?.at(-1) ?? "the positive class"}`;
-  if (model.link === "softmax") return "score of the class";
-  if (model.link === "log") return `log of ${model.target}`;
-  return measure(model, -1);
-}
-
-/** What the answer of one of a model's outputs measures. */
-export function measure({ task, target, targets, classes }, output) {
-  const part = targets?.at(output);
-  if (part) return part.classes ? `probability that ${part.name} is ${part.classes[1]}` : part.name;
-  if (classes) return `probability of ${classes.at(output)}`;
-  return { ranking: "ranking score", survival: "risk" }[task] ?? target;
-}
+/** What the prediction of one of a model's outputs measures. */
+export const measure = (model, output) => model.outputs.at(output).prediction;

@@ -4,12 +4,18 @@ import { dashed, line, plot } from "../charts.js";
 import { card, numberTable } from "../dom.js";
 import { apart, metric, metricKeys, number, percent } from "../format.js";
 
+/** Only numbers of like size can share their decimals: a much smaller one would show as 0. */
+function areAlike(values) {
+  const sizes = values.filter(Boolean).map(Math.abs);
+  return Math.max(...sizes) <= 10 * Math.min(...sizes);
+}
+
 /** A column for each [name, metrics] that has metrics. */
 export function metricsTable(sets) {
   const shown = sets.filter(([, metrics]) => metrics);
   const rows = metricKeys(shown[0][1]).map((key) => {
     const values = shown.map(([, metrics]) => metrics[key]);
-    return [metric(key), ...values.map(apart(values))];
+    return [metric(key), ...values.map(areAlike(values) ? apart(values) : number)];
   });
   const positives = shown.map(([, metrics]) => String(metrics.positive_class ?? ""));
   if (positives.some(Boolean)) rows.push([metric("positive_class"), ...positives]);

@@ -20,6 +20,7 @@ import { trees } from "./trees.js";
 
 const forecasts = (model) => Boolean(model.forecast);
 const predicts = (model) => !model.forecast;
+const hasOptions = (model) => Boolean(model.provenance.options); // another library's model has none
 
 /** Each tab as [its address, its label, its view, whether a model has it]. */
 const TABS = [
@@ -31,7 +32,7 @@ const TABS = [
   ["score", "Score a file", score, predicts],
   ["evaluate", "Evaluate", evaluate],
   ["monitor", "Monitor", monitor, predicts],
-  ["retrain", "Retrain", retrain],
+  ["retrain", "Retrain", retrain, hasOptions],
   ["release", "Release", release],
 ];
 

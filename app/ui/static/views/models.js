@@ -10,6 +10,7 @@ const REFRESH_MILLISECONDS = 2000;
 const PAGE = 50;
 const TASKS = "regression binary multiclass multioutput multilabel ranking survival forecast";
 const MAIN_METRICS = ["ndcg_at_10", "concordance", "mase", "log_loss", "rmse"];
+const UNITLESS_METRICS = ["log_loss", "r2"]; // only such can be averaged over several targets
 const FORMATS = [
   ["json", "This service's JSON"],
   ["lightgbm", "LightGBM"],
@@ -17,7 +18,7 @@ const FORMATS = [
 ];
 
 // What the list shows outlasts a visit to a model.
-const place = { q: "", task: "", limit: PAGE };
+const place = { q: "", task: "", tag: "", limit: PAGE };
 let news = null;
 
 /** Go to the list, and say there what has just happened. */
@@ -30,7 +31,9 @@ export async function models(signal) {
   const list = h("div.stack");
   const search = h("input", { type: "search", value: place.q, maxLength: 200 });
   const kind = select([["", "Any"], ...asOptions(TASKS.split(" "))], { value: place.task });
-  const filters = h("div.row", { oninput: filter }, field("Search", search), field("Task", kind));
+  const tag = h("input", { type: "search", value: place.tag, maxLength: 200 });
+  const fields = [field("Search", search), field("Task", kind), field("With the tag", tag)];
+  const filters = h("div.row", { oninput: filter }, fields);
   let shown = null;
 
   async function refresh() {
@@ -40,16 +43,17 @@ export async function models(signal) {
     const state = JSON.stringify([wanted, rows, Boolean(page.next_cursor)]);
     if (wanted !== JSON.stringify(place) || state === shown) return;
     shown = state;
-    filters.hidden = !rows.length && !place.q && !place.task;
-    fill(list, filters.hidden ? welcome() : listing(page, showMore, searchFor));
+    filters.hidden = !rows.length && !place.q && !place.task && !place.tag;
+    fill(list, filters.hidden ? welcome() : listing(page, showMore, showTagged));
   }
   const showFailure = (error) => signal.aborted || fill(list, failure(error));
   function filter() {
-    Object.assign(place, { q: search.value.trim(), task: kind.value, limit: PAGE });
+    const q = search.value.trim();
+    Object.assign(place, { q, task: kind.value, tag: tag.value.trim(), limit: PAGE });
     refresh().catch(showFailure);
   }
-  function searchFor(tag) {
-    search.value = tag;
+  function showTagged(name) {
+    tag.value = name;
     filter();
   }
   function showMore() {
@@ -91,20 +95,18 @@ const welcome = () =>
     h("div.row", h("a.button", { href: "#/learn" }, "See how boosting works")),
   );
 
-function listing({ items, next_cursor: more }, showMore, searchFor) {
+function listing({ items, next_cursor: more }, showMore, showTagged) {
   if (!items.length) return h("p.faint", { role: "status" }, "No model matches.");
   const head = ["Model", "Status", "Predicts", "Task", "Tags", "Rows", "Validation", "Created"];
-  const rows = items.map((model) => row(model, searchFor));
+  const rows = items.map((model) => row(model, showTagged));
   return [
-    h("section.card.tall", table(head, rows)),
+    h("section.card.tall.stacked", table(head, rows)),
     more && h("button", { onclick: showMore }, "Show more"),
   ];
 }
 
-function row(model, searchFor) {
-  const figures = model.metrics?.validation;
-  const key = MAIN_METRICS.find((name) => figures?.[name] != null);
-  const tags = model.tags.map((tag) => h("button.badge", { onclick: () => searchFor(tag) }, tag));
+function row(model, showTagged) {
+  const tags = model.tags.map((tag) => h("button.badge", { onclick: () => showTagged(tag) }, tag));
   return [
     h("a", { href: `#/models/${model.id}` }, title(model)),
     h(`span.badge.${model.status}`, model.status),
@@ -112,9 +114,16 @@ function row(model, searchFor) {
     model.task ?? "–",
     wraps(h("span.tags", tags)),
     number(model.n_rows),
-    key ? `${metric(key)} ${number(figures[key])}` : "–",
+    mainFigure(model),
     moment(model.created_at),
   ];
+}
+
+function mainFigure({ metrics, targets }) {
+  const figures = metrics?.validation;
+  const key = (targets ? UNITLESS_METRICS : MAIN_METRICS).find((name) => figures?.[name] != null);
+  if (!key) return "–";
+  return `${metric(key)} ${number(figures[key])}${targets ? " on average" : ""}`;
 }
 
 function importer() {

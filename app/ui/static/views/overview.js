@@ -2,7 +2,8 @@
 
 import { ask } from "../api.js";
 import { byRound, dashed, dots, line, plot, wholeNumbers } from "../charts.js";
-import { card, h, numberTable, table, warnings, wraps } from "../dom.js";
+import { asOptions, field, select } from "../controls.js";
+import { card, fill, h, numberTable, table, warnings, wraps } from "../dom.js";
 import { count, metric, number, percent } from "../format.js";
 import { decisions } from "./decisions.js";
 import { calibration, metricsTable } from "./metrics.js";
@@ -34,7 +35,7 @@ export async function overview(model, signal) {
   return [warnings(model.warnings), h("div.pair", cards)];
 }
 
-function figures({ task, metrics: { train, validation } }) {
+function figures({ task, targets, metrics: { train, validation } }) {
   if (!train && !validation) return card("Figures", "An imported model comes with none.");
   const [baseline, does] = BASELINES[task] ?? [
     "Constant baseline",
@@ -48,7 +49,20 @@ function figures({ task, metrics: { train, validation } }) {
     [baseline, validation?.baseline],
     ["Training", train],
   ];
-  return card("Figures", note, metricsTable(sets));
+  return card("Figures", note, targets ? tableOfOneTarget(targets, sets) : metricsTable(sets));
+}
+
+/** Targets differ in their units, so their means say little. One target is shown at a time. */
+function tableOfOneTarget(targets, sets) {
+  const target = select(asOptions(targets.map(({ name }) => name)));
+  const shown = h("div");
+  target.onchange = () => {
+    const ofTarget = sets.map(([name, metrics]) => [name, metrics?.by_target?.[target.value]]);
+    const hasFigures = ofTarget.some(([, metrics]) => metrics);
+    fill(shown, hasFigures ? metricsTable(ofTarget) : h("p", "This target has no figures."));
+  };
+  target.onchange();
+  return [h("div.row", field("Target", target)), shown];
 }
 
 const byTarget = (validation) =>

@@ -9,7 +9,6 @@ import { currentKey } from "../key.js";
 import { runningSum, waterfall } from "./reasons.js";
 
 const COVERAGE = 0.9;
-const FEWEST_HELD_OUT = 10; // fewer rows cannot vouch for that coverage
 const TYPING_MILLISECONDS = 250;
 const CURVE_POINTS = 50;
 
@@ -56,36 +55,42 @@ function control({ name, type, levels, range }, value) {
   return type === "number" ? numberInput(name, { value, title }) : h("input", { value, title });
 }
 
+/** Whether a model has intervals, and enough held-out rows to vouch for this coverage. */
+export const canCover = (model, coverage) =>
+  model.has_intervals && model.metrics.validation?.n_rows >= Math.round(1 / (1 - coverage));
+
+/** For each output, a function that writes its numbers. Each target has digits of its own. */
+function writers(model, { predictions: [value], intervals }, { expected_value: expected }) {
+  const isNumber = model.link === "identity" && !model.classes;
+  if (model.targets) return value.map((each, k) => apart([each, isNumber && expected[k]]));
+  const text = apart([value, intervals?.[0], isNumber && expected].flat());
+  return model.outputs.map(() => text);
+}
+
 async function explained(model, row, signal) {
   const request = { data: [row], contributions: "trees" };
-  if (model.has_intervals && model.metrics.validation?.n_rows >= FEWEST_HELD_OUT)
-    request.interval = COVERAGE;
+  if (canCover(model, COVERAGE)) request.interval = COVERAGE;
   const times = model.durations && evenly(...model.durations);
   const top = model.features.some(({ type }) => type === "text") ? model.features.length : null;
+  const trial = { ...request, times };
   const [prediction, shap] = await Promise.all([
-    ask(`models/${model.id}/predict`, { json: { ...request, times }, signal }),
+    ask(`models/${model.id}/predict`, { json: trial, signal }),
     ask(`models/${model.id}/explain`, { json: { data: [row], top }, signal }),
   ]);
   const names = outputs(model);
   const output = select(byPosition(names ?? [""]));
   if (names && model.classes)
     output.selectedIndex = model.classes.indexOf(prediction.predictions[0]);
-  const isNumber = model.link === "identity" && !model.classes;
-  const shown = [
-    prediction.predictions[0],
-    prediction.intervals?.[0],
-    isNumber && shap.expected_value,
-  ];
   const charts = h("div.stack");
-  const text = apart(shown.flat());
+  const texts = writers(model, prediction, shap);
   output.onchange = () => {
-    const about = { model, output: output.selectedIndex, text };
+    const about = { model, output: output.selectedIndex, text: texts[output.selectedIndex] };
     fill(charts, waterfall(about, row, shap), runningSum(about, prediction));
   };
   output.onchange();
   const summary = h(
     "div.row.spread",
-    answer(model, prediction, text),
+    model.targets ? answersByTarget(model, prediction, texts) : answer(model, prediction, texts[0]),
     names && field("Explain", output),
   );
   return [
@@ -98,16 +103,22 @@ async function explained(model, row, signal) {
   ];
 }
 
-function answer(
-  model,
-  { predictions: [value], probabilities, target_probabilities: byTarget, intervals },
-  text,
-) {
-  const isLabel = model.classes || byTarget;
-  const values = [value].flat().map((each) => (isLabel ? String(each) : text(each)));
+const headline = (label, value, note) =>
+  h("div", h("p.faint", `Predicted ${label}`), h("p.answer", value), note && h("p", note));
+
+function answersByTarget(model, { predictions: [values], target_probabilities: chances }, texts) {
+  const answers = model.outputs.map(({ name, prediction }, k) =>
+    chances
+      ? headline(name, String(values[k]), `The ${prediction}: ${percent(chances[0][k])}`)
+      : headline(prediction, texts[k](values[k])),
+  );
+  return h("div.answers", { role: "status" }, answers);
+}
+
+function answer(model, { predictions: [value], probabilities, intervals }, text) {
+  const values = [value].flat().map((each) => (model.classes ? String(each) : text(each)));
   let note = intervals && `${100 * COVERAGE}% interval: ${intervals[0].map(text).join(" to ")}`;
   if (model.quantiles) note = `Quantiles ${model.quantiles.join(" · ")}`;
-  if (byTarget) note = byTarget[0].map((p, k) => `${measure(model, k)}: ${percent(p)}`).join(" · ");
   if (probabilities) {
     const ranked = probabilities[0].map((p, i) => [p, model.classes[i]]).sort(([a], [b]) => b - a);
     note = ranked
@@ -115,16 +126,9 @@ function answer(
       .map(([p, label]) => `${label}: ${percent(p)}`)
       .join(" · ");
   }
-  note ??= { ranking: "A higher score ranks first.", survival: "A higher risk ends sooner." }[
-    model.task
-  ];
-  return h(
-    "div",
-    { role: "status" },
-    h("p.faint", `Predicted ${isLabel || model.targets ? model.target : measure(model, 0)}`),
-    h("p.answer", values.join(" · ")),
-    note && h("p", note),
-  );
+  note ??= model.outputs[0].note;
+  const label = model.classes || model.quantiles ? model.target : measure(model, 0);
+  return h("div", { role: "status" }, headline(label, values.join(" · "), note));
 }
 
 const evenly = (_, last) =>
@@ -133,7 +137,8 @@ const evenly = (_, last) =>
 function survival(model, times, chances) {
   const points = times.map((x, i) => ({ x, y: chances[i] }));
   const y = "Chance of lasting";
-  const axes = { x: model.target, y, xAxis: { bounds: "data" }, yAxis: { min: 0, max: 1 } };
+  const x = model.duration_unit ? `${model.target} in ${model.duration_unit}` : model.target;
+  const axes = { x, y, xAxis: { bounds: "data" }, yAxis: { min: 0, max: 1 } };
   const chart = plot("Survival curve", [line(y, points, "blue")], axes);
   return card("Survival curve", "The chance that this row lasts past each time.", chart);
 }

@@ -18,7 +18,7 @@ const INVERSE_LINKS = {
 };
 
 const isProbability = (model) => Boolean(model.classes) || model.task === "multilabel";
-const unit = ({ model, output }) => measure(model, Array.isArray(model.base_value) ? output : -1);
+const unit = ({ model, output }) => measure(model, output);
 const add = (a, b) => a.map((x, k) => x + b[k]);
 
 /** The answer before any of the `steps` [step][output], and after each. */
@@ -77,14 +77,14 @@ export function waterfall(about, row, shap) {
     : ["An average row", "This row"];
   const items = [mark(first, sums[0]), ...steps.map(bar), mark(last, sums.at(-1))];
   const notes = [`Each column's SHAP value is added in turn, the largest first.`];
-  if (model.link !== "identity")
-    notes.push(`They add up as the ${scale(model)}, and are shown as the ${unit(about)}.`);
+  if (model.link !== "identity" && scale(model, output) !== unit(about))
+    notes.push(`They add up as the ${scale(model, output)}, and are shown as the ${unit(about)}.`);
   if (!model.forecast)
     notes.push(
       `The base value, before any tree, is ${text(answers(about, model.base_value, [])[0])}.`,
     );
   if (model.threshold !== null) {
-    const answer = model.classes?.at(-1) ?? "positive";
+    const answer = (model.targets?.[output] ?? model).classes.at(-1);
     items.push(mark("Threshold", model.threshold, "grey"));
     notes.push(`The answer is ${answer} above the threshold, ${percent(model.threshold)}.`);
   }

@@ -2,7 +2,7 @@
 
 import { ask, call } from "../api.js";
 import { byPosition, field, select, stepper } from "../controls.js";
-import { card, h, load } from "../dom.js";
+import { card, folded, h, load } from "../dom.js";
 import { count, number, outputs, scale, signed } from "../format.js";
 
 const OPEN_LEVELS = 6;
@@ -21,10 +21,13 @@ export async function trees(model) {
   const view = h("div.scroll", { tabIndex: 0, role: "region", ariaLabel: "Tree" });
   const sized = (image) =>
     image && Object.assign(image, { width: image.naturalWidth * zoom.value });
+  const note = h("span");
   let round = 0;
 
   function show() {
     const path = `models/${model.id}/trees/${round * output.length + output.selectedIndex}`;
+    const rawScore = scale(model, output.selectedIndex);
+    note.textContent = `A row ends in one leaf of each tree. The leaves add up to its raw score: ${rawScore}.`;
     zoomField.hidden = format.value !== "svg";
     load(view, async (signal) => {
       if (format.value === "rules")
@@ -41,7 +44,7 @@ export async function trees(model) {
   };
   return card(
     "Trees",
-    `A row ends in one leaf of each tree. The leaves add up to its raw score: ${scale(model)}.`,
+    note,
     h("div.row", field("Show as", format), names && field("Output", output), zoomField),
     stepper("Round", model.n_rounds, step),
     view,
@@ -58,7 +61,7 @@ async function picture(svg, round) {
   return image;
 }
 
-/** A tree as an outline of whole rules, whose branches fold. Each is built when it is unfolded. */
+/** A tree as an outline of rules, whose branches fold. Each is built when it is unfolded. */
 export function rules(nodes, features) {
   const withGaps = new Set(features.filter((each) => each.has_missing).map(({ name }) => name));
   function item(answer, id, depth) {
@@ -86,7 +89,8 @@ export function rules(nodes, features) {
       h(
         "details",
         { open, ontoggle: build },
-        h("summary", `${answer}${wholeRule(node)}?`),
+        h("summary", `${answer}${node.rule}?`),
+        allLevels(node),
         branches,
       ),
     );
@@ -94,8 +98,9 @@ export function rules(nodes, features) {
   return h("ul.rules", item("", 0, 0));
 }
 
-/** The service shortens a long list of levels. */
-const wholeRule = ({ rule, feature, categories }) =>
-  categories && / more}$/.test(rule)
-    ? `${feature} in {${categories.map((level) => `"${level}"`).join(", ")}}`
-    : rule;
+/** The service shortens a rule of many levels. This unfolds to all of them. */
+function allLevels({ rule, categories }) {
+  if (!categories || !rule.endsWith(" more}")) return null;
+  const levels = categories.map((level) => `"${level}"`).join(", ");
+  return h("div.levels", folded(`All ${count(categories.length, "level")} of this rule`, levels));
+}
