@@ -136,6 +136,7 @@ class RegressionEvaluator(OneTargetEvaluator):
 
     predict: Callable[[Floats], Floats]  # gives the one number [row] whose errors are measured
     rows_are_independent: bool
+    has_log_link: bool  # so that an offset is the logarithm of an exposure
 
     @property
     def _task_metrics(self) -> Sequence[Metric]:
@@ -145,6 +146,10 @@ class RegressionEvaluator(OneTargetEvaluator):
         return Predictions(targets, self.predict(raw))
 
     def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
+        if self.has_log_link and targets.offset is not None:
+            # Ordered by their expected counts, rows would be ranked largely by their exposure.
+            raw = raw - targets.offset[:, None]
+            targets = review.as_rates(targets, np.exp(targets.offset))
         predicted = self.predict(raw)
         return {
             "gini": review.gini(targets, predicted),

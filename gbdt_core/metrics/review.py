@@ -112,6 +112,12 @@ def lift_of_numbers(targets: Targets, predicted: Floats) -> list[dict[str, Any]]
     ]
 
 
+def as_rates(targets: Targets, exposure: Floats) -> Targets:
+    """Return the labels for each unit of `exposure` [row], weighted by that exposure."""
+    weight = targets.weights() * exposure
+    return Targets(targets.labels / exposure, weight / weight.mean())
+
+
 def gini(targets: Targets, predicted: Floats) -> float | None:
     """Return the normalised Gini index: 1 if the predictions order the labels, and 0 at random.
 

@@ -72,7 +72,11 @@ class Regression(Objective):
     @property
     def evaluator(self) -> Evaluator:
         return RegressionEvaluator(
-            self.metric, self.row_losses, self._point_prediction, self.rows_are_independent
+            self.metric,
+            self.row_losses,
+            self._point_prediction,
+            self.rows_are_independent,
+            has_log_link=self.link.name == "log",
         )
 
     def _point_prediction(self, raw: Floats) -> Floats:
