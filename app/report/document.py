@@ -42,6 +42,7 @@ def write_report(
         Section("Validation", quality.validation(model)),
         Section("Plots", quality.plots(trees.report)),
         *(table_sections(evidence, classes) if evidence else []),
+        Section("What its numbers measure", effects.scales(trees)),
         Section("Importance", effects.importance(ranked_columns)),
         Section("Dependence", effects.dependence(trees, ranked_columns)),
         Section("Constraints and settings", description.settings(trees.report)),
