@@ -56,5 +56,7 @@ class Store:
     def _erase(self, model_id: str, most: int) -> None:
         """Erase up to `most` predictions of a deleted model, and its rows in SQLite's log."""
         is_finished = self.predictions.delete_of(model_id, most)
+        if is_finished:
+            self.database.rewrite_if_small()
         if self.database.empty_log() and is_finished:
             self.records.mark_erased(model_id)

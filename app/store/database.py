@@ -16,6 +16,7 @@ from app.store import tables
 
 _CHECKPOINT_ATTEMPTS = 5
 _CHECKPOINT_PAUSE_SECONDS = 0.02
+_MOST_REWRITTEN_PAGES = 4096  # of 4 KiB; rewriting a larger file would hold up the writers
 _MIGRATION_LOCK = 0x67626474  # any number will do, as long as every replica uses it
 # A replica that freezes inside a transaction must not keep the writers' lock. This is set for each
 # transaction, since PgBouncer refuses start-up options.
@@ -80,6 +81,18 @@ class Database:
             connection.exec_driver_sql("VACUUM")
             connection.exec_driver_sql("PRAGMA user_version = 1")
         self.empty_log()
+
+    def rewrite_if_small(self) -> None:
+        """Rewrite SQLite's file, unless it is large or another writer is at work.
+
+        SQLite zeroes a deleted row, but a page that it once moved the row from may keep a copy.
+        """
+        if not self.is_sqlite:
+            return
+        connection = sqlite3.connect(str(self._engine.url.database), timeout=0)
+        with closing(connection), suppress(sqlite3.OperationalError):
+            if connection.execute("PRAGMA page_count").fetchone()[0] <= _MOST_REWRITTEN_PAGES:
+                connection.execute("VACUUM")
 
     def empty_log(self) -> bool:
         """Empty SQLite's write-ahead log, which holds deleted rows. Return whether that is done.
