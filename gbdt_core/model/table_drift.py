@@ -11,7 +11,7 @@ from gbdt_core.data import Table
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError, NoProfileError, Notice
 from gbdt_core.model.model import Model
-from gbdt_core.monitoring.drift import Drift, compare
+from gbdt_core.monitoring.drift import MIN_ROWS, Drift, compare
 from gbdt_core.monitoring.profile import Profile
 
 
@@ -20,11 +20,22 @@ def require_profile(model: Model) -> Profile:
     if model.profile is None:
         raise NoProfileError(
             "no_profile",
-            "The model has no profile of its training data. If it came from our JSON, export and "
-            "import it again with with_rows=true. If it came from another library, a sparse matrix "
-            "or an earlier release, retrain it on its table: the new model has one.",
+            "The model has no profile of its training data. Send a table of typical rows to /copy, "
+            "or retrain it on its table: the new model has one. If it came from our JSON, you can "
+            "also export and import it again with with_rows=true.",
         )
     return model.profile
+
+
+def with_profile(model: Model, table: Table, n_threads: int = 1) -> Model:
+    """Return a model that compares later rows with those of this table, which needs no target."""
+    rows = model.encode(table)
+    if len(rows.values) < MIN_ROWS:
+        message = f"A profile needs {MIN_ROWS} rows or more. Send a larger table of typical rows."
+        raise GBDTError("invalid_table", message)
+    predictions = model.predict(rows, n_threads=n_threads).response
+    profile = Profile.of_reference(model.schema.columns, rows.values, rows.flagged, predictions)
+    return replace(model, profile=profile)
 
 
 def drift_of(model: Model, counts: Ints) -> Drift:

@@ -3,7 +3,8 @@
 A column has drifted if its shift is both real and large. It is real if Fisher's exact test finds
 some bin, or all the bins below some edge, to hold another share of the rows than in training, with
 Bonferroni's correction for all the tests of the comparison. It is large if the population stability
-index (PSI) says so. The test guards small samples, and the index guards large ones.
+index (PSI) says so. The test guards small samples, and the index guards large ones. A
+handful of rows is seldom a sample at all, but one caller's trials, so it raises no alarm.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,6 +19,7 @@ from gbdt_core.monitoring.statistics import fisher_p_value, stability_index
 
 FALSE_ALARM_RATE = 0.02  # of one comparison, however many columns it has
 MIN_PSI = 0.1  # by convention, a smaller shift does not matter
+MIN_ROWS = 30  # fewer never count as drifted
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,9 @@ def compare(
     """
     n_columns = len(columns)
     is_category = np.array([column.type == "category" for column in columns], bool)
-    expected = _pool_rare_levels(profile.counts[:n_columns], is_category)
-    actual = _pool_rare_levels(counts[:n_columns], is_category)
+    is_rare = _rare_bins(profile.counts[:n_columns], is_category)
+    actual = _pool(counts[:n_columns], is_rare)
+    expected = _allow_known_levels(_pool(profile.counts[:n_columns], is_rare), actual)
     column_shift = _Shift(expected, actual, is_ordered=~is_category)
 
     output_shifts = [_Shift(profile.counts[n_columns:], counts[n_columns:])]
@@ -90,6 +93,31 @@ def compare(
     return Drift(int(counts[0].sum()), drifted, described, prediction)
 
 
+def combine(drifts: Sequence[Drift]) -> Drift:
+    """Sum up the comparisons of several models, each with its own profile, by their worst figures.
+
+    Those with too few rows give figures only if all have too few.
+    """
+    telling = [drift for drift in drifts if drift.n_rows >= MIN_ROWS] or drifts
+    by_name: dict[str, list[ColumnDrift]] = {}
+    for drift in telling:
+        for column in drift.columns:
+            by_name.setdefault(column.name, []).append(column)
+    columns = [max(same, key=_severity) for same in by_name.values()]
+    worst_first = sorted(columns, key=_severity, reverse=True)
+    predictions = [drift.prediction for drift in telling]
+    return Drift(
+        n_rows=sum(drift.n_rows for drift in drifts),
+        drifted=[column.name for column in worst_first if column.drifted],
+        columns=columns,
+        prediction=max(predictions, key=_severity, default=PredictionDrift(None, drifted=False)),
+    )
+
+
+def _severity(drift: ColumnDrift | PredictionDrift) -> tuple[bool, float]:
+    return drift.drifted, drift.psi or 0.0
+
+
 def _describe_columns(
     columns: Sequence[Column],
     edges: Floats,
@@ -100,11 +128,7 @@ def _describe_columns(
     """Return the figures of each column, given its `edges` [column, edge] and its shift."""
     actual, expected = shift.actual, shift.expected
     n_rows = int(actual[:1].sum())
-    n_edges = np.count_nonzero(~np.isnan(edges), axis=1)
-    has_range = np.array([c.type in ("number", "datetime") and c.low is not None for c in columns])
-    n_below = actual[:, 0]
-    n_above = actual[range(len(columns)), n_edges]
-    n_outside = has_range * (n_below + n_above) + actual[:, UNSEEN]
+    n_outside = _beyond_range(columns, edges, actual) + actual[:, UNSEEN]
     training_missing = expected[:, MISSING] / expected.sum(axis=1)
     return [
         ColumnDrift(
@@ -120,6 +144,20 @@ def _describe_columns(
     ]
 
 
+def _beyond_range(columns: Sequence[Column], edges: Floats, counts: Ints) -> Ints:
+    """Return the rows [column] that lie below or above each column's training range."""
+    ranges = [
+        (column.low, column.high) if column.type in ("number", "datetime") else (None, None)
+        for column in columns
+    ]
+    with np.errstate(over="ignore"):
+        low, high = np.array(ranges, np.float32).reshape(-1, 2).T
+    # An edge ends the bin at its own position, and starts the next one.
+    n_below = (counts[:, : MISSING - 1] * (edges <= low[:, None])).sum(axis=1)
+    n_above = (counts[:, 1:MISSING] * (edges > high[:, None])).sum(axis=1)
+    return np.asarray(n_below + n_above)
+
+
 class _Shift:
     """The difference between expected and actual counts [histogram, bin]."""
 
@@ -133,7 +171,8 @@ class _Shift:
 
     def is_drift(self, significance: float) -> Bools:
         """Say of each histogram whether its shift is large, and a test finds it significant."""
-        large = np.flatnonzero(self.psi >= MIN_PSI)
+        has_enough_rows = self.actual.sum(axis=1) >= MIN_ROWS
+        large = np.flatnonzero((self.psi >= MIN_PSI) & has_enough_rows)
         expected, n_expected = _tested_counts(self.expected[large])
         actual, n_actual = _tested_counts(self.actual[large])
         p_values = fisher_p_value(expected, n_expected, actual, n_actual)
@@ -148,9 +187,35 @@ def _tested_counts(counts: Ints) -> tuple[Ints, Ints]:
     return np.hstack([counts, below]), counts.sum(axis=1, keepdims=True)
 
 
-def _pool_rare_levels(counts: Ints, is_category: Bools) -> Ints:
-    """Return `counts` with the levels that have no bin of their own gathered in the first bin."""
-    pooled = counts.copy()
-    pooled[is_category, 2:MISSING:2] = 0
-    pooled[is_category, 0] = counts[is_category, :MISSING:2].sum(axis=1)
+def _rare_bins(expected: Ints, is_category: Bools) -> Bools:
+    """Mark the bins [column, bin] of the levels that are too rare to be compared one by one.
+
+    Those are the levels between the commonest, and any that the profile counts as unseen.
+    """
+    is_rare = expected == 0
+    is_rare[:, :MISSING:2] = True
+    is_rare[:, MISSING:] = False
+    return np.asarray(is_rare & is_category[:, None])
+
+
+def _pool(counts: Ints, is_rare: Bools) -> Ints:
+    """Return `counts` [column, bin] with the rare bins gathered in the first."""
+    pooled = np.where(is_rare, 0, counts)
+    pooled[:, 0] += (counts * is_rare).sum(axis=1)
     return pooled
+
+
+def _allow_known_levels(expected: Ints, actual: Ints) -> Ints:
+    """Return `expected` with no greater share of unseen levels than `actual` has.
+
+    A profile counts the levels that occurred once as unseen, since new rows bring as many new ones.
+    But rows may also bring those very levels again, as the training table does. So a shortfall of
+    unseen levels is expected among the rare ones, in the first bin.
+    """
+    share = actual[:, UNSEEN] / np.maximum(actual.sum(axis=1), 1)
+    as_many = np.rint(share * expected.sum(axis=1)).astype(np.int64)
+    shortfall = np.maximum(expected[:, UNSEEN] - as_many, 0)
+    allowed = expected.copy()
+    allowed[:, UNSEEN] -= shortfall
+    allowed[:, 0] += shortfall
+    return allowed

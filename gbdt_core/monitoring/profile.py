@@ -8,7 +8,7 @@ Values are binned in single precision, so that a number stays in its bin if a ca
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -72,6 +72,26 @@ class Profile:
             return cls(n_columns, edges, counts)
         held_out = _histograms(_as_matrix(held_out_predictions), of_outputs)
         return cls(n_columns, edges, counts, held_out)
+
+    @classmethod
+    def of_reference(
+        cls,
+        columns: Sequence[Column],
+        values: Floats,
+        flagged: Sequence[tuple[Notice, Ints]],
+        predictions: Floats,
+    ) -> Self:
+        """Profile a whole table that a finished model has scored, with arguments as in `count`.
+
+        The model's levels are settled, so the share of unseen ones is counted and not estimated.
+        """
+        level_counts = {}
+        for j, column in enumerate(columns):
+            if column.type == "category":
+                levels = values[~np.isnan(values[:, j]), j].astype(np.int64)
+                level_counts[j] = np.bincount(levels, minlength=len(column.levels))
+        profile = cls.fit(columns, values, len(values), level_counts, predictions)
+        return replace(profile, counts=profile.count(columns, values, flagged, predictions))
 
     def count(
         self,
