@@ -1,27 +1,21 @@
-"""The options and the answers of `/monitor` and `/outcomes`."""
+"""The options and the answer of `/outcomes`."""
 
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from datetime import date
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.cache import LoadedModel
 from app.errors import Problem, as_problem
-from app.store import Store
 from app.store.predictions import BATCH_ROWS, Outcome, Predictions
-from gbdt_core.data import Table, Targets, labelled
+from gbdt_core.data import Table, labelled
 from gbdt_core.data.table.cells import distinct_texts, listed
 from gbdt_core.errors import GBDTError
 from gbdt_core.model import Model
-from gbdt_core.model.table_drift import drift_of, require_profile
-
-_MOST_SCORES = 1_000_000  # of the latest rows, from which the live metrics are taken
 
 
 class OutcomeOptions(BaseModel):
@@ -30,56 +24,6 @@ class OutcomeOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     row_id: str | None = Field(None, description="The column of ids, if there are other columns.")
-
-
-def monitor_answer(loaded: LoadedModel, store: Store, since: date, until: date) -> dict[str, Any]:
-    """Return the drift of the rows that a model served between two days, and its live metrics."""
-    model = loaded.model
-    metrics = _live_metrics(loaded, store.predictions, since, until)
-    if model.profile is None and metrics:  # outcomes need no profile
-        nothing = {"psi": None, "drifted": False}
-        return {
-            "n_rows": 0,
-            "drifted": [],
-            "columns": [],
-            "prediction": nothing,
-            "days": [],
-            "metrics": metrics,
-        }
-    total = np.zeros_like(require_profile(model).counts)
-    days = []
-    for day, counts in store.served.counts(loaded.id, since, until):
-        drift = drift_of(model, counts)
-        total = total + counts
-        watched = [column for column in drift.columns if not column.open_ended]
-        psi = max((column.psi or 0.0 for column in watched), default=None)
-        days.append(
-            {
-                "day": day,
-                "n_rows": drift.n_rows,
-                "drifted": drift.drifted,
-                "max_psi": psi,
-                "prediction": asdict(drift.prediction),
-            }
-        )
-    return asdict(drift_of(model, total)) | {"days": days, "metrics": metrics}
-
-
-def _live_metrics(
-    loaded: LoadedModel, predictions: Predictions, since: date, until: date
-) -> dict[str, Any] | None:
-    model = loaded.model
-    pairs = predictions.pairs(loaded.id, since, until, _MOST_SCORES // model.forest.n_outputs)
-    if pairs is None:
-        return None
-    arrays: dict[str, Any] = dict(pairs.outcomes)
-    if "group" in arrays:
-        arrays["group"] = np.unique(arrays["group"], return_inverse=True)[1]
-    return {
-        "n_rows": len(pairs.raw),
-        "live": model.objective.evaluator.metrics(Targets(**arrays), pairs.raw),
-        "validation": model.report.metrics.get("validation"),
-    }
 
 
 def id_column(table: Table, options: OutcomeOptions, model: Model) -> str:

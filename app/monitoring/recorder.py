@@ -26,7 +26,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.table.cells import distinct_texts
 from gbdt_core.errors import GBDTError
-from gbdt_core.model import Model
+from gbdt_core.model import Model, Prediction
 from gbdt_core.model.table_drift import drift_of
 
 _FLUSH_SECONDS = 1.0
@@ -57,18 +57,25 @@ class Tally:
             counts = _histograms(self.loaded.model, [(rows, raw)])
             self.counts = counts if self.counts is None else self.counts + counts
 
-    def keep(self, table: Table, id_column: str, raw: Floats) -> None:
-        """Note the raw scores of a table's rows by their ids."""
+    def keep(
+        self, table: Table, id_column: str, result: Prediction, coverage: float | None
+    ) -> None:
+        """Note the raw scores of a table's rows by their ids, and any intervals of a `coverage`."""
         if not self._is_on:
             raise GBDTError(
                 "monitoring_off", "row_id needs monitoring, which GBDT_MONITORING turns off."
             )
         ids = read_row_ids(table, id_column)
+        raw = result.raw
         if len(ids) != len(raw):
             raise GBDTError("invalid_option", "row_id needs named columns. Send records or a file.")
+        intervals = None
+        if result.intervals is not None:
+            intervals = np.column_stack([np.full(len(ids), coverage), result.intervals])
         for start in range(0, len(ids), BATCH_ROWS):
             batch = slice(start, start + BATCH_ROWS)
-            self.scores.append(Scores(self.loaded.id, pl.Series(ids[batch]), raw[batch]))
+            of_batch = None if intervals is None else intervals[batch]
+            self.scores.append(Scores(self.loaded.id, pl.Series(ids[batch]), raw[batch], of_batch))
 
 
 class Recorder:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.requests.bodies import read_small_json
+from app.requests.bodies import read_small_json, read_upload
 from app.requests.training import Name, NameAndTags, RetrainRequest, TrainRequest
 from app.routes.dependencies import (
     CurrentModel,
@@ -15,11 +15,14 @@ from app.routes.dependencies import (
     IdempotencyKey,
     ModelId,
 )
+from app.routes.monitoring import refuse_forecast_model
 from app.routes.openapi import json_request, table_request
 from app.routes.schemas import ModelDocument
 from app.store.records import Record, Status, Submission, new_id
+from app.threads import ANALYSING
 from gbdt_core.any_model import with_tree_model
 from gbdt_core.data.schema import Task
+from gbdt_core.model.table_drift import require_profile, with_profile
 from gbdt_core.params import Probability
 from gbdt_core.training.retraining import with_parent, with_threshold
 
@@ -81,7 +84,7 @@ async def retrain(
 @router.post(
     "/models/{model_id}/copy",
     status_code=201,
-    openapi_extra=json_request(CopyRequest, {"threshold": 0.3}),
+    openapi_extra=table_request(CopyRequest, {"threshold": 0.3}, needs_table=False),
 )
 async def copy_model(
     loaded: CurrentModel,
@@ -90,16 +93,23 @@ async def copy_model(
     service: CurrentService,
     key: IdempotencyKey = None,
 ) -> ModelDocument:
-    """Make a new model with the same trees, and another threshold."""
-    options = await read_small_json(request, CopyRequest, '{"threshold": 0.3}')
-    model = (
-        loaded.model
-        if options.threshold is None
-        else with_threshold(loaded.model, options.threshold)
+    """Make a new model with the same trees, and another threshold or the profile of a table."""
+    model = loaded.model
+    upload = await read_upload(
+        request, CopyRequest, service.limits, model.schema, needs_table=False
     )
-    submission = Submission.of(
-        new_id(), options.name, options.tags, key, [loaded.id, options.threshold]
-    )
+    options = upload.options
+    content: list[object] = [loaded.id, options.threshold]
+    if options.threshold is not None:
+        model = with_threshold(model, options.threshold)
+    table = await upload.run(upload.labelled_table)
+    if table.names or table.n_rows:
+        refuse_forecast_model(loaded)
+        table.check_size(service.limits, len(model.schema.columns))
+        model = await ANALYSING.run(with_profile, model, table, service.threads)
+        profile = require_profile(model)
+        content += [profile.edges.tolist(), profile.counts.tolist()]
+    submission = Submission.of(new_id(), options.name, options.tags, key, content)
     copied = with_tree_model(loaded.whole, with_parent(model, loaded.id))
     add = service.store.records.add_finished
     return _created(response, await run_in_threadpool(add, submission, copied))

@@ -1,5 +1,6 @@
 """Look after a live model: drift, what it has served, outcomes, and a report for a reviewer."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any
 
@@ -14,15 +15,17 @@ from app.monitoring.answers import (
     OutcomeOptions,
     id_column,
     join_outcomes,
-    monitor_answer,
     rows_by_model,
 )
+from app.monitoring.periods import Days, Period, days_under_alias
 from app.monitoring.recorder import read_row_ids
+from app.monitoring.timeline import MonitorOptions, monitor_answer
 from app.report.document import POLICY, write_report
 from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
 from app.routes.openapi import table_request
 from app.scoring.writers import rows_per_chunk
+from app.store.errors import NotFoundError
 from app.threads import ANALYSING
 from gbdt_core.data.dataset import require_rows
 from gbdt_core.errors import NoProfileError, Notice
@@ -53,14 +56,51 @@ class TableDrift(_Drift):
     warnings: list[Notice]
 
 
-class Day(BaseModel):
-    """The rows that were served on one day, in UTC."""
-
-    day: str
+class _DriftFigures(BaseModel):
     n_rows: int
     drifted: list[str]
     max_psi: float | None
     prediction: PredictionDrift
+
+
+class Day(_DriftFigures):
+    """The rows that were served on one day, in UTC."""
+
+    day: str
+
+
+class _Coverage(BaseModel):
+    coverage: float | None = Field(description="The share of outcomes within the served intervals.")
+    interval: float | None = Field(description="The coverage that was asked for, on average.")
+
+
+class _PeriodFigures(_Coverage, _DriftFigures):
+    n_outcomes: int = Field(description="The rows from which `metrics` are taken.")
+    metrics: dict[str, Any] | None
+
+
+class ModelInPeriod(_PeriodFigures):
+    """What one model served in a period."""
+
+    model_id: str
+
+
+class ServedPeriod(_PeriodFigures):
+    """The rows that were served in one day, week or month."""
+
+    start: date
+    end: date = Field(description="The last day, which is included.")
+    enough_rows: bool = Field(description="Whether a model served `min_rows` or more.")
+    models: list[ModelInPeriod] = Field(description="The one that was released last comes last.")
+
+
+class Headline(BaseModel):
+    """The rows that the answer's own `drifted`, `columns` and `prediction` speak of."""
+
+    start: date
+    end: date
+    n_rows: int
+    model_id: str = Field(description="The latest model that served some of them.")
 
 
 class LiveMetrics(BaseModel):
@@ -71,9 +111,13 @@ class LiveMetrics(BaseModel):
     validation: dict[str, Any] | None
 
 
-class ServedDrift(_Drift):
+class ServedDrift(_Coverage, _Drift):
     """The rows that were served, beside the training data."""
 
+    headline: Headline | None
+    period: Period
+    min_rows: int = Field(description="Fewer rows raise no alarm.")
+    periods: list[ServedPeriod]
     days: list[Day]
     metrics: LiveMetrics | None
 
@@ -93,7 +137,7 @@ class Outcomes(BaseModel):
 )
 async def drift(loaded: CurrentModel, request: Request, service: CurrentService) -> TableDrift:
     """Compare a table with the data that the model was trained on."""
-    _refuse_forecast_model(loaded)
+    refuse_forecast_model(loaded)
     model = loaded.model
     upload = await read_upload(request, DriftOptions, service.limits, model.schema)
     chunks = upload.chunks(rows_per_chunk(model.forest.n_outputs + len(model.schema.columns)))
@@ -103,18 +147,25 @@ async def drift(loaded: CurrentModel, request: Request, service: CurrentService)
 
 
 @router.get("/models/{model_id}/monitor")
-@ANALYSING.route
-def monitor(
+async def monitor(
+    model_id: ModelId,
     loaded: CurrentModel,
     service: CurrentService,
-    since: Annotated[date, Query(description="The first day, in UTC.")] = date.min,
-    until: Annotated[date, Query(description="The last day, which is included.")] = date.max,
+    options: Annotated[MonitorOptions, Query()],
 ) -> ServedDrift:
-    """Compare the rows that were served with the training data, by day. Outcomes add metrics."""
+    """Compare the served rows with the training data, period by period. Outcomes add metrics.
+
+    `drifted` is that of the latest period with enough rows, unless dates are given. An alias spans
+    the models that served under it.
+    """
     _require_monitoring(service)
-    _refuse_forecast_model(loaded)
-    service.recorder.flush()
-    return ServedDrift(model_id=loaded.id, **monitor_answer(loaded, service.store, since, until))
+    refuse_forecast_model(loaded)
+    served = [(loaded, [options.days])]
+    if model_id != loaded.id:
+        served = await _served_under(model_id, options.days, service)
+    await ANALYSING.run(service.recorder.flush)
+    answer = await ANALYSING.run(monitor_answer, service.store, loaded, served, options)
+    return ServedDrift(model_id=loaded.id, **answer)
 
 
 @router.post(
@@ -153,7 +204,20 @@ def report(loaded: CurrentModel, service: CurrentService) -> Response:
     return HTMLResponse(page, headers={"Content-Security-Policy": POLICY})
 
 
-def _refuse_forecast_model(loaded: LoadedModel) -> None:
+async def _served_under(
+    alias: str, asked: Days, service: Service
+) -> list[tuple[LoadedModel, list[Days]]]:
+    """Return the models that held an alias on the asked days, each with its days."""
+    history = (await run_in_threadpool(service.store.aliases.get, alias)).history
+    served = []
+    for model_id, spans in days_under_alias(history, asked).items():
+        with suppress(NotFoundError):  # what a model has served is deleted with it
+            served.append((await service.cache.get(model_id), spans))
+    return served
+
+
+def refuse_forecast_model(loaded: LoadedModel) -> None:
+    """Refuse a model that can have no profile."""
     if isinstance(loaded.whole, ForecastModel):
         raise NoProfileError(
             "no_profile",

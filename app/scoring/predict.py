@@ -26,7 +26,7 @@ from app.threads import PREDICTING
 from gbdt_core.any_model.evaluation import evaluate
 from gbdt_core.data import Encoded, Table
 from gbdt_core.data.options import DropMissingTarget
-from gbdt_core.errors import Notice
+from gbdt_core.errors import GBDTError, Notice
 from gbdt_core.limits import Limits
 from gbdt_core.model import Model, Prediction
 from gbdt_core.params import Probability
@@ -56,6 +56,7 @@ class PredictOptions(AnswerOptions):
     row_id: str | None = Field(
         None, description="A column of ids. The predictions are kept, to be joined to outcomes."
     )
+    monitor: bool = Field(True, description="If false, `/monitor` does not count these rows.")
 
 
 class EvaluateOptions(BaseModel):
@@ -167,8 +168,13 @@ class Scorer:
             times=options.times,
             n_threads=self.threads,
         )
+        if not options.monitor:
+            if options.row_id is not None:
+                message = "row_id keeps predictions, which monitor=false forbids. Leave one out."
+                raise GBDTError("invalid_option", message)
+            return result
         if options.row_id is not None:
-            tally.keep(table, options.row_id, result.raw)
+            tally.keep(table, options.row_id, result, options.interval)
         # Drift is measured against the whole model's predictions. So if only the first rounds were
         # used, the rows are counted, but none of their scores.
         tally.count(rows, result.raw if options.n_rounds is None else result.raw[:0])

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 import polars as pl
+from numpy.typing import NDArray
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
     Double,
+    Text,
     cast,
     delete,
     func,
@@ -34,7 +36,7 @@ from app.store.bulk import elements, fetch_all
 from app.store.database import Database
 from app.store.tables import kept_predictions as kept
 from app.store.tables import models
-from gbdt_core.compute.arrays import Floats
+from gbdt_core.compute.arrays import Floats, Ints
 
 BATCH_ROWS = 5_000  # in one transaction
 _PAUSE_SECONDS = 0.03  # between batches of deletes, since SQLite keeps no queue of waiting writers
@@ -49,6 +51,7 @@ class Scores(NamedTuple):
     model_id: str
     row_ids: pl.Series
     raw: Floats
+    intervals: Floats | None = None  # [row, (the coverage asked for, low, high)]
 
 
 class Outcome(NamedTuple):
@@ -72,6 +75,24 @@ class Pairs(NamedTuple):
 
     raw: Floats
     outcomes: dict[str, Floats]
+    days: NDArray[np.datetime64]  # [row], on which the prediction was made
+    intervals: Floats  # as in `Scores`, and NaN where none was asked for
+
+    def take(self, rows: Ints) -> "Pairs":
+        """Return the pairs at these positions."""
+        outcomes = {name: values[rows] for name, values in self.outcomes.items()}
+        return Pairs(self.raw[rows], outcomes, self.days[rows], self.intervals[rows])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Pairs"]) -> "Pairs":
+        """Return the pairs of several models, whose outcomes have the same fields, as one set."""
+        names = parts[0].outcomes
+        return Pairs(
+            np.concatenate([part.raw for part in parts]),
+            {name: np.concatenate([part.outcomes[name] for part in parts]) for name in names},
+            np.concatenate([part.days for part in parts]),
+            np.concatenate([part.intervals for part in parts]),
+        )
 
 
 class Predictions:
@@ -93,6 +114,7 @@ class Predictions:
                 "row_key": row[1].as_string(),
                 "raw": row[2].as_string(),
                 "waiting_digest": cast(row[3].as_string(), BigInteger),
+                "served_interval": row[4].as_string(),
                 "served_at": literal(time.time(), Double),
             }
             new = select(*values.values()).where(true())  # SQLite needs a WHERE before ON CONFLICT
@@ -130,14 +152,16 @@ class Predictions:
         start = float(_DAY * (since - date(1970, 1, 1)).days)
         end = float(_DAY * (until - date(1970, 1, 1)).days + _DAY)
         latest = (
-            select(kept.c.raw, kept.c.outcome)
+            select(kept.c.raw, kept.c.outcome, kept.c.served_at, kept.c.served_interval)
             .where(kept.c.model_id == model_id, _IS_PAIR)
             .where(kept.c.served_at >= start, kept.c.served_at < end)
             .order_by(kept.c.served_at.desc())
             .limit(most)
             .subquery()
         )
-        line = '{"raw":' + latest.c.raw + ',"outcome":' + latest.c.outcome + "}"
+        line = '{"raw":' + latest.c.raw + ',"outcome":' + latest.c.outcome
+        line += ',"served_at":' + cast(latest.c.served_at, Text)
+        line += ',"interval":' + func.coalesce(latest.c.served_interval, "[null,null,null]") + "}"
         with self._database.reading() as connection:
             lines = connection.scalar(select(func.aggregate_strings(line, "\n")))
         return _read_pairs(lines) if lines else None
@@ -202,12 +226,16 @@ def _row_key(model_id: str, row_id: str) -> str:
     return f"{model_id} {row_id}"
 
 
-def _as_rows(scores: Scores) -> Iterator[tuple[str, str, str, int]]:
-    """Yield each prediction's model, its key, its raw scores as JSON, and their digest."""
-    for row_id, raw in zip(scores.row_ids.to_list(), scores.raw.tolist(), strict=True):
+def _as_rows(scores: Scores) -> Iterator[tuple[str, str, str, int, str | None]]:
+    """Yield each prediction's model, key, raw scores as JSON, their digest, and its interval."""
+    intervals: list[str | None] = [None] * len(scores.raw)
+    if scores.intervals is not None:
+        intervals = [orjson.dumps(each).decode() for each in scores.intervals.tolist()]
+    row_ids = scores.row_ids.to_list()
+    for row_id, raw, interval in zip(row_ids, scores.raw.tolist(), intervals, strict=True):
         text = orjson.dumps(raw)
         digest = int.from_bytes(hashlib.blake2b(text, digest_size=7).digest())
-        yield scores.model_id, _row_key(scores.model_id, row_id), text.decode(), digest
+        yield scores.model_id, _row_key(scores.model_id, row_id), text.decode(), digest, interval
 
 
 def _match(
@@ -251,10 +279,16 @@ def _read_pairs(lines: str) -> Pairs:
     """Parse JSON Lines of pairs, which all have the shape of the first. A null becomes NaN."""
     first = orjson.loads(lines.partition("\n")[0])
     fields = {name: _dtype(value) for name, value in first["outcome"].items()}
-    schema = {"raw": _dtype(first["raw"]), "outcome": pl.Struct(fields)}
+    schema = {
+        "raw": _dtype(first["raw"]),
+        "outcome": pl.Struct(fields),
+        "served_at": pl.Float64(),
+        "interval": pl.List(pl.Float64),
+    }
     frame = pl.read_ndjson(lines.encode(), schema=schema)
     outcomes = {name: _as_array(frame["outcome"].struct[name]) for name in fields}
-    return Pairs(_as_array(frame["raw"]), outcomes)
+    days = (frame["served_at"].to_numpy() // _DAY).astype(np.int64).astype("datetime64[D]")
+    return Pairs(_as_array(frame["raw"]), outcomes, days, _as_array(frame["interval"]))
 
 
 def _dtype(value: object) -> pl.DataType:

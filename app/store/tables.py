@@ -95,6 +95,7 @@ kept_predictions = Table(
     Column("raw", Text, nullable=False),  # a JSON list
     Column("outcome", Text),  # a JSON object
     Column("waiting_digest", BigInteger),  # of `raw`, until an outcome joins it
+    Column("served_interval", Text),  # a JSON list of the coverage asked for, and the two ends
     Index("ix_kept_predictions_row", "row_key", "waiting_digest", unique=True),
     Index(
         "ix_kept_predictions_waiting",
