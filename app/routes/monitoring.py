@@ -1,13 +1,12 @@
-"""Look after a live model: drift, what it has served, outcomes, and a report for a reviewer."""
+"""Look after a live model: drift, what it has served, and outcomes."""
 
 from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import HTMLResponse
 
 from app.cache import LoadedModel
 from app.errors import Problem
@@ -20,7 +19,6 @@ from app.monitoring.answers import (
 from app.monitoring.periods import Days, Period, days_under_alias
 from app.monitoring.recorder import read_row_ids
 from app.monitoring.timeline import MonitorOptions, monitor_answer
-from app.report.document import POLICY, write_report
 from app.requests.bodies import read_upload
 from app.routes.dependencies import CurrentModel, CurrentService, ModelId, Service
 from app.routes.openapi import table_request
@@ -194,14 +192,6 @@ async def outcomes(
     models = {key: (await service.cache.get(key)).model for key in rows}
     counts = await ANALYSING.run(join_outcomes, table, ids, rows, models, store.predictions)
     return Outcomes(**counts)
-
-
-@router.get("/models/{model_id}/report", response_class=HTMLResponse)
-@ANALYSING.route
-def report(loaded: CurrentModel, service: CurrentService) -> Response:
-    """Give one HTML file for a reviewer, which opens offline and prints well."""
-    page = write_report(loaded.whole, service.store.records.get(loaded.id), service.threads)
-    return HTMLResponse(page, headers={"Content-Security-Policy": POLICY})
 
 
 async def _served_under(
