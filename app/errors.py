@@ -69,6 +69,18 @@ class Problem(GBDTError):
         }
 
 
+class OptionError(Problem):
+    """A value that an option does not take. `option` names it, unless several are at odds."""
+
+    def __init__(self, detail: str, option: str | None) -> None:
+        super().__init__(422, "invalid_option", detail)
+        self.option = option and _printable(option[:100])
+
+    def document(self) -> dict[str, Any]:
+        """Return the body of the answer."""
+        return super().document() | ({"option": self.option} if self.option else {})
+
+
 def as_problem(error: Exception) -> Problem:
     """Return what to tell the client. Status 500 is a fault of ours, for the caller to log."""
     if isinstance(error, Problem):

@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl
 import jiter
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from app.errors import OptionError
 from app.readers.options import FileOptions
 from app.requests.suggestions import unknown_option
+from app.requests.titles import TITLES
 from gbdt_core.data import TableOptions
 from gbdt_core.data.table.cells import shown
 from gbdt_core.errors import GBDTError
@@ -81,6 +83,8 @@ def known_options(model: type[BaseModel]) -> dict[str, Option]:
             schema = adapter.json_schema()
             if field.description:
                 schema["description"] = field.description
+            if name in TITLES:
+                schema["title"] = TITLES[name]
             kinds = frozenset(one.get("type") for one in schema.get("anyOf", [schema]))
             options[name] = Option(adapter, schema, kinds, in_params)
     return options
@@ -167,7 +171,8 @@ def validated(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
                 place = ".".join(str(part)[:100] for part in fault["loc"])
                 problem = f"{place} is {shown(fault['input'])}: {problem}"
             faults.append(f"{problem}.")
-        raise GBDTError("invalid_option", " ".join(faults)) from None
+        path = [str(part) for part in error.errors()[0]["loc"] if part != "params"]
+        raise OptionError(" ".join(faults), path[0] if path else None) from None
 
 
 def _flattened(model: type[BaseModel], pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:

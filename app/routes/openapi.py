@@ -66,7 +66,7 @@ def table_request(
     its function does not declare.
     """
     options = known_options(model)
-    flat = {name: _as_text(option) for name, option in options.items()}
+    flat = {name: _as_text(option) | _title(option) for name, option in options.items()}
     in_json = _TABLE | {name: o.schema for name, o in options.items() if not o.in_params}
     files = {"file": _FILE}
     if params := {name: option.schema for name, option in options.items() if option.in_params}:
@@ -113,6 +113,11 @@ def _blank(options: dict[str, Any]) -> dict[str, Any]:
         name: schema | {"example": [] if schema.get("type") == "array" else ""}
         for name, schema in options.items()
     }
+
+
+def _title(option: Option) -> dict[str, Any]:
+    """Return the part of an option's schema that says what people call it."""
+    return {"title": option.schema["title"]} if "title" in option.schema else {}
 
 
 def _as_text(option: Option) -> dict[str, Any]:

@@ -42,6 +42,9 @@ class ProblemDocument(BaseModel):
     row: int | None = Field(
         None, exclude_if=_is_none, description="Counted as the table's own file counts it."
     )
+    option: str | None = Field(
+        None, exclude_if=_is_none, description="The option whose value is not valid."
+    )
 
 
 class Progress(BaseModel):

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
+
+from app.requests.titles import TITLES
 
 FOLDER = Path(__file__).parent / "static"
 HEADERS = {
@@ -32,5 +34,9 @@ def mount(app: FastAPI) -> None:
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
         return FileResponse(FOLDER / "index.html", headers=HEADERS)
+
+    @app.get("/ui/titles.json", include_in_schema=False)
+    async def titles() -> Response:
+        return JSONResponse(TITLES, headers=HEADERS)
 
     app.mount("/ui", _Files(directory=FOLDER))

@@ -376,7 +376,7 @@ def _check_classes(name: str, classes: list[Label], task: str | None, limits: Li
     if len(classes) == 1:
         message = (
             f"The target {shown(name)} has only one class, {shown(classes[0])}. Add rows of "
-            'another class, or set task to "regression" if it is a quantity.'
+            "another class, or set target to another column."
         )
         raise GBDTError("one_class", message, name)
     if task == "binary" and len(classes) > 2:
