@@ -35,6 +35,8 @@ class _HasStatus(BaseModel):
 class ProgressEvent(Progress, _HasStatus):
     """The data of a `progress` event."""
 
+    restarted: bool = Field(False, description="The training begins again: drop earlier rounds.")
+
 
 def _event_schema(name: str, data: dict[str, Any]) -> dict[str, Any]:
     content = {"contentMediaType": "application/json", "contentSchema": data}

@@ -71,7 +71,7 @@ class Queue:
         """Take a lease on the oldest job that nobody holds, or return None if there is none."""
         abandoned = and_(models.c.status == "training", models.c.lease_until < time.time())
         oldest = (
-            select(models.c.id, models.c.attempts, models.c.request_id)
+            select(models.c.id, models.c.status, models.c.attempts, models.c.request_id)
             .where(or_(models.c.status == "queued", abandoned))
             .order_by(models.c.position)
             .limit(1)
@@ -95,6 +95,8 @@ class Queue:
                     progress=None,
                 )
             )
+            if job.status == "training":
+                _mark_restart(connection, job.id, "training")
             return lease
 
     def renew(self, lease: Lease, rounds: list[dict[str, Any]]) -> bool:
@@ -130,7 +132,10 @@ class Queue:
         """Queue the job again. A stop that was asked for does not count against its attempts."""
         attempts = lease.attempt if counts_as_attempt else lease.attempt - 1
         with self._database.writing() as connection:
-            return _update_held(connection, lease, status="queued", attempts=attempts, **_NO_LEASE)
+            held = _update_held(connection, lease, status="queued", attempts=attempts, **_NO_LEASE)
+            if held:
+                _mark_restart(connection, lease.model_id, "queued")
+            return held
 
     def cancel(self, reference: str) -> Record:
         """Cancel the queued or running job of this id, and return its record."""
@@ -177,6 +182,16 @@ class Queue:
                 f"{self._settings.max_queue} trainings are queued or running, which is the limit "
                 "(GBDT_MAX_QUEUE). Try again later, or cancel one.",
             )
+
+
+def _mark_restart(connection: Connection, model_id: str, status: str) -> None:
+    """Replace the rounds of a lost attempt with one entry that says that the job begins again."""
+    entry = {"status": status, "restarted": True}
+    batch = {"model_id": model_id, "written_at": time.time(), "rounds": [entry]}
+    # It is added before the others go, so that its position is after any that a reader has seen.
+    added = connection.execute(insert(events).values(batch).returning(events.c.position))
+    is_earlier = events.c.position < added.scalar_one()
+    connection.execute(delete(events).where(events.c.model_id == model_id, is_earlier))
 
 
 def _update_held(connection: Connection, lease: Lease, **values: Any) -> bool:
