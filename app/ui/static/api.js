@@ -8,10 +8,10 @@ const banner = document.querySelector("#offline");
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-const problemOf = (message, code) => Object.assign(new Error(message), { code });
+const problemOf = (message, code, option) => Object.assign(new Error(message), { code, option });
 
 /**
- * The response, if it is a success; else an Error with the service's words and its `code`.
+ * The response, if it is a success; else an Error with the service's words, `code` and `option`.
  * A call that has a `signal` only reads, so it is repeated until the service answers.
  */
 export async function call(path, options = {}) {
@@ -29,7 +29,8 @@ export async function call(path, options = {}) {
     if (currentKey()) return call(path, options);
     throw problemOf("This service needs a key.", "needs_key");
   }
-  throw problemOf(problem.detail ?? `The service answered ${response.status}.`, problem.code);
+  const message = problem.detail ?? `The service answered ${response.status}.`;
+  throw problemOf(message, problem.code, problem.option);
 }
 
 export const ask = async (path, options) => (await call(path, options)).json();

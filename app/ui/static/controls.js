@@ -32,6 +32,24 @@ export function checklist(label, names) {
   });
 }
 
+/** A list with a box for each item, so that an item may hold a comma. Its `value` is the list. */
+export function itemList(properties = {}) {
+  const list = h("span.either");
+  const addBox = (value) => {
+    const role = list.childElementCount ? { ariaLabel: "Another item", placeholder: "another" } : {};
+    list.append(h("input", { value, autocomplete: "off", ...properties, ...role }));
+  };
+  list.addEventListener("input", () => list.lastChild.value && addBox(""));
+  addBox("");
+  return Object.defineProperty(list, "value", {
+    get: () => [...list.children].map((box) => box.value.trim()).filter(Boolean),
+    set: (items) => {
+      list.replaceChildren();
+      [...items, ""].forEach(addBox);
+    },
+  });
+}
+
 export const asOptions = (names) => names.map((name) => [name, name]);
 
 export const byPosition = (names) => names.map((name, i) => [i, name]);

@@ -76,6 +76,17 @@ export function table(head, rows, { numbers = false, marked = -1 } = {}) {
 
 export const numberTable = (head, rows, marked) => table(head, rows, { numbers: true, marked });
 
+// A click is lost if its button is moved or replaced between the press and the release. That would
+// be common, since the press takes the focus from a text box, whose change then starts a load.
+let clicked = Promise.resolve();
+addEventListener("pointerdown", ({ button, target }) => {
+  if (button !== 0 || !target.closest("button, a, summary, .check")) return;
+  clicked = new Promise((resolve) => {
+    for (const type of ["pointerup", "pointercancel"])
+      addEventListener(type, () => setTimeout(resolve), { once: true });
+  });
+});
+
 const running = new WeakMap();
 
 /**
@@ -91,6 +102,7 @@ export async function load(target, make, waiting = "Loading…") {
   target.ariaBusy = "true";
   if (!target.childElementCount) fill(target, h("p.loading", { role: "status" }, waiting));
   const content = await make(signal).catch(failure);
+  await clicked;
   if (signal.aborted) return;
   target.ariaBusy = "false";
   fill(target, content);

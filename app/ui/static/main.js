@@ -19,7 +19,7 @@ async function show() {
   }
   const views = {
     learn,
-    train: () => train({ again: id === "again" }),
+    train,
     models: (signal) => (id ? model(id, tab, signal) : models(signal)),
   };
   withdrawAdvice();

@@ -38,6 +38,11 @@ def choose(page, content, name="table.csv"):
     page.locator(".drop:visible input").first.set_input_files(file)
 
 
+def tick(page, group, *names):
+    for name in names:
+        page.get_by_role("group", name=group).get_by_label(name, exact=True).check()
+
+
 def section(page, title):
     return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
 

@@ -15,6 +15,7 @@ from tests.app.ui.pages import (
     section,
     settled,
     shown_model,
+    tick,
 )
 
 DAYS = (np.datetime64("2024-01-01") + np.arange(43)).astype(str)
@@ -70,7 +71,7 @@ def test_the_preview_is_what_training_does_with_a_planners_options(visit, client
     page = forecast_form(visit, past.filter(pl.col("customers") < 75).with_columns(share=2))
     control(page, "Column to predict").select_option("sales")
     control(page, "Column of dates").select_option("day")
-    control(page, "Columns that name a series").select_option("shop")
+    tick(page, "Columns that name a series", "shop")
     expect(page.get_by_role("alert")).to_contain_text("“An absent date means”")
     control(page, "An absent date means").select_option("zero")
     expect(page.get_by_text("No column is known ahead.")).to_be_visible()
@@ -108,7 +109,7 @@ def test_a_column_for_each_series_with_the_time_in_parts(visit, client):
     columns = {"month": months % 12 + 1, "year": 2020 + months // 12}
     page = forecast_form(visit, pl.DataFrame(columns | {"a": months % 12, "b": months % 6 + 0.5}))
     control(page, "The table has").select_option("series")
-    control(page, "Columns to predict").select_option(["a", "b"])
+    tick(page, "Columns to predict", "a", "b")
     control(page, "Column of dates").select_option("year")
     control(page, "Next part of the time").select_option("month")
     assert roles(page) == {"month": "time", "year": "time", "a": "target", "b": "target"}

@@ -10,7 +10,17 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.app.ui.pages import MARKUP, chart, choose, download, drawn, settled, shown_model, trained
+from tests.app.ui.pages import (
+    MARKUP,
+    chart,
+    choose,
+    download,
+    drawn,
+    settled,
+    shown_model,
+    tick,
+    trained,
+)
 
 PENGUINS = Path("examples/penguins.csv")
 
@@ -178,7 +188,7 @@ def test_the_true_cause_is_given_for_an_image_and_a_changed_file(visit, tmp_path
 
 
 def test_the_page_reconnects_after_a_restart(visit, start_server):
-    own = start_server(drain_seconds=0)
+    own = start_server(drain_seconds=0, lease_seconds=2)
     x = np.random.default_rng(0).normal(size=(20_000, 4))
     endless = {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False}
     model = own.client.post(
@@ -190,6 +200,7 @@ def test_the_page_reconnects_after_a_restart(visit, start_server):
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     own.start(same_port=True)
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
+    expect(page.get_by_text("The training was interrupted, and began again.")).to_be_visible()
     own.client.delete(f"/models/{model['id']}").raise_for_status()
     expect(page.get_by_text("This model was deleted.")).to_be_visible()
 
@@ -232,7 +243,7 @@ def test_a_forecast_is_trained_and_drawn_after_its_history(visit, client):
     choose(page, "\n".join(["shop,day,sales", *lines]))
     page.get_by_label("Kind of answer").select_option("forecast")
     page.get_by_label("Column of dates").select_option("day")
-    page.get_by_label("Columns that name a series").select_option("shop")
+    tick(page, "Columns that name a series", "shop")
     page.get_by_label("Steps ahead").fill("7")
     page.get_by_label("Column to predict").first.select_option("sales")
     page.get_by_role("button", name="Train", exact=True).click()

@@ -4,7 +4,6 @@ import { ask, call } from "../api.js";
 import { field, listed } from "../controls.js";
 import { action, failure, fill, folded, h, later, showAgain, task } from "../dom.js";
 import { count, title } from "../format.js";
-import { offerAdvice } from "../wording.js";
 import { columns } from "./columns.js";
 import { evaluate } from "./evaluate.js";
 import { forecast } from "./forecast.js";
@@ -16,6 +15,7 @@ import { progress } from "./progress.js";
 import { release } from "./release.js";
 import { retrain } from "./retrain.js";
 import { score } from "./score.js";
+import { stopped } from "./stopped.js";
 import { trees } from "./trees.js";
 
 const forecasts = (model) => Boolean(model.forecast);
@@ -115,14 +115,7 @@ function renaming(model) {
 }
 
 function body(model, tab, onTrained, signal) {
-  const again = h("a.button", { href: "#/train/again" }, "Train again");
-  if (model.status === "failed") {
-    const back = "press “Train again” and change that in the form";
-    offerAdvice({ types: back, ignore: back, task: back, drop_missing_target: back, loss: back });
-    offerAdvice({ gaps: back, known_ahead: back });
-    return [h("p", "The training failed."), failure({ message: model.error.detail }), again];
-  }
-  if (model.status === "cancelled") return [h("p.warning", "This training was cancelled."), again];
+  if (["failed", "cancelled"].includes(model.status)) return stopped(model);
   if (model.status !== "ready") return progress(model, onTrained, signal);
   const tabs = TABS.filter(([, , , has]) => has?.(model) ?? true);
   const [open, , view] = tabs.find(([key]) => key === tab) ?? tabs[0];

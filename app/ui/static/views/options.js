@@ -1,8 +1,17 @@
 // The options of a training: the few that everyone needs, those of its task, and all the rest.
 
-import { asOptions, checkbox, checklist, field, listed, numberInput, select } from "../controls.js";
+import {
+  asOptions,
+  checkbox,
+  checklist,
+  field,
+  itemList,
+  numberInput,
+  select,
+} from "../controls.js";
 import { folded, h } from "../dom.js";
 import { count } from "../format.js";
+import { offerControl, titleOf } from "../wording.js";
 import { plannedUses } from "./uses.js";
 
 const TASKS = [
@@ -29,6 +38,11 @@ const LOSSES = [
   ["poisson", "Poisson (counts)"],
   ["gamma", "Gamma (positive amounts)"],
   ["tweedie", "Tweedie (amounts with zeros)"],
+];
+const SPLIT_SEARCHES = [
+  ["", "The usual"],
+  ["screened", "Screened (faster)"],
+  ["exact", "Exact (every bin)"],
 ];
 const NOT_FOR_FORECASTS = ["huber", "gamma"];
 const LAYOUTS = [
@@ -86,117 +100,88 @@ const PREVIEWED = [
 ];
 const COLUMN_ROLES = ["target", "targets", ...TIME_PARTS, "series", "weight"];
 const UNITS = ["seconds", "minutes", "hours", "days", "weeks", "months", "years"];
+const USES_FOLD = "Later dates and new entities";
+const MORE_FOLD = "More options";
 
-/** Each option as [its name, its label, its control, whether a task and the choices have it]. */
+/**
+ * Each option as [its name, its control, whether a task and the choices have it]. A label follows
+ * where the service has no title for it, or where the task gives it a narrower sense.
+ */
 function entries(columns) {
-  const names = asOptions(columns.map(({ name }) => name));
-  const needed = () => select([["", "Choose a column"], ...names], { required: true });
-  const optional = () => select([["", "No column"], ...names]);
-  const several = (required) => select(names, { multiple: true, required });
+  const names = columns.map(({ name }) => name);
+  const needed = () => select([["", "Choose a column"], ...asOptions(names)], { required: true });
+  const optional = () => select([["", "No column"], ...asOptions(names)]);
+  const several = (key) => checklist(titleOf(key), names);
   const whole = (more) => h("input", { type: "number", min: 1, ...more });
   const switched = (usual, other) => select([["", usual], other]);
-  const part = (key, label) => [key, label, optional(), followsParts(key)];
+  const part = (key, label) => [key, optional(), followsParts(key), label];
   const main = [
-    ["target", "Column to predict", needed(), hasOneTarget],
-    ["targets", "Columns to predict", several(true), hasTargets],
-    ["task", "Kind of answer", select(TASKS)],
-    ["group", "Column of queries", needed(), only("ranking")],
-    ["event", "Column of events", needed(), only("survival")],
-    [
-      "event_value",
-      "Value that marks the event",
-      h("input", { placeholder: "1 or true" }),
-      only("survival"),
-    ],
-    ["layout", "The table has", select(LAYOUTS), only("forecast")],
-    ["time", "Column of dates", needed(), hasTimeColumn],
+    ["target", needed(), hasOneTarget],
+    ["task", select(TASKS)],
+    ["group", needed(), only("ranking"), "Column of queries"],
+    ["event", needed(), only("survival")],
+    ["event_value", h("input", { placeholder: "1 or true" }), only("survival")],
+    ["layout", select(LAYOUTS), only("forecast"), "The table has"],
+    ["time", needed(), hasTimeColumn, "Column of dates"],
     part("second_part", "Next part of the time, if any"),
     part("third_part", "Third part of the time"),
     part("fourth_part", "Fourth part of the time"),
-    ["series", "Columns that name a series", several(false), only("forecast")],
-    ["horizon", "Steps ahead", whole({ required: true }), only("forecast")],
-    ["name", "Name", h("input", { maxLength: 200 })],
+    ["horizon", whole({ required: true }), only("forecast")],
+    ["name", h("input", { maxLength: 200 })],
   ];
-  const ahead = checklist(
-    "Known ahead",
-    columns.map(({ name }) => name),
-  );
-  const country = h("input", { placeholder: "such as US or DE-BY" });
+  const ofColumns = [
+    ["targets", several("targets"), hasTargets],
+    ["series", several("series"), only("forecast")],
+  ];
   const ofForecast = [
-    ["gaps", "An absent date means", select(GAPS), only("forecast")],
-    ["holidays", "Holidays of the country", country, only("forecast")],
-    ["known_ahead", null, ahead, hasTimeColumn],
+    ["gaps", select(GAPS), only("forecast")],
+    ["holidays", h("input", { placeholder: "such as US or DE-BY" }), only("forecast")],
+    ["known_ahead", several("known_ahead"), hasTimeColumn],
   ];
+  const search = switched("Yes", ["random", "No, use none but those I choose"]);
+  const gap = numberInput(titleOf("gap"), { placeholder: "days, or the time's unit" });
   const ofUses = [
-    [
-      "holdout",
-      "Look for such columns",
-      switched("Yes", ["random", "No, use none but those I choose"]),
-      except("ranking", "forecast"),
-    ],
-    ["time", "Column of time", optional(), except("forecast")],
-    ["group", "Column of entities", optional(), except("ranking", "forecast")],
-    [
-      "gap",
-      "Gap before the held-out rows",
-      numberInput("Gap before the held-out rows", { placeholder: "days, or the time's unit" }),
-      except("forecast"),
-    ],
+    ["holdout", search, except("ranking", "forecast")],
+    ["time", optional(), except("forecast")],
+    ["group", optional(), except("ranking", "forecast")],
+    ["gap", gap, except("forecast")],
   ];
+  const units = select([["", "As the cells say"], ...asOptions(UNITS)]);
+  const classWeights = switched("By their rows", ["balanced", "The same"]);
   const more = [
-    ["effort", "Effort", select(EFFORTS)],
-    ["time_limit", "Time limit in seconds", numberInput("Time limit in seconds")],
-    ["weight", "Weight", optional()],
-    ["offset", "Offset", optional(), only("", "regression", "binary")],
-    [
-      "duration_unit",
-      "Unit of the durations",
-      select([["", "As the cells say"], ...asOptions(UNITS)]),
-      only("survival", "regression"),
-    ],
-    ["season", "Steps in a season", whole(), only("forecast")],
-    ["loss", "Loss", select(LOSSES), only("", "regression", "forecast")],
-    ["quantiles", "Quantiles", h("input", { placeholder: "0.1, 0.9" }), only("", "regression")],
-    ["positive_class", "Positive class", h("input"), only("", "binary")],
-    [
-      "class_weight",
-      "Classes weigh",
-      switched("By their rows", ["balanced", "The same"]),
-      only("", "binary", "multiclass"),
-    ],
-    [
-      "interactions",
-      "Columns interact",
-      switched("Freely", ["none", "Not at all"]),
-      except("forecast"),
-    ],
-    [
-      "derived",
-      "Derived inputs",
-      switched("If they help", ["none", "None (exact SHAP)"]),
-      except("forecast"),
-    ],
-    ["tags", "Tags", h("input", { placeholder: "with commas between" })],
+    ["effort", select(EFFORTS)],
+    ["time_limit", numberInput(titleOf("time_limit"))],
+    ["weight", optional()],
+    ["offset", optional(), only("", "regression", "binary")],
+    ["duration_unit", units, only("survival", "regression")],
+    ["season", whole(), only("forecast")],
+    ["loss", select(LOSSES), only("", "regression", "forecast")],
+    ["quantiles", itemList({ placeholder: "such as 0.9" }), only("", "regression")],
+    ["positive_class", h("input"), only("", "binary")],
+    ["class_weight", classWeights, only("", "binary", "multiclass")],
+    ["interactions", switched("Freely", ["none", "Not at all"]), except("forecast")],
+    ["derived", switched("If they help", ["none", "None (exact SHAP)"]), except("forecast")],
+    ["split_search", select(SPLIT_SEARCHES)],
+    ["tags", itemList()],
   ];
-  const described = ([key, label, control, applies = () => true]) => ({
-    key,
-    label,
-    control,
-    applies,
-    element: label ? field(label, control) : control,
-  });
-  return [main, ofForecast, ofUses, more].map((list) => list.map(described));
+  const described = (list, fold) =>
+    list.map(([key, control, applies = () => true, label = titleOf(key)]) => {
+      const element = control.matches("fieldset") ? control : field(label, control);
+      return { key, label, fold, control, applies, element };
+    });
+  const inView = [main, ofColumns, ofForecast].map((list) => described(list));
+  return [...inView, described(ofUses, USES_FOLD), described(more, MORE_FOLD)];
 }
 
-const valueOf = (control) =>
-  control.multiple ? [...control.selectedOptions].map(({ value }) => value) : control.value;
+/** Whether a control holds what a training needs of it. */
+const isComplete = ({ key, control }) =>
+  key === "targets" ? control.value.length > 0 : control.validity.valid;
 
 /** A control's value as the service takes it. */
 function sent({ key, control }) {
-  if (key === "tags") return listed(control.value);
-  if (key === "quantiles") return listed(control.value).map(Number);
+  if (key === "quantiles") return control.value.map((text) => text.replace(",", "."));
   if (key === "name" || key === "holidays") return control.value.trim();
-  return control.read ? control.read() : valueOf(control);
+  return control.read ? control.read() : control.value;
 }
 
 /** The options that the service takes, given the values of the controls by their keys. */
@@ -212,27 +197,24 @@ function asSent({ layout, ...values }) {
 
 /** The form's controls. They start from `choices`, and keep it up to date. */
 export function trainingOptions(columns, choices, onPreviewChange) {
-  const [main, ofForecast, ofUses, more] = entries(columns);
-  const all = [...main, ...ofForecast, ...ofUses, ...more];
+  const [main, ofColumns, ofForecast, ofUses, more] = entries(columns);
+  const all = [...main, ...ofColumns, ...ofForecast, ...ofUses, ...more];
   const controlOf = (wanted) => all.find(({ key }) => key === wanted).control;
   const fields = (list) => list.map(({ element }) => element);
   const found = { time: null, group: null };
   const usesNote = h("p", { ariaLive: "polite" });
   const usesForm = h("div.stack", usesNote, h("div.row", fields(ofUses)));
-  const uses = folded("Later dates and new entities", usesForm);
+  const uses = folded(USES_FOLD, usesForm);
   const planning = h("div.row", fields(ofForecast));
   const drop = h("input", { required: true, checked: Boolean(choices.drop) });
   const gapNote = h("p.warning");
-  const gaps = h("div.stack", gapNote, checkbox("Drop the rows that have no target", drop));
+  const gaps = h("div.stack", gapNote, checkbox(titleOf("drop_missing_target"), drop));
   const chosen = () => all.filter(({ control }) => !control.disabled);
 
   for (const { key, control } of all) {
-    const given = choices[key] ?? "";
-    if (control.multiple)
-      for (const o of control.options) o.selected = [given].flat().includes(o.value);
-    else control.value = given;
-    if (!control.multiple && control.selectedIndex < 0) control.value = "";
-    control.oninput = () => (choices[key] = valueOf(control));
+    control.value = choices[key] ?? "";
+    if (control.selectedIndex < 0) control.value = "";
+    control.oninput = () => (choices[key] = control.value);
     control.onchange = () => {
       arrange();
       if (PREVIEWED.includes(key)) onPreviewChange();
@@ -243,24 +225,32 @@ export function trainingOptions(columns, choices, onPreviewChange) {
     onPreviewChange();
   };
 
-  /** Show the controls that the task has, and offer to drop the rows that lack a target. */
+  /** Show the controls that the task has, and let messages name them. */
   function arrange() {
     const task = choices.task ?? "";
     for (const { control, element, applies } of all)
       element.hidden = control.disabled = !applies(task, choices);
     arrangeForecast(task === "forecast");
-    const nGaps = columns.find(({ name }) => name === choices.target)?.n_missing ?? 0;
-    gaps.hidden = drop.disabled = !nGaps || [...SEVERAL, "forecast"].includes(task);
-    gapNote.textContent = `"${choices.target}" is missing in ${count(nGaps, "row")}, which cannot be learnt from.`;
+    arrangeGaps(task);
     uses.hidden = task === "forecast";
     arrangeUses();
+    for (const { key, fold, label } of chosen()) offerControl(key, fold, label);
+  }
+
+  /** Offer to drop the rows that lack any of the targets. */
+  function arrangeGaps(task) {
+    const targets = [controlOf(SEVERAL.includes(task) ? "targets" : "target").value].flat();
+    const lacking = columns.filter((column) => targets.includes(column.name) && column.n_missing);
+    const facts = lacking.map((c) => `"${c.name}" is missing in ${count(c.n_missing, "row")}`);
+    gaps.hidden = drop.disabled = !lacking.length || task === "forecast";
+    gapNote.textContent = `${facts.join(", and ")}, which cannot be learnt from.`;
   }
 
   /** Offer the losses that a forecast takes, and as known ahead the columns that have no role. */
   function arrangeForecast(isForecast) {
     planning.hidden = !isForecast;
     const withRoles = chosen().filter(({ key }) => COLUMN_ROLES.includes(key));
-    controlOf("known_ahead").withhold(withRoles.flatMap(({ control }) => valueOf(control)));
+    controlOf("known_ahead").withhold(withRoles.flatMap(({ control }) => control.value));
     const loss = controlOf("loss");
     for (const option of loss.options)
       option.disabled = isForecast && NOT_FOR_FORECASTS.includes(option.value);
@@ -296,15 +286,29 @@ export function trainingOptions(columns, choices, onPreviewChange) {
 
   function forPreview() {
     const list = chosen().filter(({ key }) => PREVIEWED.includes(key));
-    const valid = list.filter(({ control }) => control.validity.valid);
+    const valid = list.filter(isComplete);
     // The preview of a forecast shows each role as soon as it is chosen.
     return valid.length === list.length || choices.task === "forecast" ? gathered(valid) : {};
   }
 
+  function read() {
+    if (chosen().some((entry) => entry.key === "targets" && !isComplete(entry)))
+      throw new Error(`Tick the “${titleOf("targets")}”.`);
+    return gathered(chosen());
+  }
+
+  /** Take the user to the control of an option that was refused. */
+  function reveal(option) {
+    const entry = chosen().find(({ key }) => key === option);
+    if (!entry) return;
+    if (entry.fold) entry.element.closest("details").open = true;
+    entry.element.querySelector("input, select").focus();
+  }
+
   arrange();
-  const moreOptions = folded("More options", h("div.row", fields(more)));
-  moreOptions.open = more.some(({ control }) => !control.disabled && control.value);
+  const moreOptions = folded(MORE_FOLD, h("div.row", fields(more)));
+  moreOptions.open = more.some(({ control }) => !control.disabled && control.value.length);
   const first = h("div.row", fields(main), h("button.primary", "Train"));
-  const element = [first, planning, gaps, uses, moreOptions];
-  return { element, forPreview, showFound, read: () => gathered(chosen()) };
+  const element = [first, fields(ofColumns), planning, gaps, uses, moreOptions];
+  return { element, forPreview, showFound, read, reveal };
 }

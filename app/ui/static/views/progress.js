@@ -6,23 +6,35 @@ import { action, failure, fill, h } from "../dom.js";
 
 const REDRAW_MILLISECONDS = 200;
 const RECONNECT_MILLISECONDS = 1000;
+const BEFORE_THE_ROUNDS = {
+  queued: "Waiting for a worker…",
+  training: "Reading the table and preparing the training…",
+};
 
 /** It calls `onEnd` once the training ends, however it ends. */
 export function progress(model, onEnd, signal) {
   const bar = h("progress", { max: 1, ariaLabel: "Training progress" });
-  const stage = h("strong", "Waiting for a worker…");
+  const stage = h("strong", BEFORE_THE_ROUNDS[model.status]);
+  const restart = h("p.warning", { hidden: true }, "The training was interrupted, and began again.");
   const series = [line("Training rows", [], "grey"), line("Held-out rows", [], "blue")];
   const axes = { x: "Round", y: "Lowest loss so far", xAxis: wholeNumbers };
   const curve = plot("Loss by round", series, axes);
   const outcome = h("div.stack");
-  const cancel = async () => void (await call(`models/${model.id}/cancel`, { method: "POST" }));
+  async function cancel() {
+    if (!confirm("Cancel this training? What it has learnt so far is lost.")) return;
+    await call(`models/${model.id}/cancel`, { method: "POST" });
+  }
   let lowest = null;
   let last = null;
   let redraw = null;
 
   // Automatic mode runs many fits, some at once. The curve is their lowest loss at each round.
   function record(progress) {
-    if (progress.round === null) return;
+    if (progress.restarted) restart.hidden = false;
+    if (progress.round === null) {
+      if (progress.restarted || !last) showStart(progress.status);
+      return;
+    }
     if (progress.stage !== last?.stage) lowest = [[], []];
     [progress.train_loss, progress.validation_loss].forEach((loss, i) => {
       if (loss !== null)
@@ -30,6 +42,15 @@ export function progress(model, onEnd, signal) {
     });
     last = progress;
     redraw ??= setTimeout(draw, REDRAW_MILLISECONDS);
+  }
+
+  function showStart(status) {
+    clearTimeout(redraw);
+    redraw = last = null;
+    stage.textContent = BEFORE_THE_ROUNDS[status];
+    bar.removeAttribute("value");
+    series.forEach((each) => (each.data = []));
+    curve.chart?.update();
   }
 
   function draw() {
@@ -57,7 +78,7 @@ export function progress(model, onEnd, signal) {
   });
 
   const stop = action(outcome, cancel, "Cancelling…", h("button", "Cancel"));
-  return h("section.card", h("div.row.spread", stage, stop), bar, outcome, curve);
+  return h("section.card", h("div.row.spread", stage, stop), bar, restart, outcome, curve);
 }
 
 const duration = (seconds) =>

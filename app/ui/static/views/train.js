@@ -2,9 +2,10 @@
 
 import { ask } from "../api.js";
 import { select } from "../controls.js";
-import { action, card, failure, h, load, table, warnings, wraps } from "../dom.js";
+import { action, card, failure, fill, h, load, table, warnings, wraps } from "../dom.js";
+import { keepDraft, resumedDraft } from "../drafts.js";
 import { cell, count, number, shorten } from "../format.js";
-import { offerAdvice } from "../wording.js";
+import { offerAdvice, titleOf } from "../wording.js";
 import { trainingOptions } from "./options.js";
 import { KNOWN, plannedForecast } from "./series.js";
 import { stem, upload } from "./upload.js";
@@ -21,38 +22,37 @@ const DIRECTIONS = [
   ["1", "only up"],
   ["-1", "only down"],
 ];
+// The remedies that take more than setting a control to the value in the message.
 const ADVICE = {
-  types: "change “Read as” for that column",
+  types: `change “${titleOf("types")}” for that column`,
   ignore: "choose “leave out” for that column",
-  target: "choose the “Column to predict”",
-  task: "change the “Kind of answer”",
-  drop_missing_target: "tick “Drop the rows that have no target”",
-  time: "choose it as the “Column of time” under “Later dates and new entities”",
-  group: "choose a “Column of entities” under “Later dates and new entities”",
-  offset: "choose the logarithm of that column for “Offset” under “More options”",
-  loss: "change the “Loss” under “More options”",
+  task: `change the “${titleOf("task")}”`,
+  drop_missing_target: `tick “${titleOf("drop_missing_target")}”`,
+  offset: `choose the logarithm of that column for “${titleOf("offset")}” under “More options”`,
+  known_ahead: `tick that column under “${titleOf("known_ahead")}”`,
+  gaps: `choose what “${titleOf("gaps")}”`,
 };
-const FORECAST_ADVICE = {
-  time: "choose the “Column of dates”",
-  series: "choose the “Columns that name a series”",
-  horizon: "change “Steps ahead”",
-  known_ahead: "tick that column under “Known ahead”",
-  gaps: "choose what “An absent date means”",
-  holidays: "change “Holidays of the country”",
-};
+const NO_ROWS =
+  "The file has names of columns, but no rows. Choose another file or, if its one line is a row, " +
+  `change “${titleOf("header")}” under “Reading options”.`;
 
-// The last file and all that was chosen for it, which outlast a reading option and a failure.
-let draft = null;
+// The last file and all that was chosen for it, until they are sent.
+let unsent = null;
 
-export async function train({ again }) {
-  if (draft?.isSent && !again) draft = null;
+export async function train() {
+  let draft = resumedDraft() ?? unsent;
+  const outcome = h("div.stack"); // it outlasts the form, which a reading option builds anew
   async function inspect(form, signal) {
     if (form.file.name !== draft?.form.file.name) {
       const choices = { name: stem(form.file).trim().slice(0, 200) };
       draft = { choices, uses: new Map(), directions: new Map() };
     }
-    Object.assign(draft, { form, isSent: false });
-    return request(draft, await ask("tables/inspect", { form, signal }));
+    draft.form = form;
+    unsent = draft;
+    fill(outcome);
+    const unguided = await ask("tables/inspect", { form, signal });
+    if (!unguided.n_rows) throw new Error(NO_ROWS);
+    return request(draft, unguided, outcome);
   }
   offerAdvice(ADVICE);
   const chooser = upload("Choose a table", "Reading the file…", inspect, draft?.form);
@@ -64,11 +64,12 @@ const usual = ({ role, type, error }) =>
   role === "unused" && !error ? "ignore" : (type ?? "category");
 
 /** The form, and below it a preview that follows it. `unguided` is the file read with no choice. */
-function request(draft, unguided) {
+function request(draft, unguided, outcome) {
   const { columns } = unguided;
   const options = trainingOptions(columns, draft.choices, showPreview);
   const controls = new Map(columns.map((c) => [c.name, columnControls(c, draft, showPreview)]));
-  const [outcome, preview] = [h("div.stack"), h("div.stack")];
+  const preview = h("div.stack");
+  let previewed = null; // the latest inspection, and the table that it is of
   const ofColumns = (read) => columns.flatMap(({ name }) => read(name) ?? []);
 
   function ofTable() {
@@ -86,18 +87,28 @@ function request(draft, unguided) {
   function showPreview() {
     const given = { ...ofTable(), ...options.forPreview() };
     const form = { ...given, ...draft.form };
-    offerAdvice(given.task === "forecast" ? FORECAST_ADVICE : ADVICE);
+    fill(outcome);
     const isGuided = Object.values(given).some((value) => value && Object.keys(value).length);
-    const inspection = (signal) => (isGuided ? ask("tables/inspect", { form, signal }) : unguided);
+    const inspection = async (signal) =>
+      isGuided ? ask("tables/inspect", { form, signal }) : unguided;
     load(preview, async (signal) => {
       try {
-        const inspected = await inspection(signal);
+        previewed = { table: draft.form, inspection: inspection(signal) };
+        const inspected = await previewed.inspection;
         options.showFound(inspected, given);
         return reading(inspected, controls);
       } catch (error) {
         return [failure(error), reading({ ...unguided, warnings: [] }, controls)];
       }
     });
+  }
+
+  /** Throw what the preview has found that a training would refuse. */
+  async function requireTrainable() {
+    if (previewed.table !== draft.form) return;
+    const inspected = await previewed.inspection.catch(() => null);
+    const refusal = inspected?.error ?? inspected?.columns.find(({ error }) => error)?.error;
+    if (refusal) throw new Error(refusal.message);
   }
 
   async function start() {
@@ -108,8 +119,14 @@ function request(draft, unguided) {
         : null,
     );
     const given = { ...ofTable(), ...options.read(), monotone: Object.fromEntries(monotone) };
-    const model = await ask("models", { form: { ...given, wait: false, ...draft.form } });
-    draft.isSent = true;
+    await requireTrainable();
+    const form = { ...given, wait: false, ...draft.form };
+    const model = await ask("models", { form }).catch((error) => {
+      options.reveal(error.option);
+      throw error;
+    });
+    keepDraft(model, "#/train", draft);
+    unsent = null;
     location.hash = `#/models/${model.id}`;
   }
 
@@ -155,7 +172,7 @@ function reading(inspection, controls) {
   });
   const classes = target?.classes && ` (${shorten(target.classes.join(", "), 80)})`;
   const task = target ? `. The task is ${target.task}${classes ?? ""}.` : "";
-  const head = ["Column", "Read as", "Role", "Missing", "Distinct", "First values"];
+  const head = ["Column", titleOf("types"), "Role", "Missing", "Distinct", "First values"];
   return card(
     "How the columns are read",
     `${count(nRows, "row")}, ${count(columns.length, "column")}${task}`,

@@ -1,9 +1,9 @@
 // Choose a file, and say how to read it where the service cannot tell.
 
 import { ask } from "../api.js";
-import { asOptions, dropZone, field, listed, select } from "../controls.js";
+import { asOptions, dropZone, field, itemList, select } from "../controls.js";
 import { fill, h, load } from "../dom.js";
-import { offerAdvice } from "../wording.js";
+import { offerAdvice, offerControl, titleOf } from "../wording.js";
 
 const AUTOMATIC = ["", "Tell from the file"];
 const ENCODINGS = [
@@ -27,62 +27,56 @@ const ENCODINGS = [
 const PLACES = Intl.supportedValuesOf("timeZone").filter((zone) => zone !== "UTC");
 const ZONES = [["", "As the times are written"], ["UTC", "UTC"], ...asOptions(PLACES)];
 const choice = (...options) => select([AUTOMATIC, ...options]);
+const FOLD = "Reading options";
+// What a message says to set these to can be typed as it stands.
+const TYPED = ["skip_rows", "latest_year", "missing_values"];
 
-/** For each reading option, its label and a function that makes its control. */
-const OPTIONS = {
-  sheet: ["Sheet", () => choice()],
-  encoding: ["Encoding", () => select(ENCODINGS)],
-  delimiter: [
-    "Delimiter",
-    () => choice(...asOptions(["comma", "semicolon", "tab", "bar", "space"])),
-  ],
-  header: [
-    "First line",
-    () => choice(["true", "Names of the columns"], ["false", "A row of data"]),
-  ],
-  skip_rows: ["Rows to skip", () => h("input", { type: "number", min: 0 })],
-  decimal: ["Decimal mark", () => choice([".", "Point: 1,234.5"], [",", "Comma: 1.234,5"])],
-  date_order: [
-    "Date order",
-    () => choice(["dmy", "Day first"], ["mdy", "Month first"], ["ymd", "Year first"]),
-  ],
-  timezone: ["Time zone", () => select(ZONES)],
-  spelling: [
-    "Letter case",
-    () => choice(["loose", "Oslo and oslo are one"], ["exact", "Oslo and oslo differ"]),
-  ],
-  latest_year: [
-    "Two-digit years end in",
-    () => h("input", { type: "number", min: 100, max: 9999, placeholder: "such as 2030" }),
-  ],
-  missing_values: ["Also missing", () => h("input", { placeholder: "such as -999, n.a." })],
-};
+/** The control of each reading option. */
+const readingControls = () => ({
+  sheet: choice(),
+  encoding: select(ENCODINGS),
+  delimiter: choice(...asOptions(["comma", "semicolon", "tab", "bar", "space"])),
+  header: choice(["true", "Names of the columns"], ["false", "A row of data"]),
+  skip_rows: h("input", { type: "number", min: 0 }),
+  decimal: choice([".", "Point: 1,234.5"], [",", "Comma: 1.234,5"]),
+  date_order: choice(["dmy", "Day first"], ["mdy", "Month first"], ["ymd", "Year first"]),
+  timezone: select(ZONES),
+  spelling: choice(["loose", "Oslo and oslo are one"], ["exact", "Oslo and oslo differ"]),
+  latest_year: h("input", { type: "number", min: 100, max: 9999, placeholder: "such as 2030" }),
+  missing_values: itemList({ placeholder: "such as -999" }),
+});
 
 /**
  * `show(form, signal)` gets the file and its options as form fields, whenever either changes.
  * `earlier` is such a form, to start from. `refresh()` on the result shows it again.
  */
 export function upload(prompt, waiting, show, earlier) {
-  const controls = new Map(Object.entries(OPTIONS).map(([key, [, make]]) => [key, make()]));
-  const fields = new Map([...controls].map(([key, each]) => [key, field(OPTIONS[key][0], each)]));
-  const summary = h("summary", "Reading options");
+  const controls = new Map(Object.entries(readingControls()));
+  const fields = new Map([...controls].map(([key, each]) => [key, field(titleOf(key), each)]));
+  const summary = h("summary", FOLD);
   const options = h("details", summary, h("div.row", { onchange: refresh }, [...fields.values()]));
   const result = h("div.stack");
   let file = null;
 
+  function chosenOptions() {
+    const given = [...controls].filter(([, { value }]) => value.length);
+    return Object.fromEntries(given.map(([key, { value }]) => [key, value]));
+  }
+
   function refresh() {
     if (!file) return;
-    const given = [...controls].filter(([, { value }]) => value !== "");
-    const labels = given.map(([key]) => OPTIONS[key][0]).join(", ");
-    summary.textContent = `Reading options${labels && `: ${labels}`}`;
-    const form = Object.fromEntries(given.map(([key, { value }]) => [key, value]));
-    form.missing_values &&= listed(form.missing_values);
+    const form = chosenOptions();
+    const labels = Object.keys(form).map(titleOf).join(", ");
+    summary.textContent = `${FOLD}${labels && `: ${labels}`}`;
     load(result, (signal) => show({ ...form, file }, signal), waiting).then(() => {
-      options.open ||= result.querySelector(".error")?.textContent.includes("Reading options");
+      options.open ||= result.querySelector(".error")?.textContent.includes(FOLD);
     });
   }
 
-  async function take(chosen, given = {}) {
+  // Options that were set for one file do not suit another, but do suit its mended copy.
+  const keptFor = (chosen) => (!file || chosen.name === file.name ? chosenOptions() : {});
+
+  async function take(chosen, given = keptFor(chosen)) {
     file = chosen;
     const sheets = await sheetsOf(chosen);
     if (file !== chosen) return;
@@ -90,12 +84,14 @@ export function upload(prompt, waiting, show, earlier) {
     fields.get("sheet").hidden = sheets.length < 2;
     options.open ||= sheets.length > 1;
     for (const [key, control] of controls) control.value = given[key] ?? "";
+    controls.get("sheet").value ||= ""; // the copy may have lost that sheet
     fill(result);
     refresh();
   }
 
-  for (const [key, [label]] of Object.entries(OPTIONS)) {
-    offerAdvice({ [key]: `set “${label}” under “Reading options”` });
+  for (const key of controls.keys()) {
+    offerControl(key, FOLD);
+    if (!TYPED.includes(key)) offerAdvice({ [key]: `set “${titleOf(key)}” under “${FOLD}”` });
   }
   fields.get("sheet").hidden = true;
   if (earlier) take(earlier.file, earlier);
