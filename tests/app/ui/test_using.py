@@ -203,14 +203,15 @@ def test_words_threshold_comparison_aliases_drift_and_retraining(visit, client, 
     page.get_by_label("Compare with").select_option(path.split("/")[1])
     page.get_by_label("Segment by").select_option("kind")
     choose(page, table.write_csv())
-    expect(section(page, "Comparison").get_by_role("row", name="Accuracy")).to_contain_text("lower")
+    accuracy = section(page, "Comparison").get_by_role("row", name="Accuracy")
+    expect(accuracy.get_by_role("cell").first).to_have_text("late")
     assert sorted(row[0] for row in cells(section(page, "By segment"))) == ["a", "b"]
 
     page.get_by_role("link", name="Release").click()
     page.get_by_role("textbox", name="Alias").fill("on-page")
     page.get_by_role("button", name="Point it at this model").click()
     page.get_by_role("button", name="Roll back on-page").click()
-    expect(page.locator("tbody td").first).to_have_text(path.split("/")[1][:8])
+    expect(section(page, "Aliases")).to_contain_text(f"points at late ({path.split('/')[1][:8]})")
     assert client.get("/aliases/on-page").json()["model_id"] == path.split("/")[1]
 
     shifted = table.with_columns(pl.col("x") * 1000).with_row_index("id")
