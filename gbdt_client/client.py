@@ -176,10 +176,19 @@ class Client:
         return cast(dict[str, Any], self._post_table(f"{_model_path(model)}/drift", data, options))
 
     def monitor(
-        self, model: Model, *, since: date | str | None = None, until: date | str | None = None
+        self,
+        model: Model,
+        *,
+        period: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
     ) -> dict[str, Any]:
-        """Return the drift of the rows that a model has served, by day, and its live metrics."""
-        query = as_fields({"since": since and str(since), "until": until and str(until)})
+        """Return the drift and the live metrics of what a model or an alias has served.
+
+        They are also given for each `period`, which is `day`, `week` or `month`.
+        """
+        days = {"since": since and str(since), "until": until and str(until)}
+        query = as_fields({"period": period} | days)
         return cast(
             dict[str, Any], self._json("GET", f"{_model_path(model)}/monitor", params=query)
         )
@@ -271,9 +280,9 @@ class Client:
         """Change a model's `name`, its `tags`, or both."""
         return cast(ModelInfo, self._json("PATCH", _model_path(model), json=changes))
 
-    def copy(self, model: Model, **options: Any) -> ModelInfo:
-        """Make a new model with the same trees and another `threshold`."""
-        return cast(ModelInfo, self._json("POST", f"{_model_path(model)}/copy", json=options))
+    def copy(self, model: Model, data: Table = None, **options: Any) -> ModelInfo:
+        """Make a new model with the same trees, and another `threshold` or a table's profile."""
+        return cast(ModelInfo, self._post_table(f"{_model_path(model)}/copy", data, options))
 
     def delete(self, model: Model, *, force: bool = False) -> None:
         """Delete a model, and stop its training. `force` allows one that a rollback needs."""

@@ -107,6 +107,7 @@ def grammar() -> argparse.ArgumentParser:
 
     monitor = add("monitor", commands.monitor)
     monitor.add_argument("model", help=_MODEL)
+    monitor.add_argument("--period", choices=("day", "week", "month"), help="default day")
     monitor.add_argument("--since", metavar="DAY", help="such as 2025-03-01")
     monitor.add_argument("--until", metavar="DAY", help="the last day, which is included")
 
@@ -115,12 +116,13 @@ def grammar() -> argparse.ArgumentParser:
     report.add_argument("output", help="the HTML file to write")
     report.add_argument("--data", metavar="FILE", help="a labelled table to measure the model on")
 
-    copy = add("copy", commands.copy)
+    copy = add("copy", commands.copy, "--delimiter tab")
     copy.add_argument("--threshold", type=float, help="above it, the answer is positive")
     for each in (copy, add("update", commands.update)):
         each.add_argument("model", help=_MODEL)
         each.add_argument("--name")
         each.add_argument("--tags", action="append", help="once for each tag")
+    copy.add_argument("file", nargs="?", help="a table of typical rows, for the copy's profile")
 
     add("show", commands.show).add_argument("model", help=_MODEL)
     delete = add("delete", commands.delete)

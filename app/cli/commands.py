@@ -108,9 +108,11 @@ def retrain(
     _announce(client.retrain(model, file, progress=sys.stderr.isatty(), params=options, **given))
 
 
-def copy(client: Client, model: str, **options: Any) -> None:
-    """copy a model with another threshold, and print the new id"""
-    _announce(client.copy(model, **options))
+def copy(
+    client: Client, model: str, file: str | None = None, options: Options = _NONE, **given: Any
+) -> None:
+    """copy a model with another threshold or a table's profile, and print the new id"""
+    _announce(client.copy(model, file, params=options, **given))
 
 
 def update(client: Client, model: str, **changes: Any) -> None:
@@ -123,9 +125,9 @@ def drift(client: Client, model: str, file: str, options: Options = _NONE) -> No
     _print_json(client.drift(model, file, params=options))
 
 
-def monitor(client: Client, model: str, **days: str) -> None:
+def monitor(client: Client, model: str, **given: str) -> None:
     """show the drift and the live metrics of what a model has served"""
-    _print_json(client.monitor(model, **days))
+    _print_json(client.monitor(model, **given))
 
 
 def outcomes(client: Client, model: str, file: str, options: Options = _NONE) -> None:

@@ -1,11 +1,13 @@
 """Drift, metrics and coverage through time, against figures worked out from the answers."""
 
+import json
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pytest
 from sqlalchemy import select, update
 
+from app.cli import main
 from app.monitoring.periods import Days, days_under_alias, period_of
 from app.settings import Settings
 from app.store import Store
@@ -153,6 +155,24 @@ def test_a_table_gives_the_copy_of_an_imported_model_a_profile(client):
     assert monitor(client, imported)["periods"][0]["n_outcomes"] == 100
     assert "30 rows" in refusal(client.post(path, json={"data": houses(9, 1)}), 422)["detail"]
     assert not client.post(path).raise_for_status().json()["has_profile"]
+
+
+def test_the_command_line_watches_a_copy(server, tmp_path, capsys, monkeypatch):
+    def run(*words):
+        main(list(map(str, words)))
+        return capsys.readouterr().out.strip()
+
+    monkeypatch.setenv("GBDT_URL", server.url)
+    rows, table = houses(100, 1, scale=2), tmp_path / "large.csv"
+    table.write_text("area,town\n" + "".join(map("{},{}\n".format, rows["area"], rows["town"])))
+    model = trained(server.client)
+    copy = run("copy", model, table, "--name", "large", "--tags", "a", "--tags", "b")
+    assert server.client.get(f"/models/{copy}").json()["tags"] == ["a", "b"]
+    for name, drifted in ((model, ["area"]), (copy, [])):
+        run("predict", name, table, "-o", tmp_path / "scores.csv")
+        run("predict", name, table, "-o", tmp_path / "scores.csv", "--monitor", "false")
+        (month,) = json.loads(run("monitor", name, "--period", "month"))["periods"]
+        assert (month["start"][-2:], month["n_rows"], month["drifted"]) == ("01", 100, drifted)
 
 
 def test_periods_follow_the_calendar():
