@@ -1,113 +1,148 @@
 // Whether a live model still sees the data that it was trained on, and is still right.
 
 import { ask } from "../api.js";
-import { dashed, dates, dots, line, plot, timeOf } from "../charts.js";
-import { field } from "../controls.js";
-import { card, done, folded, h, later, load, numberTable, warnings } from "../dom.js";
-import { count, number, percent } from "../format.js";
+import { asOptions, field, select } from "../controls.js";
+import { card, done, folded, h, later, load, numberTable, task, warnings } from "../dom.js";
+import { count, number, percent, title } from "../format.js";
 import { offerAdvice } from "../wording.js";
+import { aliasesOf } from "./aliases.js";
 import { metricsTable } from "./metrics.js";
+import { byPeriod, whatDrifted } from "./periods.js";
 import { upload } from "./upload.js";
 
-const NOTABLE_PSI = 0.1;
+const PERIODS = [
+  ["day", "Day"],
+  ["week", "Week"],
+  ["month", "Month"],
+];
+const NO_REFERENCE =
+  "This model keeps no summary of its training rows, so drift cannot be measured. Give it a table of ordinary rows.";
 
-export async function monitor(model) {
+export async function monitor(model, signal) {
   offerAdvice({
     retrain: "train it again on the tab “Retrain”",
     row_id: "name it in “Column of ids”",
   });
-  const showServed = async (signal) => served(await ask(`models/${model.id}/monitor`, { signal }));
-  const live = later(showServed);
+  const names = (await aliasesOf(model, signal)).map(({ alias }) => alias);
+  const subject = select([[model.id, "This model"], ...asOptions(names)]);
+  const period = select(PERIODS);
+  const since = h("input", { type: "date", max: "9999-12-31" });
+  const until = h("input", { type: "date", max: "9999-12-31" });
+  const pathOf = (route) => `models/${encodeURIComponent(subject.value)}/${route}`;
 
+  async function showServed(signal) {
+    if (since.value && until.value && since.value > until.value)
+      throw new Error("“First day” is after “Last day”. Change one of them.");
+    const query = new URLSearchParams({ period: period.value });
+    if (since.value) query.set("since", since.value);
+    if (until.value) query.set("until", until.value);
+    try {
+      const answer = await ask(`${pathOf("monitor")}?${query}`, { signal });
+      return served(answer, Boolean(since.value || until.value));
+    } catch (error) {
+      if (error.code !== "no_profile") throw error;
+      return h("p", "There is nothing to show without a reference table or true outcomes.");
+    }
+  }
+  const live = later(showServed);
+  const refresh = () => load(live, showServed);
+
+  const controls = [
+    names.length > 0 && field("Rows served by", subject),
+    field("Period", period),
+    field("First day", since),
+    field("Last day", until),
+  ];
+  return [
+    !model.has_profile && card("Reference table", NO_REFERENCE, reference(model)),
+    h("div.row", { onchange: refresh }, controls),
+    live,
+    model.has_profile && folded("Check a file for drift", fileDrift(model)),
+    folded("Add true outcomes", outcomes(model, pathOf, refresh)),
+    model.has_profile && folded("Use another reference table", reference(model)),
+  ];
+}
+
+/** A way to copy a model, so that the copy's rows are compared with those of a table. */
+function reference(model) {
+  async function offer(table) {
+    async function copy() {
+      const form = { name: title(model), tags: model.tags, ...table };
+      const { id } = await ask(`models/${model.id}/copy`, { form });
+      location.hash = `#/models/${id}/monitor`;
+    }
+    return [
+      h("p.faint", "The copy gives the same answers. Have your programs call it from now on."),
+      task(copy, "Copying…", h("button.primary", "Save a copy with this reference")),
+    ];
+  }
+  return upload("Choose a reference table", "Loading…", offer);
+}
+
+function fileDrift(model) {
   async function compare(form, signal) {
     const answer = await ask(`models/${model.id}/drift`, { form, signal });
-    return [warnings(answer.warnings), drift("This file", answer)];
+    const note = `${count(answer.n_rows, "row")}, beside the reference.`;
+    return [warnings(answer.warnings), card("This file", note, verdict(answer), columns(answer))];
   }
+  return upload("Choose rows to check", "Comparing…", compare);
+}
 
+function outcomes(model, pathOf, onJoined) {
   const ids = h("input");
   async function join(table) {
-    const answer = await ask(`models/${model.id}/outcomes`, {
-      form: { row_id: ids.value, ...table },
-    });
-    load(live, showServed);
+    const answer = await ask(pathOf("outcomes"), { form: { row_id: ids.value, ...table } });
+    onJoined();
     return done(
       `${count(answer.matched, "outcome")} joined, ${answer.repeated} repeated, ${answer.unknown} unknown.`,
     );
   }
+  const chooser = upload("Choose outcomes", "Joining…", join);
+  // Outcomes that were joined must not be sent again, but those that were refused may be.
+  ids.onchange = () => chooser.querySelector(".error") && chooser.refresh();
   const note = `A table of the ids under which your program had rows predicted, and their true ${model.target}.`;
-  const outcomes = [
-    h("p.faint", note),
-    h("div.row", field("Column of ids", ids)),
-    upload("Choose outcomes", "Joining…", join),
-  ];
-  return [
-    live,
-    folded("Check a file for drift", upload("Choose rows to check", "Comparing…", compare)),
-    folded("Add true outcomes", h("div.stack", outcomes)),
-  ];
+  return h("div.stack", h("p.faint", note), h("div.row", field("Column of ids", ids)), chooser);
 }
 
-function served(answer) {
-  const { days, metrics } = answer;
-  const sets = metrics && [
+function served(answer, hasDates) {
+  if (!answer.periods.length) {
+    const note = hasDates ? "No rows were served on these days." : "No rows have been served yet.";
+    return card("Served rows", note);
+  }
+  return h("div.pair", headline(answer), byPeriod(answer), liveFigures(answer.metrics));
+}
+
+function headline(answer) {
+  if (!answer.headline) return null;
+  const { start, end, n_rows: nRows } = answer.headline;
+  const days = start === end ? `on ${start}` : `from ${start} to ${end}`;
+  const note = `${count(nRows, "row")} ${days} (UTC), beside the reference.`;
+  if (nRows < answer.min_rows)
+    return card("Served rows", note, h("p", `It takes ${answer.min_rows} rows to tell drift.`));
+  // One bad day can vanish among the rows of many good ones.
+  const nDrifted = answer.periods.filter((period) => whatDrifted(period).length).length;
+  const tally = `There was drift in ${nDrifted} of ${count(answer.periods.length, answer.period)}.`;
+  return card("Served rows", note, verdict(answer), nDrifted > 0 && h("p", tally), columns(answer));
+}
+
+function liveFigures(metrics) {
+  if (!metrics) return null;
+  const sets = [
     ["Live", metrics.live],
     ["Validation", metrics.validation],
   ];
-  const figures =
-    sets &&
-    card("Live figures", `On ${count(metrics.n_rows, "row")} with an outcome.`, metricsTable(sets));
-  if (!days.length) return [card("Served rows", "This model has served no rows yet."), figures];
-  return [h("div.pair", byDay(days), drift("Served rows", answer)), figures];
+  const note = `On ${count(metrics.n_rows, "row")} with an outcome, over all the periods.`;
+  return card("Live figures", note, metricsTable(sets));
 }
 
-function byDay(days) {
-  const points = (list, value) => list.map((day) => ({ x: timeOf(day.day), y: value(day) }));
-  const worst = (day) => day.max_psi;
-  const series = [
-    dots(
-      "Drifted",
-      points(
-        days.filter(({ drifted }) => drifted.length),
-        worst,
-      ),
-      "orange",
-      { pointRadius: 6 },
-    ),
-    line("The furthest column", points(days, worst), "blue", { pointRadius: 3 }),
-    line(
-      "Predictions",
-      points(days, (day) => day.prediction.psi),
-      "grey",
-      { pointRadius: 3 },
-    ),
-    line(
-      "Worth noting",
-      points(days, () => NOTABLE_PSI),
-      "grey",
-      { ...dashed, isUnlisted: true, pointRadius: 0 },
-    ),
-  ];
-  const axes = {
-    x: "Day",
-    y: "PSI",
-    xAxis: dates(days.map(({ day }) => timeOf(day))),
-    yAxis: { min: 0 },
-  };
-  const rows = days
-    .toReversed()
-    .map(({ day, n_rows: n, drifted }) => [day, number(n), drifted.join(", ") || "nothing"]);
-  return card(
-    "Drift by day",
-    "The population stability index (PSI) grows as the rows move away from those of training.",
-    plot("Drift by day", series, axes),
-    h("div.short", numberTable(["Day", "Rows", "Drifted"], rows)),
-  );
+function verdict(drift) {
+  const moved = whatDrifted(drift);
+  return moved.length ? h("p.warning", `Drifted: ${moved.join(", ")}.`) : done("Nothing has drifted.");
 }
 
-function drift(title, { n_rows: nRows, drifted, columns, prediction }) {
-  const moved = [...drifted, ...(prediction.drifted ? ["the predictions"] : [])];
-  const openEnded = columns.filter((c) => c.open_ended).map(({ name }) => `"${name}"`);
-  const rows = columns
+function columns(drift) {
+  const openEnded = drift.columns.filter((c) => c.open_ended).map(({ name }) => `"${name}"`);
+  const rows = drift.columns
     .filter((c) => !c.open_ended)
     .toSorted((a, b) => b.drifted - a.drifted || b.psi - a.psi)
     .map((c) => [
@@ -117,12 +152,9 @@ function drift(title, { n_rows: nRows, drifted, columns, prediction }) {
       percent(c.missing_share),
       percent(c.out_of_range_share),
     ]);
-  return card(
-    title,
-    `${count(nRows, "row")}, beside those of training.`,
-    moved.length ? h("p.warning", `Drifted: ${moved.join(", ")}.`) : done("Nothing has drifted."),
+  return [
     numberTable(["Column", "Drifted", "PSI", "Missing", "Out of range"], rows),
     openEnded.length > 0 &&
       h("p.faint", `New values are normal in ${openEnded.join(", ")}, and never count as drift.`),
-  );
+  ];
 }
