@@ -197,3 +197,14 @@ def test_the_predictions_of_release_0_2_0_are_migrated(empty_store):
     assert join(store, model_id, ["waits", "new"], [0, 2]) == [False, False]
     assert pairs(store, model_id) == [(0.1, 0), (0.25, 1), (0.5, 2)]
     assert pairs(store, model_id, since=date(1970, 1, 3)) == [(0.1, 0), (0.5, 2)]
+
+
+def test_an_interval_stays_with_its_prediction(store):
+    model_id = add_model(store)
+    served = Scores(model_id, pl.Series(["a"]), np.array([[1.0]]), np.array([[0.9, 0.5, 2.0]]))
+    store.predictions.keep([served])
+    keep(store, model_id, "b", [2])
+    join(store, model_id, "ab", [1, 2])
+    found = store.predictions.pairs(model_id, date.min, date.max, 10)
+    found = found.take(np.argsort(found.raw[:, 0]))
+    np.testing.assert_equal(found.intervals, [[0.9, 0.5, 2.0], [np.nan] * 3])
