@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.responses import Response
 
 from app.cache import LoadedModel
@@ -53,10 +53,19 @@ class PredictOptions(AnswerOptions):
         max_length=1_000,
         description="For survival: add the chance of lasting past each, as `365` or `52 weeks`.",
     )
+    ranks: bool = Field(
+        False, description="For a ranking: add each row's `rank` in its query to a table."
+    )
     row_id: str | None = Field(
         None, description="A column of ids. The predictions are kept, to be joined to outcomes."
     )
     monitor: bool = Field(True, description="If false, `/monitor` does not count these rows.")
+
+    @model_validator(mode="after")
+    def _ranks_fit_in_memory(self) -> Self:
+        if self.ranks and self.contributions == "trees":
+            raise ValueError("ranks does not go with contributions=trees, so leave one out")
+        return self
 
 
 class EvaluateOptions(BaseModel):
@@ -146,10 +155,18 @@ class Scorer:
         with_contributions = options.contributions == "trees"
         n_tree_columns = model.forest.n_trees if with_contributions else 0
         values_per_row = max(model.forest.n_outputs, n_tree_columns, len(options.times or ()))
-        for table in upload.chunks(chunk_rows(values_per_row, loaded, options)):
+        tables = upload.chunks(chunk_rows(values_per_row, loaded, options))
+        if options.ranks:  # a query's rows may lie anywhere, so the table is scored as one chunk
+            whole = upload.table()
+            _check_table_size(whole, model, self.limits)
+            tables = iter([whole])
+        for table in tables:
             rows = model.encode(table, keep_sparse=True)
             result = self._predict(tally, table, rows, options, with_contributions)
-            yield answer_frame(table, rows, model.table_columns(result), options.keep, budget)
+            columns = model.table_columns(result)
+            if options.ranks:
+                columns |= _rank_column(model, table, result)
+            yield answer_frame(table, rows, columns, options.keep, budget)
 
     def _predict(
         self,
@@ -179,6 +196,14 @@ class Scorer:
         # used, the rows are counted, but none of their scores.
         tally.count(rows, result.raw if options.n_rounds is None else result.raw[:0])
         return result
+
+
+def _rank_column(model: Model, table: Table, result: Prediction) -> dict[str, Any]:
+    """Return the column of ranks. As in a JSON answer, a table without queries gets none."""
+    if model.schema.target.group is None:
+        raise GBDTError("invalid_option", "ranks applies to ranking models only. Leave it out.")
+    fields = model.objective.table_fields(table, result.raw)
+    return {"rank": fields["ranks"]} if fields else {}
 
 
 def _check_table_size(table: Table, model: Model, limits: Limits) -> None:

@@ -50,3 +50,24 @@ def test_an_earlier_releases_models_are_described_as_their_copies_are(release, s
     for model in models:
         copy = client.post(f"/models/{model['id']}/copy", json={}).json()
         assert model["outputs"] == copy["outputs"]
+
+
+def test_the_report_names_the_scale_and_plots_each_target(client, train):
+    model = train(data=TABLE, columns=["x"], n_estimators=2, targets=["late", "paid"])
+    report = client.get(f"/models/{model['id']}/report").text
+    for event in ("late is true", "paid is yes"):
+        assert f"log-odds that {event}" in report
+        assert f"Mean prediction by x: probability that {event}" in report
+
+
+def test_a_table_gets_ranks_only_from_a_ranking_model_and_with_its_queries(client, train):
+    def scored(model, **data):
+        request = {"data": data, "ranks": True}
+        path = f"/models/{model['id']}/predict"
+        return client.post(path, json=request, headers={"Accept": "text/csv"})
+
+    options = {"data": TABLE, "columns": ["x"], "n_estimators": 2, "target": "days"}
+    assert "ranking models only" in scored(train(**options), x=[1, 2]).json()["detail"]
+    ranker = train(**options, task="ranking", group="query")
+    assert scored(ranker, x=[1, 2], query=[7, 7]).text.startswith("prediction,rank,warnings")
+    assert scored(ranker, x=[1, 2]).text.startswith("prediction,warnings")

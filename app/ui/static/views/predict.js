@@ -72,7 +72,7 @@ async function explained(model, row, signal) {
   if (canCover(model, COVERAGE)) request.interval = COVERAGE;
   const times = model.durations && evenly(...model.durations);
   const top = model.features.some(({ type }) => type === "text") ? model.features.length : null;
-  const trial = { ...request, times };
+  const trial = { ...request, times, monitor: false }; // a made-up row must not count as served
   const [prediction, shap] = await Promise.all([
     ask(`models/${model.id}/predict`, { json: trial, signal }),
     ask(`models/${model.id}/explain`, { json: { data: [row], top }, signal }),

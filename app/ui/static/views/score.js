@@ -1,9 +1,10 @@
 // Score a file, and download the answers.
 
 import { call, headerWarnings, save } from "../api.js";
-import { field, select } from "../controls.js";
+import { field, itemList, select } from "../controls.js";
 import { card, h, table, warnings } from "../dom.js";
 import { number } from "../format.js";
+import { extras } from "./extras.js";
 import { stem, upload } from "./upload.js";
 
 const ROUTES = [
@@ -20,25 +21,36 @@ const WARNINGS_CELL = /,(?:"([a-z_]+: (?:[^"]|"")*)"|([a-z_]+: [^,"\n]*))$/gm;
 
 export async function score(model) {
   const route = select(ROUTES);
-  const keep = h("input", { placeholder: "such as an id" });
-  const request = (form) => ({
-    form: { keep: keep.value ? [keep.value] : null, ...form },
-    accept: "text/csv",
-  });
-  const path = () => `models/${model.id}/${route.value}`;
+  const keep = itemList({ placeholder: "such as an id" });
+  const extra = extras(model);
+  const extraFields = h("div.row", { hidden: !extra.fields.length }, extra.fields);
+  const predicts = () => route.value === "predict";
+  const options = () => ({ keep: keep.value, ...(predicts() && extra.read()) });
+  const choices = () => JSON.stringify([route.value, options()]);
+  const served = new WeakSet(); // a file counts as served once, however often it is scored
   let scoredWith = null;
 
+  async function scored(table, signal) {
+    const isServed = predicts();
+    const form = { ...options(), ...table };
+    if (isServed && served.has(table.file)) form.monitor = false;
+    const request = { form, accept: "text/csv", signal };
+    const response = await call(`models/${model.id}/${route.value}`, request);
+    if (isServed) served.add(table.file);
+    return response;
+  }
+
   async function send(form, signal) {
-    const options = JSON.stringify([route.value, keep.value]);
-    const response = await call(path(), { ...request(form), signal });
+    const chosen = choices();
+    const response = await scored(form, signal);
     const answers = await response.blob();
     const text = await answers.text();
     const name = `${stem(form.file)}-scored.csv`;
-    scoredWith = options;
+    scoredWith = chosen;
     // An option that was typed a moment ago has not been sent yet.
     async function onclick() {
-      const isCurrent = scoredWith === JSON.stringify([route.value, keep.value]);
-      save(isCurrent ? answers : await (await call(path(), request(form))).blob(), name);
+      const isCurrent = scoredWith === choices();
+      save(isCurrent ? answers : await (await scored(form)).blob(), name);
     }
     download.onclick = () => onclick().catch(chooser.refresh);
     download.textContent = `Download ${name}`;
@@ -47,8 +59,14 @@ export async function score(model) {
       { tabIndex: 0 },
       h("pre", text.slice(0, 20_000).split("\n", 8).join("\n")),
     );
+    const notes = [
+      "One row for each of yours, in order.",
+      model.outputs[0].note,
+      predicts() && extra.note,
+      "It starts like this.",
+    ];
     return [
-      card("Scored", "One row for each of yours, in order. It starts like this.", download, start),
+      card("Scored", notes.filter(Boolean).join(" "), download, start),
       warnings(headerWarnings(response)),
       summary(text),
     ];
@@ -58,13 +76,12 @@ export async function score(model) {
   const chooser = upload("Choose rows to score", "Scoring…", send);
   let timer = null;
   function oninput() {
+    extraFields.hidden = !predicts() || !extra.fields.length;
     clearTimeout(timer);
     timer = setTimeout(chooser.refresh, TYPING_MILLISECONDS);
   }
-  return [
-    h("div.row", { oninput }, field("Answer with", route), field("Column to copy through", keep)),
-    chooser,
-  ];
+  const fields = [field("Answer with", route), field("Column to copy through", keep), extraFields];
+  return [h("div.row", { oninput }, fields), chooser];
 }
 
 function summary(csv) {
