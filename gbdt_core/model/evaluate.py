@@ -122,7 +122,8 @@ def _by_segment(scored: Scored, name: str) -> list[dict[str, Any]]:
     described = []
     for value, rows in _rows_by_segment(scored.segments(name), name).items():
         estimates = {figure: each.take(rows).estimate() for figure, each in row_values.items()}
-        segment = {"value": value or None, "n_rows": len(rows), "metrics": scored.metrics(rows)}
+        segment: dict[str, Any] = {"value": value or None, "n_rows": len(rows)}
+        segment["metrics"] = scored.metrics(rows)
         segment |= {figure: estimate.value for figure, estimate in estimates.items()}
         segment["intervals"] = {figure: estimate.interval for figure, estimate in estimates.items()}
         described.append(segment)
