@@ -59,7 +59,9 @@ def _machine(packages: Iterable[str]) -> str:
     cpu = f"{named[1] if named else platform.processor()} ({get_host_cpu_name()})"
     versions = [f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in dict.fromkeys(["numba", *packages])]
-    return f"Measured on {available_threads()} cores of {cpu}, with {', '.join(versions)}."
+    n_cores = available_threads()
+    cores = "1 core" if n_cores == 1 else f"{n_cores} cores"
+    return f"Measured on {cores} of {cpu}, with {', '.join(versions)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -28,7 +28,7 @@ from benchmarks.report import publish, table
 from benchmarks.servers import Running, free_port, launch, ours
 
 NAMES = [f"x{i}" for i in range(20)]
-UNITS = {"per_second": "Requests a second", "median_us": "Median, µs", "p99_us": "p99, µs"}
+UNITS = {"per_second": "Requests a second", "median_us": "Median, µs"}
 _REPORT = """
 function done(summary, latency)
   local e = summary.errors
@@ -82,11 +82,18 @@ class Wrk:
         ]
         rows = []
         for name in calls:
-            median = statistics.median(each[name] for each in rounds)
-            low, *_, high = sorted(each[name] for each in rounds * 2)
+            figures = [each[name] for each in rounds]
             ratio = statistics.median(each[name] / next(iter(each.values())) for each in rounds)
-            rows.append([name, f"{median:,.0f} ({low:,.0f} to {high:,.0f})", f"{ratio:.2f}"])
+            rows.append([name, median_and_range(figures), f"{ratio:.2f}"])
         return table([title, UNITS[figure], "÷ the first row"], rows)
+
+    def p99(self, call: Call) -> str:
+        """Return the median and the range of the rounds' 99th percentiles, on one connection."""
+        return median_and_range([self.run(call, 1).p99_us for _ in range(self.repeats)])
+
+
+def median_and_range(figures: list[float]) -> str:
+    return f"{statistics.median(figures):,.0f} ({min(figures):,.0f} to {max(figures):,.0f})"
 
 
 def plain_route(folder: Path) -> AbstractContextManager[Running]:
@@ -124,7 +131,8 @@ def trained(service: Running, body: dict[str, Any]) -> str:
 
 
 def while_training(service: Running, data: dict[str, Any], wrk: Wrk, call: Call) -> str:
-    """Measure one row's latency beside a training, and that training's pace under full load."""
+    """Measure one row's latency without and with a training, and that training's pace."""
+    idle = wrk.p99(call)
     job = trained(service, data | {"n_estimators": 100_000, "learning_rate": 0.001, "wait": False})
 
     def pace(meanwhile: Callable[[], object]) -> float:
@@ -136,12 +144,14 @@ def while_training(service: Running, data: dict[str, Any], wrk: Wrk, call: Call)
 
     while not service.client.get(job).json()["progress"]:
         time.sleep(0.1)
-    latency = wrk.compare("One row", {"While a model trains": call}, 1, "p99_us")
+    beside_training = wrk.p99(call)
     alone = pace(lambda: time.sleep(5))
     loaded = pace(lambda: wrk.compare("", {"": call}, 32, "per_second"))
     service.client.post(f"{job}/cancel").raise_for_status()  # a 409 if it had ended too soon
     return (
-        f"{latency}\n\nThat training does {alone:.0f} rounds a second on an idle machine, "
+        f"For one row on one connection, the 99th percentile is {idle} µs on an idle service, "
+        f"and {beside_training} µs while a model trains. "
+        f"That training does {alone:.0f} rounds a second on an idle machine, "
         f"and {loaded:.0f} while 32 connections ask for predictions."
     )
 
@@ -216,7 +226,6 @@ def main() -> None:
             }
             tables.append(wrk.compare(f"10,000 rows as {form}", calls, 1, "median_us"))
 
-        tables.append(wrk.compare("One row", {"Idle": record}, 1, "p99_us"))
         tables.append(while_training(service, data, wrk, record))
     publish("service.md", "serving", "\n\n".join(tables), "fastapi", "lightgbm")
 

@@ -1,8 +1,6 @@
-"""How long the first start and later ones take, beside an earlier release and beside LightGBM.
+"""How long the first start and later ones take, and a small fit beside LightGBM's.
 
-    python -m benchmarks.startup
-
-The earlier release runs from its own checkout, with this environment's libraries.
+python -m benchmarks.startup
 """
 
 import os
@@ -15,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.report import publish, race, table
+from benchmarks.report import publish, race
 from benchmarks.servers import ours
 
 ROOT = Path(__file__).parents[1]
@@ -40,12 +38,18 @@ def start(folder: Path) -> tuple[float, float]:
         return ready, time.perf_counter() - began
 
 
-def starts() -> list[str]:
+def starts() -> str:
     with tempfile.TemporaryDirectory() as folder, chdir(ROOT):
         os.environ["NUMBA_CACHE_DIR"] = f"{folder}/kernels"
         first, *later = (start(Path(folder)) for _ in range(4))
         del os.environ["NUMBA_CACHE_DIR"]
-    return [f"{s:.1f} s" for s in (*first, *map(median, zip(*later, strict=True)))]
+    first_ready, first_predicted = first
+    later_ready, later_predicted = map(median, zip(*later, strict=True))
+    return (
+        f"At the first start, the service is ready after {first_ready:.1f} s, "
+        f"and has predicted after {first_predicted:.1f} s. "
+        f"At later starts, that takes {later_ready:.1f} s and {later_predicted:.1f} s."
+    )
 
 
 def small_fits() -> str:
@@ -60,9 +64,7 @@ def small_fits() -> str:
 
 
 def main() -> None:
-    rows = [starts()]
-    header = ["First start: ready", "First prediction", "Later: ready", "First prediction"]
-    publish("service.md", "start", f"{table(header, rows)}\n\n{small_fits()}", "numba", "lightgbm")
+    publish("service.md", "start", f"{starts()}\n\n{small_fits()}", "numba", "lightgbm")
 
 
 if __name__ == "__main__":
