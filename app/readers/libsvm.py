@@ -60,7 +60,7 @@ def _parse_blocks(blocks: Iterator[bytes]) -> Iterator[_Rows]:
 
 
 def _parse(lines: list[bytes], numbers: list[int]) -> _Rows:
-    from sklearn.datasets import load_svmlight_file  # which takes a second to import
+    from sklearn.datasets import load_svmlight_file  # which is slow to import
 
     labelled = (b"nan " + line if b":" in line.split(None, 1)[0] else line for line in lines)
     try:

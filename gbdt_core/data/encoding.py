@@ -131,9 +131,7 @@ class Encoder:
         """Return the values of a numeric matrix [row, column], without warning of missing ones.
 
         Return None if it takes `encode`, as for dates, text or an unseen category code. That
-        matches categories as text and looks at every cell for warnings. For 28 columns this takes
-        one row from 45 µs to 1 µs, or from 270 µs to 2 µs if four are coded categories; and 200,000
-        rows from 1.4 ms to nothing, or from 56 ms to 22 ms.
+        matches categories as text and looks at every cell for warnings, which is much slower.
         """
         if self._needs_parsing or not len(matrix):
             return None
@@ -211,7 +209,7 @@ class Encoder:
     def _encode_plain_row(self, table: Table, positions: Sequence[Any]) -> Encoded | None:
         """Encode the usual request to a service: one JSON row of real numbers and known levels.
 
-        Return None for any other row. For 20 columns this takes 7 µs, and the general way 33 µs.
+        Return None for any other row, which then goes the general, slower way.
         """
         columns = table.cells
         if table.matrix is not None or self._needs_parsing or table.warnings:
@@ -232,7 +230,7 @@ class Encoder:
         """Encode column by column.
 
         Most JSON columns hold only real numbers or only known levels. `struct` packs those into the
-        array, and fails on anything else. That is four times as fast for 10,000 rows.
+        array, and fails on anything else. That is quicker than parsing each cell.
         """
         values = np.empty((len(positions), table.n_rows))
         encoded = Encoded(values.T)
