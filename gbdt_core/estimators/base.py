@@ -27,6 +27,7 @@ from gbdt_core.compute.threads import available_threads
 from gbdt_core.data.table.cells import text_of
 from gbdt_core.errors import GBDTError
 from gbdt_core.estimators import keywords
+from gbdt_core.estimators.chosen import ChosenKeywords
 from gbdt_core.estimators.notices import warn
 from gbdt_core.estimators.progress import progress_listener
 from gbdt_core.estimators.reader import Reader
@@ -99,6 +100,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | int = False
 
     _tasks: ClassVar[tuple[str, ...]] = ()  # those that it fits, and whose models it opens
+
+    @property
+    def chosen_(self) -> ChosenKeywords:
+        """What training chose for the keywords that were left out."""
+        return ChosenKeywords(self._fitted_model().report.chosen, self.get_params(deep=False))
 
     @property
     def expected_value_(self) -> float | Floats:
@@ -257,7 +263,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.feature_names_in_ = np.array(names, dtype=object)
         self.base_value_ = _number_or_array(model.forest.base.copy())
         self.n_rounds_ = model.forest.n_rounds
-        self.chosen_ = model.report.chosen
         self.metrics_ = model.report.metrics
         self.history_ = model.report.history
 
