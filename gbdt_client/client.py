@@ -122,7 +122,8 @@ class Client:
     def wait(self, model: Model, *, progress: bool = True) -> ModelInfo:
         """Return the model once it is ready, or raise the reason why it never will be."""
         pause = 0.02
-        with tqdm(total=100, bar_format=_BAR, disable=not progress, leave=False) as bar:
+        disable = None if progress else True  # with None, tqdm draws only on a terminal
+        with tqdm(total=100, bar_format=_BAR, disable=disable, leave=False) as bar:
             while (info := self.get(model))["status"] in ("queued", "training"):
                 state = info["progress"] or {}
                 left = state.get("seconds_left")

@@ -64,7 +64,7 @@ def inspect(client: Client, file: str, options: Options = _NONE) -> None:
 
 def train(client: Client, file: str | None = None, options: Options = _NONE, **given: Any) -> None:
     """train a model on a table, and print its id"""
-    _announce(client.train(file, progress=sys.stderr.isatty(), params=options, **given))
+    _announce(client.train(file, params=options, **given))
 
 
 def predict(
@@ -105,7 +105,7 @@ def retrain(
     client: Client, model: str, file: str | None = None, options: Options = _NONE, **given: Any
 ) -> None:
     """train a new model with another's options, and print its id"""
-    _announce(client.retrain(model, file, progress=sys.stderr.isatty(), params=options, **given))
+    _announce(client.retrain(model, file, params=options, **given))
 
 
 def copy(

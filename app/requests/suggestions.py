@@ -51,6 +51,7 @@ _OTHER_WORDS = {
     "sheet": "sheet_name",
     "date_order": "dayfirst date_format",
 }
+_MOST_LISTED = 8  # a route with more options than this names only the nearest one
 _OUR_WORD = {word: ours for ours, words in _OTHER_WORDS.items() for word in words.split()}
 
 
@@ -60,13 +61,12 @@ def unknown_option(name: str, options: Collection[str]) -> GBDTError:
     if "n_estimators" in options:
         known += ["params", "validation"]
     hint = _hint(name, known)
+    if 0 < len(options) <= _MOST_LISTED:
+        hint += f"The options are: {', '.join(options)}. "
     target = ', "target": "price"' if "target" in known else ""
     example = '{"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]' + target + "}"
-    return GBDTError(
-        "unknown_option",
-        f"{shown(name)} is not an option here. {hint}A working JSON body is {example}. "
-        f"The options are: {', '.join(options)}.",
-    )
+    message = f"{shown(name)} is not an option here. {hint}/docs describes every option."
+    return GBDTError("unknown_option", f"{message} A working JSON body is {example}.")
 
 
 def _hint(name: str, known: list[str]) -> str:

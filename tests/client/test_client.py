@@ -221,3 +221,8 @@ def test_a_wide_frame_is_forecast_with_quantiles(api):
     assert answer["series"] == ["north", "north", "south", "south"]
     assert all(low < high for low, high in answer["quantiles"])
     assert answer.keys() <= Forecasts.__annotations__.keys()
+
+
+def test_no_bar_is_drawn_unless_stderr_is_a_terminal(api, csv, capsys):
+    api.train(csv, "price", n_estimators=2)
+    assert "%" not in capsys.readouterr().err

@@ -84,3 +84,9 @@ def test_only_what_a_spreadsheet_would_run_is_escaped(client, model):
     )
     kept = [line.split(",")[0] for line in answer.text.splitlines()[1:]]
     assert kept == harmless + [f"'{formula}" for formula in formulas]
+
+
+def test_an_unknown_option_gets_the_nearest_names_and_not_all(client):
+    detail = client.post("/models?max_leafs=3", json={"X": [[1]], "y": [1]}).json()["detail"]
+    assert 'Did you mean "max_leaves"?' in detail
+    assert "learning_rate" not in detail
