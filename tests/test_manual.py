@@ -41,6 +41,9 @@ def is_part_of(shown, answer):
 def run(command, script, folder, url):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"GBDT_URL": url, "PATH": path}
+    # The small edition of MLflow has no database, so its runs go into the test's folder.
+    environment |= {"MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    environment["MLFLOW_TRACKING_URI"] = (folder / "mlruns").as_uri()
     script = script.replace("localhost:8000", url.removeprefix("http://"))
     result = subprocess.run(
         [command, "-c", script], cwd=folder, env=environment, capture_output=True, text=True
