@@ -43,6 +43,7 @@ TRAININGS = {
         "quantiles": [0.2, 0.8],
     },
     "automatic": {"target": "amount", **SHORT_SEARCH},
+    "later": {"target": "amount", "time": "day", **SHORT_SEARCH},
     "derived": {"target": "area", "columns": ["size", "width", "shop"], **SHORT_SEARCH},
     "text": {
         "target": "sold",

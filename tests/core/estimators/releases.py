@@ -49,6 +49,12 @@ def fitted_estimators():
     multiclass = GBDTClassifier(n_estimators=2, max_leaves=4)
     yield "classifier.joblib", multiclass.fit(MATRIX, [y // 5 for y in AMOUNT]), MATRIX
 
+    visits = {"customer_id": [i % 30 for i in range(240)], "x": [i * 7 % 11 for i in range(240)]}
+    spent = [10 * (i % 30 * 13 % 7) + i * 7 % 11 for i in range(240)]
+    by_entity = GBDTRegressor(effort="fast", learning_rate=0.9, max_leaves=4).fit(visits, spent)
+    assert "new_entities" in by_entity.metrics_["uses"]
+    yield "entities.pkl", by_entity, visits | {"customer_id": [0, 1, 2, 40, 41, None]}
+
     small = {"n_estimators": 3, "max_leaves": 4}
     grades, queries = [int(y // 5) for y in AMOUNT], [i // 10 for i in range(60)]
     yield "ranker.pkl", GBDTRanker(**small).fit(X, grades, qid=queries), X
@@ -70,7 +76,8 @@ def freeze(folder):
             joblib.dump(estimator, folder / name)
         else:
             (folder / name).write_bytes(pickle.dumps(estimator))
-        few = {key: cells[:6] for key, cells in rows.items()} if rows is X else rows and rows[:6]
+        is_named = isinstance(rows, dict)
+        few = {key: cells[:6] for key, cells in rows.items()} if is_named else rows and rows[:6]
         methods = [m for m in METHODS if hasattr(estimator, m)] if rows else ["forecast"]
         answers = {method: answer_of(estimator, method, few).tolist() for method in methods}
         cases[name] = {"X": few, "params": estimator.get_params(), "answers": answers}
