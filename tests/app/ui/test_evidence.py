@@ -169,3 +169,17 @@ def test_an_alias_is_changed_once_and_only_after_a_yes(visit, client, fit, good)
     expect(page.get_by_text('"loans-a" was removed')).to_be_visible()
     assert client.get("/aliases/loans-a").status_code == 404
     assert client.delete("/aliases/loans-b").status_code == 204
+
+
+def test_delete_is_offered_only_while_no_alias_points_at_the_model(visit, client, fit):
+    model = fit(name="Live")
+    client.put("/aliases/loans-c", json={"model_id": model["id"]}).raise_for_status()
+    page = visit(f"models/{model['id']}/release")
+    delete = page.get_by_role("button", name="Delete")
+    expect(page.get_by_text('It cannot be deleted while "loans-c" points at it.')).to_be_visible()
+    expect(delete).to_have_count(0)
+
+    page.get_by_role("button", name="Remove loans-c").click()
+    delete.click()
+    page.wait_for_url("**/#/")
+    assert client.get(f"/models/{model['id']}").status_code == 404

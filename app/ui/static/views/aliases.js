@@ -6,6 +6,9 @@ import { action, card, done, h, load } from "../dom.js";
 import { moment, titleWithId } from "../format.js";
 import { offerAdvice } from "../wording.js";
 
+/** The event that tells the rest of the page that an alias may have moved. */
+export const ALIASES_CHANGED = "aliaseschanged";
+
 const FORCE = "Even if its model has another target, other columns or other classes";
 
 const pathOf = (alias) => `aliases/${encodeURIComponent(alias)}`;
@@ -46,9 +49,14 @@ export function aliases(model) {
       return Promise.all(own.map((alias) => entry(alias, signal)));
     });
 
+  function afterChange() {
+    dispatchEvent(new Event(ALIASES_CHANGED));
+    return refresh();
+  }
+
   /** A form for one change. The list is read again even after a refusal, as it may be stale. */
   const change = (act, waiting, ...controls) =>
-    action(outcome, () => act().finally(refresh), waiting, h("div.row", controls));
+    action(outcome, () => act().finally(afterChange), waiting, h("div.row", controls));
 
   async function point() {
     const alias = name.value.trim();

@@ -2,12 +2,12 @@
 
 import { ask, call } from "../api.js";
 import { field, listed } from "../controls.js";
-import { action, failure, fill, folded, h, later, showAgain, task } from "../dom.js";
+import { failure, fill, folded, h, later, showAgain, task } from "../dom.js";
 import { count, title } from "../format.js";
 import { columns } from "./columns.js";
+import { deletion } from "./deletion.js";
 import { evaluate } from "./evaluate.js";
 import { forecast } from "./forecast.js";
-import { backToList } from "./models.js";
 import { monitor } from "./monitor.js";
 import { overview } from "./overview.js";
 import { predict } from "./predict.js";
@@ -40,7 +40,7 @@ export async function model(id, tab, signal) {
   const page = h("div.stack");
   async function show() {
     const model = await ask(`models/${encodeURIComponent(id)}`, { signal });
-    fill(page, heading(model), body(model, tab, showAfterTraining, signal));
+    fill(page, await heading(model, signal), body(model, tab, showAfterTraining, signal));
   }
   const showAfterTraining = () =>
     show().catch((error) => {
@@ -63,7 +63,7 @@ const gone = (why) => [
   h("a.button", { href: "#/" }, "See all models"),
 ];
 
-function heading(model) {
+async function heading(model, signal) {
   const facts = model.status === "ready" && [
     `Predicts ${model.target}`,
     model.task,
@@ -71,18 +71,6 @@ function heading(model) {
     count(model.n_trees, "tree"),
     `${model.mode} mode`,
   ];
-  const outcome = h("div.stack");
-  async function remove() {
-    if (!confirm(`Delete "${title(model)}" for good?`)) return;
-    try {
-      await call(`models/${model.id}`, { method: "DELETE" });
-    } catch (error) {
-      if (error.code !== "needed_for_rollback") throw error;
-      if (!confirm("An alias could no longer be rolled back to it. Delete it anyway?")) return;
-      await call(`models/${model.id}?force=true`, { method: "DELETE" });
-    }
-    backToList(`"${title(model)}" was deleted.`);
-  }
   const parent = model.parent && [
     " · ",
     h("a", { href: `#/models/${model.parent}` }, "its parent"),
@@ -96,8 +84,9 @@ function heading(model) {
       model.tags.map((tag) => h("span.badge", tag)),
     ),
   );
-  const deletion = action(outcome, remove, "Deleting…", h("button.danger", "Delete"));
-  return [h("div.row.spread", about, deletion), outcome, renaming(model)];
+  const outcome = h("div.stack");
+  const deleting = await deletion(model, outcome, signal);
+  return [h("div.row.spread", about, deleting), outcome, renaming(model)];
 }
 
 function renaming(model) {
