@@ -182,3 +182,14 @@ def test_a_chart_shows_the_local_time(visit, client, offset):
     page = visit(f"{model}/forecast")
     first = drawn(page, "Forecast of Oslo")["Forecast"][0]["x"]
     assert np.datetime64(first, "ms") == np.datetime64(f"{DAYS[-3]}T08:00")
+
+
+def test_the_dependence_of_counts_is_plotted_on_the_scale_that_it_names(visit, client):
+    past, _ = sales(["Oslo", "Rome"])
+    model = trained(client, past, known_ahead="promo", loss="poisson")
+    page = visit(f"{model}/columns")
+    page.get_by_role("combobox", name="Column").select_option("promo")
+    settled(page)
+    points = drawn(page, "Dependence on promo")["log of the ratio to the series' level"]
+    curve = client.get(f"/{model}/dependence", params={"feature": "promo"}).json()
+    assert [point["y"] for point in points] == curve["raw"]

@@ -83,9 +83,11 @@ function remarks({ params }, { name, levels = [] }, { grid }) {
   ].filter(Boolean);
 }
 
-function dependence(model, { feature, type, grid, predictions }, output) {
+function dependence(model, { feature, type, grid, predictions, raw }, output) {
   const at = outputs(model) ? Number(output.value) : -1;
-  const answers = predictions.map((p) => (Array.isArray(p) ? p.at(at) : p));
+  // A forecast's trees answer relative to each series' level, so their raw score is shown.
+  const means = model.forecast ? raw : predictions;
+  const answers = means.map((p) => (Array.isArray(p) ? p.at(at) : p));
   const y = model.forecast ? scale(model) : measure(model, at);
   const [description, text] = [`Dependence on ${feature}`, apart(answers)];
   if (type === "category") {
