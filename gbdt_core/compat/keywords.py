@@ -41,6 +41,8 @@ def _seed(value: Any) -> Any:
 
 
 Count = Annotated[int, Field(ge=0)]
+AtLeastOne = Annotated[int, Field(ge=1)]
+AtLeastTwo = Annotated[int, Field(ge=2)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 TweediePower = Annotated[float, Field(gt=1, lt=2)]

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
 from gbdt_core.compat.columns import positions_of
 from gbdt_core.compat.fit import ENDLESS, Settings, thread_count
 from gbdt_core.compat.keywords import (
     Amount,
+    AtLeastOne,
+    AtLeastTwo,
     ColumnSets,
     Count,
     Directions,
@@ -29,8 +30,6 @@ from gbdt_core.compat.keywords import (
 from gbdt_core.errors import GBDTError
 from gbdt_core.params import MAX_LEAVES, BoostingParams, PeerRules, Share
 
-_AtLeastOne = Annotated[int, Field(ge=1)]
-_AtLeastTwo = Annotated[int, Field(ge=2)]
 _OWN_DRAWS = "The random numbers are our own."
 
 KEYWORDS = Keywords(
@@ -45,7 +44,7 @@ KEYWORDS = Keywords(
         honoured("learning_rate shrinkage_rate eta", Positive, 0.1),
         honoured(
             "num_leaves num_leaf max_leaves max_leaf max_leaf_nodes",
-            _AtLeastTwo,
+            AtLeastTwo,
             31,
             f"More than {MAX_LEAVES:,} count as that many.",
         ),
@@ -73,19 +72,19 @@ KEYWORDS = Keywords(
         honoured("seed random_seed random_state", Seed, 0, _OWN_DRAWS),
         honoured("bagging_seed bagging_fraction_seed", Seed, 0, _OWN_DRAWS),
         honoured("feature_fraction_seed", Seed, 0, _OWN_DRAWS),
-        honoured("max_bin max_bins", _AtLeastTwo, 255, "More than 255 count as 255."),
+        honoured("max_bin max_bins", AtLeastTwo, 255, "More than 255 count as 255."),
         honoured(
             "categorical_feature cat_feature categorical_column cat_column categorical_features",
             Any,
         ),
-        honoured("max_cat_to_onehot", _AtLeastOne, 4),
-        honoured("max_cat_threshold", _AtLeastOne, 32),
-        honoured("min_data_per_group", _AtLeastOne, 100),
+        honoured("max_cat_to_onehot", AtLeastOne, 4),
+        honoured("max_cat_threshold", AtLeastOne, 32),
+        honoured("min_data_per_group", AtLeastOne, 100),
         honoured("cat_smooth", Amount, 10.0),
         honoured("cat_l2", Amount, 10.0),
         honoured("monotone_constraints mc monotone_constraint monotonic_cst", Directions, ()),
         honoured("interaction_constraints", ColumnSets, (), "At most 64 sets."),
-        honoured("num_class num_classes", _AtLeastOne, 1),
+        honoured("num_class num_classes", AtLeastOne, 1),
         honoured("is_unbalance unbalance unbalanced_sets", bool, False),
         honoured("scale_pos_weight", Positive, 1.0),
         honoured("boost_from_average", bool, True),
@@ -94,11 +93,11 @@ KEYWORDS = Keywords(
         honoured("poisson_max_delta_step", Positive, 0.7),
         honoured("tweedie_variance_power", TweediePower, 1.5, "Above 1, and below 2."),
         honoured("label_gain", Annotated[list[Amount], Listed], (), "The gains may not fall."),
-        honoured("lambdarank_truncation_level", _AtLeastOne, 30),
+        honoured("lambdarank_truncation_level", AtLeastOne, 30),
         honoured("metric metrics metric_types", Any),
         honoured(
             "eval_at ndcg_eval_at ndcg_at map_eval_at map_at",
-            Annotated[list[_AtLeastOne], Listed],
+            Annotated[list[AtLeastOne], Listed],
             (1, 2, 3, 4, 5),
         ),
         honoured(

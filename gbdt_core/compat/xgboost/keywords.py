@@ -6,12 +6,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
 from gbdt_core.compat.columns import positions_of
 from gbdt_core.compat.fit import ENDLESS, Settings, thread_count
 from gbdt_core.compat.keywords import (
     Amount,
+    AtLeastOne,
+    AtLeastTwo,
     ColumnSets,
     Count,
     Directions,
@@ -29,7 +29,6 @@ from gbdt_core.params import MAX_LEAVES, BoostingParams, PeerRules, Probability,
 
 _LEAST_GAIN = 1e-6  # XGBoost takes any less for rounding error
 _POISSON_STEP = 0.7
-_AtLeastOne = Annotated[int, Field(ge=1)]
 
 KEYWORDS = Keywords(
     "XGBoost",
@@ -49,9 +48,9 @@ KEYWORDS = Keywords(
         honoured("colsample_bylevel", Share, 1.0),
         honoured("colsample_bynode", Share, 1.0),
         honoured("seed random_state", Seed, 0, "The random numbers are our own."),
-        honoured("max_bin", Annotated[int, Field(ge=2)], 256, "More than 255 count as 255."),
-        honoured("max_cat_to_onehot", _AtLeastOne, 4),
-        honoured("max_cat_threshold", _AtLeastOne, 64),
+        honoured("max_bin", AtLeastTwo, 256, "More than 255 count as 255."),
+        honoured("max_cat_to_onehot", AtLeastOne, 4),
+        honoured("max_cat_threshold", AtLeastOne, 64),
         honoured("monotone_constraints", dict[str, Literal[-1, 0, 1]] | Directions, ()),
         honoured("interaction_constraints", ColumnSets, (), "At most 64 sets."),
         honoured("num_class", Count, 0),
@@ -60,7 +59,7 @@ KEYWORDS = Keywords(
         honoured("huber_slope", Positive, 1.0),
         honoured("quantile_alpha", Annotated[list[Probability], Listed], ()),
         honoured("tweedie_variance_power", TweediePower, 1.5, "Above 1, and below 2."),
-        honoured("lambdarank_num_pair_per_sample", _AtLeastOne, 32),
+        honoured("lambdarank_num_pair_per_sample", AtLeastOne, 32),
         honoured("ndcg_exp_gain", bool, True),
         honoured("eval_metric", Any),
         honoured("disable_default_eval_metric", bool, False),
