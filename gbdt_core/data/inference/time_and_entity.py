@@ -23,6 +23,8 @@ _FEWEST_ENTITIES = 30
 _MOST_MISSING = 0.1  # as a share of the rows
 _LARGEST_ENTITY = 0.25  # likewise; a commoner value means something like "none"
 _COMPARED_PAIRS = 2_000
+_FIRST_IDS = (1, 2, 3)  # a numbering starts at 1, but its first entities may have been left out
+_LEAST_AGREEMENT = 0.99  # the share of pairs in which a column must agree, to count as constant
 
 _YEAR_WORDS = {"year", "yr", "fy", "season", "jahr", "jaar", "annee", "ano", "anno", "rok"}
 # These dates describe a row's subject, and not when the row arose.
@@ -77,7 +79,7 @@ class _Evidence(NamedTuple):
     """Why a column may name entities. The fields come in the order of their importance."""
 
     is_named_so: bool
-    n_constant_columns: int  # that have one value for each of its values
+    n_constant_columns: int  # how many other columns stay the same within each of its values
     n_entities: int
 
 
@@ -86,13 +88,13 @@ def find_entity(
 ) -> int | None:
     """Return the position of the column that says whom or what each row is about, if there is one.
 
-    Thirty or more of its values repeat. It is named like an id, or it keeps another column
-    constant, as a customer does their year of birth.
+    Thirty or more of its values repeat. It is named like an id, or another column is constant
+    within each of its values, as the year of birth is for each customer.
     """
     evidence = {}
     for position, column in enumerate(columns):
         if position not in excluded and _may_name_entities(column, values[position]):
-            found = _weigh(column, position, values)
+            found = _evidence_for(column, position, values)
             if found and (found.is_named_so or found.n_constant_columns):
                 evidence[position] = found
     return max(evidence, key=evidence.__getitem__, default=None)
@@ -110,18 +112,20 @@ def _may_name_entities(column: Column, cells: Floats) -> bool:
         return _are_whole(cells)
     if not _CALENDAR_WORDS.isdisjoint(words_of(column.name).split()):
         return False
-    # Under any other name, the numbers must count from 1, or the table must list each one's rows
-    # together.
+    # Under any other name, the numbers must count from about 1 with few gaps, or the table must
+    # list each one's rows together. A rough test comes first, to spare most columns the sorting.
+    starts_like_numbering = column.low in _FIRST_IDS
     comes_in_runs = np.count_nonzero(cells[1:] != cells[:-1]) < 0.6 * len(cells)
-    if not ((column.low in (1, 2, 3) or comes_in_runs) and _are_whole(cells)):
+    if not ((starts_like_numbering or comes_in_runs) and _are_whole(cells)):
         return False
     distinct = np.unique(cells)
-    is_numbering = column.low in (1, 2, 3) and len(distinct) > 0.6 * column.high
+    is_numbering = starts_like_numbering and len(distinct) > 0.6 * column.high
     n_runs = int(np.count_nonzero(np.diff(cells))) + 1
-    return is_numbering or n_runs < 1.1 * len(distinct)
+    has_about_one_run_each = n_runs < 1.1 * len(distinct)
+    return is_numbering or has_about_one_run_each
 
 
-def _weigh(column: Column, position: int, values: Sequence[Floats]) -> _Evidence | None:
+def _evidence_for(column: Column, position: int, values: Sequence[Floats]) -> _Evidence | None:
     """Return the evidence that a column names entities, or None if too few of its values repeat."""
     cells = values[position]
     _, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
@@ -149,14 +153,18 @@ def _pairs_within(cells: Floats) -> tuple[Ints, Ints]:
 
 
 def _is_constant_within(cells: Floats, first: Ints, second: Ints) -> bool:
-    """Say whether a column agrees within pairs of rows, though it often differs between pairs."""
+    """Say whether a column agrees in the rows `first` and `second` [pair], but not by chance.
+
+    A column that holds one value nearly everywhere would agree in any pairs, so it does not count.
+    """
     is_known = ~np.isnan(cells[first]) & ~np.isnan(cells[second])
     left, right = cells[first[is_known]], cells[second[is_known]]
-    if len(left) < _FEWEST_ENTITIES or np.mean(left == right) < 0.99:
+    if len(left) < _FEWEST_ENTITIES or np.mean(left == right) < _LEAST_AGREEMENT:
         return False
     _, counts = np.unique(left, return_counts=True)
     return bool(counts.max() < 0.9 * len(left))
 
 
 def _are_whole(cells: Floats) -> bool:
+    """Say whether all cells are whole numbers or missing."""
     return not (cells > np.floor(cells)).any()

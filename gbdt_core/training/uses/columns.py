@@ -21,33 +21,35 @@ class UseColumns(NamedTuple):
 
 
 def find_use_columns(problem: TrainingProblem) -> UseColumns:
-    """Return the columns whose uses the model should serve.
+    """Return the model's columns of time and of entities, whether or not their uses differ.
 
-    A validation table is itself the use, so none are looked for then. A `group` is not among a
-    model's columns, so a model that has one takes every entity to be new, and needs no entity here.
+    A validation table shows which rows the model is meant for, so no columns are looked for then.
+    A `group` is not among a model's columns, so a model that has one takes every entity to be new,
+    and needs no entity here.
     """
     data = problem.data
-    is_served = suits_any("holdout", [data.schema.target.task]) and problem.backend.name != "sparse"
-    if not is_served or problem.backend.has_validation or data.targets.earlier is not None:
+    task_has_uses = suits_any("holdout", [data.schema.target.task])
+    is_supported = task_has_uses and problem.backend.name != "sparse"
+    if not is_supported or problem.backend.has_validation or data.targets.earlier is not None:
         return UseColumns()
     columns = data.schema.columns
     values = list(data.values.T)
-    may_look = problem.params.holdout != "random"
+    may_search = problem.params.holdout != "random"
 
     time = entity = None
     if data.time_column:
         names = [column.name for column in columns]
         time = names.index(data.time_column.name) if data.time_column.name in names else None
-    elif may_look:
+    elif may_search:
         time = find_time(columns, values)
-    if may_look and data.targets.group is None and (time is not None or not data.time_column):
+    if may_search and data.targets.group is None and (time is not None or not data.time_column):
         constrained = np.flatnonzero(problem.constraints.monotone).tolist()
         entity = find_entity(columns, values, excluded=[time, *constrained])
     return UseColumns(time, entity)
 
 
 def check_gap(problem: TrainingProblem) -> None:
-    """Refuse a `gap` that no fold would keep."""
+    """Refuse a `gap` unless the folds go forward in time, since no others can leave one."""
     params = problem.params
     if params.gap is None:
         return

@@ -1,7 +1,7 @@
 """New entities: a second forest that does not know the id, and the split that chooses between them.
 
-Every tree gets a new root, which asks whether the id is known. On the side that is not its own, a
-tree has one leaf of 0. So one forest answers each row, and the other's trees contribute nothing.
+Every tree gets a new root, the gate, which asks whether the id is known. One side leads to the old
+tree, and the other to a leaf of 0. So one forest answers each row, and the other adds nothing.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ from gbdt_core.model.uses import NewEntities
 from gbdt_core.training.problem import TrainingProblem
 from gbdt_core.training.uses.columns import entity_numbers, without_column
 
-_NEXT_TO_NOTHING = 2.0**-60
+_NEGLIGIBLE_SHARE = 2.0**-60  # not 0, so that the weights that it scales keep their ratios
 
 
 def new_entities_of(problem: TrainingProblem, column: int) -> NewEntities:
@@ -38,8 +38,8 @@ def without_id(problem: TrainingProblem, column: int) -> TrainingProblem:
     return replace(problem, data=without_column(problem.data, column))
 
 
-def one_or_the_other(for_known: Forest, for_new: Forest, use: NewEntities) -> Forest:
-    """Return the forest that scores a known entity's rows as one does, and others as the other."""
+def join_known_and_new(for_known: Forest, for_new: Forest, use: NewEntities) -> Forest:
+    """Return one forest that scores known entities by `for_known`, and new ones by `for_new`."""
     if use.known is None:  # a level's position is at least 0, and a missing value goes left
         gate: Transform = Identity(use.column)
         threshold = -0.5
@@ -80,14 +80,14 @@ def _gated(forest: Forest, gate: Transform, threshold: float, is_for_known: bool
     roots["left"], roots["right"] = (1, 2) if is_for_known else (2, 1)
     roots["cover"] = nodes["cover"][old_roots]
 
-    # SHAP values average over the weights. Every training row is a known entity's, so they must
-    # send all to the right. The nodes below keep their shares among themselves.
+    # SHAP values average over the nodes' weights. Every training row is a known entity's, so all
+    # the weight goes to the gate's right. The nodes on its left keep only their ratios.
     weights = forest.node_weights
     added_weights = np.zeros(added.shape)
     added_weights[:, 0] = weights[old_roots]
     if not is_for_known:
         added_weights[:, 1] = weights[old_roots]
-        weights = weights * _NEXT_TO_NOTHING
+        weights = weights * _NEGLIGIBLE_SHARE
 
     places = np.repeat(old_roots, 2)
     return replace(

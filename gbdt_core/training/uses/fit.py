@@ -20,7 +20,7 @@ from gbdt_core.training.uses.columns import UseColumns, find_use_columns, with_t
 from gbdt_core.training.uses.later import Period, fit_later_dates, fit_past_trend
 from gbdt_core.training.uses.probe import later_dates_differ, new_entities_differ
 
-_FORWARD_WORK = 0.4  # as a share of a search's
+_LATER_DATES_WORK = 0.4  # for reporting progress, where one search for a blend counts as 1
 
 
 def fit_for_each_use(
@@ -33,7 +33,7 @@ def fit_for_each_use(
     found = find_use_columns(problem)
     time, entity = _uses_that_differ(problem, found)
     n_searches = 1 if entity is None else 2
-    total_work = n_searches + (0 if time is None else _FORWARD_WORK)
+    total_work = n_searches + (0 if time is None else _LATER_DATES_WORK)
 
     # All forests start from the trend within the training period, and learn what it leaves.
     past_trend = future_trend = None
@@ -77,7 +77,7 @@ def refuse_uses_that_differ(problem: TrainingProblem) -> None:
 
 
 def _uses_that_differ(problem: TrainingProblem, found: UseColumns) -> UseColumns:
-    """Return those of the columns that matter. A time that the user asked for always does."""
+    """Keep the columns whose uses are harder than familiar rows, and any time that was given."""
     time, entity = found
     is_asked_for = problem.data.time_column is not None or problem.params.gap is not None
     if time is not None and not is_asked_for:
@@ -88,6 +88,7 @@ def _uses_that_differ(problem: TrainingProblem, found: UseColumns) -> UseColumns
 
 
 def _times(problem: TrainingProblem, column: int) -> Floats:
+    """Return a column's times [row], with the earliest in place of any that is missing."""
     return np.asarray(with_time(problem, column).data.targets.time)
 
 
@@ -124,7 +125,7 @@ def _with_new_entities(
     assert new.validation is not None
     return replace(
         familiar,
-        forest=entities.one_or_the_other(familiar.forest, new.forest, use),
+        forest=entities.join_known_and_new(familiar.forest, new.forest, use),
         chosen=familiar.chosen | Chosen(new_entities=_blend_of(new.chosen)),
         uses=(ValidatedUse("new_entities", use, new.validation),),
     )

@@ -51,7 +51,7 @@ class Period(NamedTuple):
 def fit_past_trend(problem: TrainingProblem, period: Period) -> Forest | None:
     """Return the trend within the training period that the other columns do not explain.
 
-    Only numbers get one. Carrying the odds of classes forward did more harm than good.
+    Only a numeric target gets one, since carrying the odds of classes forward tends to do harm.
     """
     if not suits_any(TREND, [problem.objective.target.task]):
         return None
@@ -65,7 +65,7 @@ def fit_past_trend(problem: TrainingProblem, period: Period) -> Forest | None:
     return staircase(period.column, period.times.min(), period.last, slopes, is_centred=True)
 
 
-class _Forward(NamedTuple):
+class _ForwardRows(NamedTuple):
     """The held-out rows of folds that go forward in time."""
 
     targets: Targets
@@ -88,19 +88,22 @@ def fit_later_dates(
     """
     plan = ValidationPlan.of_folds(problem, problem.params.folds or _N_FOLDS)
     raw = validate_as_chosen(problem, plan, chosen, progress)
-    forward = _as_if_unknown(plan, period, past_trend, raw)
+    forward = _without_hindsight(plan, period, past_trend, raw)
     future_trend = None
     if past_trend is not None:
         future_trend, forward = _carry_forward(problem, period, forward)
     use = LaterDates(period.column, period.last, horizon=float(forward.distance.mean()))
-    widening = _widening(problem.objective, use, forward)
+    widening = _error_scales(problem.objective, use, forward)
     return future_trend, ValidatedUse("later", use, plan.validation(forward.raw), widening)
 
 
-def _as_if_unknown(
+def _without_hindsight(
     plan: ValidationPlan, period: Period, past_trend: Forest | None, raw: Floats
-) -> _Forward:
-    """Stop the past trend at each fold's last training date, since it cannot know what followed."""
+) -> _ForwardRows:
+    """Return the held-out rows, with the past trend stopped at each fold's last training date.
+
+    The trend was fitted to all rows, but a fold must not know how it went on after that date.
+    """
     data = plan.problem.data
     sizes = [len(fold.held_out) for fold in plan.folds]
     last_trained = np.repeat([period.times[fold.train].max() for fold in plan.folds], sizes)
@@ -111,13 +114,13 @@ def _as_if_unknown(
         raw = raw - np.asarray(held_out.targets.trend) + trend_then
     distance = period.times[plan.held_out_rows] - last_trained
     rows_by_fold = np.split(np.arange(len(raw)), np.cumsum(sizes)[:-1])
-    return _Forward(plan.weighted_targets, raw, distance, rows_by_fold)
+    return _ForwardRows(plan.weighted_targets, raw, distance, rows_by_fold)
 
 
 def _carry_forward(
-    problem: TrainingProblem, period: Period, forward: _Forward
-) -> tuple[Forest | None, _Forward]:
-    """Return the trend that the folds' errors show, if any, and their rows with such a trend."""
+    problem: TrainingProblem, period: Period, forward: _ForwardRows
+) -> tuple[Forest | None, _ForwardRows]:
+    """Return the future trend that the folds' errors show, if any, and their rows with it added."""
     x = forward.distance / period.length
 
     def slopes_of(rows: Ints) -> Floats:
@@ -141,7 +144,7 @@ def _carry_forward(
     return trend, forward._replace(raw=raw)
 
 
-def _widening(objective: Objective, use: LaterDates, forward: _Forward) -> Floats | None:
+def _error_scales(objective: Objective, use: LaterDates, forward: _ForwardRows) -> Floats | None:
     """Return what to divide the held-out errors [row] by, before intervals are learnt from them.
 
     That takes out their growth with the distance. It also raises every fold's errors to those of

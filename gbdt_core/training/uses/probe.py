@@ -1,7 +1,8 @@
 """Find out, by two quick fits, whether later rows or new entities are harder than familiar ones.
 
-Half the rows of the latest dates, or of some entities, are scored twice. One forest has seen none
-of those dates or entities. The other has seen their remaining half, in place of as many other rows.
+The rows of the latest dates, or of some entities, are split in two halves, and two forests score
+the first half. One forest has seen neither half. The other has seen the second half, in place of
+as many other rows. If that clearly lowers the loss, unfamiliar rows are harder.
 """
 
 from functools import partial
@@ -25,7 +26,7 @@ PROBE_ROWS = 10_000  # at most
 _FEWEST_ROWS = 60
 _UNFAMILIAR_SHARE = 0.3  # of the rows
 _LEAST_EXCESS = 0.05  # a smaller share of extra loss does not matter
-_STANDARD_ERRORS = 1.645  # by which the loss must be greater, which is a test at the level of 5%
+_STANDARD_ERRORS = 1.645  # the extra loss must exceed so many: a one-sided test at the level of 5%
 _TREES = 40
 _FITTERS = (partial(fit_columns, max_levels=MANY_LEVELS), fit_calendar_parts, fit_target_statistics)
 
@@ -40,7 +41,7 @@ def new_entities_differ(problem: TrainingProblem, ids: Floats) -> bool:
     """Say whether the loss is clearly greater on unseen entities, given the `ids` [row]."""
     numbers = entity_numbers(ids)
     ranks = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
-    # Whole entities are sampled, since one with few rows would else lose all its others.
+    # Whole entities are sampled, since a sample of rows would leave a small entity with just one.
     rows = np.argsort(ranks, kind="stable")[:PROBE_ROWS]
     return _last_rows_differ(problem, rows, ranks[rows].astype(np.float64))
 
@@ -63,7 +64,7 @@ def quick_forest(problem: TrainingProblem, rows: Ints) -> Forest:
 
 
 def _last_rows_differ(problem: TrainingProblem, rows: Ints, keys: Floats) -> bool:
-    """Say whether those of the `rows` with the greatest `keys` gain by having their like seen."""
+    """Say whether the `rows` with the greatest `keys` are harder if training has none of them."""
     if len(rows) < _FEWEST_ROWS:
         return False
     cut = np.quantile(keys, 1 - _UNFAMILIAR_SHARE, method="higher")
@@ -77,13 +78,13 @@ def _last_rows_differ(problem: TrainingProblem, rows: Ints, keys: Floats) -> boo
 
     held_out = problem.weighted.take(scored)
 
-    def losses_after(train_rows: Ints) -> Floats:
+    def losses_if_trained_on(train_rows: Ints) -> Floats:
         raw = raw_scores(quick_forest(problem, np.sort(train_rows)), held_out)
         targets = held_out.targets
         return problem.objective.row_losses(targets, raw) * targets.weights()
 
-    familiar = losses_after(np.concatenate([earlier[len(shown) :], shown]))
-    excess = losses_after(earlier) - familiar
+    familiar = losses_if_trained_on(np.concatenate([earlier[len(shown) :], shown]))
+    excess = losses_if_trained_on(earlier) - familiar
     standard_error = excess.std() / np.sqrt(len(excess))
     least = max(_LEAST_EXCESS * abs(familiar.mean()), _STANDARD_ERRORS * standard_error)
     return bool(excess.mean() > least)

@@ -18,14 +18,15 @@ from gbdt_core.objectives import Objective
 
 _STEPS = 127  # of a staircase, which then has 128 leaves
 _BISECTIONS = 20
-_STEEPEST = 4.0  # over the training period: in ranges of the labels, or else on the log scale
+# The greatest rise over one training period, in multiples of the labels' range or on the log scale.
+_STEEPEST = 4.0
 
 
 def fit_slopes(objective: Objective, targets: Targets, raw: Floats, x: Floats) -> Floats:
     """Return the slopes [output] for which `raw` [row, output] + slope × `x` [row] loses least.
 
-    `x` counts in training periods. Each slope is found by bisection on the sign of the loss's
-    derivative, which works for every loss, with or without a useful hessian.
+    `x` is the time, in units of the training period's length. Each slope is found by bisection on
+    the sign of the loss's derivative, which works for every loss, with or without a useful hessian.
     """
     steepest = np.full(objective.n_outputs, _STEEPEST)
     if math.isinf(objective.max_step):  # the raw scores are then in the labels' own unit

@@ -20,7 +20,7 @@ from gbdt_core.features.target_statistics import LevelLookup
 from gbdt_core.model.formats.importing import Names
 from gbdt_core.model.uses import NewEntities
 from gbdt_core.training import TrainOptions, train
-from gbdt_core.training.uses.entities import one_or_the_other
+from gbdt_core.training.uses.entities import join_known_and_new
 from tests.core.fitting import answer, fit, smooth
 from tests.core.model.formats.peers import effects, mixed_table, named_table, probes
 
@@ -158,7 +158,7 @@ def test_a_model_without_trees_keeps_its_base_value():
 def test_a_new_entity_of_a_category_gets_its_own_trees():
     model = trained("regression")
     use = NewEntities(2, known=None)
-    gated = replace(model, forest=one_or_the_other(model.forest, trained("huber").forest, use))
+    gated = replace(model, forest=join_known_and_new(model.forest, trained("huber").forest, use))
     assert_same(gated, LATER)
     theirs = booster_of(gated).predict(X.dropna(), pred_contrib=True)
     assert_allclose(theirs, effects(gated, X.dropna()), rtol=0, atol=1e-5)
@@ -255,6 +255,6 @@ def test_derived_inputs_are_refused_with_a_remedy_that_works():
 
 def test_a_split_on_whether_a_number_is_known_is_refused():
     model = trained("regression")
-    forest = one_or_the_other(model.forest, model.forest, NewEntities(1, np.array([-1.0, 1.0])))
+    forest = join_known_and_new(model.forest, model.forest, NewEntities(1, np.array([-1.0, 1.0])))
     assert any(isinstance(each, IsKnown) for each in forest.features.transforms)
     assert "holdout=random" in refusal(replace(model, forest=forest))
