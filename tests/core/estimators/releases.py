@@ -50,10 +50,11 @@ def fitted_estimators():
     yield "classifier.joblib", multiclass.fit(MATRIX, [y // 5 for y in AMOUNT]), MATRIX
 
     visits = {"customer_id": [i % 30 for i in range(240)], "x": [i * 7 % 11 for i in range(240)]}
-    spent = [10 * (i % 30 * 13 % 7) + i * 7 % 11 for i in range(240)]
-    by_entity = GBDTRegressor(effort="fast", learning_rate=0.9, max_leaves=4).fit(visits, spent)
+    spent = [10 * (i % 30 * 13 % 7) + i * 7 % 11 + i * 37 % 23 for i in range(240)]
+    short_search = {"effort": "fast", "learning_rate": 0.9, "early_stopping_rounds": 1}
+    by_entity = GBDTRegressor(**short_search, max_leaves=4).fit(visits, spent)
     assert "new_entities" in by_entity.metrics_["uses"]
-    yield "entities.pkl", by_entity, visits | {"customer_id": [0, 1, 2, 40, 41, None]}
+    yield "entities.pkl", by_entity, visits | {"customer_id": [0, 1, 2, 40, 41, 42]}
 
     small = {"n_estimators": 3, "max_leaves": 4}
     grades, queries = [int(y // 5) for y in AMOUNT], [i // 10 for i in range(60)]
