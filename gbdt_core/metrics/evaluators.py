@@ -146,11 +146,16 @@ class RegressionEvaluator(OneTargetEvaluator):
         return Predictions(targets, self.predict(raw))
 
     def review_tables(self, targets: Targets, raw: Floats) -> dict[str, Any]:
-        if self.has_log_link and targets.offset is not None:
-            # Ordered by their expected counts, rows would be ranked largely by their exposure.
-            raw = raw - targets.offset[:, None]
-            targets = review.as_rates(targets, np.exp(targets.offset))
-        predicted = self.predict(raw)
+        """If the numbers are so large that their sums overflow, there are no tables."""
+        with np.errstate(all="ignore"):
+            if self.has_log_link and targets.offset is not None:
+                # Ordered by their expected counts, rows would be ranked largely by their exposure.
+                raw = raw - targets.offset[:, None]
+                targets = review.as_rates(targets, np.exp(targets.offset))
+            predicted = self.predict(raw)
+            sizes = targets.weights() * (np.abs(targets.labels) + np.abs(predicted))
+            if not np.isfinite(sizes.sum() * len(sizes)):
+                return {"gini": None, "lift": []}
         return {
             "gini": review.gini(targets, predicted),
             "lift": review.lift_of_numbers(targets, predicted),

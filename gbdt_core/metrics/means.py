@@ -10,9 +10,11 @@ from gbdt_core.compute.arrays import Floats, Ints
 
 Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
+_LARGEST = 1e150  # the square of a greater value would overflow
+
 
 class Estimate(NamedTuple):
-    """A mean and its interval. Each is None if there are too few rows for it."""
+    """A mean and its interval. Each is None if there are too few rows, or it overflows."""
 
     value: float | None
     interval: list[float] | None
@@ -32,7 +34,7 @@ class RowValues(NamedTuple):
     def estimate(self) -> Estimate:
         """Return the mean, with Wilson's interval if it is a rate, and else with Student's."""
         n_rows = np.count_nonzero(self.weights)
-        if not n_rows:
+        if not n_rows or not np.abs(self.values).max() < _LARGEST:
             return Estimate(None, None)
         shares = self.weights / self.weights.sum()
         mean = float((shares * self.values).sum())

@@ -133,4 +133,5 @@ def gini(targets: Targets, predicted: Floats) -> float | None:
         middle_ranks = weight_of_ties.cumsum() - weight_of_ties / 2
         return float((deviations * middle_ranks[ties]).sum())
 
-    return area(predicted) / area(targets.labels) if np.ptp(targets.labels) else None
+    perfect = area(targets.labels)
+    return area(predicted) / perfect if np.ptp(targets.labels) and perfect > 0 else None
