@@ -19,7 +19,7 @@ def test_a_prediction_is_answered_while_many_reports_hang(client, train, tmp_pat
         may_end.wait()
         return ""
 
-    monkeypatch.setattr("app.routes.monitoring.write_report", hanging_report)
+    monkeypatch.setattr("app.routes.report.write_report", hanging_report)
     app = create_app(Settings(data_dir=tmp_path, trainers=0, access_log=False))
     service = app.state.service
     service.store.database.migrate()

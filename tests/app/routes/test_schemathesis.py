@@ -209,6 +209,9 @@ def test_every_documented_success_is_reached_and_conforms(checked):
         use_model(checked, model, data)
         checked("PUT /aliases/{alias}", path=alias, json={"model_id": model["id"], "force": True})
     checked("GET /models/{model_id}/export", path={"model_id": "live"}, params={"format": "onnx"})
+    numbers = {"X": [[1], [2], [3]], "y": [1, 2, 4], "n_estimators": 1}
+    plain = {"model_id": checked("POST /models", 201, json=numbers).json()["id"]}
+    checked("GET /models/{model_id}/export", path=plain, params={"format": "lightgbm"})
     checked("POST /aliases/{alias}/rollback", path=alias, params={"force": True})
     checked("GET /aliases/{alias}", path=alias)
     for route in ("/aliases", "/health", "/ready", "/metrics"):

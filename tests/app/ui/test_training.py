@@ -228,6 +228,7 @@ def test_sixty_models_can_be_searched_and_renamed_and_the_place_is_kept(visit, s
     assert page.evaluate("scrollY") == place > 0
     page.get_by_role("button", name="live").click()
     expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_label("With the tag").fill("")
     page.get_by_label("Search").fill("copy 59")
     expect(page.locator("tbody th")).to_have_text(["copy 59"])
 

@@ -1,5 +1,6 @@
 """The tab on which a live model is watched, over several days."""
 
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -33,7 +34,8 @@ def serve(client, name, rows, **options):
 def backdate(server, model_id, n_days):
     """Move all that a model has served today into the past."""
     server.client.get(f"/models/{model_id}/monitor").raise_for_status()  # which stores the counts
-    with Store(Settings(data_dir=server.data_dir)).database.writing() as connection:
+    database = Store(Settings(data_dir=server.data_dir)).database
+    with closing(database), database.writing() as connection:
         days = update(served_days).where(served_days.c.model_id == model_id)
         connection.execute(days.values(day=day(n_days)))
         kept = update(kept_predictions).where(kept_predictions.c.model_id == model_id)
