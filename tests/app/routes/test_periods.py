@@ -53,9 +53,8 @@ def day(n_ago):
 
 
 @pytest.fixture
-def let_a_day_pass(server, request):
+def let_a_day_pass(server):
     store = Store(Settings(data_dir=server.data_dir))
-    request.addfinalizer(store.database.close)
 
     def earlier(text):
         return str(date.fromisoformat(text[:10]) - timedelta(1)) + text[10:]
