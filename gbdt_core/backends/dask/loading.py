@@ -180,7 +180,7 @@ class Preprocessing:
 def take_sample(
     cluster: Cluster, table: DistributedTable, schema: Schema, read_labels: LabelReader, rows: Ints
 ) -> Dataset:
-    """Return the encoded rows at these rising positions, without their weights."""
+    """Return the encoded rows at these rising positions, with weights of at most 1 if any differ."""
     by_piece = np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
     wanted = [(table.part(k, k + 1), each) for k, each in enumerate(by_piece)]
     parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
@@ -209,8 +209,16 @@ def _candidates(most: int, pieces: Sequence[DistributedTable]) -> list[Candidate
 
 
 def _sample(schema: Schema, read_labels: LabelReader, wanted: Sequence[Selection]) -> list[Dataset]:
-    chunks = (chunk for table, rows in wanted for _, chunk, _ in table.chunks(rows))
-    return [_encode(chunk, schema, read_labels) for chunk in chunks]
+    parts = []
+    for table, rows in wanted:
+        for _, chunk, weight in table.chunks(rows):
+            data = _encode(chunk, schema, read_labels)
+            if weight is not None and table.max_weight:
+                data = replace(
+                    data, targets=replace(data.targets, weight=weight / table.max_weight)
+                )
+            parts.append(data)
+    return parts
 
 
 def _encode(chunk: Table, schema: Schema, read_labels: LabelReader) -> Dataset:

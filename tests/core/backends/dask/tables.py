@@ -68,14 +68,13 @@ def _assert_close(ours, theirs, tolerance):
         assert list(ours) == list(theirs)
         for key in theirs:
             is_from_curve = key in ("auc", "average_precision", "ks")  # which workers send binned
-            # The last digits of the scores decide which rows tie, and so move these a little.
-            by_order = {"gini": 5e-4, "lift": 1e-2}.get(key, 0)
-            least = 5e-4 if is_from_curve else 1e-8
-            _assert_close(ours[key], theirs[key], max(tolerance, least, by_order))
+            _assert_close(ours[key], theirs[key], 5e-4 if is_from_curve else 1e-8)
     elif isinstance(theirs, list) and theirs and isinstance(theirs[0], dict):
         for our_row, their_row in zip(ours, theirs, strict=True):
             _assert_close(our_row, their_row, tolerance)
     elif isinstance(theirs, list):
         np.testing.assert_allclose(ours, theirs, rtol=1e-12)
     else:
-        assert ours == (pytest.approx(theirs, abs=tolerance) if type(theirs) is float else theirs)
+        assert ours == (
+            pytest.approx(theirs, 1e-12, tolerance) if type(theirs) is float else theirs
+        )
