@@ -65,8 +65,8 @@ def unknown_option(name: str, options: Collection[str]) -> GBDTError:
         hint += f"The options are: {', '.join(options)}. "
     target = ', "target": "price"' if "target" in known else ""
     example = '{"data": [{"x": 1, "price": 5.5}, {"x": 2, "price": 7.0}]' + target + "}"
-    message = f"{shown(name)} is not an option here. {hint}/docs describes every option."
-    return GBDTError("unknown_option", f"{message} A working JSON body is {example}.")
+    message = f"{shown(name)} is not an option here. {hint}A working JSON body is {example}."
+    return GBDTError("unknown_option", f"{message} /docs describes every option.")
 
 
 def _hint(name: str, known: list[str]) -> str:

@@ -179,6 +179,7 @@ def test_a_bar_shows_while_waiting_and_an_interrupt_cancels(api, csv, capsys, mo
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr("gbdt_client.client.time.sleep", interrupt)
+        patch.setattr("sys.stderr.isatty", lambda: True)
         api.train(csv, "price", n_estimators=100_000, name="endless")
     assert "%|" in capsys.readouterr().err
     with pytest.raises(ServiceError, match="cancelled"):
