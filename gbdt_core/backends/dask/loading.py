@@ -180,7 +180,7 @@ class Preprocessing:
 def take_sample(
     cluster: Cluster, table: DistributedTable, schema: Schema, read_labels: LabelReader, rows: Ints
 ) -> Dataset:
-    """Return the encoded rows at these rising positions, with weights of at most 1 if any differ."""
+    """Return the encoded rows at these rising positions. Their weights are at most 1."""
     by_piece = np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
     wanted = [(table.part(k, k + 1), each) for k, each in enumerate(by_piece)]
     parts = list(chain.from_iterable(cluster.map(partial(_sample, schema, read_labels), wanted)))
