@@ -4,7 +4,6 @@ from typing import cast
 
 from gbdt_core.model.report import Figures, Metrics, ValidationFigures
 from gbdt_core.objectives import Objective
-from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS
 from gbdt_core.training.problem import FittedForest, Validation
 
 _FEWEST_ROWS_FOR_LIFT = 50  # with fewer, the mean of a tenth would give single targets away
@@ -29,7 +28,7 @@ def _validation_figures(
 ) -> ValidationFigures:
     """Return the metrics of all held-out rows, and tables, such as of calibration, of a sample."""
     held_out = validation.rows
-    sample, raw = held_out.sample(MAX_HELD_OUT_ROWS)
+    sample, raw = validation.sample
     figures = {
         **held_out.metrics(objective),
         "baseline": held_out.metrics(objective, fitted.train.base_value()),

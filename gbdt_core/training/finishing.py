@@ -1,11 +1,9 @@
 """The last step of a training: make a fitted forest a model, with its intervals and its report."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import cast
 
 from gbdt_core.backends.base import TableSummary
-from gbdt_core.compute.arrays import Floats
-from gbdt_core.data import Dataset
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.metrics.validation import as_reported
 from gbdt_core.model import VERSION, Model, Report
@@ -25,18 +23,11 @@ from gbdt_core.objectives import Objective
 from gbdt_core.training.figures import metrics_of
 from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS, fit_intervals, held_out_examples
 from gbdt_core.training.options import TrainOptions
-from gbdt_core.training.problem import FittedForest, TrainingProblem, Validation, raw_scores
+from gbdt_core.training.problem import FittedForest, HeldOut, TrainingProblem, raw_scores
 from gbdt_core.training.run import Losses
 from gbdt_core.training.trace import trace_rounds
 from gbdt_core.training.uses.columns import without_column
 from gbdt_core.training.warnings import training_warnings
-
-
-class _HeldOut(NamedTuple):
-    """A sample of the held-out rows, scored by trees that did not see them."""
-
-    rows: Dataset
-    raw: Floats  # [row, output]
 
 
 def build_model(
@@ -49,7 +40,7 @@ def build_model(
     # Some objectives learn from the final scores, as Cox's does its baseline hazard.
     objective = fitted.train.finished(problem.objective)
     table = problem.backend.summary()
-    held_out = _sample_of(fitted.validation)
+    held_out = fitted.validation.sample if fitted.validation else None
 
     intervals: Intervals | None = None
     uses: tuple[UseIntervals, ...] = ()
@@ -59,7 +50,7 @@ def build_model(
         intervals = fit_intervals(held_out.rows, objective, held_out.raw, never_negative)
         uses = _intervals_by_use(fitted, objective, never_negative)
         # The plot shows the same rows as the headline figures.
-        plotted = _sample_of(fitted.uses[0].validation if fitted.uses else None) or held_out
+        plotted = fitted.uses[0].validation.sample if fitted.uses else held_out
         examples_to_plot = held_out_examples(plotted.rows, objective.response(plotted.raw))
 
     report = Report(
@@ -85,17 +76,13 @@ def build_model(
     return Model(schema, forest, objective, report, intervals, background, profile, uses)
 
 
-def _sample_of(validation: Validation | None) -> _HeldOut | None:
-    return _HeldOut(*validation.rows.sample(MAX_HELD_OUT_ROWS)) if validation else None
-
-
 def _intervals_by_use(
     fitted: FittedForest, objective: Objective, never_negative: bool
 ) -> tuple[UseIntervals, ...]:
     """Learn each use's intervals from its own held-out rows, without the column that defines it."""
     by_use = []
     for each in fitted.uses:
-        rows, raw = each.validation.rows.sample(MAX_HELD_OUT_ROWS)
+        rows, raw = each.validation.sample
         widening = None
         if each.widening is not None:
             widening = each.widening[pick_rows(len(each.widening), MAX_HELD_OUT_ROWS)]
@@ -123,7 +110,7 @@ def _profile(
     table: TableSummary,
     forest: Forest,
     objective: Objective,
-    held_out: _HeldOut | None,
+    held_out: HeldOut | None,
 ) -> Profile | None:
     """Return the distributions of the columns and predictions, to compare later rows with."""
     if not table.sample:

@@ -22,6 +22,7 @@ from gbdt_core.model.uses import Use
 from gbdt_core.objectives import Objective
 from gbdt_core.params import Params
 from gbdt_core.training.constraints import Constraints
+from gbdt_core.training.intervals import MAX_HELD_OUT_ROWS
 from gbdt_core.training.progress import GreaterIsBetter
 from gbdt_core.training.run import Losses
 
@@ -94,12 +95,25 @@ class TrainingProblem:
         return TrainingMatrix(features, inputs, data.targets, constraints, bin_weight)
 
 
-class Validation(NamedTuple):
+class HeldOut(NamedTuple):
+    """A sample of the held-out rows, scored by trees that did not see them."""
+
+    rows: Dataset
+    raw: Floats  # [row, output]
+
+
+@dataclass(frozen=True)
+class Validation:
     """Held-out rows, scored by trees that did not see them."""
 
     rows: ScoredRows
     method: str  # how they were held out, in words
     folds: Sequence[tuple[dict[str, object], ScoredRows]] = ()  # each one's description and rows
+
+    @cached_property
+    def sample(self) -> HeldOut:
+        """Some of the rows. They are kept, since a cluster must read its table to fetch them."""
+        return HeldOut(*self.rows.sample(MAX_HELD_OUT_ROWS))
 
 
 class ValidatedUse(NamedTuple):

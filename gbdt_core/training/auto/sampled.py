@@ -51,7 +51,7 @@ def fit_auto_on_sample(problem: TrainingProblem, progress: Progress) -> FittedFo
     if problem.backend.name == "cluster":
         method += f", of a sample of {len(problem.data):,} rows"
     validation = plan.validation(best.held_out_scores())
-    return replace(fitted, validation=validation._replace(method=method))
+    return replace(fitted, validation=replace(validation, method=method))
 
 
 def _validation_plan(problem: TrainingProblem) -> ValidationPlan:
