@@ -15,7 +15,7 @@ from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.compute.threads import ThreadPool
 from gbdt_core.data import Dataset, Targets
 from gbdt_core.data.folds import Fold, Folds, make_folds
-from gbdt_core.data.inference.time_and_entity import SECONDS_PER_DAY
+from gbdt_core.data.parse.durations import SECONDS
 from gbdt_core.training.problem import VALIDATION_TABLE, TrainingProblem, Validation
 
 # Trees split on inputs that read one column each, or on those and the ones derived from several.
@@ -125,4 +125,4 @@ def _gap(problem: TrainingProblem) -> float:
     """Return the param `gap` in the unit of the examples' times, which for dates is the second."""
     column = problem.data.time_column
     gap = problem.params.gap or 0
-    return gap * SECONDS_PER_DAY if column and column.type == "datetime" else gap
+    return gap * SECONDS["days"] if column and column.type == "datetime" else gap

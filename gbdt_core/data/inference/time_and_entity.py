@@ -13,10 +13,10 @@ import numpy as np
 from gbdt_core.compute.arrays import Floats, Ints
 from gbdt_core.data.folds import pick_rows
 from gbdt_core.data.inference.identifiers import is_named_like_entity, words_of
+from gbdt_core.data.parse.durations import SECONDS
 from gbdt_core.data.schema import Column
 
-SECONDS_PER_DAY = 86_400
-_SECONDS_PER_YEAR = 365.2425 * SECONDS_PER_DAY
+_SECONDS_PER_YEAR = 365.2425 * SECONDS["days"]
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _FEWEST_TIMES = 3
 _FEWEST_ENTITIES = 30

@@ -64,11 +64,15 @@ def check_gap(problem: TrainingProblem) -> None:
         raise GBDTError("invalid_option", message)
 
 
-def with_time(problem: TrainingProblem, column: int) -> TrainingProblem:
-    """Return the problem whose folds go forward by a column. Rows without a time come first."""
+def times_in(problem: TrainingProblem, column: int) -> Floats:
+    """Return a column's times [row], with the earliest in place of any that is missing."""
     times = problem.data.values[:, column]
     is_known = np.isfinite(times)
-    times = np.where(is_known, times, times[is_known].min())
+    return np.where(is_known, times, times[is_known].min())
+
+
+def with_time(problem: TrainingProblem, column: int, times: Floats) -> TrainingProblem:
+    """Return the problem whose folds go forward by the `times` [row] of a column."""
     data = replace(problem.data, time_column=problem.data.schema.columns[column])
     return replace(problem, data=data).with_targets(time=times)
 

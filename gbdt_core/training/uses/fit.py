@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from gbdt_core.compute.arrays import Floats
 from gbdt_core.errors import GBDTError
 from gbdt_core.model.forest import Forest
 from gbdt_core.model.predict import Predictor
@@ -16,7 +13,7 @@ from gbdt_core.training.node_weights import with_node_weights
 from gbdt_core.training.problem import FittedForest, TrainingProblem, ValidatedUse
 from gbdt_core.training.progress import Progress
 from gbdt_core.training.uses import entities
-from gbdt_core.training.uses.columns import UseColumns, find_use_columns, with_time
+from gbdt_core.training.uses.columns import UseColumns, find_use_columns, times_in, with_time
 from gbdt_core.training.uses.later import Period, fit_later_dates, fit_past_trend
 from gbdt_core.training.uses.probe import later_dates_differ, new_entities_differ
 
@@ -38,7 +35,7 @@ def fit_for_each_use(
     # All forests start from the trend within the training period, and learn what it leaves.
     past_trend = future_trend = None
     if time is not None:
-        period = Period(time, _times(problem, time))
+        period = Period(time, times_in(problem, time))
         problem = problem.with_targets(time=None)
         past_trend = fit_past_trend(problem, period)
     if past_trend is not None:
@@ -52,7 +49,7 @@ def fit_for_each_use(
         fitted = _with_new_entities(problem, fitted, entity, chosen_before, progress)
     if time is not None and not progress.was_stopped:
         progress.begin_part(until=1)
-        forward = with_time(problem, time)
+        forward = with_time(problem, time, period.times)
         future_trend, later = fit_later_dates(forward, period, past_trend, fitted.chosen, progress)
         fitted = replace(fitted, uses=(later, *fitted.uses))
 
@@ -81,15 +78,10 @@ def _uses_that_differ(problem: TrainingProblem, found: UseColumns) -> UseColumns
     time, entity = found
     is_asked_for = problem.data.time_column is not None or problem.params.gap is not None
     if time is not None and not is_asked_for:
-        time = time if later_dates_differ(problem, _times(problem, time)) else None
+        time = time if later_dates_differ(problem, times_in(problem, time)) else None
     if entity is not None and not new_entities_differ(problem, problem.data.values[:, entity]):
         entity = None
     return UseColumns(time, entity)
-
-
-def _times(problem: TrainingProblem, column: int) -> Floats:
-    """Return a column's times [row], with the earliest in place of any that is missing."""
-    return np.asarray(with_time(problem, column).data.targets.time)
 
 
 def _search(
