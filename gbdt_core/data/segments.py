@@ -20,7 +20,8 @@ _MOST_UNCUT = 12  # numbers with no more distinct values than this, such as mont
 _MOST_PERIODS = 36
 # Each length of period, shortest first, as Polars spells it and with the format of its name.
 _PERIODS = {"1d": "%Y-%m-%d", "1w": "%Y-%m-%d", "1mo": "%Y-%m", "1y": "%Y"}
-_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 to 9999
+_FIRST_SECOND = -62_135_596_800  # of the year 1
+_LAST_SECOND = 253_402_300_799  # of the year 9999
 
 
 class Segments(NamedTuple):

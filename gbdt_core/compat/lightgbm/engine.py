@@ -114,7 +114,9 @@ def cv(
 
     boosters = CVBooster()
     for kept, held_out in _positions(folds, train_set):
-        rows, valid, of_fold = train_set.subset(kept), train_set.subset(held_out), params
+        rows = train_set.subset(kept)
+        valid = train_set.subset(held_out)
+        of_fold = params
         if fpreproc is not None:
             rows, valid, of_fold = fpreproc(rows, valid, dict(params))
         booster = Booster(of_fold, rows, init_model)

@@ -298,7 +298,8 @@ class Booster(booster.Booster):
         """
         refuse_given(**others)
         require_rows(DMatrix, data)
-        first, stop = iteration_range[0], iteration_range[1] or self.n_rounds
+        first = iteration_range[0]
+        stop = iteration_range[1] or self.n_rounds
         if not 0 <= first <= stop <= self.n_rounds:
             remedy = f"The model has {self.n_rounds} rounds. Ask for some of those."
             raise unsupported("iteration_range", iteration_range, remedy)

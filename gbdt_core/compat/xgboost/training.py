@@ -113,7 +113,9 @@ def cv(
 
     model = _Folds([])
     for kept, held_out in folds:
-        rows, test, of_fold = dtrain.slice(kept), dtrain.slice(held_out), params
+        rows = dtrain.slice(kept)
+        test = dtrain.slice(held_out)
+        of_fold = params
         if fpreproc is not None:
             rows, test, of_fold = fpreproc(rows, test, dict(params))
         model.cvfolds.append(_Fold(Booster(of_fold), rows, test))
